@@ -1,0 +1,37 @@
+"""Gaussian mixtures: what the components are and whether the split can be trusted."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pcfmix.base.errors import FitWarning, InputError
+
+if TYPE_CHECKING:
+    from pcfmix.data.histogram import Histogram
+    from pcfmix.data.mixture import Mixture
+    from pcfmix.data.sketch import Sketch, sketch
+    from pcfmix.inference.result import Fit
+    from pcfmix.workflows.fit import fit
+
+__version__ = "0.1.0"
+__all__ = ["Fit", "FitWarning", "Histogram", "InputError", "Mixture", "Sketch", "fit", "sketch"]
+
+# Loaded on first use, so that `import pcfmix` and `--help` do not wait for NumPy and numba.
+_HOMES = {
+    "Fit": "inference.result",
+    "Histogram": "data.histogram",
+    "Mixture": "data.mixture",
+    "Sketch": "data.sketch",
+    "fit": "workflows.fit",
+    "sketch": "data.sketch",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pcfmix' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"pcfmix.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

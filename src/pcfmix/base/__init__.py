@@ -1,0 +1,1 @@
+"""Base layer: the input gate, errors, threads and the compile policy."""

@@ -1,0 +1,33 @@
+"""Array types, and the read-only form in which results and kernel inputs are held."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+def frozen(values: ArrayLike, dtype: type = np.float64) -> NDArray[Any]:
+    """Return a read-only, contiguous view, copying only if the dtype or layout differs.
+
+    numba compiles a kernel again for each dtype, layout and write flag, so this is also
+    the one form in which data reach a kernel.
+    """
+    view: NDArray[Any] = np.ascontiguousarray(values, dtype=dtype).view()
+    view.setflags(write=False)
+    return view
+
+
+EMPTY: Floats = frozen(np.empty(0))
+
+
+class Immutable:
+    """Base of frozen dataclasses: keeps their arrays read-only through pickling too."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            kept = frozen(value, value.dtype.type) if isinstance(value, np.ndarray) else value
+            object.__setattr__(self, name, kept)

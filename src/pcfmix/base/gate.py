@@ -1,0 +1,139 @@
+"""The one input gate: checks users' arrays and hands them on as float64 chunks."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pcfmix.base.arrays import EMPTY, Floats, frozen
+from pcfmix.base.errors import InputError
+
+LARGEST_VALUE = 1e300  # so that the difference of any two values is finite
+LARGEST_COUNT = 1e18
+
+_CHUNK = 1 << 16  # once converted, a chunk is still in cache when its kernel reads it
+_SHORTEST_TASK = 1 << 18
+_LONGEST_TASK = 1 << 22
+
+
+def as_numbers(data: Any, name: str) -> NDArray[Any]:
+    """Return `data` as a real array of any shape, uncopied where it already is one."""
+    try:
+        array = np.asarray(data)
+        if array.dtype.kind == "O":
+            # pandas' own missing value converts only through its own method.
+            ordinary = data.to_numpy(na_value=np.nan) if hasattr(data, "iloc") else array
+            if any(isinstance(cell, str | bytes) for cell in ordinary.flat):
+                raise ValueError("it holds text")
+            array = ordinary.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype.kind not in "fiub":
+        found = "text" if array.dtype.kind in "UST" else f"{array.dtype} values"
+        raise InputError(f"{name} must hold real numbers, but it holds {found}")
+    return array
+
+
+def as_vector(data: Any, name: str) -> Floats:
+    """Return a private, read-only float64 copy of a short one-dimensional argument."""
+    array = as_numbers(data, name)
+    if array.ndim > 1:
+        raise InputError(f"{name} must be one-dimensional, but its shape is {array.shape}")
+    return frozen(np.array(array, dtype=np.float64, ndmin=1))
+
+
+def as_whole_number(value: Any, name: str, least: int) -> int:
+    """Return `value` as an int, refusing booleans, fractions and anything below `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
+
+
+def is_number_between(value: Any, low: float, high: float) -> bool:
+    """Whether `value` is a real number strictly between the limits."""
+    return isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high
+
+
+def check_frequencies(weights: NDArray[Any], name: str) -> None:
+    """Refuse anything that cannot be a count."""
+    if weights.size == 0:
+        return
+    least, most = float(weights.min()), float(weights.max())
+    if not (least >= 0 and most <= LARGEST_COUNT):
+        raise InputError(
+            f"{name} must be numbers from 0 to {LARGEST_COUNT:g}, "
+            f"but one is {most if least >= 0 else least:g}"
+        )
+
+
+def check_magnitude(extreme: float) -> None:
+    """Refuse data whose most extreme value is infinite, or too large to compute with."""
+    if math.isinf(extreme):
+        raise InputError("the data hold an infinite value; remove it, or mark it missing with NaN")
+    if abs(extreme) > LARGEST_VALUE:
+        raise InputError(f"the data hold {extreme:g}, beyond the limit of ±{LARGEST_VALUE:g}")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A user's values and frequencies, in their own dtype and layout. NaN means missing."""
+
+    values: NDArray[Any]
+    weights: NDArray[Any] | None = None
+    mask: NDArray[np.bool_] | None = None
+
+    @property
+    def size(self) -> int:
+        return self.values.size
+
+    def read(self, rows: slice | NDArray[np.int64]) -> tuple[Floats, Floats]:
+        """Return some rows as kernels take them: values, and weights (empty if all are 1)."""
+        values = self.values[rows]
+        if self.mask is not None:
+            values = np.where(self.mask[rows], np.nan, values)
+        return frozen(values), EMPTY if self.weights is None else frozen(self.weights[rows])
+
+    def tasks(self) -> list[range]:
+        """Split the rows for threads. The split depends on the size alone."""
+        count = max(min(self.size // _SHORTEST_TASK, 4), math.ceil(self.size / _LONGEST_TASK), 1)
+        return [range(i * self.size // count, (i + 1) * self.size // count) for i in range(count)]
+
+    def chunks(self, rows: range) -> Iterator[tuple[Floats, Floats]]:
+        """Read a task's rows a little at a time, so that no large input is copied whole."""
+        for start in range(rows.start, rows.stop, _CHUNK):
+            yield self.read(slice(start, min(start + _CHUNK, rows.stop)))
+
+
+def _as_flat(data: Any, name: str) -> NDArray[Any]:
+    array = as_numbers(data, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise InputError(
+            f"{name} must have shape (n,) or (n, 1), not {array.shape}: "
+            "pcfmix fits one column of values at a time"
+        )
+    return array
+
+
+def as_column(data: Any, sample_weight: Any = None) -> Column:
+    """Check the shape and type of values and their frequencies."""
+    values = _as_flat(data, "data")
+    mask = data.mask.reshape(-1) if _has_masked_cells(data) else None
+    if sample_weight is None:
+        return Column(values, None, mask)
+    weights = _as_flat(sample_weight, "sample_weight")
+    if weights.size != values.size:
+        raise InputError(f"sample_weight has {weights.size} entries for {values.size} values")
+    if _has_masked_cells(sample_weight):
+        raise InputError("sample_weight has masked entries; give those rows a weight of 0")
+    check_frequencies(weights, "sample_weight")
+    return Column(values, weights, mask)
+
+
+def _has_masked_cells(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and hasattr(data, "mask") and bool(data.mask.any())

@@ -1,0 +1,60 @@
+"""The compile policy: every compiled function goes through `kernel` or `helper`."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Never "nnan" or "ninf": kernels rely on NaN and infinity.
+_EXACT = frozenset({"contract"})
+_REORDERED = frozenset({"contract", "reassoc", "nsz"})
+
+
+def _source_digest() -> str:
+    package = Path(__file__).parents[1]
+    digest = hashlib.sha256()
+    for layer in ("base", "data", "estimators"):
+        for path in sorted((package / layer).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+_DIGEST = _source_digest()
+
+
+def _compile(function: Any, flags: frozenset[str], *, entry: bool) -> Any:
+    options = {
+        "nogil": True,
+        "fastmath": set(flags),
+        "error_model": "numpy",
+        "no_cpython_wrapper": not entry,
+        "no_cfunc_wrapper": True,
+        # Kernels allocate nothing, so they can do without reference counting.
+        "_nrt": False,
+    }
+    # numba stamps a cache with the function's own file only, and names it after the
+    # qualified name. The digest makes a change to any callee's file a cache miss.
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return numba.njit(cache=entry, **options)(function)
+    except RuntimeError:  # no writable cache folder
+        return numba.njit(**options)(function)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, on first use, and cache it on disk."""
+    return cast(Function, _compile(function, _EXACT, entry=True))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    return cast(Function, _compile(function, _EXACT, entry=False))
+
+
+def summing_helper(function: Function) -> Function:
+    """Like `helper`, but sums may be reordered, which lets them vectorise."""
+    return cast(Function, _compile(function, _REORDERED, entry=False))

@@ -1,0 +1,49 @@
+"""Small dense linear algebra for kernels, where calling LAPACK would cost more than the work."""
+
+import math
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.jit import helper, summing_helper
+
+
+@summing_helper
+def cholesky(matrix: Floats, ridge: float, size: int, factor: Floats) -> bool:
+    """Factor the lower triangle of matrix + ridge·I. False if that is not positive definite.
+
+    The factor's diagonal is stored as reciprocals.
+    """
+    for row in range(size):
+        for column in range(row + 1):
+            rest = matrix[row, column]
+            for i in range(column):
+                rest -= factor[row, i] * factor[column, i]
+            if column < row:
+                factor[row, column] = rest * factor[column, column]
+            elif rest + ridge > 0.0:
+                factor[row, row] = 1.0 / math.sqrt(rest + ridge)
+            else:
+                return False
+    return True
+
+
+@summing_helper
+def solve(factor: Floats, size: int, right: Floats, out: Floats) -> None:
+    """Solve with a factor from `cholesky`."""
+    for row in range(size):
+        rest = right[row]
+        for i in range(row):
+            rest -= factor[row, i] * out[i]
+        out[row] = rest * factor[row, row]
+    for row in range(size - 1, -1, -1):
+        value = out[row] * factor[row, row]
+        out[row] = value
+        for i in range(row):
+            out[i] -= factor[row, i] * value
+
+
+@helper
+def copy_rows(source: Floats, target: Floats) -> None:
+    """Copy a matrix into the first rows of another."""
+    for row in range(source.shape[0]):
+        for column in range(source.shape[1]):
+            target[row, column] = source[row, column]

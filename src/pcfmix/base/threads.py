@@ -1,0 +1,42 @@
+"""Run independent tasks on all cores, with results that do not depend on the core count."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from pcfmix.base.errors import InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 32  # passes are bound by memory long before this
+
+
+def thread_count() -> int:
+    """`PCFMIX_THREADS` if it is set, or else the cores that this process may use."""
+    setting = os.environ.get("PCFMIX_THREADS")
+    if not setting:
+        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+        return min(usable or os.cpu_count() or 1, _MOST_THREADS)
+    if not setting.isdecimal() or int(setting) < 1:
+        raise InputError(f"PCFMIX_THREADS must be a positive whole number, not {setting!r}")
+    return int(setting)
+
+
+def map_in_order(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+    """Yield `work(task)` for each task, in order, holding only a few results at a time."""
+    threads = min(thread_count(), len(tasks))
+    if threads <= 1:
+        yield from map(work, tasks)
+        return
+    # A pool for each call: one that outlived the call would be dead after a fork.
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Result]] = deque()
+        for task in tasks:
+            running.append(pool.submit(work, task))
+            if len(running) > threads + 1:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

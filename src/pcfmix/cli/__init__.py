@@ -1,0 +1,1 @@
+"""Front end: the command line. It holds no mathematics."""

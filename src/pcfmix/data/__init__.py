@@ -1,0 +1,1 @@
+"""Data and model: mixtures, restrictions, histograms and the sketch."""

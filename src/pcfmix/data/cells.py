@@ -1,0 +1,118 @@
+"""The pass itself: one read of the values into a count and three moments for each bin."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.gate import LARGEST_VALUE, Column, check_magnitude
+from pcfmix.base.jit import kernel
+from pcfmix.base.simd import add_powers
+from pcfmix.base.threads import map_in_order
+from pcfmix.data.grid import Grid, bin_count, locate, tail_bin
+from pcfmix.data.points import Points, write_cell, written_points
+
+_BLOCK = 512
+
+
+class Cells(NamedTuple):
+    """For each bin, sums[bin, p] = Σ w·dᵖ, with d = (value - anchors[bin]) / unit.
+
+    The anchor is the first value that fell in the bin (NaN while it is empty). So a bin of
+    tied values has exact zeros for moments, and a narrow peak loses no digits.
+    Row 0 counts the missing values.
+    """
+
+    anchors: Floats
+    sums: Floats
+    unit: float
+
+
+def fill_cells(column: Column, grid: Grid, unit: float) -> Cells:
+    """Read the whole column once, on all cores."""
+
+    def fill(rows: range) -> Cells:
+        cells = _empty_cells(bin_count(grid), unit)
+        bins = np.empty(_BLOCK, dtype=np.int32)
+        for values, weights in column.chunks(rows):
+            check_magnitude(_add_values(cells, grid, values, weights, bins))
+        return cells
+
+    parts = map_in_order(fill, column.tasks())
+    total = next(parts)
+    for part in parts:
+        _add_cells(total, part)
+    return total
+
+
+def to_points(cells: Cells) -> Points:
+    out = np.empty((3, 2 * cells.anchors.size))
+    return written_points(out, _write_cells(cells, out))
+
+
+def _empty_cells(count: int, unit: float) -> Cells:
+    # Rows that straddle two cache lines would slow the pass.
+    memory = np.zeros(4 * count + 4)
+    skip = -memory.ctypes.data % 32 // 8
+    return Cells(np.full(count, np.nan), memory[skip : skip + 4 * count].reshape(count, 4), unit)
+
+
+@kernel
+def _add_values(
+    cells: Cells, grid: Grid, values: Floats, weights: Floats, bins: np.ndarray
+) -> float:
+    """Add values to their cells. Stops at a value that is too large and returns it, or else 0."""
+    anchors, sums = cells.anchors, cells.sums
+    per_unit = 1.0 / cells.unit
+    for start in range(0, values.size, _BLOCK):
+        block = values[start : start + _BLOCK]
+        block_weights = weights[start : start + _BLOCK]
+        locate(grid, block, bins)
+        for i in range(block.size):
+            value = block[i]
+            weight = block_weights[i] if weights.size else 1.0
+            cell = np.uint32(bins[i])
+            anchor = anchors[cell]
+            if anchor != anchor:  # rare: a first value, a tail, or a missing value
+                if weight == 0.0:
+                    continue
+                if value != value:
+                    sums[0, 0] += weight
+                    continue
+                if abs(value) > LARGEST_VALUE:
+                    return value
+                if cell == 0:
+                    cell = np.uint32(tail_bin(grid, value))
+                if sums[cell, 0] == 0.0:
+                    anchors[cell] = value
+                anchor = anchors[cell]
+            add_powers(sums, cell, weight, (value - anchor) * per_unit)
+    return 0.0
+
+
+@kernel
+def _add_cells(total: Cells, part: Cells) -> None:
+    """Add cells on the same grid, moving the part's moments to the total's anchors."""
+    total.sums[0, 0] += part.sums[0, 0]
+    for cell in range(1, part.anchors.size):
+        s, t = part.sums[cell], total.sums[cell]
+        if s[0] == 0.0:
+            continue
+        if t[0] == 0.0:
+            total.anchors[cell] = part.anchors[cell]
+        d = (part.anchors[cell] - total.anchors[cell]) / total.unit
+        t[0] += s[0]
+        t[1] += s[1] + d * s[0]
+        t[2] += s[2] + d * (2.0 * s[1] + d * s[0])
+        t[3] += s[3] + d * (3.0 * s[2] + d * (3.0 * s[1] + d * s[0]))
+
+
+@kernel
+def _write_cells(cells: Cells, out: Floats) -> int:
+    count = np.int64(0)
+    for cell in range(1, cells.anchors.size):
+        s = cells.sums[cell]
+        if s[0] > 0.0:
+            sums = (s[0], s[1], s[2], s[3])
+            count = write_cell(out, count, cells.anchors[cell], cells.unit, sums, np.float64(0.0))
+    return count

@@ -1,0 +1,73 @@
+"""The bins of the pass: uniform segments, finer where the data need it, and two long tails."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, frozen
+from pcfmix.base.jit import helper
+
+_TAIL_DENSITY = 64.0
+TAIL_BINS = 480  # _TAIL_DENSITY · log(1 + log(u)) stays below this for every finite u
+_GAP_BINS = 256
+
+
+class Window(NamedTuple):
+    """A request for at least this many equal bins over [low, high)."""
+
+    low: float
+    high: float
+    bins: int
+
+
+class Grid(NamedTuple):
+    """Segment s covers [edges[s], edges[s + 1]) with equal bins, numbered from firsts[s].
+
+    Bins are numbered in the order of their values. Bin 0 is never filled: it stands for
+    "outside every segment", where `tail_bin` takes over.
+    """
+
+    edges: Floats
+    firsts: Floats
+
+
+def bin_count(grid: Grid) -> int:
+    return int(grid.firsts[-1]) + TAIL_BINS
+
+
+def grid_over(windows: list[Window]) -> Grid:
+    """Cut the line at every window's ends, and give each piece the finest bins asked for."""
+    edges = sorted({edge for window in windows for edge in (window.low, window.high)})
+    firsts = [TAIL_BINS + 1]
+    for low, high in zip(edges, edges[1:], strict=False):
+        asked = [
+            round(window.bins * ((high - low) / (window.high - window.low)))
+            for window in windows
+            if window.low <= low and high <= window.high
+        ]
+        firsts.append(firsts[-1] + max(1, max(asked, default=_GAP_BINS)))
+    return Grid(frozen(edges), frozen(firsts))
+
+
+@helper
+def locate(grid: Grid, values: Floats, bins: np.ndarray) -> None:
+    """Set each value's bin, or 0 if it is NaN or in a tail. One vector loop for each segment."""
+    bins[: values.size] = 0
+    for segment in range(grid.edges.size - 1):
+        low, high = grid.edges[segment], grid.edges[segment + 1]
+        first, last = grid.firsts[segment], grid.firsts[segment + 1] - 1.0
+        density = (last + 1.0 - first) / (high - low)
+        for i in range(values.size):
+            place = first + (values[i] - low) * density
+            inside = (values[i] >= low) & (values[i] < high)
+            bins[i] = np.int32(place if place < last else last) if inside else bins[i]
+
+
+@helper
+def tail_bin(grid: Grid, value: float) -> int:
+    """The bin of a finite value outside the segments. Widths grow so that any value has one."""
+    low, high = grid.edges[0], grid.edges[-1]
+    beyond = min(2.0 * max(low - value, value - high) / (high - low), 1e308)
+    step = int(_TAIL_DENSITY * math.log1p(math.log1p(beyond)))
+    return TAIL_BINS - step if value < low else int(grid.firsts[-1]) + step

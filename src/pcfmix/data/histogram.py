@@ -1,0 +1,55 @@
+"""Binned data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Immutable
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import as_vector, check_frequencies, check_magnitude
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Histogram(Immutable):
+    """`counts[i]` values lie between `edges[i]` and `edges[i + 1]`, and none lie outside.
+
+    Bins may differ in width, and the first and last edge may be infinite.
+    """
+
+    edges: Floats
+    counts: Floats
+
+    def __init__(self, edges: Any, counts: Any) -> None:
+        edges, counts = as_vector(edges, "edges"), as_vector(counts, "counts")
+        if edges.size != counts.size + 1:
+            swapped = counts.size == edges.size + 1
+            raise InputError(
+                f"{counts.size} counts need {counts.size + 1} edges, not {edges.size}"
+                + ("; the order is Histogram(edges, counts)" if swapped else "")
+            )
+        out_of_order = np.flatnonzero(~(edges[1:] > edges[:-1]))
+        if out_of_order.size:
+            before, after = edges[out_of_order[0] :][:2]
+            raise InputError(f"edges must increase, but {before:g} is followed by {after:g}")
+        check_magnitude(np.abs(edges[np.isfinite(edges)]).max(initial=0.0))
+        check_frequencies(counts, "counts")
+        self.__setstate__({"edges": edges, "counts": counts})
+
+    @property
+    def n(self) -> float:
+        """The sum of the counts."""
+        total = float(self.counts.sum())
+        return int(total) if total.is_integer() else total
+
+    def closed_edges(self) -> Floats:
+        """The edges, with each open end bin as wide as its neighbour."""
+        edges = self.edges.copy()
+        finite = edges[np.isfinite(edges)]
+        if finite.size < 2:
+            raise InputError("the histogram needs at least one bin with two finite edges")
+        if np.isinf(edges[0]):
+            edges[0] = finite[0] - (finite[1] - finite[0])
+        if np.isinf(edges[-1]):
+            edges[-1] = finite[-1] + (finite[-1] - finite[-2])
+        return edges

@@ -1,0 +1,108 @@
+"""A one-dimensional Gaussian mixture."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Immutable
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import as_numbers, as_vector, as_whole_number
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Mixture(Immutable):
+    """Gaussian components, sorted by mean.
+
+    `sigmas` are standard deviations: one for all, or one each. `weights` are scaled to sum
+    to 1, and are equal if left out.
+    """
+
+    means: Floats
+    sigmas: Floats
+    weights: Floats
+
+    def __init__(self, means: Any, sigmas: Any = 1.0, weights: Any = None) -> None:
+        means = as_vector(means, "means")
+        if not (means.size and np.isfinite(means).all()):
+            raise InputError("means must be one or more finite numbers")
+        sigmas = _one_for_each(sigmas, "sigmas", means.size)
+        weights = _one_for_each(1.0 if weights is None else weights, "weights", means.size)
+        if not all(0 < sigma < math.inf for sigma in sigmas):
+            raise InputError("sigmas must be positive and finite")
+        total = weights.sum()
+        if not (weights.min() >= 0 and 0 < total < math.inf):
+            raise InputError("weights must be finite, not negative, and not all zero")
+        order = np.argsort(means, kind="stable")
+        self.__setstate__(
+            {"means": means[order], "sigmas": sigmas[order], "weights": weights[order] / total}
+        )
+
+    @property
+    def k(self) -> int:
+        """The number of components."""
+        return self.means.size
+
+    @property
+    def pcf(self) -> Floats:
+        """The Pair Correlation Factor of each mean: the product of its distances to the others.
+
+        Equation (1.3) of the paper, in the data's units to the power k - 1.
+        """
+        distances = np.abs(self.means[:, None] - self.means)
+        np.fill_diagonal(distances, 1.0)
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.exp(np.log(distances).sum(axis=1))
+
+    @property
+    def min_gap(self) -> float:
+        """The least distance between two means, equation (1.2). Infinite for k = 1."""
+        return float(np.diff(self.means).min(initial=np.inf))
+
+    def logpdf(self, x: Any) -> Floats:
+        """The log of the density, in the shape of `x`."""
+        with np.errstate(invalid="ignore"):  # NaN is a missing value, and stays one
+            return np.logaddexp.reduce(self._log_terms(x), axis=0)
+
+    def pdf(self, x: Any) -> Floats:
+        """The density, in the shape of `x`."""
+        return np.exp(self._log_terms(x)).sum(axis=0)
+
+    def cdf(self, x: Any) -> Floats:
+        """The probability of a value at or below `x`, in the shape of `x`."""
+        from scipy.special import ndtr  # slow to import
+
+        return np.tensordot(self.weights, ndtr(self._standardise(x)), axes=1)[()]
+
+    def posterior(self, x: Any) -> Floats:
+        """The probability that each value came from each component: shape `x.shape + (k,)`."""
+        terms = self._log_terms(x)
+        with np.errstate(invalid="ignore"):
+            shares = np.exp(terms - terms.max(axis=0))
+        return np.moveaxis(shares / shares.sum(axis=0), 0, -1)
+
+    def sample(self, n: int, rng: Any = None) -> Floats:
+        """Draw `n` values. `rng` is a seed or a NumPy generator."""
+        generator = np.random.default_rng(rng)
+        labels = generator.choice(self.k, size=as_whole_number(n, "n", 0), p=self.weights)
+        return self.means[labels] + self.sigmas[labels] * generator.standard_normal(n)
+
+    def _standardise(self, x: Any) -> Floats:
+        """(x - mean) / sigma, with the components on a new first axis."""
+        x = as_numbers(x, "x")
+        column = (-1,) + (1,) * x.ndim
+        return (x - self.means.reshape(column)) / self.sigmas.reshape(column)
+
+    def _log_terms(self, x: Any) -> Floats:
+        z = self._standardise(x)
+        with np.errstate(divide="ignore", over="ignore"):
+            heights = np.log(self.weights) - np.log(self.sigmas) - 0.5 * math.log(2 * math.pi)
+            return (heights - 0.5 * z.T**2).T
+
+
+def _one_for_each(values: Any, name: str, k: int) -> Floats:
+    vector = as_vector(values, name)
+    if vector.size not in (1, k):
+        raise InputError(f"{name} has {vector.size} entries for {k} means")
+    return vector if vector.size == k else np.full(k, vector[0])

@@ -1,0 +1,58 @@
+"""Which parameters are estimated. Every model is a restriction of the one full model.
+
+The solver holds a mixture as `theta`, a (k, 3) array of log-weight, mean and log-sigma.
+"""
+
+from typing import Any, NamedTuple
+
+from pcfmix.base.arrays import Ints
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import LARGEST_VALUE, is_number_between
+from pcfmix.base.jit import kernel
+
+LOG_WEIGHT, MEAN, LOG_SIGMA = 0, 1, 2
+FREE, SHARED, KNOWN = 0, 1, 2
+
+
+class Model(NamedTuple):
+    sigma_kind: int  # FREE, SHARED or KNOWN
+    known_sigma: float
+    equal_weights: bool
+
+
+def as_model(sigma: Any, weights: Any) -> Model:
+    """Check the `sigma` and `weights` options."""
+    if not (isinstance(weights, str) and weights in ("free", "equal")):
+        raise InputError(f"weights must be 'free' or 'equal', not {weights!r}")
+    if sigma is None or (isinstance(sigma, str) and sigma in ("free", "shared")):
+        return Model(SHARED if sigma == "shared" else FREE, 0.0, weights == "equal")
+    if not is_number_between(sigma, 0.0, LARGEST_VALUE):
+        raise InputError(f"sigma must be 'free', 'shared' or one positive number, not {sigma!r}")
+    return Model(KNOWN, float(sigma), weights == "equal")
+
+
+def parameter_count(model: Model, k: int) -> int:
+    sigmas = {FREE: k, SHARED: 1, KNOWN: 0}[model.sigma_kind]
+    return k + sigmas + (0 if model.equal_weights else k - 1)
+
+
+@kernel
+def assign_slots(model: Model, k: int, slots: Ints) -> int:
+    """Number the unknowns: slots[3j + field] is the unknown that moves it, or -1 if none does.
+
+    Returns how many there are. All k log-weights count, because the solver's objective
+    makes them sum to one without a constraint.
+    """
+    count = 0
+    for j in range(k):
+        for field in range(3):
+            if (field == LOG_WEIGHT and model.equal_weights) or (
+                field == LOG_SIGMA and model.sigma_kind == KNOWN
+            ):
+                slots[3 * j + field] = -1
+            elif field == LOG_SIGMA and model.sigma_kind == SHARED and j > 0:
+                slots[3 * j + field] = slots[LOG_SIGMA]
+            else:
+                slots[3 * j + field] = count
+                count += 1
+    return count

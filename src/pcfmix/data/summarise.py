@@ -1,0 +1,136 @@
+"""Reduce a column of any size to weighted points, choosing bins that hide no structure.
+
+A pilot sample shapes the grid. The same test then checks the full pass, which is repeated
+only if the pilot missed a narrow peak. Grids follow the data, so units and offset move
+them and change nothing else.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import Column, check_magnitude
+from pcfmix.base.jit import kernel
+from pcfmix.data.cells import Cells, fill_cells, to_points
+from pcfmix.data.grid import Grid, Window, grid_over
+from pcfmix.data.points import Points, tally
+
+EXACT_ROWS = 1 << 14  # columns up to this size are kept value for value
+
+_PILOT_PLACES = np.sort(np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1)  # even, but not periodic
+_MARGIN = math.pi / 8  # of the pilot's range; irrational, so that edges avoid rounded values
+_BASE_BINS = 2048
+_WINDOW_BINS = 512
+_MOST_WINDOWS = 128
+_MOST_BINS_ASKED = 1 << 14
+_MOST_ROUNDS = 8
+# The largest share of the data that a bin may hold. The pilot is stricter, so that its noise
+# seldom costs a second pass.
+_PILOT_SHARE, _FULL_SHARE = 1 / 64, 1 / 24
+_FLANK = 8
+
+
+def summarise(column: Column, focus: Sequence[tuple[float, float]] = ()) -> tuple[Points, float]:
+    """Return weighted points and the count of missing values.
+
+    Each (low, high) in `focus` gets fine bins whatever the data look like there.
+    """
+    if column.size <= EXACT_ROWS:
+        values, weights, missing = _present(*column.read(slice(None)))
+        points = tally(values, weights)
+        if points.values.size:
+            check_magnitude(max(-points.values[0], points.values[-1]))
+        return points, missing
+
+    values, weights, _ = _present(*column.read((_PILOT_PLACES * column.size).astype(np.int64)))
+    low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+    if not low < high:
+        low, high = _range(column)
+    check_magnitude(max(-low, high, 0.0))
+    if not low < high:  # constant or wholly missing: any grid will do
+        low, high = 0.0, 1.0
+    span = high - low
+    unit = math.ldexp(1.0, max(math.frexp(span)[1], -1000))
+    windows = [Window(low - _MARGIN * span, high + _MARGIN * span, _BASE_BINS)]
+    windows += [Window(start, end, _WINDOW_BINS) for start, end in focus]
+    # What one row adds to a count, which sets the count's noise.
+    grain = 1.0 if weights is None or not weights.size else (weights**2).sum() / weights.sum()
+
+    for stage, share in ((Column(values, weights), _PILOT_SHARE), (column, _FULL_SHARE)):
+        for _ in range(_MOST_ROUNDS):
+            grid = grid_over(windows)
+            cells = fill_cells(stage, grid, unit)
+            if not math.isfinite(cells.sums.sum()):
+                raise InputError("some values lie over 1e90 times farther out than the others")
+            finer = _finer_windows(cells, grid, share, grain)[: _MOST_WINDOWS - len(windows)]
+            if not finer:
+                break
+            windows += finer
+    return to_points(cells), float(cells.sums[0, 0])
+
+
+def _present(values: Floats, weights: Floats) -> tuple[Floats, Floats | None, float]:
+    """Drop missing values and rows of weight zero, and count the missing."""
+    missing = np.isnan(values)
+    if not weights.size:
+        count = np.count_nonzero(missing)
+        return values[~missing] if count else values, None, float(count)
+    keep = ~missing & (weights > 0)
+    return values[keep], weights[keep], float(weights[missing].sum())
+
+
+def _range(column: Column) -> tuple[float, float]:
+    low, high = np.inf, -np.inf
+    for chunk in column.chunks(range(column.size)):
+        values = _present(*chunk)[0]
+        low, high = values.min(initial=low), values.max(initial=high)
+    return low, high
+
+
+def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float) -> list[Window]:
+    """One window for each group of nearby crowded bins, sized by what the bins hold."""
+    crowded = np.empty(cells.anchors.size, dtype=np.int64)
+    crowded = crowded[: _find_crowded(cells.sums, share, grain, crowded)]
+    if not crowded.size:
+        return []
+    weight, first, second, _ = cells.sums[crowded].T
+    offset = first / weight
+    centre = cells.anchors[crowded] + offset * cells.unit
+    deviation = np.sqrt(np.maximum(second / weight - offset**2, 1e-12 * offset**2)) * cells.unit
+    reach = 8 * deviation + 2 * np.spacing(np.abs(centre))
+    segment = np.searchsorted(grid.firsts, crowded, side="right")
+    breaks = np.flatnonzero((np.diff(crowded) > 4 * _FLANK) | (np.diff(segment) > 0)) + 1
+    return [
+        Window(
+            (centre - reach)[group].min(),
+            (centre + reach)[group].max(),
+            min(max(_WINDOW_BINS, 8 * int(np.ptp(crowded[group]))), _MOST_BINS_ASKED),
+        )
+        for group in np.split(np.arange(crowded.size), breaks)
+    ]
+
+
+@kernel
+def _find_crowded(sums: Floats, share: float, grain: float, crowded: Ints) -> int:
+    """List the bins of unequal values that hold too much, or stand clear of both flanks."""
+    size = sums.shape[0]
+    total = 0.0
+    for cell in range(1, size):
+        total += sums[cell, 0]
+    found = 0
+    for cell in range(1, size):
+        if sums[cell, 2] == 0.0:
+            continue
+        flank = 0.0
+        for step in range(2, 2 + _FLANK):
+            flank = max(flank, sums[max(cell - step, 1), 0])
+            flank = max(flank, sums[min(cell + step, size - 1), 0])
+        # A peak that falls a tenth in two bins is under five bins wide.
+        limit = 1.1 * flank + 5.0 * math.sqrt(grain * (flank + grain))
+        if sums[cell, 0] > min(limit, share * total):
+            crowded[found] = cell
+            found += 1
+    return found

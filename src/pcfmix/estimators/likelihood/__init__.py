@@ -1,0 +1,1 @@
+"""Maximum likelihood: evaluate it, climb it, and search among its maxima."""

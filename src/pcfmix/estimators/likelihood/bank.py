@@ -1,0 +1,79 @@
+"""A bank of Gaussian bumps at every place and scale, to find where a fit misses data."""
+
+import math
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.jit import helper, kernel, summing_helper
+from pcfmix.base.simd import exp, log
+from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.observations import Observations
+
+# The bank's rows. Each column is one bump, of height 1.
+CENTRE, WIDTH, OBSERVED, EXPECTED, GAIN = range(5)
+
+
+def build_bank(data: Observations) -> Floats:
+    bank = np.empty((5, 2 * data.values.size + 1))
+    return bank[:, : _fill_bank(data, bank)].copy()
+
+
+@kernel
+def _fill_bank(data: Observations, bank: Floats) -> int:
+    """Lay a bump over every stretch of 2, 4, 8, … steps, and weigh the data under it."""
+    values = data.values
+    count = 0
+    steps = 2
+    while steps < values.size:
+        for start in range(0, values.size - steps // 2 - 1, steps // 2):
+            first = min(start, values.size - 1 - steps)
+            low, high = values[first], values[first + steps]
+            centre, width = 0.5 * (low + high), 0.5 * (high - low)
+            bank[CENTRE, count], bank[WIDTH, count] = centre, width
+            bank[OBSERVED, count] = _under_bump(data, centre, width)
+            count += 1
+        steps *= 2
+    return count
+
+
+@summing_helper
+def _under_bump(data: Observations, centre: float, width: float) -> float:
+    total, per_width = 0.0, 1.0 / width
+    for i in range(data.values.size):
+        z = (data.values[i] - centre) * per_width
+        total += data.weights[i] * exp(-0.5 * z * z)
+    return total
+
+
+@helper
+def score_bank(bank: Floats, theta: Floats, total: float) -> None:
+    """Set each bump's gain: the Poisson log-likelihood ratio of its excess over the fit."""
+    size = bank.shape[1]
+    bank[EXPECTED, :] = 1e-300
+    for j in range(theta.shape[0]):
+        count, mean = total * math.exp(theta[j, LOG_WEIGHT]), theta[j, MEAN]
+        variance = math.exp(2.0 * theta[j, LOG_SIGMA])
+        for i in range(size):
+            per_width = 1.0 / math.sqrt(variance + bank[WIDTH, i] * bank[WIDTH, i])
+            z = (bank[CENTRE, i] - mean) * per_width
+            bank[EXPECTED, i] += count * bank[WIDTH, i] * per_width * exp(-0.5 * z * z)
+    for i in range(size):
+        observed, expected = bank[OBSERVED, i], bank[EXPECTED, i]
+        gain = math.sqrt(2.0) * (observed * (log(observed) - log(expected) - 1.0) + expected)
+        bank[GAIN, i] = gain if observed > expected else 0.0
+
+
+@helper
+def take_best_bump(bank: Floats, total: float) -> tuple[float, float, float, float]:
+    """Return the gain, weight, mean and sigma of the best bump, and strike out those like it."""
+    best = 0
+    for i in range(bank.shape[1]):
+        best = i if bank[GAIN, i] > bank[GAIN, best] else best
+    gain, centre, width = bank[GAIN, best], bank[CENTRE, best], bank[WIDTH, best]
+    for i in range(bank.shape[1]):
+        narrow, wide = min(width, bank[WIDTH, i]), max(width, bank[WIDTH, i])
+        if abs(bank[CENTRE, i] - centre) < 1.5 * wide and wide < 6.0 * narrow:
+            bank[GAIN, i] = 0.0
+    excess = max(2.0 * (bank[OBSERVED, best] - bank[EXPECTED, best]), 1.0)
+    return gain, min(excess / total, 0.5), centre, width

@@ -1,0 +1,75 @@
+"""From observations to the best maximum: search on the summary, then finish on all the data."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.data.model import MEAN, Model
+from pcfmix.data.observations import Observations
+from pcfmix.estimators.likelihood.newton import Effort, Work, climb, new_work, restrict
+from pcfmix.estimators.likelihood.search import search
+from pcfmix.estimators.likelihood.starts import first_starts
+
+_FINISH = Effort(tolerance=1e-6, evaluations=2000, bar=-math.inf, rough_start=False)
+_CLOSE = 0.5  # a rival this near on the summary may win on the full data
+_NO_GAIN = 1e-4
+
+
+class Maximum(NamedTuple):
+    """A maximum of the likelihood, in the solver's frame and in the solver's order."""
+
+    theta: Floats
+    loglik: float
+    score: float
+    converged: bool
+    holds: Ints  # see `spikes`
+    information: Floats  # lower triangle, for the unknowns divided by `scale`
+    scale: Floats
+    slots: Ints  # see `assign_slots`
+
+
+def summary_cells(k: int) -> int:
+    """How finely to summarise the data for a search with k components."""
+    return max(32, 8 * k)
+
+
+def maximise(full: Observations, summary: Observations, model: Model, k: int) -> Maximum:
+    """Return the best maximum with k components, or with fewer if k distinct ones do no better."""
+    work = new_work(k + 1)
+    maxima = search(summary, model, k, first_starts(summary, model, k), work)
+    # Free weights can copy any smaller mixture exactly. Equal weights can copy only a single peak.
+    sizes = sorted({k, 1}, reverse=True) if model.equal_weights else range(k, 0, -1)
+    best: Maximum | None = None
+    bar = -math.inf
+    for size in sizes:
+        for theta, rough_score in zip(maxima.thetas[size], maxima.scores[size].tolist(), strict=True):
+            if not rough_score > bar:
+                break
+            found = finish(full, model, theta[:size], work)
+            if found.score == -math.inf:
+                continue
+            if best is None or found.score > best.score + (_NO_GAIN if size == len(best.theta) else -_NO_GAIN):
+                best = found
+            # If the full data thought less of it than the summary did, more rivals deserve a look.
+            bar = max(bar, min(rough_score, found.score) - _CLOSE)
+    assert best is not None  # one component always has a maximum
+    return best
+
+
+def finish(data: Observations, model: Model, start: Floats, work: Work) -> Maximum:
+    """Climb to full precision, and keep what the standard errors need."""
+    theta = start[np.argsort(start[:, MEAN])]
+    loglik, score, converged, _ = climb(data, model, theta, work, _FINISH)
+    size = restrict(model, theta, data.weights.sum(), work)
+    return Maximum(
+        theta,
+        loglik,
+        score,
+        converged,
+        work.holds[0, : len(theta)].copy(),
+        work.matrices[0, :size, :size].copy(),
+        work.vectors[1, :size].copy(),
+        work.slots[: theta.size].copy(),
+    )

@@ -1,0 +1,255 @@
+"""Damped Newton ascent from one start to one maximum of the likelihood."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.jit import helper, kernel
+from pcfmix.base.linear import cholesky, copy_rows, solve
+from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model, assign_slots
+from pcfmix.data.observations import Observations
+from pcfmix.estimators.likelihood.evaluate import evaluate, new_scratch
+from pcfmix.estimators.likelihood.spikes import LOOSE, hold_at_floor, spike_penalty
+
+_LEAST_DAMPING = 1e-13
+_VANISHED = 0.02  # of one value
+
+
+class Work(NamedTuple):
+    """Memory for `climb`, for up to k components. After a climb, index 0 describes its end."""
+
+    scratch: Floats
+    derivatives: Floats  # (2, 3k + 2, 3k): see `evaluate`
+    holds: Ints  # (2, k): see `spikes`
+    trial: Floats  # (k, 3)
+    matrices: Floats  # (2, 3k, 3k): the restricted system and its factor
+    vectors: Floats  # (4, 3k): its gradient, scale and step, and a spare
+    slots: Ints  # (3k,)
+
+
+def new_work(k: int) -> Work:
+    size = 3 * k
+    return Work(
+        new_scratch(k),
+        np.zeros((2, size + 2, size)),
+        np.zeros((2, k), dtype=np.int64),
+        np.empty((k, 3)),
+        np.empty((2, size, size)),
+        np.empty((4, size)),
+        np.empty(size, dtype=np.int64),
+    )
+
+
+class Effort(NamedTuple):
+    """When a climb stops."""
+
+    tolerance: float  # on the remaining gain in total log-likelihood
+    evaluations: int
+    bar: float  # give up once this log-likelihood is clearly out of reach
+    rough_start: bool  # begin with EM steps, which need no nearby maximum
+
+
+@kernel
+def climb(
+    data: Observations, model: Model, theta: Floats, work: Work, effort: Effort
+) -> tuple[float, float, bool, int]:
+    """Move `theta` to a maximum. Return its log-likelihood, its score and whether it converged.
+
+    The score is the log-likelihood less the spike penalty. It is -inf if a component
+    vanished or collapsed.
+    """
+    k = theta.shape[0]
+    total = 0.0
+    for weight in data.weights:
+        total += weight
+    trial, holds, trial_holds = work.trial[:k], work.holds[0], work.holds[1]
+    system, factor = work.matrices[0], work.matrices[1]
+    gradient, scale, step = work.vectors[0], work.vectors[1], work.vectors[2]
+    free_sigmas = model.sigma_kind == FREE and (k > 1 or data.lower.size > 0)
+    holds[:] = LOOSE
+    copy_rows(theta, trial)
+
+    loglik, predicted = -np.inf, 0.0
+    damping, radius = (1e-3 if effort.rough_start else _LEAST_DAMPING), 2.0
+    em_steps = EM_STEPS if effort.rough_start else 0
+    size = 0
+    converged = corrected = stalled = shortened = False
+    evaluation = 0
+    for evaluation in range(effort.evaluations):
+        normalise(trial)
+        for j in range(k):
+            trial_holds[j] = holds[j]
+        if free_sigmas:
+            hold_at_floor(data, trial, trial_holds)
+        reached = evaluate(data, trial, work.scratch, work.derivatives[1])
+        if evaluation == 0 and not reached > -np.inf:
+            return -np.inf, -np.inf, False, 1
+        # Near the top, rounding in the sum can hide the gain of a sound step.
+        noise = 1e-14 * (abs(reached) + total)
+        if evaluation <= em_steps and reached > -np.inf or reached > loglik - noise:
+            if evaluation > em_steps:
+                ratio = (reached - loglik + noise) / (predicted + noise)
+                damping *= 0.1 if ratio > 0.7 else 0.5 if ratio > 0.3 else 2.0
+                radius *= 2.0 if shortened and ratio > 0.7 else 1.0
+            loglik, corrected = reached, False
+            stalled = stalled and predicted < 2 * effort.tolerance
+            copy_rows(trial, theta)
+            copy_rows(work.derivatives[1, : 3 * k], work.derivatives[0])
+            copy_rows(work.derivatives[1, -2:], work.derivatives[0, -2:])
+            collapsing = False
+            for j in range(k):
+                holds[j] = trial_holds[j] if work.derivatives[0, -1, 3 * j + 2] < 0.0 else LOOSE
+                collapsing |= holds[j] != LOOSE
+                if total * math.exp(theta[j, LOG_WEIGHT]) < _VANISHED:
+                    return loglik, -np.inf, False, evaluation+1
+            if converged:
+                break
+            if collapsing and evaluation > em_steps and spike_penalty(theta, holds, total) == np.inf:
+                return loglik, -np.inf, False, evaluation+1
+            size = restrict(model, theta, total, work)
+        elif converged:
+            break
+        elif CORRECT and not corrected and reached > -np.inf:
+            # Overlapping peaks make a narrow, curved ridge, and a straight step falls off it.
+            # A second step with the same matrix climbs back on, farther along.
+            corrected = True
+            _restrict_gradient(work.derivatives[1, -1], k, work, work.vectors[3])
+            solve(factor, size, work.vectors[3], step)
+            _shorten(step, scale, size, radius)
+            _move(trial, work)
+            continue
+        else:
+            corrected, stalled = False, True
+            damping, radius = max(8.0 * damping, 1e-9), max(0.25 * radius, 0.25)
+
+        copy_rows(theta, trial)
+        if evaluation < em_steps:
+            _em_step(k, work)
+            _move(trial, work)
+            continue
+        damping = max(damping, _LEAST_DAMPING)
+        for attempt in range(2):
+            while not cholesky(system, damping, size, factor):
+                damping *= 4.0
+                if not damping < 1e30:
+                    return loglik, -np.inf, False, evaluation+1
+            solve(factor, size, gradient, step)
+            slope = length = 0.0
+            for i in range(size):
+                slope += gradient[i] * step[i]
+                length += step[i] * step[i]
+            remaining = 0.5 * (slope + damping * length)
+            hopeless = loglik + HOPE * remaining + SLACK < effort.bar
+            if stalled or attempt == 1 or not (hopeless or remaining < effort.tolerance):
+                break
+            # Damping hides gain along flat directions, so judge the end without it.
+            damping = max(1e-5 * damping, _LEAST_DAMPING)
+        if hopeless and not stalled:
+            break
+        # One more step is still taken: convergence is quadratic, so it squares the error.
+        converged = remaining < max(effort.tolerance, noise)
+        if converged and (effort.rough_start or remaining < 1e-6 * effort.tolerance):
+            break
+        fraction = _shorten(step, scale, size, radius)
+        shortened = fraction < 1.0
+        predicted = fraction * (slope - 0.5 * fraction * (slope - damping * length))
+        _move(trial, work)
+    penalty = spike_penalty(theta, holds, total) if free_sigmas else 0.0
+    return loglik, loglik - penalty, converged, evaluation+1
+
+
+import os
+EM_STEPS=int(os.environ.get("EM",1)); CORRECT=int(os.environ.get("CORRECT",1)); HOPE=float(os.environ.get("HOPE",20)); SLACK=float(os.environ.get("SLACK",3))
+
+
+@helper
+def normalise(theta: Floats) -> None:
+    """Make the weights sum to one."""
+    total = 0.0
+    for j in range(theta.shape[0]):
+        total += math.exp(theta[j, LOG_WEIGHT])
+    for j in range(theta.shape[0]):
+        theta[j, LOG_WEIGHT] -= math.log(total)
+
+
+@kernel
+def restrict(model: Model, theta: Floats, total: float, work: Work) -> int:
+    """Gather the derivatives onto the model's unknowns, and return how many those are.
+
+    Each unknown is scaled by the error it would have if every value's component were known.
+    So the system is near the identity for separate peaks, and heavy damping gives EM's direction.
+    """
+    k = theta.shape[0]
+    slots, derivatives = work.slots, work.derivatives[0]
+    system, scale = work.matrices[0], work.vectors[1]
+    size = assign_slots(model, k, slots)
+    for i in range(size):
+        scale[i] = 0.0
+        system[i, :size] = 0.0
+    for j in range(k):
+        count = derivatives[-2, 3 * j] + 1e-9
+        for field in range(3):
+            slot = slots[3 * j + field]
+            if slot >= 0:
+                expected = total * math.exp(theta[j, LOG_WEIGHT])
+                scale[slot] += expected if field == LOG_WEIGHT else field * count
+    for i in range(size):
+        scale[i] = 1.0 / math.sqrt(scale[i])
+    for j in range(k):
+        if work.holds[0, j] != LOOSE:
+            slot = slots[3 * j + LOG_SIGMA]
+            system[slot, slot], scale[slot] = 1.0, 0.0
+    for row in range(3 * k):
+        for column in range(row + 1):
+            a, b = max(slots[row], slots[column]), min(slots[row], slots[column])
+            if b >= 0:
+                twice = 2.0 if a == b and row != column else 1.0
+                system[a, b] += twice * derivatives[row, column] * scale[a] * scale[b]
+    _restrict_gradient(derivatives[-1], k, work, work.vectors[0])
+    return size
+
+
+@helper
+def _restrict_gradient(gradient: Floats, k: int, work: Work, out: Floats) -> None:
+    out[:] = 0.0
+    for i in range(3 * k):
+        slot = work.slots[i]
+        if slot >= 0:
+            out[slot] += gradient[i] * work.vectors[1, slot]
+
+
+@helper
+def _em_step(k: int, work: Work) -> None:
+    """EM's update is the scaled gradient, taken in weight and variance rather than their logs."""
+    for i in range(3 * k):
+        slot = work.slots[i]
+        if slot >= 0:
+            change = work.vectors[0, slot] * work.vectors[1, slot]
+            if i % 3 == LOG_WEIGHT:
+                change = math.log(max(1.0 + change, 1e-3))
+            elif i % 3 == LOG_SIGMA:
+                change = 0.5 * math.log(max(1.0 + 2.0 * change, 1e-12))
+            work.vectors[2, slot] = change
+
+
+@helper
+def _shorten(step: Floats, scale: Floats, size: int, radius: float) -> float:
+    """Undo the step's scaling, and cut it to `radius`. Return the fraction that is kept."""
+    longest = radius
+    for i in range(size):
+        longest = max(longest, abs(step[i] * scale[i]))
+    for i in range(size):
+        step[i] *= scale[i] * radius / longest
+    return radius / longest
+
+
+@helper
+def _move(theta: Floats, work: Work) -> None:
+    for j in range(theta.shape[0]):
+        sigma = math.exp(theta[j, LOG_SIGMA])
+        for field in range(3):
+            slot = work.slots[3 * j + field]
+            if slot >= 0:
+                theta[j, field] += work.vectors[2, slot] * (sigma if field == MEAN else 1.0)

@@ -1,0 +1,67 @@
+"""How one component scores a block of observations: the only place where points and bins differ.
+
+Each function fills the rows of `out`. Row 0 is the log of weight × density (or probability),
+and row p is E[zᵖ] given the observation, where z = (x - mean) / sigma. For points only p = 1
+is written, since the rest are its powers.
+"""
+
+import math
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.jit import helper
+from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
+
+_LOG_SQRT_2PI = 0.5 * math.log(2.0 * math.pi)
+_SQRT_HALF = math.sqrt(0.5)
+_FAR = 1e50  # stands for an infinite edge; its cube is still finite
+
+
+@helper
+def score_points(values: Floats, component: Floats, out: Floats) -> None:
+    mean, per_sigma = component[MEAN], math.exp(-component[LOG_SIGMA])
+    height = component[LOG_WEIGHT] - component[LOG_SIGMA] - _LOG_SQRT_2PI
+    for i in range(values.size):
+        z = (values[i] - mean) * per_sigma
+        out[0, i] = height - 0.5 * z * z
+        out[1, i] = z
+
+
+@helper
+def score_bins(lower: Floats, upper: Floats, component: Floats, out: Floats) -> None:
+    mean, per_sigma = component[MEAN], math.exp(-component[LOG_SIGMA])
+    for i in range(lower.size):
+        a = min(max((lower[i] - mean) * per_sigma, -_FAR), _FAR)
+        b = min(max((upper[i] - mean) * per_sigma, -_FAR), _FAR)
+        width, z = (upper[i] - lower[i]) * per_sigma, 0.5 * (a + b)
+        if width * (1.0 + abs(z)) < 1e-4:  # the integrals would cancel: use the midpoint
+            log_mass = math.log(width) - 0.5 * z * z - _LOG_SQRT_2PI
+            log_mass += width * width * (z * z - 1.0) / 24.0
+            z1, z2, z3, z4 = z, z * z, z * z * z, z * z * z * z
+        else:
+            # Mirror the bin into the upper tail, where erfc keeps its digits.
+            sign = 1.0 if z >= 0.0 else -1.0
+            near, far = min(sign * a, sign * b), max(sign * a, sign * b)
+            log_mass, at_near, at_far = _upper_bin(near, far)
+            z1 = sign * (at_near - at_far)
+            z2 = 1.0 + near * at_near - far * at_far
+            z3 = 2.0 * z1 + sign * (near * near * at_near - far * far * at_far)
+            z4 = 3.0 * z2 + near * near * near * at_near - far * far * far * at_far
+        out[0, i] = component[LOG_WEIGHT] + log_mass
+        out[1, i], out[2, i], out[3, i], out[4, i] = z1, z2, z3, z4
+
+
+@helper
+def _upper_bin(near: float, far: float) -> tuple[float, float, float]:
+    """log P(near < Z < far) for far ≥ |near|, and the density at each end over that P."""
+    fall = math.exp(-0.5 * (far - near) * (far + near))
+    if near < 25.0:
+        mass = 0.5 * (math.erfc(near * _SQRT_HALF) - math.erfc(far * _SQRT_HALF))
+        at_near = math.exp(-0.5 * near * near - _LOG_SQRT_2PI) / mass
+        return math.log(mass), at_near, at_near * fall
+    # erfc would soon underflow. Mills' ratio is the tail's mass over the density at its start.
+    near_series = far_series = 1.0
+    for odd in range(13, 0, -2):
+        near_series = 1.0 - odd * near_series / (near * near)
+        far_series = 1.0 - odd * far_series / (far * far)
+    ratio = max(near_series / near - fall * far_series / far, 1.0 / (_FAR * _FAR))
+    return math.log(ratio) - 0.5 * near * near - _LOG_SQRT_2PI, 1.0 / ratio, fall / ratio

@@ -1,0 +1,192 @@
+"""The search among maxima: grow from one component to k + 1, and prune, until nothing improves."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.jit import helper, kernel
+from pcfmix.base.linear import copy_rows
+from pcfmix.data.model import FREE, LOG_WEIGHT, MEAN, Model
+from pcfmix.data.observations import Observations
+from pcfmix.estimators.likelihood.bank import build_bank, score_bank, take_best_bump
+from pcfmix.estimators.likelihood.evaluate import evaluate
+from pcfmix.estimators.likelihood.moves import insert, remove, split
+from pcfmix.estimators.likelihood.newton import Effort, Work, climb, normalise
+
+RIVALS = 3
+_MOST_STARTS = 16
+_SAME_SCORE = 0.01
+_GROW, _PRUNE = 1, 2
+import os
+SPLITS=int(os.environ.get("SPLITS",4)); INSERTS=int(os.environ.get("INSERTS",2)); PRUNES=int(os.environ.get("PRUNES",3)); EVALS=int(os.environ.get("EVALS",100)); BEAM=int(os.environ.get("BEAM",1)); SURE=float(os.environ.get("SURE",30)); TOL=float(os.environ.get("TOL",1e-3)); BOTH=int(os.environ.get("BOTH",0))
+
+
+class Maxima(NamedTuple):
+    """The best few maxima found with each number of components, best first."""
+
+    thetas: Floats  # (k + 2, RIVALS, k + 1, 3)
+    scores: Floats  # (k + 2, RIVALS); -inf where there is none
+    pending: Ints  # (k + 2, RIVALS): the moves not yet made from each
+
+
+class Starts(NamedTuple):
+    """Starts that wait to be climbed, most promising first."""
+
+    thetas: Floats  # (_MOST_STARTS + 1, k + 1, 3); the last is a draft
+    promise: Floats  # (_MOST_STARTS,); -inf where there is none
+
+
+def search(data: Observations, model: Model, k: int, starts: list[Floats], work: Work) -> Maxima:
+    """Find maxima with up to k + 1 components. One of `starts` must have a single component."""
+    maxima = Maxima(
+        np.empty((k + 2, RIVALS, k + 1, 3)),
+        np.full((k + 2, RIVALS), -np.inf),
+        np.zeros((k + 2, RIVALS), dtype=np.int64),
+    )
+    queue = Starts(np.empty((_MOST_STARTS + 1, k + 1, 3)), np.full(_MOST_STARTS, -np.inf))
+    bank = build_bank(data)
+    for start in starts:
+        queue.thetas[0, : len(start)], queue.promise[0] = start, 0.0
+        STATS[0]+=_climb_all(data, model, queue, len(start), maxima, work)
+    # Each move is one compiled call, so that Ctrl-C is seen between them.
+    for _ in range(4 * k + 24):
+        size = _propose(data, model, bank, maxima, work, queue)
+        if size == 0:
+            break
+        STATS[0]+=_climb_all(data, model, queue, size, maxima, work)
+    return maxima
+STATS=[0]
+
+@kernel
+def _climb_all(
+    data: Observations, model: Model, queue: Starts, size: int, maxima: Maxima, work: Work
+) -> None:
+    """Climb from every queued start, all of `size` components, and keep the best ends."""
+    scores, pending, thetas = maxima.scores[size], maxima.pending[size], maxima.thetas[size]
+    used=0
+    for i in range(_MOST_STARTS):
+        if queue.promise[i] == -np.inf:
+            break
+        queue.promise[i] = -np.inf
+        theta = queue.thetas[i, :size]
+        _,score,_,ev = climb(data, model, theta, work, Effort(TOL, EVALS, scores[0], True))
+        used+=ev
+        rank = 0
+        while rank < RIVALS and scores[rank] > score + _SAME_SCORE:
+            rank += 1
+        if rank == RIVALS or not score > scores[rank]:
+            continue
+        if score > scores[rank] + _SAME_SCORE:
+            for lower in range(RIVALS - 1, rank, -1):
+                copy_rows(thetas[lower - 1], thetas[lower])
+                scores[lower], pending[lower] = scores[lower - 1], pending[lower - 1]
+            pending[rank] = _GROW | _PRUNE
+        copy_rows(theta, thetas[rank])
+        scores[rank] = score
+    return used
+
+
+@kernel
+def _propose(
+    data: Observations, model: Model, bank: Floats, maxima: Maxima, work: Work, queue: Starts
+) -> int:
+    """Queue the starts of the next move. Return their number of components, or 0 at the end."""
+    k = maxima.scores.shape[0] - 2
+    if k == 1:
+        return 0
+    size, rank, move = _next_move(maxima, k)
+    if size == 0:
+        return 0
+    maxima.pending[size, rank] &= ~move
+    parent = maxima.thetas[size, rank, :size]
+    if move == _PRUNE:
+        _queue_smaller(data, model, parent, work, queue)
+        return size - 1
+    unexplained = _queue_larger(data, model, parent, bank, work, queue)
+    # A swap trades one component for a better one. None can pay if losing any costs far
+    # more than the best new one promises.
+    if size == k and maxima.scores[k, rank] - maxima.scores[k - 1, 0] > SURE * (1.0 + unexplained):
+        queue.promise[:] = -np.inf
+        return 0
+    return size + 1
+
+
+@helper
+def _next_move(maxima: Maxima, k: int) -> tuple[int, int, int]:
+    for rank in range(BEAM):
+        for size in range(1 if rank == 0 else k - 1, k + 1):
+            if size == k and maxima.pending[k + 1, rank] & _PRUNE:
+                return k + 1, rank, _PRUNE
+            if maxima.pending[size, rank] & _GROW:
+                return size, rank, _GROW
+        if k > 2 and maxima.pending[k, rank] & _PRUNE:
+            return k, rank, _PRUNE
+    return 0, 0, 0
+
+
+@helper
+def _queue_larger(
+    data: Observations, model: Model, parent: Floats, bank: Floats, work: Work, queue: Starts
+) -> float:
+    """Queue splits and insertions. Return the largest gain that any of them promises."""
+    size = parent.shape[0]
+    draft, derivatives = queue.thetas[-1, : size + 1], work.derivatives[1]
+    evaluate(data, parent, work.scratch, derivatives)
+    total = 0.0
+    for j in range(size):
+        count, third, fourth = derivatives[-2, 3 * j : 3 * j + 3]
+        total += count
+        gain = (third * third / 12.0 + fourth * fourth / 48.0) / (count + 1.0)
+        by_width = model.sigma_kind == FREE and fourth > 0.0
+        split(model, parent, j, third, by_width, draft)
+        _offer(model, queue, draft, gain, SPLITS)
+        if model.sigma_kind == FREE and BOTH:
+            split(model, parent, j, third, not by_width, draft)
+            _offer(model, queue, draft, 0.3 * gain, SPLITS)
+    score_bank(bank, parent, total)
+    for _ in range(INSERTS if bank.shape[1] else 0):
+        gain, weight, mean, sigma = take_best_bump(bank, total)
+        if gain > 0.0:
+            insert(model, parent, weight, mean, sigma, draft)
+            _offer(model, queue, draft, gain, _MOST_STARTS)
+    return queue.promise[0]
+
+
+@helper
+def _queue_smaller(
+    data: Observations, model: Model, parent: Floats, work: Work, queue: Starts
+) -> None:
+    """Queue the merges and drops that lose the least log-likelihood before any climbing."""
+    size = parent.shape[0]
+    draft = queue.thetas[-1, : size - 1]
+    for j in range(size):
+        for merge in (True, False):
+            remove(model, parent, j, merge, queue.thetas[-1])
+            _settle_weights(model, draft)
+            loglik = evaluate(data, draft, work.scratch, work.derivatives[1, :0])
+            _offer(model, queue, draft, loglik, PRUNES)
+
+
+@helper
+def _settle_weights(model: Model, theta: Floats) -> None:
+    if model.equal_weights:
+        theta[:, LOG_WEIGHT] = 0.0
+    normalise(theta)
+
+
+@helper
+def _offer(model: Model, queue: Starts, theta: Floats, promise: float, places: int) -> None:
+    """Put a start among the first `places` of the queue, if it earns one and is new."""
+    place = 0
+    while place < places and queue.promise[place] > promise + 1e-11 * abs(promise):
+        place += 1
+    if place == places or not promise > queue.promise[place] + 1e-11 * abs(promise):
+        return
+    for later in range(places - 1, place, -1):
+        copy_rows(queue.thetas[later - 1], queue.thetas[later])
+        queue.promise[later] = queue.promise[later - 1]
+    _settle_weights(model, theta)
+    copy_rows(theta, queue.thetas[place])
+    queue.promise[place] = promise

@@ -1,0 +1,78 @@
+"""Spikes are not answers: the floor under a free sigma, and the penalty that ranks maxima."""
+
+import math
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.jit import helper
+from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.observations import Observations
+
+# Why a sigma is held at its floor.
+LOOSE = 0
+TOO_FINE = 1  # the bins or cells there cannot show anything narrower
+ONE_VALUE = 2  # the component is closing on one value, where the likelihood is unbounded
+
+FEWEST_VALUES = 1.9  # a component that accounts for fewer is no population
+_LONE_PENALTY = 25.0
+_HANDFUL = 8.0
+
+
+@helper
+def hold_at_floor(data: Observations, theta: Floats, holds: Ints) -> None:
+    """Raise each loose sigma that is below its floor, and record why in `holds`.
+
+    The floor is local and has no units of its own: two distinct values must lie within two
+    sigmas of the mean.
+    """
+    values = data.values
+    last = values.size - 1
+    for j in range(theta.shape[0]):
+        if holds[j] != LOOSE:
+            continue
+        mean = theta[j, MEAN]
+        low, high = 0, last
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if values[middle] < mean else (low, middle)
+        nearest = low if mean - values[low] < values[high] - mean else high
+        floor, reason = data.finest[nearest], TOO_FINE
+        if floor == 0.0:
+            before = abs(mean - values[nearest - 1]) if nearest > 0 else np.inf
+            after = abs(values[nearest + 1] - mean) if nearest < last else np.inf
+            floor, reason = 0.499 * min(before, after), ONE_VALUE
+        elif abs(mean - values[nearest]) > 8.0 * floor:
+            continue
+        if theta[j, LOG_SIGMA] < math.log(floor):
+            theta[j, LOG_SIGMA] = math.log(floor)
+            holds[j] = reason
+
+
+@helper
+def spike_penalty(theta: Floats, holds: Ints, total: float) -> float:
+    """How much log-likelihood a maximum with free sigmas owes to chance, roughly.
+
+    Among n values a few always lie close together, and a component on m of them gains about
+    m times the log of its narrowness. The penalty outweighs that for a handful, and fades for
+    a real population of any width. It is infinite for a spike on one value among others.
+    """
+    k = theta.shape[0]
+    if k == 1:
+        return 0.0
+    penalty = 0.0
+    for j in range(k):
+        others = typical = 0.0
+        for other in range(k):
+            if other != j:
+                weight = math.exp(theta[other, LOG_WEIGHT])
+                others += weight
+                typical += weight * theta[other, LOG_SIGMA]
+        narrowness = max(typical / others - theta[j, LOG_SIGMA], 0.0)
+        count = total * math.exp(theta[j, LOG_WEIGHT])
+        if holds[j] == ONE_VALUE and narrowness > 0.0:
+            return np.inf
+        if holds[j] == ONE_VALUE or count < FEWEST_VALUES:
+            penalty += _LONE_PENALTY
+        penalty += narrowness * _HANDFUL / count
+    return penalty

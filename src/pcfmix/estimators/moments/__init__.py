@@ -1,0 +1,1 @@
+"""The method of moments: power sums, the parameter polynomial and its roots."""

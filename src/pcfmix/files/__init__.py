@@ -1,0 +1,1 @@
+"""Files: from a path to a column of values or a histogram."""

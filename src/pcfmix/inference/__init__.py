@@ -1,0 +1,1 @@
+"""Inference: standard errors, the verdict and the result."""

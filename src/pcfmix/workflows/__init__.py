@@ -1,0 +1,1 @@
+"""Workflows: the verbs that users call."""
