@@ -1,11 +1,13 @@
 """The compile policy: every compiled function goes through `kernel` or `helper`."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,3 +60,20 @@ def helper(function: Function) -> Function:
 def summing_helper(function: Function) -> Function:
     """Like `helper`, but sums may be reordered, which lets them vectorise."""
     return cast(Function, _compile(function, _REORDERED, entry=False))
+
+
+@contextmanager
+def on_first_compile(announce: Callable[[], None]) -> Iterator[None]:
+    """Call `announce` when the first kernel that is not in the cache starts to compile."""
+    waiting = [announce]
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            if waiting:
+                waiting.pop()()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

@@ -31,6 +31,17 @@ def as_model(sigma: Any, weights: Any) -> Model:
     return Model(KNOWN, float(sigma), weights == "equal")
 
 
+def model_in_units(model: Model, unit: float) -> Model:
+    """The same model for data divided by `unit`, which is about their range."""
+    sigma = model.known_sigma / unit
+    if model.sigma_kind == KNOWN and not 1e-15 < sigma < 1e15:
+        raise InputError(
+            f"sigma = {model.known_sigma:g} is out of all proportion to the data, whose range is "
+            f"about {unit:.0e}; give it in the data's units"
+        )
+    return model._replace(known_sigma=sigma)
+
+
 def parameter_count(model: Model, k: int) -> int:
     sigmas = {FREE: k, SHARED: 1, KNOWN: 0}[model.sigma_kind]
     return k + sigmas + (0 if model.equal_weights else k - 1)

@@ -84,3 +84,17 @@ def write_cell(
     blur = max(blur, math.sqrt(variance) * unit)
     at = write_point(out, at, anchor + (mean + low) * unit, weight * high / (high - low), blur)
     return write_point(out, at, anchor + (mean + high) * unit, weight * low / (low - high), blur)
+
+
+def blur_errors(points: Points, counts: Floats, means: Floats, sigmas: Floats) -> Floats:
+    """Roughly how many standard errors the cells' blur can move each fitted component.
+
+    A cell's two points are exact for a cubic, so each value in it errs by about (blur / sigma)⁴.
+    """
+    errors = np.zeros(means.size)
+    if points.blurs.any():
+        bounds = np.searchsorted(points.values, [means - 6 * sigmas, means + 6 * sigmas])
+        for j, (first, end) in enumerate(bounds.T):
+            squares = np.minimum(points.blurs[first:end] / sigmas[j], 1.0) ** 2
+            errors[j] = 0.4 * (points.weights[first:end] * squares * squares).sum()
+    return errors / np.sqrt(counts)

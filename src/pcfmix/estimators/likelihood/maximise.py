@@ -73,3 +73,8 @@ def finish(data: Observations, model: Model, start: Floats, work: Work) -> Maxim
         work.vectors[1, :size].copy(),
         work.slots[: theta.size].copy(),
     )
+
+
+def log_likelihood(data: Observations, model: Model, theta: Floats) -> float:
+    """The log-likelihood of `theta` as it stands: a climb that may not take a step."""
+    return climb(data, model, theta, new_work(len(theta)), _FINISH._replace(evaluations=1))[0]

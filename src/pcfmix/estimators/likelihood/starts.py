@@ -7,7 +7,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.data.model import KNOWN, LOG_SIGMA, LOG_WEIGHT, MEAN, Model
 from pcfmix.data.observations import Observations
-from pcfmix.estimators.moments.polynomial import aberth_roots, parameter_polynomial
+from pcfmix.estimators.moments.estimate import roots_from_sums
 from pcfmix.estimators.moments.power_sums import Basis, hermite_sums, standard_basis
 from pcfmix.estimators.moments.quadrature import gauss_rule
 
@@ -34,10 +34,10 @@ def first_starts(data: Observations, model: Model, k: int) -> list[Floats]:
             sigma = spread * math.sqrt(variance)
             starts.append(start(weights + 0.01 / k, centre + spread * nodes, sigma))
             if model.equal_weights:
-                sums = hermite_sums(data.values, data.weights, Basis(centre, spread, sigma), k)
-                roots = aberth_roots(parameter_polynomial(k * sums[1:] / sums[0]))
+                basis = Basis(centre, spread, sigma)
+                roots = roots_from_sums(hermite_sums(data.values, data.weights, basis, k), basis)
                 # Equal starts would never part, so a complex pair is laid out along the line.
-                starts.append(start(1.0, centre + spread * (roots.real + roots.imag / 4), sigma))
+                starts.append(start(1.0, roots.real + roots.imag / 4, sigma))
     if k > 1 and model.equal_weights:
         below = np.cumsum(data.weights) - data.weights / 2
         middles = np.interp((np.arange(k) + 0.5) / k * data.weights.sum(), below, data.values)

@@ -8,6 +8,7 @@ the coefficients of the Hermite polynomial He_m. Together they say
 and this module evaluates that by the Hermite recurrence, which loses fewer digits.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,9 @@ def _sum_and_advance(u: Floats, previous: Floats, current: Floats, factor: float
 
 
 def standard_basis(values: Floats, weights: Floats, sigma: float) -> Basis:
-    """The basis centred on the weighted mean, with the standard deviation for its spread."""
-    total = weights.sum()
-    centre = float(weights @ values / total)
-    return Basis(centre, float(np.sqrt(weights @ (values - centre) ** 2 / total)), sigma)
+    """The basis for increasing values: centred on their mean, and scaled by their deviation."""
+    span = float(values[-1] - values[0])
+    total, first = hermite_sums(values, weights, Basis(float(values[0]), span, 0.0), 1)
+    centre = float(values[0] + span * (first / total))
+    second = hermite_sums(values, weights, Basis(centre, span, 0.0), 2)[2]
+    return Basis(centre, max(span * math.sqrt(second / total), sigma), sigma)

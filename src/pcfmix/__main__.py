@@ -1,0 +1,5 @@
+"""`python -m pcfmix`."""
+
+from pcfmix.cli.main import main
+
+main()
