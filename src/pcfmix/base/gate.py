@@ -15,9 +15,9 @@ from pcfmix.base.errors import InputError
 LARGEST_VALUE = 1e300  # so that the difference of any two values is finite
 LARGEST_COUNT = 1e18
 
-_CHUNK = 1 << 16  # once converted, a chunk is still in cache when its kernel reads it
-_SHORTEST_TASK = 1 << 18
-_LONGEST_TASK = 1 << 22
+_CHUNK = 1 << 17  # once converted, a chunk is still in cache when its kernel reads it
+_SHORTEST_TASK = 1 << 17
+_LONGEST_TASK = 1 << 21
 
 
 def as_numbers(data: Any, name: str) -> NDArray[Any]:
@@ -99,7 +99,7 @@ class Column:
 
     def tasks(self) -> list[range]:
         """Split the rows for threads. The split depends on the size alone."""
-        count = max(min(self.size // _SHORTEST_TASK, 4), math.ceil(self.size / _LONGEST_TASK), 1)
+        count = max(min(self.size // _SHORTEST_TASK, 8), math.ceil(self.size / _LONGEST_TASK), 1)
         return [range(i * self.size // count, (i + 1) * self.size // count) for i in range(count)]
 
     def chunks(self, rows: range) -> Iterator[tuple[Floats, Floats]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -14,6 +15,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Never "nnan" or "ninf": kernels rely on NaN and infinity.
 _EXACT = frozenset({"contract"})
 _REORDERED = frozenset({"contract", "reassoc", "nsz"})
+
+
+def plain_int(value: int) -> int:
+    """A constant that numba takes for any integer. For a literal, it compiles callees again."""
+    return cast(int, np.int64(value))
+
+
+ZERO = plain_int(0)
 
 
 def _source_digest() -> str:

@@ -45,7 +45,7 @@ def log(x: float) -> float:
     return series * ratio + np.int32(exponent) * _LN2
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def add_powers(_typing: Any, table: Any, row: Any, weight: Any, d: Any) -> Any:
     """table[row] += weight * (1, d, d², d³), as one vector operation on an (m, 4) table.
 
@@ -57,15 +57,16 @@ def add_powers(_typing: Any, table: Any, row: Any, weight: Any, d: Any) -> Any:
         vector = ir.VectorType(ir.DoubleType(), 4)
         lane = ir.IntType(32)
 
-        def lanes(value: Any, pattern: list[int]) -> Any:
-            # 0 picks the value and 1 picks the constant one.
-            pair = builder.insert_element(ir.Constant(vector, [1.0] * 4), value, lane(0))
-            return builder.shuffle_vector(pair, pair, ir.Constant(ir.VectorType(lane, 4), pattern))
+        def spread(value: Any) -> Any:
+            first = builder.insert_element(ir.Constant(vector, None), value, lane(0))
+            return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(lane, 4), None))
 
-        terms = builder.fmul(
-            builder.fmul(lanes(weight, [0, 0, 0, 0]), lanes(d, [1, 0, 0, 0])),
-            builder.fmul(lanes(d, [1, 1, 0, 0]), lanes(d, [1, 1, 1, 0])),
-        )
+        terms = spread(weight)
+        for ones in (1, 2, 3):  # multiply by (1, d, d, d), then (1, 1, d, d), then (1, 1, 1, d)
+            keep = ir.Constant(vector, [0.0] * ones + [1.0] * (4 - ones))
+            fill = ir.Constant(vector, [1.0] * ones + [0.0] * (4 - ones))
+            factor = builder.fadd(builder.fmul(spread(d), keep), fill)
+            terms = builder.fmul(terms, factor)
         data = context.make_array(signature.args[0])(context, builder, table).data
         address = builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
         builder.store(builder.fadd(builder.load(address, align=8), terms), address, align=8)

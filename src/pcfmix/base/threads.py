@@ -1,9 +1,8 @@
 """Run independent tasks on all cores, with results that do not depend on the core count."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from pcfmix.base.errors import InputError
@@ -12,6 +11,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 32  # passes are bound by memory long before this
+_BATCH = 4  # tasks for each thread whose results are held at once
 
 
 def thread_count() -> int:
@@ -32,11 +32,11 @@ def map_in_order(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Itera
         yield from map(work, tasks)
         return
     # A pool for each call: one that outlived the call would be dead after a fork.
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Result]] = deque()
-        for task in tasks:
-            running.append(pool.submit(work, task))
-            if len(running) > threads + 1:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+    with ThreadPoolExecutor(threads - 1) as pool:
+        for start in range(0, len(tasks), _BATCH * threads):
+            batch = tasks[start : start + _BATCH * threads]
+            futures = [pool.submit(work, task) for task in batch]
+            # The caller works too, from the far end, on whatever no thread has begun.
+            stolen = {i: work(batch[i]) for i in reversed(range(len(batch))) if futures[i].cancel()}
+            for i, future in enumerate(futures):
+                yield stolen[i] if i in stolen else future.result()

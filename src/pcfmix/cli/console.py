@@ -20,7 +20,7 @@ def reporting() -> Iterator[None]:
     """Run a command's work: announce compiling, and turn bad input into exit code 2."""
     from pcfmix.base.jit import on_first_compile  # numba is slow to import
 
-    notice = "Compiling for this machine. This happens once, and takes about 15 seconds."
+    notice = "Compiling for this machine. This happens once, and can take 20 seconds."
     try:
         with on_first_compile(lambda: say(notice)), warnings.catch_warnings():
             warnings.simplefilter("ignore", FitWarning)  # each is printed as a note

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.gate import LARGEST_VALUE, Column, check_magnitude
-from pcfmix.base.jit import kernel
+from pcfmix.base.jit import ZERO, kernel
 from pcfmix.base.simd import add_powers
 from pcfmix.base.threads import map_in_order
 from pcfmix.data.grid import Grid, bin_count, locate, tail_bin
@@ -68,25 +68,31 @@ def _add_values(
         block = values[start : start + _BLOCK]
         block_weights = weights[start : start + _BLOCK]
         locate(grid, block, bins)
-        for i in range(block.size):
-            value = block[i]
+        i = np.uint64(0)
+        while i < block.size:
+            # The usual case has a loop to itself, which keeps it in registers.
+            while i < block.size and not weights.size:
+                cell = np.uint32(bins[i])
+                d = (block[i] - anchors[cell]) * per_unit
+                if d != d:
+                    break
+                add_powers(sums, cell, 1.0, d)
+                i += np.uint64(1)
+            if i == block.size:
+                break
+            value, cell = block[i], np.uint32(bins[i])
             weight = block_weights[i] if weights.size else 1.0
-            cell = np.uint32(bins[i])
-            anchor = anchors[cell]
-            if anchor != anchor:  # rare: a first value, a tail, or a missing value
-                if weight == 0.0:
-                    continue
-                if value != value:
-                    sums[0, 0] += weight
-                    continue
+            i += np.uint64(1)
+            if value != value:
+                sums[0, 0] += weight
+            elif weight > 0.0:
                 if abs(value) > LARGEST_VALUE:
                     return value
                 if cell == 0:
                     cell = np.uint32(tail_bin(grid, value))
                 if sums[cell, 0] == 0.0:
                     anchors[cell] = value
-                anchor = anchors[cell]
-            add_powers(sums, cell, weight, (value - anchor) * per_unit)
+                add_powers(sums, cell, weight, (value - anchors[cell]) * per_unit)
     return 0.0
 
 
@@ -109,7 +115,7 @@ def _add_cells(total: Cells, part: Cells) -> None:
 
 @kernel
 def _write_cells(cells: Cells, out: Floats) -> int:
-    count = np.int64(0)
+    count = ZERO
     for cell in range(1, cells.anchors.size):
         s = cells.sums[cell]
         if s[0] > 0.0:

@@ -5,35 +5,45 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.jit import helper, kernel
+from pcfmix.base.jit import ZERO, helper, kernel
 from pcfmix.data.points import Points, write_cell, write_point, written_points
 
+_MOST_RUNS = 16  # times the number of cells asked for
 
-def group_starts(values: Floats, weights: Floats, cells: int) -> Ints:
-    """Split increasing weighted values into runs, and return where each starts, then the end.
+
+def group_starts(points: Points, cells: int) -> Ints:
+    """Split the points into runs, and return where each starts, then the end.
 
     A run holds about 1/cells of the weight at most. It is narrower within a significant peak,
     and widens only gradually away from dense regions, so that it never bridges two scales.
     """
-    starts = np.empty(values.size + 1, dtype=np.int64)
-    count = _group(values, weights, float(cells), np.empty((3, values.size + 1)), starts)
+    starts = np.empty(points.values.size + 1, dtype=np.int64)
+    work = np.empty((4, starts.size))
+    # Heavy weights make every chance cluster look significant. If peaks are everywhere,
+    # count the evidence in ever larger grains.
+    for grain in (1.0, 16.0, 1e3, 1e6, math.inf):
+        count = _group(points, float(cells), grain, work, starts)
+        if count <= _MOST_RUNS * cells:
+            break
     return starts[: count + 1]
 
 
 def condense(points: Points, cells: int) -> Points:
     """Replace each run of `group_starts` by two points with the same first three moments."""
     out = np.empty((3, points.values.size))
-    starts = group_starts(points.values, points.weights, cells)
-    return written_points(out, _write_groups(points, starts, out))
+    return written_points(out, _write_groups(points, group_starts(points, cells), out))
 
 
 @kernel
-def _group(values: Floats, weights: Floats, cells: float, work: Floats, starts: Ints) -> int:
+def _group(points: Points, cells: float, grain: float, work: Floats, starts: Ints) -> int:
+    values, weights, blurs = points
     size = values.size
-    below, borders, widest = work[0], work[1], work[2]
-    below[0] = 0.0
+    # Running sums of weight and of weight × blur; each point's left border and widest run.
+    below, blur_below, borders, widest = work[0], work[1], work[2], work[3]
+    below[0] = blur_below[0] = 0.0
     for i in range(size):
         below[i + 1] = below[i] + weights[i]
+        blur_below[i + 1] = blur_below[i] + weights[i] * blurs[i]
         borders[i] = 0.5 * (values[i] + values[max(i - 1, 0)])
         widest[i] = np.inf
     borders[size] = values[size - 1]
@@ -44,9 +54,11 @@ def _group(values: Floats, weights: Floats, cells: float, work: Floats, starts: 
         end = max(end, i + 1)
         while end < size and below[end] - below[i] < quota:
             end += 1
-        if below[end] - below[i] >= quota:
-            widest[i] = borders[end] - borders[i]
-    _narrow_within_peaks(below, borders, 8.0 / cells, widest)
+        weight = below[end] - below[i]
+        if weight >= quota:
+            blur = (blur_below[end] - blur_below[i]) / weight
+            widest[i] = max(borders[end] - borders[i], 2.0 * blur)
+    _narrow_within_peaks(work, 8.0 / cells, grain)
     slope = 8.0 / cells
     for i in range(1, size):
         widest[i] = min(widest[i], widest[i - 1] + slope * (values[i] - values[i - 1]))
@@ -67,8 +79,9 @@ def _group(values: Floats, weights: Floats, cells: float, work: Floats, starts: 
 
 
 @helper
-def _narrow_within_peaks(below: Floats, borders: Floats, fraction: float, widest: Floats) -> None:
+def _narrow_within_peaks(work: Floats, fraction: float, grain: float) -> None:
     """Limit runs to a fraction of any stretch that is clearly denser than both its flanks."""
+    below, blur_below, borders, widest = work[0], work[1], work[2], work[3]
     size = below.size - 1
     length = 4
     while length < size:
@@ -82,16 +95,21 @@ def _narrow_within_peaks(below: Floats, borders: Floats, fraction: float, widest
                 flank = (below[first] - below[left]) / (borders[first] - borders[left])
             if right > end:
                 flank = max(flank, (below[right] - below[end]) / (borders[right] - borders[end]))
-            if weight > flank * width * (1.15 + 4.0 / math.sqrt(weight) + 16.0 / weight):
+            if not weight > 1.15 * flank * width:
+                continue
+            # Allow for chance, and for cells' points being lumps where the values were not.
+            count, blur = weight / grain, (blur_below[end] - blur_below[first]) / weight
+            margin = 1.15 + 5.0 / math.sqrt(count) + 24.0 / count + 12.0 * blur / width
+            if weight > margin * flank * width and width > 6.0 * blur:
                 for i in range(first, end):
-                    widest[i] = min(widest[i], fraction * width)
+                    widest[i] = min(widest[i], max(fraction * width, 2.0 * blur))
         length += length // 2
 
 
 @kernel
 def _write_groups(points: Points, starts: Ints, out: Floats) -> int:
     values, weights, blurs = points
-    count = np.int64(0)
+    count = ZERO
     for group in range(starts.size - 1):
         first, end = starts[group], starts[group + 1]
         if end - first <= 4:

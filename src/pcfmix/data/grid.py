@@ -1,6 +1,7 @@
 """The bins of the pass: uniform segments, finer where the data need it, and two long tails."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ def grid_over(windows: list[Window]) -> Grid:
     """Cut the line at every window's ends, and give each piece the finest bins asked for."""
     edges = sorted({edge for window in windows for edge in (window.low, window.high)})
     firsts = [TAIL_BINS + 1]
-    for low, high in zip(edges, edges[1:], strict=False):
+    for low, high in pairwise(edges):
         asked = [
             round(window.bins * ((high - low) / (window.high - window.low)))
             for window in windows

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
+from pcfmix.base.jit import helper
 from pcfmix.data.condense import condense, group_starts
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points
@@ -45,6 +46,16 @@ def frame_of(low: float, high: float) -> Frame:
     return Frame(float(origin), math.ldexp(1.0, math.frexp(high - low)[1]))
 
 
+@helper
+def count_below(values: Floats, limit: float) -> int:
+    """How many of the increasing `values` lie below `limit`."""
+    low, high = 0, values.size
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if values[middle] < limit else (low, middle)
+    return low
+
+
 def observe(source: Points | Histogram, cells: int) -> tuple[Observations, Observations, Frame]:
     """Return the data in full, a summary of about `cells` cells to search on, and their frame."""
     if isinstance(source, Histogram):
@@ -74,6 +85,6 @@ def _observe_bins(histogram: Histogram, cells: int) -> tuple[Observations, Obser
 
     full = bins(used, used + 1, counts)
     # A merged bin keeps no moments, so twice as many are needed.
-    starts = group_starts(full.values, counts, 2 * cells)
+    starts = group_starts(Points(full.values, counts, frozen(np.zeros(used.size))), 2 * cells)
     few = bins(used[starts[:-1]], used[starts[1:] - 1] + 1, np.add.reduceat(counts, starts[:-1]))
     return full, few, frame

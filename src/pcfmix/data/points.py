@@ -9,6 +9,8 @@ import numpy as np
 from pcfmix.base.arrays import Floats, frozen
 from pcfmix.base.jit import helper
 
+_NOISE = 1e-11
+
 
 class Points(NamedTuple):
     """Distinct, increasing values with positive weights.
@@ -44,6 +46,33 @@ def tally(values: Floats, weights: Floats | None = None, blurs: Floats | None = 
 def pool(parts: Sequence[Points]) -> Points:
     """Combine sets of points, losing nothing."""
     return tally(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+
+
+def join_near_ties(points: Points) -> Points:
+    """Make one value of those that differ only by floating-point error, like 0.3 and 0.1 + 0.2.
+
+    They would pass for a very narrow peak. A run is joined only if it has few members, agrees
+    to 11 digits of the largest value, and lies a million times its span from its neighbours.
+    """
+    values = points.values
+    gaps = values[1:] - values[:-1]
+    is_noise = gaps < _NOISE * max(-values[0], values[-1]) if gaps.size > 1 else gaps < 0
+    if not is_noise.any():
+        return points
+    firsts = np.flatnonzero(np.append(True, ~is_noise))
+    lasts = np.append(firsts[1:], values.size) - 1
+    clear = np.concatenate([[np.inf], gaps[firsts[1:] - 1], [np.inf]])
+    spans = values[lasts] - values[firsts]
+    is_tie = 1e6 * spans < np.minimum(clear[:-1], clear[1:])
+    is_tie &= (lasts > firsts) & (lasts - firsts < 16)
+    if np.count_nonzero(is_tie) < 3:  # these may be real values, dwarfed by a far outlier
+        is_tie &= spans < 1e-13 * np.abs(values[firsts])
+    if not is_tie.any():
+        return points
+    sizes = lasts - firsts + 1
+    joined = np.repeat(is_tie, sizes)
+    values = np.where(joined, np.repeat(values[firsts], sizes), values)
+    return tally(values, points.weights, np.where(joined, 0.0, points.blurs))
 
 
 def written_points(out: Floats, count: int) -> Points:

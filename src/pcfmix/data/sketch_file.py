@@ -42,7 +42,15 @@ def read_sketch(path: str | PathLike[str]) -> tuple[Points, float]:
                 table, missing = frozen(archive["points"]), float(archive["missing"])
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError, RuntimeError):
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        KeyError,
+        ValueError,
+        TypeError,
+        EOFError,
+        RuntimeError,
+    ):
         raise damaged from None
     if version != _VERSION:
         raise InputError(

@@ -22,7 +22,8 @@ EXACT_ROWS = 1 << 14  # columns up to this size are kept value for value
 
 _PILOT_PLACES = np.sort(np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1)  # even, but not periodic
 _MARGIN = math.pi / 8  # of the pilot's range; irrational, so that edges avoid rounded values
-_BASE_BINS = 2048
+_BASE_BINS = 1024
+_MOST_STEPS = 8 * _BASE_BINS
 _WINDOW_BINS = 512
 _MOST_WINDOWS = 128
 _MOST_BINS_ASKED = 1 << 14
@@ -33,12 +34,14 @@ _PILOT_SHARE, _FULL_SHARE = 1 / 64, 1 / 24
 _FLANK = 8
 
 
-def summarise(column: Column, focus: Sequence[tuple[float, float]] = ()) -> tuple[Points, float]:
+def summarise(
+    column: Column, focus: Sequence[tuple[float, float]] = (), exact_rows: int = EXACT_ROWS
+) -> tuple[Points, float]:
     """Return weighted points and the count of missing values.
 
     Each (low, high) in `focus` gets fine bins whatever the data look like there.
     """
-    if column.size <= EXACT_ROWS:
+    if column.size <= exact_rows:
         values, weights, missing = _present(*column.read(slice(None)))
         points = tally(values, weights)
         if points.values.size:
@@ -52,10 +55,9 @@ def summarise(column: Column, focus: Sequence[tuple[float, float]] = ()) -> tupl
     check_magnitude(max(-low, high, 0.0))
     if not low < high:  # constant or wholly missing: any grid will do
         low, high = 0.0, 1.0
-    span = high - low
-    unit = math.ldexp(1.0, max(math.frexp(span)[1], -1000))
-    windows = [Window(low - _MARGIN * span, high + _MARGIN * span, _BASE_BINS)]
-    windows += [Window(start, end, _WINDOW_BINS) for start, end in focus]
+    unit = math.ldexp(1.0, max(math.frexp(high - low)[1], -1000))
+    windows = [_base_window(low, high, values)]
+    windows += [Window(start, end, _WINDOW_BINS) for start, end in focus if start < end]
     # What one row adds to a count, which sets the count's noise.
     grain = 1.0 if weights is None or not weights.size else (weights**2).sum() / weights.sum()
 
@@ -65,11 +67,24 @@ def summarise(column: Column, focus: Sequence[tuple[float, float]] = ()) -> tupl
             cells = fill_cells(stage, grid, unit)
             if not math.isfinite(cells.sums.sum()):
                 raise InputError("some values lie over 1e90 times farther out than the others")
-            finer = _finer_windows(cells, grid, share, grain)[: _MOST_WINDOWS - len(windows)]
+            finer = _finer_windows(cells, grid, share, grain)[
+                : max(_MOST_WINDOWS - len(windows), 0)
+            ]
             if not finer:
                 break
             windows += finer
     return to_points(cells), float(cells.sums[0, 0])
+
+
+def _base_window(low: float, high: float, pilot: Floats) -> Window:
+    margin = _MARGIN * (high - low)
+    low, high = low - margin, high + margin
+    # Rounded values get a bin each if they can: a few to a bin would look like peaks.
+    gaps = np.diff(np.sort(pilot))
+    step = gaps.min(where=gaps > 0, initial=np.inf)
+    is_rounded = high - low < _MOST_STEPS * step and np.count_nonzero(gaps) < 0.9 * gaps.size
+    steps = math.ceil(1.05 * (high - low) / step) if is_rounded else 0
+    return Window(low, high, max(_BASE_BINS, steps))
 
 
 def _present(values: Floats, weights: Floats) -> tuple[Floats, Floats | None, float]:
@@ -93,7 +108,7 @@ def _range(column: Column) -> tuple[float, float]:
 def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float) -> list[Window]:
     """One window for each group of nearby crowded bins, sized by what the bins hold."""
     crowded = np.empty(cells.anchors.size, dtype=np.int64)
-    crowded = crowded[: _find_crowded(cells.sums, share, grain, crowded)]
+    crowded = crowded[: _find_crowded(cells.sums, grid, share, grain, crowded)]
     if not crowded.size:
         return []
     weight, first, second, _ = cells.sums[crowded].T
@@ -103,34 +118,46 @@ def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float) -> list
     reach = 8 * deviation + 2 * np.spacing(np.abs(centre))
     segment = np.searchsorted(grid.firsts, crowded, side="right")
     breaks = np.flatnonzero((np.diff(crowded) > 4 * _FLANK) | (np.diff(segment) > 0)) + 1
-    return [
-        Window(
-            (centre - reach)[group].min(),
-            (centre + reach)[group].max(),
-            min(max(_WINDOW_BINS, 8 * int(np.ptp(crowded[group]))), _MOST_BINS_ASKED),
+    windows = []
+    for group in np.split(np.arange(crowded.size), breaks):
+        first, last = crowded[group[[0, -1]]].tolist()
+        low, high = (centre - reach)[group].min(), (centre + reach)[group].max()
+        bins = min(max(_WINDOW_BINS, 8 * (last - first)), _MOST_BINS_ASKED)
+        windows.append(Window(low, high, bins))
+        # A peak with broad shoulders gets a step between its own bins and the old ones.
+        counts = cells.sums[1:, 0]
+        shoulders = (
+            counts[max(first - 24, 0) : max(first - 4, 0)].sum()
+            + counts[last + 3 : last + 23].sum()
         )
-        for group in np.split(np.arange(crowded.size), breaks)
-    ]
+        if first < last and shoulders > 0.01 * counts.sum():
+            windows.append(Window(low - 4 * (high - low), high + 4 * (high - low), _WINDOW_BINS))
+    return windows
 
 
 @kernel
-def _find_crowded(sums: Floats, share: float, grain: float, crowded: Ints) -> int:
+def _find_crowded(sums: Floats, grid: Grid, share: float, grain: float, crowded: Ints) -> int:
     """List the bins of unequal values that hold too much, or stand clear of both flanks."""
-    size = sums.shape[0]
     total = 0.0
-    for cell in range(1, size):
+    for cell in range(1, sums.shape[0]):
         total += sums[cell, 0]
     found = 0
-    for cell in range(1, size):
-        if sums[cell, 2] == 0.0:
-            continue
-        flank = 0.0
-        for step in range(2, 2 + _FLANK):
-            flank = max(flank, sums[max(cell - step, 1), 0])
-            flank = max(flank, sums[min(cell + step, size - 1), 0])
-        # A peak that falls a tenth in two bins is under five bins wide.
-        limit = 1.1 * flank + 5.0 * math.sqrt(grain * (flank + grain))
-        if sums[cell, 0] > min(limit, share * total):
-            crowded[found] = cell
-            found += 1
+    # Counts compare only among bins of one width: within a segment, or within a tail.
+    for part in range(grid.firsts.size + 1):
+        first = int(grid.firsts[part - 1]) if part > 0 else 1
+        end = int(grid.firsts[part]) if part < grid.firsts.size else sums.shape[0]
+        for cell in range(first, end):
+            if sums[cell, 2] == 0.0:
+                continue
+            limit = share * total
+            if first + 2 <= cell < end - 2:
+                flank = 0.0
+                for step in range(2, 2 + _FLANK):
+                    flank = max(flank, sums[max(cell - step, first), 0])
+                    flank = max(flank, sums[min(cell + step, end - 1), 0])
+                # A peak that falls this much in two bins has a sigma of under four bins.
+                limit = min(limit, 1.15 * flank + 5.0 * math.sqrt(grain * (flank + grain)))
+            if sums[cell, 0] > limit:
+                crowded[found] = cell
+                found += 1
     return found

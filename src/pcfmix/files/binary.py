@@ -32,7 +32,9 @@ def open_parquet(path: Path) -> Table:
                 raise InputError(f"column {names[position]!r} holds {kinds[position]}, not numbers")
         fields = ", ".join(f"coalesce(#{p + 1}::DOUBLE, 'nan') AS c{p}" for p in positions)
         with connect(path) as (engine, source):
-            found = engine.execute(f"SELECT {fields} FROM {_PARQUET}", {"path": source}).fetchnumpy()
+            found = engine.execute(
+                f"SELECT {fields} FROM {_PARQUET}", {"path": source}
+            ).fetchnumpy()
         return [np.asarray(found[f"c{position}"]) for position in positions]
 
     return Table(names, numeric, load)

@@ -14,7 +14,8 @@ SPACES = " "  # as a separator: any run of blanks
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a comma or space may also occur within a cell
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
-_STARTS_AS_NUMBER = re.compile(r"\W{0,2}\d")
+# Text that is more likely a spoilt value than a name: "<0.1", "about 3.6", "#DIV/0!", "?", "n.d."
+_SPOILT_VALUE = re.compile(r"^\W{0,2}\d|\d[.,]\d|^#\S+[!?]$|^\W+$|^n[./]?d\.?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,13 @@ def find_layout(lines: list[str], wanted: str | None, decimal: str | None) -> La
     width = _usual_width(rows)
     if not width:
         raise InputError("no column of numbers was found in the file's first lines")
-    full_rows = [row.cells for row in rows if len(row.cells) == width]
+    records = [
+        row.cells for row in rows if len(row.cells) == width and any(map(_is_number, row.cells))
+    ]
     numeric = [
         position
-        for position, cells in enumerate(zip(*full_rows, strict=True))
-        if _mostly_numbers(cells)
+        for position, cells in enumerate(zip(*records, strict=True))
+        if sum(map(_is_number, cells)) > sum(map(_is_text, cells))
     ]
     start = next((i for i, row in enumerate(rows) if _is_data(row.cells, numeric, width)), 0)
     header = _find_header(rows[:start], numeric, wanted)
@@ -111,11 +114,6 @@ def _is_text(cell: str) -> bool:
     return cell.casefold() not in MISSING and not _is_number(cell)
 
 
-def _mostly_numbers(cells: tuple[str, ...]) -> bool:
-    first = next((i for i, cell in enumerate(cells) if _is_number(cell)), len(cells))
-    return sum(map(_is_number, cells)) > sum(map(_is_text, cells[first:])) + max(first - 20, 0) * any(map(_is_text, cells[20:first]))
-
-
 def _is_data(cells: list[str], numeric: list[int], width: int) -> bool:
     own = [cells[position] for position in numeric] if len(cells) >= width else []
     return any(map(_is_number, own)) and not (any(map(_is_text, own)) or cells[0].startswith("#"))
@@ -131,17 +129,21 @@ def _find_header(rows: list[_Row], numeric: list[int], wanted: str | None) -> _R
 
     def rank(row: _Row) -> tuple[bool, int, int]:
         words = [
-            cell for position, cell in enumerate(row.cells) if position in numeric
-            and _is_text(cell) and not _STARTS_AS_NUMBER.match(cell)
+            cell
+            for position, cell in enumerate(row.cells)
+            if position in numeric and _is_text(cell) and not _SPOILT_VALUE.search(cell)
         ]
-        return any(same_name(cell, wanted or "\0") for cell in row.cells), len(words), row.end_line
+        is_wanted = wanted is not None and any(same_name(cell, wanted) for cell in row.cells)
+        return is_wanted, len(words), row.end_line if words else -row.end_line
 
     named = [row for row in rows if names_all(row) and any(map(_is_text, row.cells))]
     return max(named, key=rank, default=None)
 
 
 def _choose_decimal(rows: list[_Row], numeric: list[int], separator: str) -> str:
-    cells = [row.cells[position] for row in rows for position in numeric if position < len(row.cells)]
+    cells = [
+        row.cells[position] for row in rows for position in numeric if position < len(row.cells)
+    ]
     with_comma = [cell for cell in cells if "," in cell and _is_number(cell)]
     if not with_comma:
         return "."

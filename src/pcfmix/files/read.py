@@ -52,7 +52,9 @@ def _open(path: Path, column: str | None, decimal: str | None) -> Table:
     suffix = path.suffix.lower()
     try:
         if not path.is_file():
-            raise InputError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}")
+            raise InputError(
+                f"{path} {'is not a regular file' if path.exists() else 'does not exist'}"
+            )
         if suffix in (".xlsx", ".xls", ".ods", ".npz", ".zip", ".json"):
             raise InputError(f"cannot read {suffix} files; save the data as CSV, Parquet or NPY")
         if suffix == ".npy":
@@ -97,13 +99,17 @@ def _histogram(lower: Floats, upper: Floats, counts: Floats) -> Histogram:
     """Bins may come in any order. A gap between two is a bin with nothing in it."""
     table = np.array([lower, upper, counts], dtype=np.float64)
     if not table.size or np.isnan(table).any():
-        raise InputError("every bin needs a lower, an upper and a count; write open ends as -Inf and Inf")
+        raise InputError(
+            "every bin needs a lower, an upper and a count; write open ends as -Inf and Inf"
+        )
     lower, upper, counts = table[:, np.argsort(table[0])]
     gaps, widths = lower[1:] - upper[:-1], np.abs(upper - lower)
     slack = 1e-6 * np.minimum(widths[1:], widths[:-1])  # edges written with rounding error
     if (gaps < -slack).any():
         at = int((gaps < -slack).argmax())
-        raise InputError(f"bins overlap: one ends at {upper[at]:g}, and the next starts at {lower[at + 1]:g}")
+        raise InputError(
+            f"bins overlap: one ends at {upper[at]:g}, and the next starts at {lower[at + 1]:g}"
+        )
     after = np.flatnonzero(gaps > slack) + 1
     edges = np.insert(np.append(lower, upper[-1]), after, upper[after - 1])
     return Histogram(edges, np.insert(counts, after, 0.0))

@@ -43,10 +43,8 @@ def _load(path: Path, layout: Layout, positions: list[int]) -> list[Floats]:
     """Read columns as text and convert each cell, so that none is dropped or misread unseen."""
     rows, width = _rows_query(path, layout), len(layout.names)
     is_summary = f"regexp_full_match(lower(c0), '{_SUMMARY_LABEL}')"
-    # Split on spaces, an empty cell would shift its neighbours into the wrong column.
-    is_ragged = f"cells <> {width}" if layout.separator == SPACES else "false"
     numbers = [
-        f"CASE WHEN {is_summary} OR {is_ragged} THEN NULL ELSE {_number(p, layout)} END AS n{p}"
+        f"CASE WHEN {is_summary} OR ragged THEN NULL ELSE {_number(p, layout)} END AS n{p}"
         for p in positions
     ]
     with connect(path) as (engine, source):
@@ -56,7 +54,7 @@ def _load(path: Path, layout: Layout, positions: list[int]) -> list[Floats]:
             bad = np.flatnonzero(np.ma.getmaskarray(found[f"n{position}"]))
             if not bad.size:
                 continue
-            look = f"SELECT c0, c{position}, {is_summary}, {is_ragged} FROM ({rows})"
+            look = f"SELECT c0, c{position}, {is_summary}, ragged FROM ({rows})"
             [(label, cell, summary, ragged)] = engine.execute(
                 f"{look} LIMIT 1 OFFSET {bad[0]}", arguments
             ).fetchall()
@@ -64,7 +62,9 @@ def _load(path: Path, layout: Layout, positions: list[int]) -> list[Floats]:
             if summary:
                 raise InputError(f"{place} is a {label.strip()!r} row, not data; remove it")
             if ragged:
-                raise InputError(f"{place} does not have {width} cells; mark missing ones with NA")
+                raise InputError(
+                    f"{place} does not split into {width} cells; check its separators and quotes"
+                )
             raise InputError(
                 f"{place} has {cell[:60]!r} in column {layout.names[position]!r}, which is not a "
                 f"number with a decimal {'comma' if layout.decimal == ',' else 'point'}; "
@@ -74,22 +74,35 @@ def _load(path: Path, layout: Layout, positions: list[int]) -> list[Floats]:
 
 
 def _rows_query(path: Path, layout: Layout) -> str:
-    """SQL for the rows that are not blank, as text columns c0, c1, …"""
+    """SQL for the rows that are not blank, as text columns c0, c1, … and a flag `ragged`.
+
+    A row is ragged if its cells may have slipped into the wrong columns.
+    """
     names = [f"c{position}" for position in range(len(layout.names))]
     by_spaces = layout.separator == SPACES
-    columns = ", ".join(f"{name}: 'VARCHAR'" for name in (["line"] if by_spaces else names))
+    columns = ", ".join(
+        f"{name}: 'VARCHAR'" for name in (["line"] if by_spaces else [*names, "extra"])
+    )
     quote = "" if by_spaces else '"'
     source = (
         f"read_csv($path, auto_detect = false, header = false, skip = {layout.skip}, "
         f"delim = '{chr(31) if by_spaces else layout.separator}', quote = '{quote}', "
         f"escape = '{quote}', columns = {{{columns}}}, null_padding = true, parallel = false, "
+        "strict_mode = false, "  # for mixed line ends
         f"compression = '{'gzip' if _is_zipped(path) else 'none'}', hive_partitioning = false)"
     )
     if by_spaces:
         cells = ", ".join(f"trim(parts[{i + 1}], '\"') AS {name}" for i, name in enumerate(names))
         parts = f"""SELECT regexp_extract_all(line, '"[^"]*"|\\S+') AS parts FROM {source}"""
-        return f"SELECT {cells}, len(parts) AS cells FROM ({parts}) WHERE len(parts) > 0"
-    return f"FROM {source} WHERE trim(concat({', '.join(names)})) <> ''"
+        ragged = f"len(parts) <> {len(names)} AS ragged"
+        return f"SELECT {cells}, {ragged} FROM ({parts}) WHERE len(parts) > 0"
+    whole = f"concat({', '.join(names)}, extra)"
+    # DuckDB lets a quote that is never closed swallow the rows after it, without an error.
+    swallowed = f"\\n([^\\n{layout.separator}]*[{layout.separator}]){{{len(names) - 1}}}"
+    return (
+        f"SELECT *, trim(concat(extra)) <> '' OR regexp_matches({whole}, '{swallowed}') AS ragged "
+        f"FROM {source} WHERE trim({whole}) <> ''"
+    )
 
 
 def _number(position: int, layout: Layout) -> str:

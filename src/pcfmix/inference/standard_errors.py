@@ -25,7 +25,7 @@ class StandardErrors(Immutable):
 
 
 def likelihood_errors(maximum: Maximum) -> Floats:
-    """The errors of each component's weight, mean and sigma: shape (k, 3), in the solver's frame."""
+    """The errors of each weight, mean and sigma: shape (k, 3), in the solver's frame."""
     theta, slots = maximum.theta, maximum.slots
     curvatures, directions = np.linalg.eigh(maximum.information)
     # How each parameter moves along each of the information's principal directions.

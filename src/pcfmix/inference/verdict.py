@@ -22,7 +22,7 @@ _CHANCE_GAIN_FREE, _CHANCE_GAIN_OTHER = 6.0, 3.5
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the verdict on a likelihood fit needs. Rows are sorted by mean, in the solver's frame."""
+    """What the verdict on a fit needs. Rows are sorted by mean, in the solver's frame."""
 
     summary: Observations
     model: Model

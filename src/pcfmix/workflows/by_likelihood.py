@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import FitWarning
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model, model_in_units
 from pcfmix.data.observations import observe
-from pcfmix.data.points import Points, blur_errors
+from pcfmix.data.points import Points, blur_errors, join_near_ties
 from pcfmix.data.summarise import summarise
 from pcfmix.estimators.likelihood.maximise import maximise, summary_cells
 from pcfmix.estimators.likelihood.spikes import ONE_VALUE, TOO_FINE
@@ -23,6 +22,7 @@ from pcfmix.workflows.sample import Sample
 # In standard errors: the blur that is worth another pass, and the blur that is worth a warning.
 _REFOCUS, _WARN = 0.003, 0.05
 _MOST_PASSES = 3
+_EXACT_AS_LAST_RESORT = 1 << 19  # rows; sorting more would take too much memory
 _HOLD_REASONS = {
     ONE_VALUE: "it sits on one isolated value, so it has no width to measure",
     TOO_FINE: "it is narrower than the bins can show, and its sigma is only an upper limit",
@@ -45,8 +45,15 @@ def fit_by_likelihood(sample: Sample, model: Model, k: int) -> Fit:
             blur = blur_errors(source, weights * sample.n, means, sigmas)
         if sample.column is None or blur.max() <= _REFOCUS or passes == _MOST_PASSES:
             break
-        focus += [(means[j] - 8 * sigmas[j], means[j] + 8 * sigmas[j]) for j in np.flatnonzero(blur > _REFOCUS)]
-        source = summarise(sample.column, focus)[0]
+        focus += [
+            (means[j] - 8 * sigmas[j], means[j] + 8 * sigmas[j])
+            for j in np.flatnonzero(blur > _REFOCUS)
+        ]
+        source = join_near_ties(
+            summarise(
+                sample.column, focus, _EXACT_AS_LAST_RESORT if passes == _MOST_PASSES - 1 else 0
+            )[0]
+        )
 
     inner_errors = likelihood_errors(maximum)[order]
     errors = inner_errors * (1.0, frame.unit, frame.unit)
@@ -56,11 +63,19 @@ def fit_by_likelihood(sample: Sample, model: Model, k: int) -> Fit:
         # The same density with k components: the heaviest, several times over.
         heaviest = weights.argmax()
         copies[heaviest] += k - len(theta)
-        errors[heaviest] = np.where([not model.equal_weights, True, model.sigma_kind == FREE], np.inf, errors[heaviest])
-        weights, means, sigmas, errors = (np.repeat(a, copies, axis=0) for a in (weights / copies, means, sigmas, errors))
+        errors[heaviest] = np.where(
+            [not model.equal_weights, True, model.sigma_kind == FREE], np.inf, errors[heaviest]
+        )
+        weights, means, sigmas, errors = (
+            np.repeat(a, copies, axis=0) for a in (weights / copies, means, sigmas, errors)
+        )
         remarks.append(
             f"No fit with {k} distinct components is better than this one with {len(theta)}"
-            + (", apart from spikes on a few values or on tied ones." if model.sigma_kind == FREE else ".")
+            + (
+                ", apart from spikes on a few values or on tied ones."
+                if model.sigma_kind == FREE
+                else "."
+            )
         )
 
     cautions = []
@@ -68,15 +83,18 @@ def fit_by_likelihood(sample: Sample, model: Model, k: int) -> Fit:
         cautions.append("The fit did not converge: the likelihood is still rising slowly.")
     if blur.max() > _WARN:
         cautions.append(
-            f"The sketch is too coarse for the component at {frame.outward(theta[blur.argmax(), MEAN]):g}, "
-            f"whose estimates may be off by {blur.max():.1g} standard errors. "
-            "Fit the values themselves, or sketch them in larger chunks."
+            f"The sketch is too coarse for the component at {means[blur.argmax()]:g}, "
+            f"whose estimates may be off by {blur.max():.1g} standard errors."
+            + " Fit the values themselves, or sketch them in larger chunks."
+            * (sample.column is None)
         )
     for caution in cautions:
         warnings.warn(caution, FitWarning, stacklevel=3)
 
     per_value = math.log(frame.unit) if isinstance(source, Points) else 0.0
-    judge = _Judge(Evidence(summary, inner_model, theta, inner_errors), maximum.holds[order], copies)
+    judge = _Judge(
+        Evidence(summary, inner_model, theta, inner_errors), maximum.holds[order], copies
+    )
     return Fit(
         Mixture(means, sigmas, weights),
         StandardErrors(*errors.T),

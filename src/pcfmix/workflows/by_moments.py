@@ -71,7 +71,9 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
     return Fit(mixture, stderr, sample.n, loglik, True, "moments", model, (*remarks,), doubts.copy)
 
 
-def _point_roots(sample: Sample, points: Points, sigma: float, k: int, remarks: list[str]) -> Complexes:
+def _point_roots(
+    sample: Sample, points: Points, sigma: float, k: int, remarks: list[str]
+) -> Complexes:
     basis = standard_basis(points.values, points.weights, sigma)
     if sample.column is not None and points.blurs.any():
         return estimate.roots_from_sums(estimate.column_sums(sample.column, basis, k), basis)[None]
@@ -79,7 +81,9 @@ def _point_roots(sample: Sample, points: Points, sigma: float, k: int, remarks: 
     roots = estimate.roots_from_sums(sums, basis)
     if points.blurs.any():
         uncorrected = roots
-        roots = estimate.roots_from_sums(sums + estimate.sums_lost_in_cells(points, basis, k), basis)
+        roots = estimate.roots_from_sums(
+            sums + estimate.sums_lost_in_cells(points, basis, k), basis
+        )
         # The correction is good to about a tenth of its size.
         doubt = 0.1 * np.abs(roots - uncorrected).max() / sigma
         if doubt > _SKETCH_ACCURACY:
@@ -91,7 +95,9 @@ def _point_roots(sample: Sample, points: Points, sigma: float, k: int, remarks: 
     return roots[None]
 
 
-def _histogram_roots(histogram: Histogram, sigma: float, k: int, remarks: list[str]) -> tuple[Complexes, float]:
+def _histogram_roots(
+    histogram: Histogram, sigma: float, k: int, remarks: list[str]
+) -> tuple[Complexes, float]:
     edges = histogram.closed_edges()
     widths = np.diff(edges)
     width = float(widths.mean())
@@ -109,7 +115,9 @@ def _histogram_roots(histogram: Histogram, sigma: float, k: int, remarks: list[s
 
 def _block_roots(sample: Sample, sigma: float, k: int, confidence: float) -> Complexes:
     if sample.column is None or not isinstance(sample.source, Points):
-        raise InputError("confidence needs the raw values, which a Sketch or Histogram has not kept")
+        raise InputError(
+            "confidence needs the raw values, which a Sketch or Histogram has not kept"
+        )
     blocks = estimate.block_count(confidence)
     basis = standard_basis(sample.source.values, sample.source.weights, sigma)
     sums = estimate.block_sums(sample.column, basis, k, blocks)

@@ -9,7 +9,7 @@ from pcfmix.base.errors import InputError
 from pcfmix.base.gate import Column, as_column
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import KNOWN, Model
-from pcfmix.data.points import Points
+from pcfmix.data.points import Points, join_near_ties
 from pcfmix.data.sketch import Sketch, as_count
 from pcfmix.data.summarise import summarise
 
@@ -30,14 +30,16 @@ class Sample:
 
 def as_sample(data: Any, sample_weight: Any) -> Sample:
     if isinstance(data, Histogram | Sketch) and sample_weight is not None:
-        raise InputError(f"a {type(data).__name__} has its own counts, so it takes no sample_weight")
+        raise InputError(
+            f"a {type(data).__name__} has its own counts, so it takes no sample_weight"
+        )
     if isinstance(data, Histogram):
         return Sample(data, data.n)
     if isinstance(data, Sketch):
-        return Sample(data.points, data.n, data.missing)
+        return Sample(join_near_ties(data.points), data.n, data.missing)
     column = as_column(data, sample_weight)
     points, missing = summarise(column)
-    return Sample(points, as_count(points.weights.sum()), as_count(missing), column)
+    return Sample(join_near_ties(points), as_count(points.weights.sum()), as_count(missing), column)
 
 
 def check_enough(sample: Sample, model: Model, k: int) -> None:
@@ -50,7 +52,9 @@ def check_enough(sample: Sample, model: Model, k: int) -> None:
         distinct, kind = source.values.size, "distinct values"
         constant = f"every value is {source.values[0]:g}" if distinct else ""
     if distinct == 0:
-        cause = "every value is missing (NaN)" if sample.missing else "no values, or only zero counts"
+        cause = (
+            "every value is missing (NaN)" if sample.missing else "no values, or only zero counts"
+        )
         raise InputError(f"the data are empty: {cause}")
     if sample.n < max(k, 2):
         hint = "; weights and counts are frequencies, not shares" if sample.n < distinct else ""
@@ -60,4 +64,6 @@ def check_enough(sample: Sample, model: Model, k: int) -> None:
     # With one value for each component, an unknown sigma would shrink to zero.
     needed = k + (model.sigma_kind != KNOWN)
     if distinct < needed:
-        raise InputError(f"the data have only {distinct} {kind}, and k = {k} needs at least {needed}")
+        raise InputError(
+            f"the data have only {distinct} {kind}, and k = {k} needs at least {needed}"
+        )

@@ -8,7 +8,7 @@ from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper, kernel, summing_helper
 from pcfmix.base.simd import exp, log
 from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.observations import Observations
+from pcfmix.data.observations import Observations, count_below
 
 # The bank's rows. Each column is one bump, of height 1.
 CENTRE, WIDTH, OBSERVED, EXPECTED, GAIN = range(5)
@@ -31,18 +31,24 @@ def _fill_bank(data: Observations, bank: Floats) -> int:
             low, high = values[first], values[first + steps]
             centre, width = 0.5 * (low + high), 0.5 * (high - low)
             bank[CENTRE, count], bank[WIDTH, count] = centre, width
-            bank[OBSERVED, count] = _under_bump(data, centre, width)
+            left, right = (
+                count_below(values, centre - 7 * width),
+                count_below(values, centre + 7 * width),
+            )
+            bank[OBSERVED, count] = _under_bump(data, left, right, centre, width)
             count += 1
         steps *= 2
     return count
 
 
 @summing_helper
-def _under_bump(data: Observations, centre: float, width: float) -> float:
+def _under_bump(data: Observations, first: int, end: int, centre: float, width: float) -> float:
+    values = data.values[first:end]
+    weights = data.weights[first:end]
     total, per_width = 0.0, 1.0 / width
-    for i in range(data.values.size):
-        z = (data.values[i] - centre) * per_width
-        total += data.weights[i] * exp(-0.5 * z * z)
+    for i in range(values.size):
+        z = (values[i] - centre) * per_width
+        total += weights[i] * exp(-0.5 * z * z)
     return total
 
 

@@ -44,13 +44,17 @@ def maximise(full: Observations, summary: Observations, model: Model, k: int) ->
     best: Maximum | None = None
     bar = -math.inf
     for size in sizes:
-        for theta, rough_score in zip(maxima.thetas[size], maxima.scores[size].tolist(), strict=True):
+        for theta, rough_score in zip(
+            maxima.thetas[size], maxima.scores[size].tolist(), strict=True
+        ):
             if not rough_score > bar:
                 break
             found = finish(full, model, theta[:size], work)
             if found.score == -math.inf:
                 continue
-            if best is None or found.score > best.score + (_NO_GAIN if size == len(best.theta) else -_NO_GAIN):
+            if best is None or found.score > best.score + (
+                _NO_GAIN if size == len(best.theta) else -_NO_GAIN
+            ):
                 best = found
             # If the full data thought less of it than the summary did, more rivals deserve a look.
             bar = max(bar, min(rough_score, found.score) - _CLOSE)
@@ -61,7 +65,7 @@ def maximise(full: Observations, summary: Observations, model: Model, k: int) ->
 def finish(data: Observations, model: Model, start: Floats, work: Work) -> Maximum:
     """Climb to full precision, and keep what the standard errors need."""
     theta = start[np.argsort(start[:, MEAN])]
-    loglik, score, converged, _ = climb(data, model, theta, work, _FINISH)
+    loglik, score, converged = climb(data, model, theta, work, _FINISH)
     size = restrict(model, theta, data.weights.sum(), work)
     return Maximum(
         theta,

@@ -31,7 +31,9 @@ def split(model: Model, parent: Floats, j: int, skew: float, by_width: bool, out
 
 
 @helper
-def insert(model: Model, parent: Floats, weight: float, mean: float, sigma: float, out: Floats) -> None:
+def insert(
+    model: Model, parent: Floats, weight: float, mean: float, sigma: float, out: Floats
+) -> None:
     """Add a component."""
     k = parent.shape[0]
     copy_rows(parent, out)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.jit import helper, kernel
+from pcfmix.base.jit import ZERO, helper, kernel
 from pcfmix.base.linear import cholesky, copy_rows, solve
 from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model, assign_slots
 from pcfmix.data.observations import Observations
@@ -15,6 +15,8 @@ from pcfmix.estimators.likelihood.spikes import LOOSE, hold_at_floor, spike_pena
 
 _LEAST_DAMPING = 1e-13
 _VANISHED = 0.02  # of one value
+# A climb goes on while this many times its predicted gain, plus the slack, would reach the bar.
+_HOPE, _SLACK = 10.0, 1.5
 
 
 class Work(NamedTuple):
@@ -25,7 +27,7 @@ class Work(NamedTuple):
     holds: Ints  # (2, k): see `spikes`
     trial: Floats  # (k, 3)
     matrices: Floats  # (2, 3k, 3k): the restricted system and its factor
-    vectors: Floats  # (4, 3k): its gradient, scale and step, and a spare
+    vectors: Floats  # (3, 3k): its gradient, scale and step
     slots: Ints  # (3k,)
 
 
@@ -37,7 +39,7 @@ def new_work(k: int) -> Work:
         np.zeros((2, k), dtype=np.int64),
         np.empty((k, 3)),
         np.empty((2, size, size)),
-        np.empty((4, size)),
+        np.empty((3, size)),
         np.empty(size, dtype=np.int64),
     )
 
@@ -48,13 +50,13 @@ class Effort(NamedTuple):
     tolerance: float  # on the remaining gain in total log-likelihood
     evaluations: int
     bar: float  # give up once this log-likelihood is clearly out of reach
-    rough_start: bool  # begin with EM steps, which need no nearby maximum
+    rough_start: bool  # begin with an EM step, which needs no nearby maximum
 
 
 @kernel
 def climb(
     data: Observations, model: Model, theta: Floats, work: Work, effort: Effort
-) -> tuple[float, float, bool, int]:
+) -> tuple[float, float, bool]:
     """Move `theta` to a maximum. Return its log-likelihood, its score and whether it converged.
 
     The score is the log-likelihood less the spike penalty. It is -inf if a component
@@ -65,18 +67,15 @@ def climb(
     for weight in data.weights:
         total += weight
     trial, holds, trial_holds = work.trial[:k], work.holds[0], work.holds[1]
-    system, factor = work.matrices[0], work.matrices[1]
-    gradient, scale, step = work.vectors[0], work.vectors[1], work.vectors[2]
     free_sigmas = model.sigma_kind == FREE and (k > 1 or data.lower.size > 0)
     holds[:] = LOOSE
     copy_rows(theta, trial)
 
     loglik, predicted = -np.inf, 0.0
-    damping, radius = (1e-3 if effort.rough_start else _LEAST_DAMPING), 2.0
-    em_steps = EM_STEPS if effort.rough_start else 0
-    size = 0
-    converged = corrected = stalled = shortened = False
-    evaluation = 0
+    damping, radius = (1e-3 if effort.rough_start else 0.0), 2.0
+    unchecked = 2 if effort.rough_start else 1  # the start, and where its EM step leads
+    size = ZERO
+    converged = stalled = shortened = False
     for evaluation in range(effort.evaluations):
         normalise(trial)
         for j in range(k):
@@ -84,84 +83,89 @@ def climb(
         if free_sigmas:
             hold_at_floor(data, trial, trial_holds)
         reached = evaluate(data, trial, work.scratch, work.derivatives[1])
-        if evaluation == 0 and not reached > -np.inf:
-            return -np.inf, -np.inf, False, 1
         # Near the top, rounding in the sum can hide the gain of a sound step.
         noise = 1e-14 * (abs(reached) + total)
-        if evaluation <= em_steps and reached > -np.inf or reached > loglik - noise:
-            if evaluation > em_steps:
-                ratio = (reached - loglik + noise) / (predicted + noise)
-                damping *= 0.1 if ratio > 0.7 else 0.5 if ratio > 0.3 else 2.0
-                radius *= 2.0 if shortened and ratio > 0.7 else 1.0
-            loglik, corrected = reached, False
-            stalled = stalled and predicted < 2 * effort.tolerance
-            copy_rows(trial, theta)
-            copy_rows(work.derivatives[1, : 3 * k], work.derivatives[0])
-            copy_rows(work.derivatives[1, -2:], work.derivatives[0, -2:])
-            collapsing = False
-            for j in range(k):
-                holds[j] = trial_holds[j] if work.derivatives[0, -1, 3 * j + 2] < 0.0 else LOOSE
-                collapsing |= holds[j] != LOOSE
-                if total * math.exp(theta[j, LOG_WEIGHT]) < _VANISHED:
-                    return loglik, -np.inf, False, evaluation+1
-            if converged:
-                break
-            if collapsing and evaluation > em_steps and spike_penalty(theta, holds, total) == np.inf:
-                return loglik, -np.inf, False, evaluation+1
-            size = restrict(model, theta, total, work)
-        elif converged:
-            break
-        elif CORRECT and not corrected and reached > -np.inf:
-            # Overlapping peaks make a narrow, curved ridge, and a straight step falls off it.
-            # A second step with the same matrix climbs back on, farther along.
-            corrected = True
-            _restrict_gradient(work.derivatives[1, -1], k, work, work.vectors[3])
-            solve(factor, size, work.vectors[3], step)
-            _shorten(step, scale, size, radius)
-            _move(trial, work)
-            continue
+        if evaluation < unchecked:
+            if not reached > -np.inf:
+                return loglik, -np.inf, False
+        elif reached > loglik - noise:
+            ratio = (reached - loglik + noise) / (predicted + noise)
+            damping *= 0.1 if ratio > 0.7 else 0.5 if ratio > 0.3 else 2.0
+            radius *= 2.0 if shortened and ratio > 0.7 else 1.0
+            stalled = stalled and predicted < 2.0 * effort.tolerance
         else:
-            corrected, stalled = False, True
-            damping, radius = max(8.0 * damping, 1e-9), max(0.25 * radius, 0.25)
+            damping, radius, stalled = max(8.0 * damping, 1e-9), max(0.25 * radius, 0.25), True
+            reached = np.nan
 
+        if reached == reached:
+            loglik = reached
+            is_sound = _accept(theta, total, work)
+            if not is_sound and evaluation >= unchecked - 1:
+                return loglik, -np.inf, False
+            size = restrict(model, theta, total, work)
+        if converged:
+            break
         copy_rows(theta, trial)
-        if evaluation < em_steps:
+        if evaluation < unchecked - 1:
             _em_step(k, work)
             _move(trial, work)
             continue
-        damping = max(damping, _LEAST_DAMPING)
-        for attempt in range(2):
-            while not cholesky(system, damping, size, factor):
-                damping *= 4.0
-                if not damping < 1e30:
-                    return loglik, -np.inf, False, evaluation+1
-            solve(factor, size, gradient, step)
-            slope = length = 0.0
-            for i in range(size):
-                slope += gradient[i] * step[i]
-                length += step[i] * step[i]
-            remaining = 0.5 * (slope + damping * length)
-            hopeless = loglik + HOPE * remaining + SLACK < effort.bar
-            if stalled or attempt == 1 or not (hopeless or remaining < effort.tolerance):
-                break
+
+        damping, slope, remaining = _newton_step(size, damping, work)
+        least = max(effort.tolerance, (effort.bar - loglik - _SLACK) / _HOPE)
+        if remaining < least and not stalled:
             # Damping hides gain along flat directions, so judge the end without it.
-            damping = max(1e-5 * damping, _LEAST_DAMPING)
-        if hopeless and not stalled:
-            break
-        # One more step is still taken: convergence is quadratic, so it squares the error.
+            damping, slope, remaining = _newton_step(size, 1e-5 * damping, work)
         converged = remaining < max(effort.tolerance, noise)
-        if converged and (effort.rough_start or remaining < 1e-6 * effort.tolerance):
+        is_hopeless = remaining < least and not (converged or stalled)
+        # A careful climb takes one more step, which squares the error that is left.
+        is_done = converged and (effort.rough_start or remaining < 1e-6 * effort.tolerance)
+        if is_done or is_hopeless or remaining != remaining:
             break
-        fraction = _shorten(step, scale, size, radius)
+        fraction = _shorten(size, radius, work)
         shortened = fraction < 1.0
-        predicted = fraction * (slope - 0.5 * fraction * (slope - damping * length))
+        predicted = fraction * (slope - fraction * (slope - remaining))
         _move(trial, work)
-    penalty = spike_penalty(theta, holds, total) if free_sigmas else 0.0
-    return loglik, loglik - penalty, converged, evaluation+1
+    return loglik, loglik - (spike_penalty(theta, holds, total) if free_sigmas else 0.0), converged
 
 
-import os
-EM_STEPS=int(os.environ.get("EM",1)); CORRECT=int(os.environ.get("CORRECT",1)); HOPE=float(os.environ.get("HOPE",20)); SLACK=float(os.environ.get("SLACK",3))
+@helper
+def _accept(theta: Floats, total: float, work: Work) -> bool:
+    """Make the trial the current point. False if a component has vanished or collapsed there."""
+    k = theta.shape[0]
+    derivatives, holds = work.derivatives[0], work.holds[0]
+    copy_rows(work.trial[:k], theta)
+    copy_rows(work.derivatives[1, : 3 * k], derivatives)
+    copy_rows(work.derivatives[1, -2:], derivatives[-2:])
+    any_held = False
+    for j in range(k):
+        # A sigma leaves its floor as soon as the data would widen it.
+        holds[j] = work.holds[1, j] if derivatives[-1, 3 * j + LOG_SIGMA] < 0.0 else LOOSE
+        any_held |= holds[j] != LOOSE
+    for j in range(k):
+        if total * math.exp(theta[j, LOG_WEIGHT]) < _VANISHED:
+            return False
+    return not any_held or spike_penalty(theta, holds, total) < np.inf
+
+
+@helper
+def _newton_step(size: int, damping: float, work: Work) -> tuple[float, float, float]:
+    """Solve for the step, with more damping if the surface is not concave.
+
+    Returns the damping used, the slope along the step, and the gain that it predicts.
+    """
+    factor, gradient, step = work.matrices[1], work.vectors[0], work.vectors[2]
+    damping = max(damping, _LEAST_DAMPING)
+    while not cholesky(work.matrices[0], damping, size, factor):
+        damping *= 4.0
+        if not damping < 1e100:
+            return damping, np.nan, np.nan
+    solve(factor, size, gradient, step)
+    slope = length = 0.0
+    for i in range(size):
+        slope += gradient[i] * step[i]
+        length += step[i] * step[i]
+    return damping, slope, 0.5 * (slope + damping * length)
 
 
 @helper
@@ -183,10 +187,10 @@ def restrict(model: Model, theta: Floats, total: float, work: Work) -> int:
     """
     k = theta.shape[0]
     slots, derivatives = work.slots, work.derivatives[0]
-    system, scale = work.matrices[0], work.vectors[1]
+    system, gradient, scale = work.matrices[0], work.vectors[0], work.vectors[1]
     size = assign_slots(model, k, slots)
     for i in range(size):
-        scale[i] = 0.0
+        gradient[i] = scale[i] = 0.0
         system[i, :size] = 0.0
     for j in range(k):
         count = derivatives[-2, 3 * j] + 1e-9
@@ -202,22 +206,14 @@ def restrict(model: Model, theta: Floats, total: float, work: Work) -> int:
             slot = slots[3 * j + LOG_SIGMA]
             system[slot, slot], scale[slot] = 1.0, 0.0
     for row in range(3 * k):
+        if slots[row] >= 0:
+            gradient[slots[row]] += derivatives[-1, row] * scale[slots[row]]
         for column in range(row + 1):
             a, b = max(slots[row], slots[column]), min(slots[row], slots[column])
             if b >= 0:
                 twice = 2.0 if a == b and row != column else 1.0
                 system[a, b] += twice * derivatives[row, column] * scale[a] * scale[b]
-    _restrict_gradient(derivatives[-1], k, work, work.vectors[0])
     return size
-
-
-@helper
-def _restrict_gradient(gradient: Floats, k: int, work: Work, out: Floats) -> None:
-    out[:] = 0.0
-    for i in range(3 * k):
-        slot = work.slots[i]
-        if slot >= 0:
-            out[slot] += gradient[i] * work.vectors[1, slot]
 
 
 @helper
@@ -235,8 +231,9 @@ def _em_step(k: int, work: Work) -> None:
 
 
 @helper
-def _shorten(step: Floats, scale: Floats, size: int, radius: float) -> float:
+def _shorten(size: int, radius: float, work: Work) -> float:
     """Undo the step's scaling, and cut it to `radius`. Return the fraction that is kept."""
+    scale, step = work.vectors[1], work.vectors[2]
     longest = radius
     for i in range(size):
         longest = max(longest, abs(step[i] * scale[i]))

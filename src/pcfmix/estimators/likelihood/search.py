@@ -1,14 +1,13 @@
 """The search among maxima: grow from one component to k + 1, and prune, until nothing improves."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.jit import helper, kernel
+from pcfmix.base.jit import helper, kernel, plain_int
 from pcfmix.base.linear import copy_rows
-from pcfmix.data.model import FREE, LOG_WEIGHT, MEAN, Model
+from pcfmix.data.model import FREE, LOG_WEIGHT, Model
 from pcfmix.data.observations import Observations
 from pcfmix.estimators.likelihood.bank import build_bank, score_bank, take_best_bump
 from pcfmix.estimators.likelihood.evaluate import evaluate
@@ -16,11 +15,14 @@ from pcfmix.estimators.likelihood.moves import insert, remove, split
 from pcfmix.estimators.likelihood.newton import Effort, Work, climb, normalise
 
 RIVALS = 3
-_MOST_STARTS = 16
-_SAME_SCORE = 0.01
+_SAME_SCORE = 0.03
 _GROW, _PRUNE = 1, 2
-import os
-SPLITS=int(os.environ.get("SPLITS",4)); INSERTS=int(os.environ.get("INSERTS",2)); PRUNES=int(os.environ.get("PRUNES",3)); EVALS=int(os.environ.get("EVALS",100)); BEAM=int(os.environ.get("BEAM",1)); SURE=float(os.environ.get("SURE",30)); TOL=float(os.environ.get("TOL",1e-3)); BOTH=int(os.environ.get("BOTH",0))
+# Starts for each move, and the effort spent on each. More of any found no better maxima in the
+# accuracy benchmark.
+_SPLITS, _INSERTS, _PRUNES = plain_int(5), 2, plain_int(3)
+_TOLERANCE, _EVALUATIONS = 0.01, 80
+_MOST_STARTS = _SPLITS + _INSERTS
+_SURE = 10.0
 
 
 class Maxima(NamedTuple):
@@ -28,7 +30,7 @@ class Maxima(NamedTuple):
 
     thetas: Floats  # (k + 2, RIVALS, k + 1, 3)
     scores: Floats  # (k + 2, RIVALS); -inf where there is none
-    pending: Ints  # (k + 2, RIVALS): the moves not yet made from each
+    pending: Ints  # (k + 2,): the moves not yet made from the best
 
 
 class Starts(NamedTuple):
@@ -43,36 +45,36 @@ def search(data: Observations, model: Model, k: int, starts: list[Floats], work:
     maxima = Maxima(
         np.empty((k + 2, RIVALS, k + 1, 3)),
         np.full((k + 2, RIVALS), -np.inf),
-        np.zeros((k + 2, RIVALS), dtype=np.int64),
+        np.zeros(k + 2, dtype=np.int64),
     )
     queue = Starts(np.empty((_MOST_STARTS + 1, k + 1, 3)), np.full(_MOST_STARTS, -np.inf))
     bank = build_bank(data)
     for start in starts:
         queue.thetas[0, : len(start)], queue.promise[0] = start, 0.0
-        STATS[0]+=_climb_all(data, model, queue, len(start), maxima, work)
+        _climb_all(data, model, queue, len(start), maxima, work)
     # Each move is one compiled call, so that Ctrl-C is seen between them.
     for _ in range(4 * k + 24):
         size = _propose(data, model, bank, maxima, work, queue)
         if size == 0:
             break
-        STATS[0]+=_climb_all(data, model, queue, size, maxima, work)
+        _climb_all(data, model, queue, size, maxima, work)
     return maxima
-STATS=[0]
+
 
 @kernel
 def _climb_all(
     data: Observations, model: Model, queue: Starts, size: int, maxima: Maxima, work: Work
 ) -> None:
     """Climb from every queued start, all of `size` components, and keep the best ends."""
-    scores, pending, thetas = maxima.scores[size], maxima.pending[size], maxima.thetas[size]
-    used=0
+    scores, thetas = maxima.scores[size], maxima.thetas[size]
     for i in range(_MOST_STARTS):
         if queue.promise[i] == -np.inf:
             break
         queue.promise[i] = -np.inf
         theta = queue.thetas[i, :size]
-        _,score,_,ev = climb(data, model, theta, work, Effort(TOL, EVALS, scores[0], True))
-        used+=ev
+        score = climb(data, model, theta, work, Effort(_TOLERANCE, _EVALUATIONS, scores[0], True))[
+            1
+        ]
         rank = 0
         while rank < RIVALS and scores[rank] > score + _SAME_SCORE:
             rank += 1
@@ -81,11 +83,11 @@ def _climb_all(
         if score > scores[rank] + _SAME_SCORE:
             for lower in range(RIVALS - 1, rank, -1):
                 copy_rows(thetas[lower - 1], thetas[lower])
-                scores[lower], pending[lower] = scores[lower - 1], pending[lower - 1]
-            pending[rank] = _GROW | _PRUNE
+                scores[lower] = scores[lower - 1]
+            if rank == 0:
+                maxima.pending[size] = _GROW | _PRUNE
         copy_rows(theta, thetas[rank])
         scores[rank] = score
-    return used
 
 
 @kernel
@@ -96,34 +98,31 @@ def _propose(
     k = maxima.scores.shape[0] - 2
     if k == 1:
         return 0
-    size, rank, move = _next_move(maxima, k)
+    size, move = _next_move(maxima.pending, k)
     if size == 0:
         return 0
-    maxima.pending[size, rank] &= ~move
-    parent = maxima.thetas[size, rank, :size]
+    maxima.pending[size] &= ~move
+    parent = maxima.thetas[size, 0, :size]
     if move == _PRUNE:
         _queue_smaller(data, model, parent, work, queue)
         return size - 1
     unexplained = _queue_larger(data, model, parent, bank, work, queue)
     # A swap trades one component for a better one. None can pay if losing any costs far
     # more than the best new one promises.
-    if size == k and maxima.scores[k, rank] - maxima.scores[k - 1, 0] > SURE * (1.0 + unexplained):
+    if size == k and maxima.scores[k, 0] - maxima.scores[k - 1, 0] > _SURE * (1.0 + unexplained):
         queue.promise[:] = -np.inf
         return 0
     return size + 1
 
 
 @helper
-def _next_move(maxima: Maxima, k: int) -> tuple[int, int, int]:
-    for rank in range(BEAM):
-        for size in range(1 if rank == 0 else k - 1, k + 1):
-            if size == k and maxima.pending[k + 1, rank] & _PRUNE:
-                return k + 1, rank, _PRUNE
-            if maxima.pending[size, rank] & _GROW:
-                return size, rank, _GROW
-        if k > 2 and maxima.pending[k, rank] & _PRUNE:
-            return k, rank, _PRUNE
-    return 0, 0, 0
+def _next_move(pending: Ints, k: int) -> tuple[int, int]:
+    for size in range(1, k + 1):
+        if size == k and pending[k + 1] & _PRUNE:
+            return k + 1, _PRUNE
+        if pending[size] & _GROW:
+            return size, _GROW
+    return (k, _PRUNE) if k > 2 and pending[k] & _PRUNE else (0, 0)
 
 
 @helper
@@ -141,16 +140,13 @@ def _queue_larger(
         gain = (third * third / 12.0 + fourth * fourth / 48.0) / (count + 1.0)
         by_width = model.sigma_kind == FREE and fourth > 0.0
         split(model, parent, j, third, by_width, draft)
-        _offer(model, queue, draft, gain, SPLITS)
-        if model.sigma_kind == FREE and BOTH:
-            split(model, parent, j, third, not by_width, draft)
-            _offer(model, queue, draft, 0.3 * gain, SPLITS)
+        _offer(model, queue, draft, gain, _SPLITS)
     score_bank(bank, parent, total)
-    for _ in range(INSERTS if bank.shape[1] else 0):
+    for _ in range(_INSERTS if bank.shape[1] else 0):
         gain, weight, mean, sigma = take_best_bump(bank, total)
         if gain > 0.0:
             insert(model, parent, weight, mean, sigma, draft)
-            _offer(model, queue, draft, gain, _MOST_STARTS)
+            _offer(model, queue, draft, gain, queue.promise.size)
     return queue.promise[0]
 
 
@@ -166,7 +162,7 @@ def _queue_smaller(
             remove(model, parent, j, merge, queue.thetas[-1])
             _settle_weights(model, draft)
             loglik = evaluate(data, draft, work.scratch, work.derivatives[1, :0])
-            _offer(model, queue, draft, loglik, PRUNES)
+            _offer(model, queue, draft, loglik, _PRUNES)
 
 
 @helper

@@ -7,7 +7,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.jit import helper
 from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.observations import Observations
+from pcfmix.data.observations import Observations, count_below
 
 # Why a sigma is held at its floor.
 LOOSE = 0
@@ -32,11 +32,8 @@ def hold_at_floor(data: Observations, theta: Floats, holds: Ints) -> None:
         if holds[j] != LOOSE:
             continue
         mean = theta[j, MEAN]
-        low, high = 0, last
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if values[middle] < mean else (low, middle)
-        nearest = low if mean - values[low] < values[high] - mean else high
+        above = min(max(count_below(values, mean), 1), last)
+        nearest = above - 1 if mean - values[above - 1] < values[above] - mean else above
         floor, reason = data.finest[nearest], TOO_FINE
         if floor == 0.0:
             before = abs(mean - values[nearest - 1]) if nearest > 0 else np.inf

@@ -1,6 +1,6 @@
 """The paper's algorithm from end to end, for equal weights and a known sigma.
 
-    values ─(3.3), (4.5)─► power sums ─(5.3)─► polynomial (5.1) ─Aberth─► means
+values ─(3.3), (4.5)─► power sums ─(5.3)─► polynomial (5.1) ─Aberth─► means
 """
 
 import math
@@ -50,7 +50,7 @@ def block_sums(column: Column, basis: Basis, order: int, blocks: int) -> Floats:
         sums = np.zeros((blocks, order + 1))
         for values, weights in column.chunks(rows):
             if (weights % 1).any():
-                raise InputError("confidence deals whole values into blocks, so sample_weight must hold whole numbers")
+                raise InputError("with confidence, sample_weight must hold whole numbers")
             shuffled = values if weights.size else generator.permutation(values[values == values])
             undealt = weights.astype(np.int64)
             for dealt, block in enumerate(generator.permutation(blocks)):

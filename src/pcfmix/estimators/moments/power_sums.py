@@ -57,7 +57,9 @@ def _add_hermite_sums(
 
 
 @summing_helper
-def _sum_and_advance(u: Floats, previous: Floats, current: Floats, factor: float, size: int) -> float:
+def _sum_and_advance(
+    u: Floats, previous: Floats, current: Floats, factor: float, size: int
+) -> float:
     """Return Σ He_m, and step on: He_{m+1} = u·He_m - m·variance·He_{m-1}."""
     total = 0.0
     for i in range(size):
