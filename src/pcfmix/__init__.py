@@ -9,19 +9,40 @@ if TYPE_CHECKING:
     from pcfmix.data.histogram import Histogram
     from pcfmix.data.mixture import Mixture
     from pcfmix.data.sketch import Sketch, sketch
+    from pcfmix.inference.plan_result import Plan
     from pcfmix.inference.result import Fit
+    from pcfmix.inference.selection import Selection
     from pcfmix.workflows.fit import fit
+    from pcfmix.workflows.plan import plan
+    from pcfmix.workflows.select import select
 
 __version__ = "0.1.0"
-__all__ = ["Fit", "FitWarning", "Histogram", "InputError", "Mixture", "Sketch", "fit", "sketch"]
+__all__ = [
+    "Fit",
+    "FitWarning",
+    "Histogram",
+    "InputError",
+    "Mixture",
+    "Plan",
+    "Selection",
+    "Sketch",
+    "fit",
+    "plan",
+    "select",
+    "sketch",
+]
 
 # Loaded on first use, so that `import pcfmix` and `--help` do not wait for NumPy and numba.
 _HOMES = {
     "Fit": "inference.result",
     "Histogram": "data.histogram",
     "Mixture": "data.mixture",
+    "Plan": "inference.plan_result",
+    "Selection": "inference.selection",
     "Sketch": "data.sketch",
     "fit": "workflows.fit",
+    "plan": "workflows.plan",
+    "select": "workflows.select",
     "sketch": "data.sketch",
 }
 

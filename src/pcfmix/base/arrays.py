@@ -1,5 +1,6 @@
 """Array types, and the read-only form in which results and kernel inputs are held."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,14 @@ def frozen(values: ArrayLike, dtype: type = np.float64) -> NDArray[Any]:
 
 
 EMPTY: Floats = frozen(np.empty(0))
+
+
+def strict(numbers: Any) -> Any:
+    """A number or an array as strict JSON data, with None for what is not finite."""
+    if isinstance(numbers, np.ndarray | list | tuple):
+        return [strict(number) for number in numbers]
+    plain = numbers.item() if isinstance(numbers, np.generic) else numbers
+    return plain if plain is not None and math.isfinite(plain) else None
 
 
 class Immutable:

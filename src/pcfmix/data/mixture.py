@@ -9,6 +9,8 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Immutable
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers, as_vector, as_whole_number
+from pcfmix.data.density import log_terms, standardise
+from pcfmix.data.landmarks import Thresholds, find_modes, find_thresholds
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -73,7 +75,9 @@ class Mixture(Immutable):
         """The probability of a value at or below `x`, in the shape of `x`."""
         from scipy.special import ndtr  # slow to import
 
-        return np.tensordot(self.weights, ndtr(self._standardise(x)), axes=1)[()]
+        return np.tensordot(
+            self.weights, ndtr(standardise(self.means, self.sigmas, as_numbers(x, "x"))), axes=1
+        )[()]
 
     def posterior(self, x: Any) -> Floats:
         """The probability that each value came from each component: shape `x.shape + (k,)`."""
@@ -82,23 +86,22 @@ class Mixture(Immutable):
             shares = np.exp(terms - terms.max(axis=0))
         return np.moveaxis(shares / shares.sum(axis=0), 0, -1)
 
+    def modes(self) -> Floats:
+        """The places where the density has a local maximum, in increasing order."""
+        return find_modes(self.weights, self.means, self.sigmas)
+
+    def thresholds(self) -> Thresholds:
+        """Where the most probable component changes, and how often that rule is wrong."""
+        return find_thresholds(self.weights, self.means, self.sigmas)
+
     def sample(self, n: int, rng: Any = None) -> Floats:
         """Draw `n` values. `rng` is a seed or a NumPy generator."""
         generator = np.random.default_rng(rng)
         labels = generator.choice(self.k, size=as_whole_number(n, "n", 0), p=self.weights)
         return self.means[labels] + self.sigmas[labels] * generator.standard_normal(n)
 
-    def _standardise(self, x: Any) -> Floats:
-        """(x - mean) / sigma, with the components on a new first axis."""
-        x = as_numbers(x, "x")
-        column = (-1,) + (1,) * x.ndim
-        return (x - self.means.reshape(column)) / self.sigmas.reshape(column)
-
     def _log_terms(self, x: Any) -> Floats:
-        z = self._standardise(x)
-        with np.errstate(divide="ignore", over="ignore"):
-            heights = np.log(self.weights) - np.log(self.sigmas) - 0.5 * math.log(2 * math.pi)
-            return (heights - 0.5 * z.T**2).T
+        return log_terms(self.weights, self.means, self.sigmas, as_numbers(x, "x"))
 
 
 def _one_for_each(values: Any, name: str, k: int) -> Floats:

@@ -5,19 +5,30 @@ The solver holds a mixture as `theta`, a (k, 3) array of log-weight, mean and lo
 
 from typing import Any, NamedTuple
 
-from pcfmix.base.arrays import Ints
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import LARGEST_VALUE, is_number_between
+from pcfmix.base.gate import LARGEST_VALUE, as_whole_number, is_number_between
 from pcfmix.base.jit import kernel
+from pcfmix.data.mixture import Mixture
 
 LOG_WEIGHT, MEAN, LOG_SIGMA = 0, 1, 2
 FREE, SHARED, KNOWN = 0, 1, 2
+MOST_COMPONENTS = 64
 
 
 class Model(NamedTuple):
     sigma_kind: int  # FREE, SHARED or KNOWN
     known_sigma: float
     equal_weights: bool
+
+
+def as_k(k: Any) -> int:
+    """Check a number of components."""
+    if as_whole_number(k, "k", 1) > MOST_COMPONENTS:
+        raise InputError(f"k can be at most {MOST_COMPONENTS}, not {k}")
+    return int(k)
 
 
 def as_model(sigma: Any, weights: Any) -> Model:
@@ -40,6 +51,45 @@ def model_in_units(model: Model, unit: float) -> Model:
             f"about {unit:.0e}; give it in the data's units"
         )
     return model._replace(known_sigma=sigma)
+
+
+def as_method(method: Any) -> str:
+    if not (isinstance(method, str) and method in ("likelihood", "moments")):
+        raise InputError(f"method must be 'likelihood' or 'moments', not {method!r}")
+    return method
+
+
+def model_options(model: Model) -> dict[str, Any]:
+    """The `sigma` and `weights` that ask for this model."""
+    return {
+        "sigma": model.known_sigma or sigma_word(model),
+        "weights": "equal" if model.equal_weights else "free",
+    }
+
+
+def fill_out(parameters: Floats, k: int) -> tuple[Floats, Ints]:
+    """The same density with k components: the heaviest, several times over.
+
+    Takes and returns rows of weight, mean and sigma, and says where each new row came from.
+    """
+    rows = np.arange(len(parameters))
+    copies = np.where(rows == parameters[:, 0].argmax(), k - rows.size + 1, 1)
+    origins = np.repeat(rows, copies)
+    filled = parameters[origins]
+    filled[:, 0] /= copies[origins]
+    return filled, origins
+
+
+def sigma_word(model: Model) -> str:
+    return {FREE: "free", SHARED: "shared", KNOWN: "known"}[model.sigma_kind]
+
+
+def as_theta(mixture: Mixture) -> Floats:
+    return np.column_stack([np.log(mixture.weights), mixture.means, np.log(mixture.sigmas)])
+
+
+def as_mixture(theta: Floats) -> Mixture:
+    return Mixture(theta[:, MEAN], np.exp(theta[:, LOG_SIGMA]), np.exp(theta[:, LOG_WEIGHT]))
 
 
 def parameter_count(model: Model, k: int) -> int:

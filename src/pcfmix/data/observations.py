@@ -25,6 +25,13 @@ class Observations(NamedTuple):
     lower: Floats
     upper: Floats
 
+    def in_units_of(self, frame: "Frame") -> "Observations":
+        """The same observations, taken back out of `frame`."""
+        values, lower, upper = (
+            frozen(frame.outward(x)) for x in (self.values, self.lower, self.upper)
+        )
+        return Observations(values, self.weights, frozen(self.finest * frame.unit), lower, upper)
+
 
 class Frame(NamedTuple):
     """The solver works on (x - origin) / unit. Both steps are exact in floating point."""
@@ -37,6 +44,12 @@ class Frame(NamedTuple):
 
     def outward(self, x: Floats) -> Floats:
         return x * self.unit + self.origin
+
+    def parameters(self, theta: Floats) -> Floats:
+        """Weights, means and sigmas in the data's units, from any array of shape (..., 3)."""
+        with np.errstate(over="ignore"):
+            weights, sigmas = np.exp(theta[..., 0]), np.exp(theta[..., 2]) * self.unit
+        return np.stack([weights, self.outward(theta[..., 1]), sigmas], axis=-1)
 
 
 def frame_of(low: float, high: float) -> Frame:

@@ -115,7 +115,7 @@ def write_cell(
     return write_point(out, at, anchor + (mean + high) * unit, weight * low / (low - high), blur)
 
 
-def blur_errors(points: Points, counts: Floats, means: Floats, sigmas: Floats) -> Floats:
+def blur_errors(points: Points, weights: Floats, means: Floats, sigmas: Floats) -> Floats:
     """Roughly how many standard errors the cells' blur can move each fitted component.
 
     A cell's two points are exact for a cubic, so each value in it errs by about (blur / sigma)⁴.
@@ -126,4 +126,4 @@ def blur_errors(points: Points, counts: Floats, means: Floats, sigmas: Floats) -
         for j, (first, end) in enumerate(bounds.T):
             squares = np.minimum(points.blurs[first:end] / sigmas[j], 1.0) ** 2
             errors[j] = 0.4 * (points.weights[first:end] * squares * squares).sum()
-    return errors / np.sqrt(counts)
+    return errors / np.sqrt(weights * points.weights.sum())

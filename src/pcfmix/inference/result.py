@@ -1,19 +1,25 @@
 """The result of a fit."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Bools, Floats, Immutable, frozen
+from pcfmix.base.arrays import Bools, Floats, Immutable, frozen, strict
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import is_number_between
+from pcfmix.data.histogram import Histogram
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import FREE, KNOWN, SHARED, Model, parameter_count
+from pcfmix.data.points import Points
+from pcfmix.inference.assessment import LEVEL, Assessment
+from pcfmix.inference.goodness import goodness_of_fit
+from pcfmix.inference.intervals import Intervals
+from pcfmix.inference.sentences import shape_notes
+from pcfmix.data.model import Model, model_options, parameter_count, sigma_word
 from pcfmix.inference.standard_errors import StandardErrors
 from pcfmix.inference.table import render
-from pcfmix.inference.verdict import Doubts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,9 +36,11 @@ class Fit(Immutable):
     loglik: float
     converged: bool
     method: str
-    _model: Model
-    _remarks: tuple[str, ...]
-    _judge: Callable[[], Doubts]  # refits the data, so it waits until it is asked for
+    model: Model
+    source: Points | Histogram  # the summary of the data that was fitted
+    remarks: tuple[str, ...]  # the notes that were known when the fit was made
+    assessment: Assessment
+    k_was_chosen: bool = False
 
     @property
     def k(self) -> int:
@@ -58,57 +66,85 @@ class Fit(Immutable):
     @property
     def bic(self) -> float:
         """-2 loglik + (estimated parameters) · log n. Lower is better."""
-        return -2 * self.loglik + parameter_count(self._model, self.k) * math.log(self.n)
+        return -2 * self.loglik + parameter_count(self.model, self.k) * math.log(self.n)
+
+    @property
+    def icl(self) -> float:
+        """BIC plus twice the entropy of the values' assignment, which favours separate groups."""
+        if isinstance(self.source, Histogram):
+            edges = self.source.closed_edges()
+            values, counts = (edges[:-1] + edges[1:]) / 2, self.source.counts
+        else:
+            values, counts = self.source.values, self.source.weights
+        shares = self.mixture.posterior(values)
+        return self.bic - 2 * float(counts @ (shares * np.log(shares + 1e-300)).sum(axis=1))
+
+    @cached_property
+    def goodness_of_fit(self) -> float | None:
+        """A p-value for the mixture against the data. None for too few data, or for moments."""
+        if self.method != "likelihood":
+            return None
+        return goodness_of_fit(self.source, self.mixture, self.model)
+
+    @cached_property
+    def mode_count(self) -> int:
+        """How many peaks the fitted density has."""
+        return self.mixture.modes().size
 
     @property
     def resolved(self) -> Bools:
         """For each component: do the data need it, and tell it from its neighbours?"""
-        return frozen([j not in self._doubts for j in range(self.k)], np.bool_)
+        unresolved = self.assessment.unresolved
+        return frozen([j not in unresolved for j in range(self.k)], np.bool_)
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
-        """Plain sentences on what was left out, and on why a component is not resolved."""
-        by_reason: dict[str, list[str]] = {}
-        for j, reason in sorted(self._doubts.items()):
-            by_reason.setdefault(reason, []).append(str(j + 1))
-        return self._remarks + tuple(
-            f"Component {numbers[0]} is not resolved: {reason}."
-            if len(numbers) == 1
-            else f"Components {', '.join(numbers[:-1])} and {numbers[-1]} are not resolved. "
-            f"For each, {reason}."
-            for reason, numbers in by_reason.items()
-        )
+        """Plain sentences on what was left out, what is not resolved, and what else would fit."""
+        shape = shape_notes(self.k, self.mode_count, self.goodness_of_fit, self.k_was_chosen)
+        return (*self.remarks, *shape, *self.assessment.notes())
+
+    def intervals(self, level: float = LEVEL) -> Intervals:
+        """Confidence intervals. A limit that the data do not set is 0, 1 or infinite."""
+        if not is_number_between(level, 0.0, 1.0):
+            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+        return self._around_estimates(self.assessment.limits(level))
 
     def to_dict(self) -> dict[str, Any]:
         """The fit as strict JSON data: a number that is not finite becomes None."""
-        fields = ("weights", "means", "sigmas")
         return {
             "k": self.k,
             "n": self.n,
             "method": self.method,
             "model": {
-                "sigma": {FREE: "free", SHARED: "shared", KNOWN: "known"}[self._model.sigma_kind],
-                "weights": "equal" if self._model.equal_weights else "free",
+                "sigma": sigma_word(self.model),
+                "weights": model_options(self.model)["weights"],
             },
-            **{field: _strict(getattr(self, field)) for field in fields},
-            "stderr": {field: _strict(getattr(self.stderr, field)) for field in fields},
-            "pcf": _strict(self.pcf),
-            "loglik": _strict(self.loglik),
-            "bic": _strict(self.bic),
+            **_by_field(self),
+            "stderr": _by_field(self.stderr),
+            "intervals": _by_field(self.intervals()),
+            "pcf": strict(self.pcf),
+            "loglik": strict(self.loglik),
+            "bic": strict(self.bic),
+            "modes": self.mode_count,
+            "goodness_of_fit": self.goodness_of_fit,
             "converged": self.converged,
             "resolved": self.resolved.tolist(),
             "notes": list(self.notes),
         }
 
     def __repr__(self) -> str:
-        return render(self.to_dict())
+        return render(
+            self.to_dict(), vars(self._around_estimates(self.assessment.printed_limits()))
+        )
 
-    @cached_property
-    def _doubts(self) -> Doubts:
-        return self._judge()
+    def _around_estimates(self, limits: Floats) -> Intervals:
+        """Mend rounding: an interval holds its estimate, and is that alone if it was given."""
+        values = np.column_stack([self.weights, self.means, self.sigmas])
+        given = np.column_stack([self.stderr.weights, self.stderr.means, self.stderr.sigmas]) == 0
+        low = np.where(given, values, np.minimum(limits[..., 0], values))
+        high = np.where(given, values, np.maximum(limits[..., 1], values))
+        return Intervals(np.stack([low, high], axis=-1))
 
 
-def _strict(numbers: Floats | float) -> Any:
-    if isinstance(numbers, np.ndarray):
-        return [_strict(number) for number in numbers.tolist()]
-    return numbers if math.isfinite(numbers) else None
+def _by_field(holder: Any) -> dict[str, Any]:
+    return {field: strict(getattr(holder, field)) for field in ("weights", "means", "sigmas")}

@@ -9,7 +9,7 @@ from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.estimators.likelihood.maximise import Maximum
 from pcfmix.estimators.likelihood.spikes import LOOSE
 
-_FLAT = 1e-12  # of the information that labelled data would give
+_FLAT = 1e-13  # of the information that labelled data would give
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -24,20 +24,29 @@ class StandardErrors(Immutable):
         self.__setstate__({"weights": weights, "means": means, "sigmas": sigmas})
 
 
-def likelihood_errors(maximum: Maximum) -> Floats:
-    """The errors of each weight, mean and sigma: shape (k, 3), in the solver's frame."""
+def error_axes(maximum: Maximum) -> tuple[Floats, Floats]:
+    """The axes of the error ellipsoid, (k, 3, unknowns), and the error of each entry of theta.
+
+    The covariance of theta is the axes times their transpose.
+    """
     theta, slots = maximum.theta, maximum.slots
     curvatures, directions = np.linalg.eigh(maximum.information)
-    # How each parameter moves along each of the information's principal directions.
     moves = (directions * maximum.scale[:, None])[slots] * (slots >= 0)[:, None]
     moves = moves.reshape(len(theta), 3, -1)
-    weights = np.exp(theta[:, LOG_WEIGHT])
-    moves[:, LOG_WEIGHT] -= weights @ moves[:, LOG_WEIGHT]  # the weights sum to one
-    moves *= moves
-    errors = np.sqrt(moves @ (1 / np.maximum(curvatures, _FLAT)))
+    moves[:, LOG_WEIGHT] -= np.exp(theta[:, LOG_WEIGHT]) @ moves[:, LOG_WEIGHT]  # they sum to one
+    moves[:, MEAN] *= np.exp(theta[:, LOG_SIGMA, None])
+    axes = moves / np.sqrt(np.maximum(curvatures, _FLAT))
+    errors = np.hypot.reduce(axes, axis=2, initial=0.0)
     if curvatures[0] <= _FLAT:
-        errors[moves @ (curvatures <= _FLAT) > 1e-8 * moves.sum(axis=2)] = np.inf
+        along_flats = np.abs(moves) @ (curvatures <= _FLAT)
+        errors[along_flats > 1e-4 * np.abs(moves).sum(axis=2)] = np.inf
     errors[maximum.holds != LOOSE, LOG_SIGMA] = np.inf
-    errors[:, LOG_WEIGHT] *= weights
-    errors[:, MEAN:] *= np.exp(theta[:, LOG_SIGMA, None])
+    return axes, errors
+
+
+def likelihood_errors(maximum: Maximum, unit: float) -> Floats:
+    """The errors of each weight, mean and sigma, (k, 3), for data that were divided by `unit`."""
+    errors = error_axes(maximum)[1]
+    errors[:, ::2] *= np.exp(maximum.theta[:, ::2])
+    errors[:, MEAN:] *= unit
     return errors

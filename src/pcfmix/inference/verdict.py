@@ -1,71 +1,107 @@
 """Whether each component is resolved: needed by the data, and distinct from its neighbours."""
 
-from dataclasses import dataclass
+import math
+from enum import Enum, auto
 
 import numpy as np
 
-from pcfmix.base.arrays import Bools, Floats
-from pcfmix.data.model import FREE, LOG_WEIGHT, Model
-from pcfmix.data.observations import Observations
-from pcfmix.estimators.likelihood.newton import Effort, climb, new_work
-from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
+from pcfmix.base.arrays import Floats
+from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model
+from pcfmix.estimators.likelihood.maximise import Maximum
+from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE
+from pcfmix.inference.intervals import MOST_DEEPENING, normal_depth
+from pcfmix.inference.neighbours import changes_between, smaller_fits
+from pcfmix.inference.profile import Profiler, Surface
 
-Doubts = dict[int, str]  # component index → why it is not resolved
-
-_LEVEL = 1.96
-# Near a tie it is the squared gap that is normal, so the gap's own error is half too small.
-# This is twice the one-sided 5% point, for models in which nothing else tests the split.
-STRICT_LEVEL = 3.29
-# The log-likelihood that one spare component gains by chance in under 1 sample in 20.
-_CHANCE_GAIN_FREE, _CHANCE_GAIN_OTHER = 6.0, 3.5
+# As deep as a 95% interval ever goes, so that resolved neighbours' intervals never overlap.
+SEPARATION_DEPTH = normal_depth(0.95) * MOST_DEEPENING
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What the verdict on a fit needs. Rows are sorted by mean, in the solver's frame."""
+class Doubt(Enum):
+    """Why a component is not resolved."""
 
-    summary: Observations
-    model: Model
-    theta: Floats
-    errors: Floats
-
-    def doubts(self) -> Doubts:
-        means, sigmas = self.theta[:, 1], np.exp(self.theta[:, 2])
-        if self.model.equal_weights:  # no component can be left out without moving every weight
-            return crowded(means, sigmas, self.errors, STRICT_LEVEL)
-        doubts = crowded(means, sigmas, self.errors, _LEVEL)
-        for j in np.flatnonzero(~self._needed()).tolist():
-            doubts[j] = "the data are fitted about as well without it"
-        counts = self.summary.weights.sum() * np.exp(self.theta[:, LOG_WEIGHT])
-        for j in np.flatnonzero(counts < FEWEST_VALUES).tolist():
-            doubts[j] = "it accounts for fewer than two values"
-        return doubts
-
-    def _needed(self) -> Bools:
-        """A likelihood-ratio test of each component against a refit without it."""
-        k = len(self.theta)
-        if k == 1:
-            return np.ones(1, dtype=bool)
-        work = new_work(k)
-        effort = Effort(tolerance=1e-3, evaluations=200, bar=-np.inf, rough_start=True)
-        chance = _CHANCE_GAIN_FREE if self.model.sigma_kind == FREE else _CHANCE_GAIN_OTHER
-        as_it_is = effort._replace(evaluations=1)
-        bar = climb(self.summary, self.model, self.theta.copy(), work, as_it_is)[0] - chance
-        rests = (np.delete(self.theta, j, axis=0) for j in range(k))
-        effort = effort._replace(bar=bar)
-        return np.array([climb(self.summary, self.model, r, work, effort)[0] < bar for r in rests])
+    SPARE = auto()  # the data are fitted about as well without it
+    CROWDED = auto()  # its intervals overlap a neighbour's
+    LONE = auto()  # it accounts for one value
+    UNDERSAMPLED = auto()  # it is narrower than the bins
 
 
-def crowded(means: Floats, sigmas: Floats, errors: Floats, level: float) -> Doubts:
-    """The components whose interval overlaps a neighbour's, in both mean and sigma."""
-    doubts = {}
-    for j in range(means.size):
-        for other in (j - 1, j + 1):
-            if not 0 <= other < means.size:
-                continue
-            # However loosely a neighbour is placed, it stays among the values it accounts for.
-            reach = level * errors[j, 1] + min(level * errors[other, 1], 2 * sigmas[other])
-            apart = abs(means[j] - means[other]) > reach
-            if not (apart or abs(sigmas[j] - sigmas[other]) > level * errors[[j, other], 2].sum()):
-                doubts[j] = "its errors overlap those of a neighbour"
+def chance_gain(model: Model, k: int) -> float:
+    """The score that a k-th component gains by chance in fewer than 1 sample in 20.
+
+    Measured by the calibration benchmark. More components offer chance more places.
+    """
+    return (5.5 if model.sigma_kind == FREE else 3.5) + math.log(max(k - 1, 1))
+
+
+def find_doubts(surface: Surface, best: Maximum) -> dict[int, Doubt]:
+    """The components of `best` that are not resolved, each with the main reason."""
+    theta = best.theta
+    doubts = dict.fromkeys(_spare_components(surface, best), Doubt.SPARE)
+    counts = surface.data.weights.sum() * np.exp(theta[:, LOG_WEIGHT])
+    for j, hold in enumerate(best.holds.tolist()):
+        if hold == ONE_VALUE or (counts[j] < FEWEST_VALUES and j not in doubts):
+            doubts[j] = Doubt.LONE
+        elif hold == TOO_FINE and j not in doubts:
+            doubts[j] = Doubt.UNDERSAMPLED
+    unplaced = set(doubts)
+    profiler = Profiler(surface, best)
+    for j in range(len(theta) - 1):
+        pair = {j, j + 1} - unplaced
+        if pair and not _are_apart(profiler, j, pair):
+            doubts |= dict.fromkeys(pair, Doubt.CROWDED)
     return doubts
+
+
+def _spare_components(surface: Surface, best: Maximum) -> set[int]:
+    """Those missing from a smaller fit that is about as good, and those that absorb them."""
+    theta = best.theta
+    if surface.model.equal_weights:  # a smaller fit is not a special case of this one
+        return set()
+    bar = best.score - chance_gain(surface.model, len(theta))
+    spare: set[int] = set()
+    for smaller, score in smaller_fits(surface, theta, bar):
+        if score > bar:
+            changes = changes_between(theta, smaller)
+            gone = int(changes.argmax())
+            distances = np.abs(theta[gone, MEAN] - theta[:, MEAN]) / np.exp(theta[:, LOG_SIGMA])
+            distances[gone] = np.inf
+            spare |= {gone, int(distances.argmin()), *np.flatnonzero(changes > 0.5).tolist()}
+    return spare
+
+
+def _are_apart(profiler: Profiler, left: int, tested: set[int]) -> bool:
+    """Whether a component and the next have disjoint intervals, in mean or in sigma.
+
+    One that is not `tested` has no interval to speak of, and counts as a point.
+    """
+    theta = profiler.maximum.theta
+    fields = (MEAN, LOG_SIGMA) if profiler.surface.model.sigma_kind == FREE else (MEAN,)
+    for field in fields:
+        gap = theta[left + 1, field] - theta[left, field]
+        reach = SEPARATION_DEPTH * sum(profiler.errors[j, field] for j in tested)
+        if abs(gap) > 4 * reach:
+            return True
+        if abs(gap) > 0.3 * reach:
+            room = abs(gap)
+            for j in tested:
+                side = int(math.copysign(1, gap if j == left else -gap))
+                room -= abs(
+                    profiler.trace(j, field, side, SEPARATION_DEPTH).limit - theta[j, field]
+                )
+            if room > 0:
+                return True
+    return False
+
+
+def overlapping(means: Floats, sigmas: Floats, errors: Floats, depth: float) -> list[int]:
+    """The components within `depth` standard errors of a neighbour, in both mean and sigma."""
+    found = set()
+    for j in range(means.size):
+        for other in {max(j - 1, 0), min(j + 1, means.size - 1)} - {j}:
+            # However loosely a neighbour is placed, it stays among the values it accounts for.
+            reach = depth * errors[j, 1] + min(depth * errors[other, 1], 2 * sigmas[other])
+            apart = abs(means[j] - means[other]) > reach
+            if not (apart or abs(sigmas[j] - sigmas[other]) > depth * errors[[j, other], 2].sum()):
+                found.add(j)
+    return sorted(found)

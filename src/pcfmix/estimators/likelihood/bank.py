@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.jit import helper, kernel, summing_helper
+from pcfmix.base.jit import kernel, summing_helper
 from pcfmix.base.simd import exp, log
 from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.observations import Observations, count_below
@@ -52,7 +52,7 @@ def _under_bump(data: Observations, first: int, end: int, centre: float, width: 
     return total
 
 
-@helper
+@kernel
 def score_bank(bank: Floats, theta: Floats, total: float) -> None:
     """Set each bump's gain: the Poisson log-likelihood ratio of its excess over the fit."""
     size = bank.shape[1]
@@ -70,7 +70,7 @@ def score_bank(bank: Floats, theta: Floats, total: float) -> None:
         bank[GAIN, i] = gain if observed > expected else 0.0
 
 
-@helper
+@kernel
 def take_best_bump(bank: Floats, total: float) -> tuple[float, float, float, float]:
     """Return the gain, weight, mean and sigma of the best bump, and strike out those like it."""
     best = 0

@@ -18,7 +18,7 @@ _NO_GAIN = 1e-4
 
 
 class Maximum(NamedTuple):
-    """A maximum of the likelihood, in the solver's frame and in the solver's order."""
+    """A maximum of the likelihood, in the solver's frame, with components sorted by mean."""
 
     theta: Floats
     loglik: float
@@ -29,15 +29,23 @@ class Maximum(NamedTuple):
     scale: Floats
     slots: Ints  # see `assign_slots`
 
+    def in_order(self) -> "Maximum":
+        """The same maximum, with its components sorted by mean."""
+        order = np.argsort(self.theta[:, MEAN], kind="stable")
+        slots = self.slots.reshape(-1, 3)[order].ravel()
+        return self._replace(theta=self.theta[order], holds=self.holds[order], slots=slots)
+
 
 def summary_cells(k: int) -> int:
     """How finely to summarise the data for a search with k components."""
     return max(32, 8 * k)
 
 
-def maximise(full: Observations, summary: Observations, model: Model, k: int) -> Maximum:
+def maximise(
+    full: Observations, summary: Observations, model: Model, k: int, work: Work | None = None
+) -> Maximum:
     """Return the best maximum with k components, or with fewer if k distinct ones do no better."""
-    work = new_work(k + 1)
+    work = work or new_work(k + 1)
     maxima = search(summary, model, k, first_starts(summary, model, k), work)
     # Free weights can copy any smaller mixture exactly. Equal weights can copy only a single peak.
     sizes = sorted({k, 1}, reverse=True) if model.equal_weights else range(k, 0, -1)
@@ -64,19 +72,19 @@ def maximise(full: Observations, summary: Observations, model: Model, k: int) ->
 
 def finish(data: Observations, model: Model, start: Floats, work: Work) -> Maximum:
     """Climb to full precision, and keep what the standard errors need."""
-    theta = start[np.argsort(start[:, MEAN])]
+    theta = start.copy()
     loglik, score, converged = climb(data, model, theta, work, _FINISH)
-    size = restrict(model, theta, data.weights.sum(), work)
+    size = restrict(model, theta, data.weights.sum(), -1, work)
     return Maximum(
         theta,
         loglik,
         score,
         converged,
-        work.holds[0, : len(theta)].copy(),
+        work.holds[0, : len(theta)],
         work.matrices[0, :size, :size].copy(),
         work.vectors[1, :size].copy(),
-        work.slots[: theta.size].copy(),
-    )
+        work.slots[: theta.size],
+    ).in_order()
 
 
 def log_likelihood(data: Observations, model: Model, theta: Floats) -> float:

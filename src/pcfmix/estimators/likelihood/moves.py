@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.jit import helper
+from pcfmix.base.jit import helper, kernel
 from pcfmix.base.linear import copy_rows
 from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model
 
 
-@helper
+@kernel
 def split(model: Model, parent: Floats, j: int, skew: float, by_width: bool, out: Floats) -> None:
     """Replace component j by two with the same total weight, mean and (if free) variance.
 
@@ -30,7 +30,7 @@ def split(model: Model, parent: Floats, j: int, skew: float, by_width: bool, out
             out[row, LOG_SIGMA] += 0.5 * math.log(variance)
 
 
-@helper
+@kernel
 def insert(
     model: Model, parent: Floats, weight: float, mean: float, sigma: float, out: Floats
 ) -> None:
@@ -42,7 +42,7 @@ def insert(
     out[k, LOG_SIGMA] = math.log(sigma) if model.sigma_kind == FREE else parent[0, LOG_SIGMA]
 
 
-@helper
+@kernel
 def remove(model: Model, parent: Floats, j: int, merge: bool, out: Floats) -> None:
     """Drop component j, or merge it into the one that it resembles most."""
     k = parent.shape[0]

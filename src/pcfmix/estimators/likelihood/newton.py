@@ -29,6 +29,7 @@ class Work(NamedTuple):
     matrices: Floats  # (2, 3k, 3k): the restricted system and its factor
     vectors: Floats  # (3, 3k): its gradient, scale and step
     slots: Ints  # (3k,)
+    spent: Ints  # (1,): a running count of arithmetic, for budgets that must not depend on a clock
 
 
 def new_work(k: int) -> Work:
@@ -41,6 +42,7 @@ def new_work(k: int) -> Work:
         np.empty((2, size, size)),
         np.empty((3, size)),
         np.empty(size, dtype=np.int64),
+        np.zeros(1, dtype=np.int64),
     )
 
 
@@ -51,6 +53,7 @@ class Effort(NamedTuple):
     evaluations: int
     bar: float  # give up once this log-likelihood is clearly out of reach
     rough_start: bool  # begin with an EM step, which needs no nearby maximum
+    pinned: int = -1  # 3j + field of a parameter to keep as it starts, for profiles
 
 
 @kernel
@@ -77,7 +80,8 @@ def climb(
     size = ZERO
     converged = stalled = shortened = False
     for evaluation in range(effort.evaluations):
-        normalise(trial)
+        work.spent[0] += data.values.size * k * (k + 8)
+        normalise(trial, effort.pinned)
         for j in range(k):
             trial_holds[j] = holds[j]
         if free_sigmas:
@@ -102,7 +106,7 @@ def climb(
             is_sound = _accept(theta, total, work)
             if not is_sound and evaluation >= unchecked - 1:
                 return loglik, -np.inf, False
-            size = restrict(model, theta, total, work)
+            size = restrict(model, theta, total, effort.pinned, work)
         if converged:
             break
         copy_rows(theta, trial)
@@ -169,17 +173,21 @@ def _newton_step(size: int, damping: float, work: Work) -> tuple[float, float, f
 
 
 @helper
-def normalise(theta: Floats) -> None:
-    """Make the weights sum to one."""
-    total = 0.0
+def normalise(theta: Floats, pinned: int) -> None:
+    """Make the weights sum to one, without moving a pinned one."""
+    total, room = 0.0, 1.0
     for j in range(theta.shape[0]):
-        total += math.exp(theta[j, LOG_WEIGHT])
+        if pinned == 3 * j + LOG_WEIGHT:
+            room = -math.expm1(theta[j, LOG_WEIGHT])
+        else:
+            total += math.exp(theta[j, LOG_WEIGHT])
     for j in range(theta.shape[0]):
-        theta[j, LOG_WEIGHT] -= math.log(total)
+        if pinned != 3 * j + LOG_WEIGHT:
+            theta[j, LOG_WEIGHT] -= math.log(total / room)
 
 
 @kernel
-def restrict(model: Model, theta: Floats, total: float, work: Work) -> int:
+def restrict(model: Model, theta: Floats, total: float, pinned: int, work: Work) -> int:
     """Gather the derivatives onto the model's unknowns, and return how many those are.
 
     Each unknown is scaled by the error it would have if every value's component were known.
@@ -201,10 +209,9 @@ def restrict(model: Model, theta: Floats, total: float, work: Work) -> int:
                 scale[slot] += expected if field == LOG_WEIGHT else field * count
     for i in range(size):
         scale[i] = 1.0 / math.sqrt(scale[i])
-    for j in range(k):
-        if work.holds[0, j] != LOOSE:
-            slot = slots[3 * j + LOG_SIGMA]
-            system[slot, slot], scale[slot] = 1.0, 0.0
+    for i in range(3 * k):
+        if i == pinned or (i % 3 == LOG_SIGMA and work.holds[0, i // 3] != LOOSE):
+            system[slots[i], slots[i]], scale[slots[i]] = 1.0, 0.0
     for row in range(3 * k):
         if slots[row] >= 0:
             gradient[slots[row]] += derivatives[-1, row] * scale[slots[row]]
@@ -213,7 +220,27 @@ def restrict(model: Model, theta: Floats, total: float, work: Work) -> int:
             if b >= 0:
                 twice = 2.0 if a == b and row != column else 1.0
                 system[a, b] += twice * derivatives[row, column] * scale[a] * scale[b]
+    if pinned >= 0 and pinned % 3 == LOG_WEIGHT:
+        _keep_sum_of_other_weights(theta, total, pinned // 3, work)
     return size
+
+
+@helper
+def _keep_sum_of_other_weights(theta: Floats, total: float, pinned: int, work: Work) -> None:
+    """With one weight pinned, the others need a Lagrange multiplier, and a stiff term on their sum."""
+    system, gradient, scale = work.matrices[0], work.vectors[0], work.vectors[1]
+    room = -math.expm1(theta[pinned, LOG_WEIGHT])
+    extra = (total - work.derivatives[0, -2, 3 * pinned]) / room - total
+    for j in range(theta.shape[0]):
+        a = work.slots[3 * j]
+        share = math.exp(theta[j, LOG_WEIGHT]) * scale[a]
+        gradient[a] -= extra * share
+        system[a, a] += extra * share * scale[a]
+        for other in range(j + 1):
+            b = work.slots[3 * other]
+            system[a, b] += (
+                1e3 * total / room * share * math.exp(theta[other, LOG_WEIGHT]) * scale[b]
+            )
 
 
 @helper

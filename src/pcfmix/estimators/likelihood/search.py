@@ -23,6 +23,7 @@ _SPLITS, _INSERTS, _PRUNES = plain_int(5), 2, plain_int(3)
 _TOLERANCE, _EVALUATIONS = 0.01, 80
 _MOST_STARTS = _SPLITS + _INSERTS
 _SURE = 10.0
+_NONE_PINNED = plain_int(-1)
 
 
 class Maxima(NamedTuple):
@@ -72,9 +73,13 @@ def _climb_all(
             break
         queue.promise[i] = -np.inf
         theta = queue.thetas[i, :size]
-        score = climb(data, model, theta, work, Effort(_TOLERANCE, _EVALUATIONS, scores[0], True))[
-            1
-        ]
+        score = climb(
+            data,
+            model,
+            theta,
+            work,
+            Effort(_TOLERANCE, _EVALUATIONS, scores[0], True, _NONE_PINNED),
+        )[1]
         rank = 0
         while rank < RIVALS and scores[rank] > score + _SAME_SCORE:
             rank += 1
@@ -169,7 +174,7 @@ def _queue_smaller(
 def _settle_weights(model: Model, theta: Floats) -> None:
     if model.equal_weights:
         theta[:, LOG_WEIGHT] = 0.0
-    normalise(theta)
+    normalise(theta, _NONE_PINNED)
 
 
 @helper

@@ -1,0 +1,204 @@
+"""What a fit works out on demand: intervals, the verdict, and the notes that explain them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.data.histogram import Histogram
+from pcfmix.data.mixture import Mixture
+from pcfmix.data.model import FREE, KNOWN, SHARED, Model, as_mixture
+from pcfmix.data.observations import Frame, Observations, observe
+from pcfmix.data.points import Points
+from pcfmix.estimators.likelihood.maximise import Maximum, finish, maximise, summary_cells
+from pcfmix.estimators.likelihood.newton import new_work
+from pcfmix.inference import sentences
+from pcfmix.inference.intervals import Region, explore, normal_depth
+from pcfmix.inference.profile import Surface
+from pcfmix.inference.sample_size import resolving_sizes
+from pcfmix.inference.standard_errors import likelihood_errors
+from pcfmix.inference.verdict import Doubt, find_doubts
+
+LEVEL = 0.95
+
+
+class Assessment(Protocol):
+    """Limits have shape (k, 3, 2): weight, mean and sigma, low and high, in the data's units."""
+
+    @property
+    def unresolved(self) -> set[int]: ...
+
+    def limits(self, level: float) -> Floats: ...
+
+    def printed_limits(self) -> Floats: ...
+
+    def notes(self) -> list[str]: ...
+
+    def extremes(self) -> list[Floats] | None:
+        """Parameters (k, 3) on the edge of the 95% region, or None if it has a spare component."""
+
+
+@dataclass(frozen=True)
+class LikelihoodAssessment:
+    """`origins` says which component of `maximum` each of the k reported ones is, or copies."""
+
+    source: Points | Histogram
+    model: Model  # in the solver's frame
+    maximum: Maximum
+    frame: Frame
+    origins: Ints
+
+    @property
+    def unresolved(self) -> set[int]:
+        return set(self._doubts)
+
+    def limits(self, level: float) -> Floats:
+        region = self._region if level == LEVEL else self._explore(level)
+        return self._outward(region.limits)
+
+    def printed_limits(self) -> Floats:
+        """A resolved peak keeps its own limits, though a spare component might renumber it."""
+        limits = self.limits(LEVEL)
+        resolved = [j for j in range(self.origins.size) if j not in self._doubts]
+        if self._has_spare:
+            limits[resolved] = self._outward(self._region.local_limits)[self.origins[resolved]]
+        return limits
+
+    def extremes(self) -> list[Floats] | None:
+        ends = [trace.points[-1] for trace in self._region.traces.values()]
+        return None if self._has_spare else [self.frame.parameters(theta) for theta in ends]
+
+    def notes(self) -> list[str]:
+        notes = [
+            f"Component {j + 1} is not resolved: {self._explain(j, doubt)}"
+            for j, doubt in sorted(self._doubts.items())
+        ]
+        if not self._has_spare:
+            return notes + self._other_stories()
+        if len(self._doubts) < self.origins.size:
+            notes.append(
+                "With a component to spare, any peak could be two. The table treats each resolved "
+                "peak as one; `intervals` allows for the other case, and is wider."
+            )
+        return notes
+
+    @cached_property
+    def _summary(self) -> tuple[Observations, Maximum]:
+        """Data that are quick to refit and yet as good as all of them, and their maximum."""
+        n = self.source.n if isinstance(self.source, Histogram) else self.source.weights.sum()
+        detail = 1 if n < 2e4 and isinstance(self.source, Points) else 3 if n < 1e8 else 12
+        full, data, _ = observe(self.source, detail * summary_cells(self.origins.size))
+        best = finish(data, self.model, self.maximum.theta, new_work(self.origins.size))
+        if best.score == -np.inf or np.abs(best.theta - self.maximum.theta)[:, ::2].max() > 0.02:
+            return full, self.maximum
+        return data, best
+
+    def _surface(self) -> Surface:
+        return Surface(self._summary[0], self.model, new_work(self.origins.size))
+
+    def _explore(self, level: float) -> Region:
+        return explore(self._surface(), self._summary[1], self.origins.size, level)
+
+    @cached_property
+    def _region(self) -> Region:
+        return self._explore(LEVEL)
+
+    @cached_property
+    def _doubts(self) -> dict[int, Doubt]:
+        doubts = find_doubts(self._surface(), self._summary[1])
+        doubts |= dict.fromkeys(np.flatnonzero(np.bincount(self.origins) > 1).tolist(), Doubt.SPARE)
+        return {j: doubts[o] for j, o in enumerate(self.origins.tolist()) if o in doubts}
+
+    @property
+    def _has_spare(self) -> bool:
+        return Doubt.SPARE in self._doubts.values()
+
+    def _outward(self, limits: Floats) -> Floats:
+        return self.frame.parameters(limits.swapaxes(1, 2)).swapaxes(1, 2)
+
+    def _explain(self, j: int, doubt: Doubt) -> str:
+        if doubt is Doubt.LONE:
+            return "it accounts for a single value, which is no population."
+        if doubt is Doubt.UNDERSAMPLED:
+            return "it is narrower than the bins can show, so its sigma is only an upper limit."
+        crowding = sentences.crowding(as_mixture(self.maximum.theta[self.origins]), j)
+        if doubt is Doubt.SPARE:
+            return f"{crowding}, and the data give no sign of it as a separate component."
+        sizes = self._resolving_sizes[:, self.origins[j]]
+        return f"{crowding}. {sentences.samples_needed(sizes, self._summary[0].weights.sum())}"
+
+    @cached_property
+    def _resolving_sizes(self) -> Floats:
+        """For the fit, and for the mixtures at the limits of the crowded means."""
+        crowded = {
+            int(self.origins[j]) for j, doubt in self._doubts.items() if doubt is Doubt.CROWDED
+        }
+        traces = self._region.traces
+        paths = [traces[j, 1, side].points for j in sorted(crowded)[:4] for side in (-1, 1)]
+        thetas = [self.maximum.theta, *(path[-1] for path in paths)]
+        return np.array([resolving_sizes(as_mixture(theta), self.model, 0.9) for theta in thetas])
+
+    def _other_stories(self) -> list[str]:
+        """Notes on rival maxima, and on the other model of the sigmas."""
+        from scipy.special import chdtri  # slow to import
+
+        data, best = self._summary
+        k = len(best.theta)
+        others = [("Another maximum", rival) for rival in self._region.rivals]
+        if self.model.sigma_kind != KNOWN and k > 1:
+            is_free = self.model.sigma_kind == FREE
+            other = maximise(
+                data, data, self.model._replace(sigma_kind=SHARED if is_free else FREE), k
+            )
+            is_close = 2 * (best.score - other.score) < chdtri(k - 1, 1 - LEVEL)
+            if is_close and len(other.theta) == k:
+                others.append(("A shared sigma" if is_free else "A free sigma for each", other))
+        notes: dict[str, str] = {}
+        for subject, other in others:
+            here, there = (
+                (self.frame.parameters(m.theta), likelihood_errors(m, self.frame.unit))
+                for m in (best, other)
+            )
+            if note := sentences.other_story(subject, *here, *there, best.loglik - other.loglik):
+                notes.setdefault(subject, note)
+        return list(notes.values())
+
+
+@dataclass(frozen=True)
+class MomentAssessment:
+    """From standard errors alone. `values` and `errors` are (k, 3), in the data's units."""
+
+    values: Floats
+    errors: Floats
+    doubts: dict[int, str]
+
+    @property
+    def unresolved(self) -> set[int]:
+        return set(self.doubts)
+
+    def limits(self, level: float) -> Floats:
+        reach = normal_depth(level) * self.errors
+        # Near a tie it is the squared gap that is normal, so the error is up to half too small.
+        reach[list(self.doubts)] *= 2
+        low = np.maximum(self.values - reach, (0.0, -np.inf, 0.0))
+        return np.stack([low, np.minimum(self.values + reach, (1.0, np.inf, np.inf))], axis=-1)
+
+    def printed_limits(self) -> Floats:
+        return self.limits(LEVEL)
+
+    def extremes(self) -> list[Floats] | None:
+        if self.doubts:
+            return None
+        # Each mean in turn at one limit, with its neighbours at the other.
+        shift = np.zeros_like(self.values)
+        shift[:, 1] = self.errors[:, 1] * (-1.0) ** np.arange(len(shift))
+        return [self.values + side * normal_depth(LEVEL) * shift for side in (-1, 1)]
+
+    def notes(self) -> list[str]:
+        mixture = Mixture(self.values[:, 1], self.values[:, 2], self.values[:, 0])
+        return [
+            f"Component {j + 1} is not resolved: {reason}; {sentences.crowding(mixture, j)}."
+            for j, reason in sorted(self.doubts.items())
+        ]

@@ -1,0 +1,146 @@
+"""Confidence intervals: the extent of every mixture that the likelihood does not rule out."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Immutable
+from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.estimators.likelihood.maximise import Maximum, finish
+from pcfmix.inference.neighbours import rival_maxima, smaller_fits
+from pcfmix.inference.profile import Profiler, Surface, Trace
+
+# A profile of the usual depth covers too seldom where the likelihood is far from a parabola,
+# and where a component is barely needed. Each adds up to this share to the depth. The share
+# and the loss below which a component is barely needed are set by the calibration benchmark.
+_DEEPENING, _BARELY_NEEDED = 0.18, 9.0
+MOST_DEEPENING = 1 + 2 * _DEEPENING
+_RIVALS_NEED_A_LOSS_BELOW = 60.0  # if every component is worth more, none can be traded
+
+Traces = dict[tuple[int, int, int], Trace]  # by component, field and side
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Intervals(Immutable):
+    """The lower and upper limit of each parameter: three arrays of shape (k, 2)."""
+
+    weights: Floats
+    means: Floats
+    sigmas: Floats
+
+    def __init__(self, limits: Floats) -> None:
+        weights, means, sigmas = limits.transpose(1, 0, 2)
+        self.__setstate__({"weights": weights, "means": means, "sigmas": sigmas})
+
+
+class Region(NamedTuple):
+    """A confidence region, in the solver's terms. Limits have shape (components, 3, 2)."""
+
+    limits: Floats  # of the k components in order of mean, over the whole region
+    local_limits: Floats  # of the fitted components, each followed from where it is
+    traces: Traces
+    rivals: list[Maximum]
+
+
+def normal_depth(level: float) -> float:
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
+def trace_all(profiler: Profiler, depth: float) -> Traces:
+    return {
+        (j, field, side): profiler.trace(j, field, side, depth)
+        for j, field in profiler.free_parameters()
+        for side in (-1, 1)
+    }
+
+
+def bend(traces: Traces) -> float:
+    """How far the profiles are from the parabolas that standard errors assume. 0 if not at all."""
+    return max(abs(math.log(max(trace.stretch, 1e-300))) for trace in traces.values())
+
+
+def explore(surface: Surface, best: Maximum, k: int, level: float) -> Region:
+    """Map the region around `best`, which stands for a fit of k components but may have fewer."""
+    profiler = Profiler(surface, best)
+    depth = normal_depth(level)
+    traces = trace_all(profiler, depth)
+    near = best.score - _RIVALS_NEED_A_LOSS_BELOW
+    smaller = smaller_fits(surface, best.theta, near) if len(best.theta) == k else []
+    smaller = [(theta, score) for theta, score in smaller if score > near]
+    # What the least needed component is worth.
+    loss = 0.0 if len(best.theta) < k else best.score - smaller[0][1] if smaller else math.inf
+    doubt = 1 / (1 + (max(loss, 0.0) / _BARELY_NEEDED) ** 4)
+    deepening = 1 + _DEEPENING * (min(bend(traces), 1.0) + doubt)
+    if deepening > 1.005:
+        depth *= deepening
+        traces = trace_all(profiler, depth)
+    bar = best.score - depth**2 / 2
+
+    rivals = rival_maxima(surface, best, [theta for theta, _ in smaller[:2]], bar)
+    others = list(rivals)
+    if smaller and smaller[0][1] > bar and not surface.model.equal_weights:
+        others.append(finish(surface.data, surface.model, smaller[0][0], surface.work))
+    limits = _hull(profiler, traces, k)
+    for other in others:
+        if other.score > bar:
+            from_other = Profiler(surface, other, best.score)
+            limits = _widest(limits, _hull(from_other, trace_all(from_other, depth), k))
+    return Region(limits, _own_limits(best, traces), traces, rivals)
+
+
+def _own_limits(maximum: Maximum, traces: Traces) -> Floats:
+    limits = np.repeat(maximum.theta[..., None], 2, axis=2)
+    slots = maximum.slots.reshape(-1, 3)
+    for (j, field, side), trace in traces.items():
+        limits[slots[:, field] == slots[j, field], field, (side + 1) // 2] = trace.limit
+    return limits
+
+
+def _hull(profiler: Profiler, traces: Traces, k: int) -> Floats:
+    """The limits of each of k components, numbered by mean, over the mixtures on the traces."""
+    maximum = profiler.maximum
+    points = []
+    for (j, field, _), trace in traces.items():
+        end = trace.points[-1].copy()
+        end[maximum.slots[field::3] == maximum.slots[3 * j + field], field] = trace.limit
+        points += [*trace.points, end]
+    cloud = np.array(points)
+    cloud = np.take_along_axis(
+        cloud, np.argsort(cloud[..., MEAN], kind="stable")[..., None], axis=1
+    )
+    for j in _told_apart_by_width_alone(profiler):
+        widening = maximum.theta[j + 1, LOG_SIGMA] - maximum.theta[j, LOG_SIGMA]
+        crossed = widening * cloud[:, j + 1, LOG_SIGMA] < widening * cloud[:, j, LOG_SIGMA]
+        cloud[crossed, j : j + 2] = cloud[crossed, j : j + 2][:, ::-1]
+    limits = np.stack([cloud.min(axis=0), cloud.max(axis=0)], axis=-1)
+    limits[:, LOG_WEIGHT] = np.minimum(limits[:, LOG_WEIGHT], 0.0)
+    model = profiler.surface.model
+    for _ in range(k - len(limits)):
+        # A spare component of no weight can sit anywhere, and renumbers those after it.
+        limits = _widest(
+            np.concatenate([limits[:1], limits]), np.concatenate([limits, limits[-1:]])
+        )
+        limits[0, MEAN, 0], limits[-1, MEAN, 1] = -np.inf, np.inf
+        limits[:, LOG_WEIGHT, 0] = -np.inf
+        if model.sigma_kind == FREE:
+            limits[:, LOG_SIGMA] = -np.inf, np.inf
+    if model.equal_weights:
+        limits[:, LOG_WEIGHT] = -math.log(k)
+    return limits
+
+
+def _told_apart_by_width_alone(profiler: Profiler) -> list[int]:
+    """Neighbours j and j + 1 whose order by mean is chance, but whose sigmas clearly differ."""
+    gaps = np.abs(np.diff(profiler.maximum.theta, axis=0))
+    errors = profiler.errors[:-1] + profiler.errors[1:]
+    by_width = (gaps[:, LOG_SIGMA] > 5 * errors[:, LOG_SIGMA]) & (
+        gaps[:, MEAN] < 3 * errors[:, MEAN]
+    )
+    return np.flatnonzero(by_width).tolist()
+
+
+def _widest(a: Floats, b: Floats) -> Floats:
+    return np.stack([np.minimum(a[..., 0], b[..., 0]), np.maximum(a[..., 1], b[..., 1])], axis=-1)

@@ -1,0 +1,127 @@
+"""Profile likelihood: push one parameter away from a maximum, and let the others follow."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN, Model
+from pcfmix.data.observations import Observations
+from pcfmix.estimators.likelihood.maximise import Maximum
+from pcfmix.estimators.likelihood.newton import Effort, Work, climb
+from pcfmix.inference.standard_errors import error_axes
+
+_MOST_STEPS = 40
+_LONGEST_STEP = {LOG_WEIGHT: 1.0, MEAN: 0.7, LOG_SIGMA: 0.4}  # in log-odds, sigmas and log-sigma
+
+
+class Surface(NamedTuple):
+    """A likelihood to explore."""
+
+    data: Observations
+    model: Model
+    work: Work
+
+    def climb(
+        self, start: Floats, pinned: int = -1, bar: float = -math.inf
+    ) -> tuple[Floats, float]:
+        """Return the maximum above `start`, and its score. A pinned start must be a near one."""
+        theta = start.copy()
+        effort = Effort(0.004, 150, bar, pinned < 0, pinned)
+        loglik, score, _ = climb(self.data, self.model, theta, self.work, effort)
+        # A component that has faded away leaves a sound fit of the others.
+        has_faded = math.exp(theta[:, LOG_WEIGHT].min()) * self.data.weights.sum() < 0.5
+        return theta, loglik if has_faded else score
+
+
+class Trace(NamedTuple):
+    """One side of one parameter's profile."""
+
+    points: list[Floats]  # the mixtures passed on the way, all inside the limit; the last is on it
+    limit: float  # the parameter there; infinite if the likelihood never falls enough
+    stretch: float  # the distance gone, over the distance that the standard error foretold
+
+
+class Profiler:
+    """Follows profiles from one maximum down to `depth` standard deviations below `top`."""
+
+    def __init__(self, surface: Surface, maximum: Maximum, top: float | None = None) -> None:
+        self.surface, self.maximum = surface, maximum
+        self.top = maximum.score if top is None else top
+        self.axes, self.errors = error_axes(maximum)
+        self._total = surface.data.weights.sum()
+
+    def free_parameters(self) -> list[tuple[int, int]]:
+        """The (component, field) of each estimated parameter. A shared one is listed once."""
+        slots, firsts = np.unique(self.maximum.slots, return_index=True)
+        places = [divmod(int(first), 3) for first in firsts[slots >= 0]]
+        return places if len(self.maximum.theta) > 1 else [p for p in places if p[1] != LOG_WEIGHT]
+
+    def trace(self, j: int, field: int, side: int, depth: float) -> Trace:
+        """Push a parameter down (`side` -1) or up (+1)."""
+        here = self.maximum.theta
+        points = [here]
+        error = self.errors[j, field]
+        slope = np.zeros_like(here)
+        if field == LOG_WEIGHT:
+            error /= max(-math.expm1(here[j, field]), 1e-300)
+        if 0 < error < math.inf:
+            slope = side * (self.axes @ self.axes[j, field]) / (self.errors[j, field] * error)
+        fall = self._fall(self.maximum.score)
+        foretold = error * math.sqrt(max(depth**2 - fall**2, 0.01))
+        step, gone, retreats = foretold, 0.0, 0
+        for _ in range(_MOST_STEPS):
+            unit = math.exp(here[j, LOG_SIGMA]) if field == MEAN else 1.0
+            step = min(step, _LONGEST_STEP[field] * unit * (1 + len(points) / 4))
+            start = self._moved(here, slope * step, j, field, side * step)
+            there, score = self.surface.climb(start, 3 * j + field)
+            if field == LOG_SIGMA and there[j, field] > start[j, field] + 1e-9:
+                break  # it has reached the floor
+            next_fall = self._fall(score)
+            share = (depth - fall) / (next_fall - fall) if next_fall > fall else math.inf
+            if next_fall > 1.15 * depth and share < 0.7 and retreats < 5:
+                step *= min(max(1.1 * share, 0.25), 0.7)
+                retreats += 1
+            elif next_fall >= depth or (next_fall > 0.9 * depth and share < 1.2):
+                end = self._moved(here, share * (there - here), j, field, side * share * step)
+                stretch = (gone + share * step) / foretold
+                return Trace([*points, end], float(end[j, field]), stretch)
+            else:
+                points.append(there)
+                if self._has_left(there, j, field, side):
+                    break
+                slope, here, fall, gone = (there - here) / step, there, next_fall, gone + step
+                step *= min(max(1.05 * (share - 1), 0.2), 2.0)
+        return Trace(
+            points, min(side * math.inf, 0.0) if field == LOG_WEIGHT else side * math.inf, math.inf
+        )
+
+    def _fall(self, score: float) -> float:
+        """How far a score lies below the top, in standard deviations."""
+        return math.sqrt(2 * max(self.top - score, 0.0))
+
+    def _moved(self, theta: Floats, drift: Floats, j: int, field: int, step: float) -> Floats:
+        """Move the pinned parameter by exactly `step`, and the others by a bounded `drift`."""
+        reach = np.abs(drift)
+        reach[:, MEAN] /= np.exp(theta[:, LOG_SIGMA])
+        reach[j, field] = 0.0
+        moved = theta + drift / max(reach.max(), 1.0)
+        if field == LOG_WEIGHT:
+            log_odds = theta[j, field] - math.log(max(-math.expm1(theta[j, field]), 1e-300)) + step
+            moved[j, field] = -math.log1p(math.exp(-log_odds))
+        else:
+            slots = self.maximum.slots[field::3]
+            moved[slots == slots[j], field] = theta[j, field] + step
+        return moved
+
+    def _has_left(self, theta: Floats, j: int, field: int, side: int) -> bool:
+        """Whether the parameter has gone where the data can no longer stop it."""
+        values = self.surface.data.values
+        span = values[-1] - values[0]
+        weight = math.exp(theta[j, LOG_WEIGHT])
+        if self._total * (1 - weight if (field, side) == (LOG_WEIGHT, 1) else weight) < 0.1:
+            return True
+        if field == MEAN:
+            return bool(abs(theta[j, MEAN] - values[0] - span / 2) > 30 * span)
+        return field == LOG_SIGMA and theta[j, field] > math.log(100 * span)

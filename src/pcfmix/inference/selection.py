@@ -1,0 +1,104 @@
+"""The result of choosing k."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from pcfmix.base.arrays import strict
+from pcfmix.data.model import sigma_word
+from pcfmix.inference.assessment import LikelihoodAssessment
+from pcfmix.inference.bootstrap import bootstrap_p_value
+from pcfmix.inference.result import Fit
+from pcfmix.inference.table import lay_out, p_text, paragraphs
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """`best` is the chosen fit. `candidates` holds every fit that was compared, by k and then
+    by model of the sigmas. Print it for the table and the chosen fit.
+    """
+
+    best: Fit
+    candidates: tuple[Fit, ...]
+    criterion: str
+    _p_values: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def k(self) -> int:
+        return self.best.k
+
+    @property
+    def fits(self) -> Mapping[int, Fit]:
+        """For each k that was tried, its best fit."""
+        ranked = sorted(self.candidates, key=lambda fit: (fit.k, -merit(fit, self.criterion)))
+        return {fit.k: fit for fit in ranked} | {self.best.k: self.best}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.best.notes
+
+    def p_value(self, k: int) -> float | None:
+        """The bootstrap test of k - 1 components against k, under the chosen fit's model.
+
+        It is at least 0.01, and None unless both were tried. It is computed on first use.
+        """
+        same_model = {fit.k: fit for fit in self.candidates if fit.model == self.best.model}
+        if k not in self._p_values and k in same_model and k - 1 in same_model:
+            self._p_values[k] = ratio_test(same_model[k - 1], same_model[k])
+        return self._p_values.get(k)
+
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each candidate. The tests next to the chosen k are run now if need be."""
+        for k in (self.k, self.k + 1):
+            self.p_value(k)
+        return [
+            {
+                "k": fit.k,
+                "sigma": sigma_word(fit.model),
+                "loglik": strict(fit.loglik),
+                "bic": strict(fit.bic),
+                "icl": strict(fit.icl),
+                "modes": fit.mode_count,
+                "goodness_of_fit": fit.goodness_of_fit,
+                "p_value": self._p_values.get(fit.k) if fit.model == self.best.model else None,
+                "chosen": fit is self.best,
+            }
+            for fit in self.candidates
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The chosen fit's `to_dict()`, with `criterion` and the table as `selection`."""
+        return self.best.to_dict() | {"criterion": self.criterion, "selection": self.table}
+
+    def __repr__(self) -> str:
+        rows = self.table
+        least = {name: min(row[name] for row in rows) for name in ("bic", "icl")}
+        columns = [
+            ["", *("*" * row["chosen"] for row in rows)],
+            *([name, *(str(row[name]) for row in rows)] for name in ("k", "sigma", "modes")),
+            *(
+                [name.upper(), *(f"{row[name] - least[name]:+.1f}" for row in rows)]
+                for name in least
+            ),
+            *(
+                [title, *("" if row[name] is None else p_text(row[name]) for row in rows)]
+                for title, name in (("fit", "goodness_of_fit"), ("against k - 1", "p_value"))
+            ),
+        ]
+        key = (
+            "BIC and ICL are shown above their least; lower is better. The last column is a "
+            "bootstrap test, whose p is never below 0.01."
+        )
+        return "\n".join([*lay_out(columns), "", *paragraphs([key]), "", repr(self.best)])
+
+
+def merit(fit: Fit, criterion: str) -> float:
+    """Lower is better. The test chooses k only, and leaves the model of the sigmas to BIC."""
+    return fit.icl if criterion == "icl" else fit.bic
+
+
+def ratio_test(smaller: Fit, larger: Fit) -> float:
+    return bootstrap_p_value(
+        *(cast(LikelihoodAssessment, fit.assessment) for fit in (smaller, larger))
+    )

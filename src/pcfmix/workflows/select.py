@@ -1,0 +1,122 @@
+"""`select`: choose the number of components, and whether they share a sigma."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.model import MOST_COMPONENTS, SHARED, Model, as_k, as_model, parameter_count
+from pcfmix.data.points import Points
+from pcfmix.inference.result import Fit
+from pcfmix.inference.selection import Selection, merit, ratio_test
+from pcfmix.workflows.by_likelihood import fit_by_likelihood
+from pcfmix.workflows.sample import Sample, as_sample, check_enough
+
+_CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
+_ALWAYS_TRIED = 9
+_LOOK_AHEAD = 3
+
+
+def select(
+    data: Any,
+    ks: Iterable[int] | None = None,
+    *,
+    sigma: Literal["free", "shared"] | float | None = None,
+    weights: Literal["free", "equal"] = "free",
+    criterion: Literal["bic", "icl", "test"] = "bic",
+    sample_weight: Any = None,
+) -> Selection:
+    """Fit each number of components, and choose among them.
+
+    Args:
+        data, weights, sample_weight: As for `fit`.
+        ks: The values of k to try. By default 1 to 9, and on until three in a row are no better.
+        sigma: As for `fit`. Left out, both "shared" and "free" are tried.
+        criterion: "bic"; "icl", which counts overlap against a fit; or "test", which adds
+            components while a bootstrap likelihood-ratio test asks for one at the 5% level.
+
+    A `FitWarning` and a note say so if the largest k tried is the one chosen.
+    """
+    if not (isinstance(criterion, str) and criterion in _CRITERIA):
+        raise InputError(f"criterion must be 'bic', 'icl' or 'test', not {criterion!r}")
+    models = [
+        as_model(option, weights) for option in (("shared", "free") if sigma is None else (sigma,))
+    ]
+    wanted = None if ks is None else _as_ks(ks, criterion)
+    sample = as_sample(data, sample_weight)
+    cautions = _fit_each(sample, models, wanted, criterion)
+    candidates = list(cautions)
+    best = min(candidates, key=lambda fit: merit(fit, criterion))
+    p_values: dict[int, float] = {}
+    if criterion == "test":
+        best, *larger = (fit for fit in candidates if fit.model == best.model)
+        for fit in larger:
+            p_values[fit.k] = ratio_test(best, fit)
+            if p_values[fit.k] > 0.05:
+                break
+            best = fit
+
+    tried = sorted({fit.k for fit in candidates})
+    span = f"{tried[0]} to {tried[-1]}" if len(tried) == tried[-1] - tried[0] + 1 else str(tried)
+    remarks = [f"k = {best.k} was chosen by {_CRITERIA[criterion]}, from {span}."]
+    if best.k == tried[-1]:
+        remarks.append(
+            f"That is the largest k tried, so more than {best.k} components may fit better."
+        )
+    for caution in cautions[best] + remarks[1:]:
+        warnings.warn(caution, FitWarning, stacklevel=2)
+    chosen = replace(best, remarks=(*best.remarks, *remarks), k_was_chosen=True)
+    compared = tuple(chosen if fit is best else fit for fit in candidates)
+    return Selection(chosen, compared, criterion, p_values)
+
+
+def _as_ks(ks: Iterable[int], criterion: str) -> list[int]:
+    if not isinstance(ks, Iterable):
+        raise InputError(f"ks must list the values of k to try, such as range(1, 10), not {ks!r}")
+    wanted = sorted({as_k(k) for k in ks})
+    if not wanted:
+        raise InputError("ks is empty")
+    if criterion == "test" and wanted[-1] - wanted[0] >= len(wanted):
+        raise InputError("criterion 'test' compares each k with the next, so ks can have no gaps")
+    return wanted
+
+
+def _fit_each(
+    sample: Sample, models: list[Model], wanted: list[int] | None, criterion: str
+) -> dict[Fit, list[str]]:
+    """Every candidate that the data allow, with its cautions."""
+    found: dict[Fit, list[str]] = {}
+    best_k, best_merit = 0, np.inf
+    for k in wanted or range(1, MOST_COMPONENTS + 1):
+        if wanted is None and k > max(_ALWAYS_TRIED, best_k + _LOOK_AHEAD):
+            break
+        for model in models:
+            try:
+                check_enough(sample, model, k)
+            except InputError:
+                if found:
+                    return found
+                raise
+            # With a parameter for every other value, a likelihood measures nothing but luck.
+            if found and k > 1 and 2 * parameter_count(model, k) > sample.n:
+                continue
+            fit, cautions = fit_by_likelihood(sample, model, k)
+            if found and model.sigma_kind == SHARED and _is_a_comb(fit):
+                continue
+            found[fit] = cautions
+            if merit(fit, criterion) < best_merit:
+                best_k, best_merit = k, merit(fit, criterion)
+    return found
+
+
+def _is_a_comb(fit: Fit) -> bool:
+    """Whether a shared sigma has shrunk until most of the weight sits on single, tied values."""
+    if not isinstance(fit.source, Points):
+        return False
+    first, end = np.searchsorted(
+        fit.source.values, [fit.means - 2 * fit.sigmas, fit.means + 2 * fit.sigmas]
+    )
+    return bool(fit.weights[end - first < 2].sum() > 0.5)

@@ -1,0 +1,166 @@
+"""A planned study, answered by large-sample theory where that holds and by simulation elsewhere."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix import theory
+from pcfmix.base.arrays import Bools, Floats
+from pcfmix.base.errors import InputError
+from pcfmix.data.mixture import Mixture
+from pcfmix.data.model import KNOWN, Model, model_in_units
+from pcfmix.inference.sample_size import (
+    LARGEST_N,
+    fisher_covariance,
+    is_parabolic,
+    resolving_sizes,
+    worst_error,
+)
+from pcfmix.workflows.trials import Trials, find_size
+
+_FIELDS = ("weight", "mean", "sigma")
+_THEORY, _SIMULATION = "large-sample theory", "simulation"
+_MOST_SIMULATED = 12  # components
+_FEW_RUNS = 200
+_NOT_SIMULATED = (
+    f"Simulation is limited to {_MOST_SIMULATED} components and {LARGEST_N:.0e} values, and "
+    "theory is only a rough guide here."
+)
+
+
+class Answer(NamedTuple):
+    value: float  # a sample size, or a precision
+    limiting: str
+    basis: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Study:
+    mixture: Mixture
+    model: Model
+    method: str
+    confidence: float
+    of: str
+
+    def answer(self, precision: float | None, n: int | None) -> Answer:
+        """The precision at `n`, the size for `precision`, or the size that resolves everything."""
+        k = self.mixture.k
+        if n is not None and n < 4 * k:
+            raise InputError(f"n must be at least {4 * k} for {k} components, not {n}")
+        rough = self.rough_answer(precision, n)
+        is_resolving = precision is None and n is None
+        if is_resolving:
+            limiting = self._name(self._resolving_sizes)
+        else:
+            limiting = self._name(np.diag(self._covariance).reshape(k, 3) * self._is_targeted)
+        if rough == math.inf:
+            note = (
+                "Some components coincide, or are too close for their parameters to be told apart."
+            )
+            return Answer(rough, limiting, _THEORY, (note,))
+        size = n or rough
+        if size <= LARGEST_N and not is_resolving and self._theory_holds(size):
+            return Answer(rough, limiting, _THEORY)
+        if size > LARGEST_N or k > _MOST_SIMULATED:
+            return Answer(rough, limiting, _THEORY, (_NOT_SIMULATED,))
+
+        trials = self._trials
+        if n is not None:
+            errors = []
+            while trials.has_budget:
+                errors.append(self._errors(n))
+            worst = np.max(errors, axis=(1, 2))
+            value = float(np.quantile(worst, self.confidence, method="higher"))
+            blame = (np.array(errors) >= value).sum(axis=0)
+        elif precision is not None:
+            value, blame = find_size(
+                trials, lambda n: 1.0 * (self._errors(n) > precision), self.confidence, rough, 0.5
+            )
+        else:
+            value, blame = find_size(trials, trials.unresolved, self.confidence, rough, 1.2)
+        notes = [f"It rests on only {trials.runs} simulated samples, so it is rough."]
+        limiting = self._name(blame) if blame.any() else limiting
+        return Answer(value, limiting, _SIMULATION, tuple(notes * (trials.runs < _FEW_RUNS)))
+
+    def rough_answer(self, precision: float | None, n: int | None) -> float:
+        """What large-sample theory says, whether or not it holds."""
+        if precision is None and n is None:
+            return float(self._resolving_sizes.max())
+        targets = np.flatnonzero(self._is_targeted.ravel() & (np.diag(self._covariance) > 0))
+        error = worst_error(self._covariance[np.ix_(targets, targets)], self.confidence)
+        if precision is None:
+            return error / math.sqrt(n or 1)
+        return max((error / precision) * (error / precision), 4.0 * self.mixture.k)
+
+    @property
+    def _is_targeted(self) -> Bools:
+        return np.tile([self.of == "all", True, self.of == "all"], (self.mixture.k, 1))
+
+    @cached_property
+    def _unit(self) -> float:
+        return float(self.mixture.sigmas.max())
+
+    @cached_property
+    def _trials(self) -> Trials:
+        """Simulation runs on the mixture moved to zero and scaled to a sigma of one."""
+        mixture, unit = self.mixture, self._unit
+        standard = Mixture(
+            (mixture.means - mixture.means[0]) / unit, mixture.sigmas / unit, mixture.weights
+        )
+        return Trials(standard, model_in_units(self.model, unit), self.method)
+
+    def _errors(self, n: int) -> Floats:
+        return np.where(
+            self._is_targeted, self._trials.errors(n) * (1.0, self._unit, self._unit), 0.0
+        )
+
+    @cached_property
+    def _resolving_sizes(self) -> Floats:
+        return resolving_sizes(self._trials.lattice.mixture, self._trials.model, self.confidence)
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        """n times the estimator's covariance, for weight, mean and sigma of each component."""
+        if self.method == "likelihood":
+            return fisher_covariance(self.mixture, self.model)
+        covariance = np.zeros((3 * self.mixture.k,) * 2)
+        if self._is_uniform:
+            covariance[1::3, 1::3] = theory.moment_covariance(
+                self.mixture.means, sigma=self.model.known_sigma
+            )
+            return covariance
+        # The other moment methods give errors without correlations, which is enough for a guess.
+        n = 1e12
+        found = self._trials.fit_moments(self._trials.lattice.expected(n))
+        if found is None:
+            return covariance + np.inf
+        errors = np.column_stack(
+            [
+                found.stderr.weights,
+                found.stderr.means * self._unit,
+                found.stderr.sigmas * self._unit,
+            ]
+        )
+        return np.diag(n * errors.ravel() ** 2)
+
+    @property
+    def _is_uniform(self) -> bool:
+        return self.model.sigma_kind == KNOWN and self.model.equal_weights
+
+    def _theory_holds(self, n: float) -> bool:
+        if self.method == "likelihood":
+            return is_parabolic(self._trials.lattice, self._trials.model, n)
+        # High powers make averages slow to turn normal.
+        error = math.sqrt(np.diag(self._covariance).max() / n)
+        return self._is_uniform and 40 * error < self.mixture.min_gap and n > 10.0**self.mixture.k
+
+    def _name(self, blame: Floats) -> str:
+        """The component, or the parameter, with the most blame."""
+        if blame.ndim == 1:
+            return f"component {blame.argmax() + 1}"
+        j, field = divmod(int(np.nan_to_num(blame).argmax()), 3)
+        return f"{_FIELDS[field]} {j + 1}"

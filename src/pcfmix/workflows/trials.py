@@ -1,0 +1,129 @@
+"""Simulated studies for the planner: draw a sample, run the real estimator, and see how it did."""
+
+import math
+import warnings
+from collections.abc import Callable
+from statistics import NormalDist
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.mixture import Mixture
+from pcfmix.data.model import Model, fill_out, model_options
+from pcfmix.data.observations import Frame, Observations
+from pcfmix.data.simulation import Lattice
+from pcfmix.estimators.likelihood.maximise import maximise, summary_cells
+from pcfmix.estimators.likelihood.newton import new_work
+from pcfmix.inference.profile import Surface
+from pcfmix.inference.result import Fit
+from pcfmix.inference.sample_size import LARGEST_N
+from pcfmix.inference.verdict import find_doubts
+from pcfmix.workflows.fit import fit
+
+# Work is counted, not timed, so that a plan is the same on every machine. A unit is about a
+# third of a nanosecond.
+_BUDGET = 1.7e9
+_PER_FIT, _PER_VERDICT = 1.1e6, 1.6e6
+_FEWEST_RUNS = 40
+_BATCH = 10
+
+
+class Trials:
+    """Runs of one estimator on samples from one mixture, within a budget of work."""
+
+    def __init__(self, mixture: Mixture, model: Model, method: str) -> None:
+        self.lattice, self.model, self.method = Lattice(mixture), model, method
+        self.runs = 0
+        self._k = mixture.k
+        self._truth = np.column_stack([mixture.weights, mixture.means, mixture.sigmas])
+        self._generator = np.random.default_rng(0)
+        self._work = new_work(mixture.k + 1)
+
+    @property
+    def has_budget(self) -> bool:
+        return self.runs < _FEWEST_RUNS or self._work.spent[0] < _BUDGET
+
+    def errors(self, n: int) -> Floats:
+        """The absolute error of each weight, mean and sigma in one run: shape (k, 3)."""
+        data = self._draw(n)
+        if self.method == "moments":
+            found = self.fit_moments(data)
+            values = (
+                self._truth + np.inf
+                if found is None
+                else np.column_stack([found.weights, found.means, found.sigmas])
+            )
+        else:
+            values = Frame(0.0, 1.0).parameters(
+                maximise(data, data, self.model, self._k, self._work).theta
+            )
+            values = fill_out(values, self._k)[0]
+        return np.abs(values - self._truth)
+
+    def unresolved(self, n: int) -> Floats:
+        """1 for each component that one run leaves unresolved, and 0 for the others."""
+        data = self._draw(n)
+        if self.method == "moments":
+            found = self.fit_moments(data)
+            return np.ones(self._k) if found is None else 1.0 - found.resolved
+        best = maximise(data, data, self.model, self._k, self._work)
+        if len(best.theta) < self._k:
+            return np.ones(self._k)
+        self._work.spent[0] += int(_PER_VERDICT * self._k / 2)
+        doubts = find_doubts(Surface(data, self.model, self._work), best)
+        return np.array([float(j in doubts) for j in range(self._k)])
+
+    def fit_moments(self, data: Observations) -> Fit | None:
+        """The moment estimate, or None where the equations have no solution."""
+        self._work.spent[0] += int(_PER_FIT * (1 + 3 * (not self.model.known_sigma)))
+        try:
+            with warnings.catch_warnings(action="ignore", category=FitWarning):
+                options = model_options(self.model)
+                return fit(
+                    data.values, self._k, method="moments", sample_weight=data.weights, **options
+                )
+        except InputError:
+            return None
+
+    def _draw(self, n: int) -> Observations:
+        self.runs += 1
+        self._work.spent[0] += int(_PER_FIT * (1.5 if n <= 4000 else 1))
+        return self.lattice.draw(n, self._generator, summary_cells(self._k))
+
+
+def find_size(
+    trials: Trials,
+    misses: Callable[[int], Floats],
+    confidence: float,
+    guess: float,
+    steepness: float,
+) -> tuple[float, Floats]:
+    """The n at which `misses(n)` is all zero with this probability, and its sum over the runs.
+
+    The failure rate is modelled as that of a normal error whose margin grows as a power of n:
+    about `steepness`, which is 1/2 in large samples. Each batch runs at the current best n.
+    """
+    from scipy.special import log_ndtr  # slow to import
+
+    fewest = 4 * trials.lattice.mixture.k
+    centre = math.log(min(max(guess, fewest), LARGEST_N))
+    sizes = centre + np.linspace(-9, 9, 601)[:, None]
+    powers = steepness * np.exp(np.linspace(-1.2, 1.2, 13))
+    belief = -np.log1p((sizes - centre) ** 2) - 0.5 * (np.log(powers / steepness) / 0.45) ** 2
+    margin = NormalDist().inv_cdf((1 + confidence) / 2)
+    best, total = centre, np.zeros(())
+    while trials.has_budget:
+        n = round(min(max(math.exp(best), fewest), LARGEST_N))
+        outcomes = np.array([misses(n) for _ in range(_BATCH + trials.runs // 8)])
+        total = total + outcomes.sum(axis=0)
+        failures = np.count_nonzero(outcomes.reshape(len(outcomes), -1).any(axis=1))
+        log_failure = math.log(2) + log_ndtr(-margin * np.exp(powers * (math.log(n) - sizes)))
+        # A floor under both outcomes keeps one freak run from deciding the answer.
+        failure = np.exp(log_failure).clip((1 - confidence) / 50, 0.98)
+        belief = (
+            belief + failures * np.log(failure) + (len(outcomes) - failures) * np.log1p(-failure)
+        )
+        below = np.exp(belief - belief.max()).sum(axis=1).cumsum()
+        best = float(sizes[np.searchsorted(below, below[-1] / 2), 0])
+    return max(math.exp(best), fewest), total
