@@ -1,6 +1,6 @@
 """Set up a private environment in .venv, then run the example, the tests or a benchmark.
 
-python3 run.py example | test [PYTEST OPTIONS] | lint | benchmark NAME
+python3 run.py example | test [PYTEST OPTIONS] | lint | benchmark NAME | experiments [NAME]...
 """
 
 import hashlib
@@ -52,6 +52,9 @@ def main() -> None:
     elif task == "benchmark" and options:
         install("benchmark")
         run("python", "-m", f"benchmarks.{options[0]}", *options[1:])
+    elif task == "experiments":
+        install("experiments")
+        run("python", "-m", "experiments", *options)
     else:
         sys.exit(__doc__)
 

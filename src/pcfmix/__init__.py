@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pcfmix.base.errors import FitWarning, InputError
 
 if TYPE_CHECKING:
+    from pcfmix import theory as theory
     from pcfmix.data.histogram import Histogram
     from pcfmix.data.mixture import Mixture
     from pcfmix.data.sketch import Sketch, sketch
@@ -27,6 +28,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "theory":
+        return import_module("pcfmix.theory")
     if name not in _HOMES:
         raise AttributeError(f"module 'pcfmix' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"pcfmix.{_HOMES[name]}"), name)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.estimators.moments.matching import hermite_norms
 
 
 def moment_covariance(means: Floats) -> Floats:
@@ -15,6 +16,18 @@ def moment_covariance(means: Floats) -> Floats:
     Factor (1.3) for its denominator, which is how that factor governs the error.
 
     The row and column of a mean that coincides with another are not finite.
+    """
+    k = means.size
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        terms = (influence_table(means) * hermite_norms(k)).reshape(k, -1)
+        return k * np.einsum("ms,ls->ml", terms, terms)
+
+
+def influence_table(means: Floats) -> Floats:
+    """table[m, j, s] is the coefficient of tˢ in Q_m(mu_j + t): shape (k, k, k + 1).
+
+    The constant in Q_m makes it average to 0 over the means.
     """
     k = means.size
     gaps = means[:, None] - means
@@ -31,10 +44,4 @@ def moment_covariance(means: Floats) -> Floats:
         taylor = lagrange / orders
         rises = (taylor[:, :-1] * np.diff(means)[:, None] ** orders).sum(axis=2)
         heights = np.hstack([np.zeros((k, 1)), rises.cumsum(axis=1)])
-        terms = np.hstack(
-            [
-                heights - heights.mean(axis=1, keepdims=True),
-                (taylor * np.sqrt(orders.cumprod(dtype=float))).reshape(k, -1),
-            ]
-        )
-        return k * np.einsum("ms,ls->ml", terms, terms)
+        return np.dstack([heights - heights.mean(axis=1, keepdims=True), taylor])

@@ -15,6 +15,7 @@ from pcfmix.data.points import Points
 from pcfmix.estimators.moments.polynomial import Complexes, aberth_roots, parameter_polynomial
 from pcfmix.estimators.moments.power_sums import Basis, hermite_sums
 
+MOST_ROOTS = 30  # float64 loses the roots of equally spaced means at about 36
 _SEED = 1894
 
 
@@ -34,12 +35,12 @@ def column_sums(column: Column, basis: Basis, order: int) -> Floats:
     return np.sum(list(map_in_order(add_up, column.tasks())), axis=0)
 
 
-def block_count(confidence: float) -> int:
-    """If each block is right 3 times in 4, the median of this many is right with `confidence`.
+def block_count(log_delta: float) -> int:
+    """If each block is right 3 times in 4, the median of this many fails with chance delta.
 
     This is the median that (3.5) needs, with the count from Hoeffding's inequality.
     """
-    return math.ceil(-8 * math.log1p(-confidence))
+    return math.ceil(-8 * log_delta)
 
 
 def block_sums(column: Column, basis: Basis, order: int, blocks: int) -> Floats:

@@ -6,34 +6,44 @@ from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper, kernel
 
 
-def gauss_rule(moments: Floats, most_variance: float) -> tuple[Floats, Floats, float] | None:
+def gauss_rule(
+    moments: Floats, most_variance: float, halvings: int = 24
+) -> tuple[Floats, Floats, float] | None:
     """Return k nodes, their weights, and the variance of the Gaussian blur that was removed.
 
     `moments` are the data's plain moments 0..2k. The blur is the largest, up to
     `most_variance`, that leaves the moments of some distribution; there, just k points remain
-    (Lindsay's estimator). Returns None if rounding leaves no valid moments at all.
+    (Lindsay's estimator). It is found by bisection. Returns None if no blur leaves valid moments.
     """
     k = moments.size // 2
     jacobi = np.zeros((k, k))
-    variance = _deconvolve(moments, most_variance, np.empty((k + 2, 2 * k + 1)), jacobi)
-    if variance == 0.0:
+    variance = _deconvolve(moments, most_variance, halvings, np.empty((k + 2, 2 * k + 1)), jacobi)
+    if variance < 0.0 or variance == 0.0 < most_variance:
         return None
     # The eigenvalues are the roots of the k-th orthogonal polynomial.
     nodes, vectors = np.linalg.eigh(jacobi)
     return nodes, vectors[0] ** 2, variance
 
 
+def points_with_moments(moments: Floats) -> tuple[Floats, Floats] | None:
+    """The k nodes and weights that have the moments 0..2k-1, or None if there are none."""
+    # Moment 2k moves no node, and any value that is large enough is valid.
+    rule = gauss_rule(np.append(moments, np.inf), 0.0, 0)
+    return rule and rule[:2]
+
+
 @kernel
-def _deconvolve(moments: Floats, most_variance: float, table: Floats, jacobi: Floats) -> float:
+def _deconvolve(
+    moments: Floats, most_variance: float, halvings: int, table: Floats, jacobi: Floats
+) -> float:
     low, high = 0.0, most_variance
-    for _ in range(24):
+    for _ in range(halvings):
         middle = 0.5 * (low + high)
         if _fill_jacobi(moments, middle, table, jacobi):
             low = middle
         else:
             high = middle
-    _fill_jacobi(moments, low, table, jacobi)
-    return low
+    return low if _fill_jacobi(moments, low, table, jacobi) else -1.0
 
 
 @helper

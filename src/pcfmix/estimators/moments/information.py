@@ -1,0 +1,120 @@
+"""The covariance of an efficient estimate, from a whole value or from its first few powers.
+
+The Fisher information is the Gram matrix of the scores. The information in the moments up to
+some degree is the Gram matrix of the scores' projections on polynomials of that degree.
+Neither is ever formed: its condition number would be the square of that of the scores.
+"""
+
+import math
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.data.mixture import Mixture
+from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, SHARED, Model
+
+_REACH = 16.0  # sigmas
+_PANEL_EDGES = np.arange(-_REACH, _REACH + 1)
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(10)
+_LEAST_WEIGHT = 1e-100
+_ROUNDING = 1e-13  # a singular value of the unit-length scores that float64 cannot tell from 0
+
+
+def unknown_moves(model: Model, weights: Floats) -> Floats:
+    """How each unknown of the model moves each weight, mean and sigma: shape (3k, unknowns)."""
+    k = weights.size
+    axes = np.eye(3 * k).reshape(k, 3, 3 * k)
+    moves = [axes[:, MEAN]]
+    if not model.equal_weights:  # the heaviest makes up the sum
+        heaviest = weights.argmax()
+        moves.append(np.delete(axes[:, LOG_WEIGHT] - axes[heaviest, LOG_WEIGHT], heaviest, axis=0))
+    if model.sigma_kind == FREE:
+        moves.append(axes[:, LOG_SIGMA])
+    elif model.sigma_kind == SHARED:
+        moves.append(axes[:, LOG_SIGMA].sum(axis=0, keepdims=True))
+    return np.vstack(moves).T
+
+
+def natural_units(mixture: Mixture) -> Floats:
+    """The unit of each of the 3k parameters in `scaled_covariance`: 1, sigma, sigma."""
+    return np.column_stack([np.ones(mixture.k), mixture.sigmas, mixture.sigmas]).ravel()
+
+
+def scaled_covariance(mixture: Mixture, moves: Floats, degree: int | None = None) -> Floats:
+    """n times the covariance of the 3k parameters, in `natural_units`.
+
+    It is the Cramér–Rao bound, or with `degree` that of the estimator which matches so many
+    moments. A parameter that is not identifiable has inf in its row and column.
+    """
+    owners, offsets, widths = _quadrature(mixture)
+    roots, scores = _scores(mixture, owners, offsets, widths)
+    scores = scores @ moves
+    lengths = np.linalg.norm(scores, axis=0)
+    lengths[lengths == 0.0] = 1.0
+    scores /= lengths
+    if degree is not None:
+        centred = mixture.means - mixture.weights @ mixture.means
+        places = centred[owners] + mixture.sigmas[owners] * offsets
+        scores = _orthonormal_polynomials(places / np.abs(places).max(), roots, degree) @ scores
+    _, singular, directions = np.linalg.svd(np.linalg.qr(scores, mode="r"))
+    rank = np.count_nonzero(singular > _ROUNDING)
+    along = (moves / lengths) @ directions.T
+    factor = along[:, :rank] / singular[:rank]
+    covariance = factor @ factor.T
+    sizes = np.abs(along)
+    is_open = sizes[:, rank:].sum(axis=1) > 1e-7 * sizes.sum(axis=1)
+    is_unknown = moves.any(axis=1)
+    covariance[np.outer(is_open, is_unknown) | np.outer(is_unknown, is_open)] = np.inf
+    return covariance
+
+
+def _quadrature(mixture: Mixture) -> tuple[np.ndarray, Floats, Floats]:
+    """Gauss–Legendre nodes, each with an owner, and its offset and width in the owner's sigmas.
+
+    Every stretch of the line belongs to the narrowest component that reaches it. So no scale
+    is missed, empty stretches cost nothing, and distant means lose no digits.
+    """
+    order = np.argsort(mixture.sigmas, kind="stable")
+    panels = []
+    for rank, j in enumerate(order):
+        narrower = order[:rank]
+        with np.errstate(over="ignore"):
+            centres = (mixture.means[narrower] - mixture.means[j]) / mixture.sigmas[j]
+        reaches = _REACH * (mixture.sigmas[narrower] / mixture.sigmas[j])
+        borders = np.concatenate([_PANEL_EDGES, centres - reaches, centres + reaches])
+        edges = np.sort(borders[np.abs(borders) <= _REACH])
+        middles, halves = (edges[1:] + edges[:-1]) / 2, (edges[1:] - edges[:-1]) / 2
+        is_own = (halves > 0) & (np.abs(middles[:, None] - centres) >= reaches).all(axis=1)
+        panels.append((np.full(middles.size, j)[is_own], middles[is_own], halves[is_own]))
+    owners, middles, halves = (np.concatenate(field) for field in zip(*panels, strict=True))
+    offsets = middles[:, None] + halves[:, None] * _NODES
+    return owners.repeat(_NODES.size), offsets.ravel(), np.outer(halves, _NODE_WEIGHTS).ravel()
+
+
+def _scores(
+    mixture: Mixture, owners: np.ndarray, offsets: Floats, widths: Floats
+) -> tuple[Floats, Floats]:
+    """The root of each node's probability, and the 3k scores times that root."""
+    means, sigmas = mixture.means[:, None], mixture.sigmas[:, None]
+    with np.errstate(over="ignore"):
+        z = ((mixture.means[owners] - means) + mixture.sigmas[owners] * offsets) / sigmas
+    z = z.clip(-1e3, 1e3)
+    log_ratios = np.log(mixture.sigmas[owners]) - np.log(sigmas)
+    masses = np.exp(np.minimum(log_ratios - 0.5 * z * z, 0.0)) * (widths / math.sqrt(2 * math.pi))
+    roots = np.sqrt(np.maximum(mixture.weights, _LEAST_WEIGHT) @ masses + 1e-300)
+    by_weight = masses / roots
+    shares = by_weight * mixture.weights[:, None]
+    scores = np.stack([by_weight, shares * z, shares * (z * z - 1)], axis=1)
+    return roots, scores.reshape(3 * mixture.k, -1).T
+
+
+def _orthonormal_polynomials(places: Floats, roots: Floats, degree: int) -> Floats:
+    """Rows of polynomials of degree 1..`degree` at the nodes, times `roots`, by Arnoldi."""
+    rows = np.zeros((degree + 1, places.size))
+    rows[0] = roots
+    for n in range(1, degree + 1):
+        row = places * rows[n - 1]
+        for _ in range(2):  # once leaves rounding errors that grow with the degree
+            row -= (rows @ row) @ rows
+        rows[n] = row / (np.linalg.norm(row) or 1.0)
+    return rows[1:]

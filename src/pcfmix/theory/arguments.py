@@ -1,0 +1,62 @@
+"""Checks of the arguments that the formulas share, and the way back from logarithms."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import LARGEST_VALUE, as_numbers, as_vector, is_number_between
+from pcfmix.data.mixture import Mixture
+
+MOST_MEANS = 2000  # the formulas hold every pair
+
+
+def as_positive(value: Any, name: str) -> float:
+    if not is_number_between(value, 0.0, math.inf):
+        raise InputError(f"{name} must be a positive number, not {value!r}")
+    return float(value)
+
+
+def as_delta(delta: Any) -> float:
+    if not is_number_between(delta, 0.0, 1.0):
+        raise InputError(
+            f"delta is a chance of failure between 0 and 1, such as 0.05, not {delta!r}"
+        )
+    return float(delta)
+
+
+def as_mixture(mixture: Any, most: int) -> Mixture:
+    """A Mixture, or the one that a Fit holds."""
+    mixture = getattr(mixture, "mixture", mixture)
+    if not isinstance(mixture, Mixture):
+        raise InputError(f"mixture must be a Mixture or a Fit, not a {type(mixture).__name__}")
+    as_places(mixture.means, 1.0, most)
+    return mixture
+
+
+def as_places(means: Any, sigma: Any = 1.0, most: int = MOST_MEANS) -> Floats:
+    """Means of shape (k,) or (k, d) as a (k, d) array, in units of sigma."""
+    array = as_numbers(means, "means").astype(np.float64)
+    if array.ndim > 2 or array.size == 0:
+        raise InputError(f"means must have shape (k,) or (k, d) with k > 0, not {array.shape}")
+    with np.errstate(over="ignore"):
+        places = (array if array.ndim == 2 else array.reshape(-1, 1)) / as_positive(sigma, "sigma")
+    if not (np.abs(places) <= LARGEST_VALUE).all():
+        raise InputError(f"means must be finite, and within ±{LARGEST_VALUE:g} sigmas")
+    if len(places) > most:
+        raise InputError(f"this formula takes up to {most} means, not {len(places)}")
+    return places
+
+
+def as_line(means: Any, sigma: Any = 1.0, most: int = MOST_MEANS) -> Floats:
+    """Means in one dimension, in units of sigma."""
+    return as_places(as_vector(means, "means"), sigma, most)[:, 0]
+
+
+def from_log(logs: Any, log: bool) -> Any:
+    """Exponentiate unless the caller wants the logarithm. Past float64's range it gives inf."""
+    with np.errstate(over="ignore"):
+        result = np.asarray(logs if log else np.exp(logs))
+    return result if result.ndim else float(result)

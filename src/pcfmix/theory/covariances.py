@@ -1,0 +1,77 @@
+"""What the moment estimator attains, and what no estimator can beat. All are times n."""
+
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.errors import InputError
+from pcfmix.data.mixture import Mixture
+from pcfmix.data.model import LOG_SIGMA, MEAN, as_model
+from pcfmix.estimators.moments import covariance
+from pcfmix.estimators.moments.information import natural_units, scaled_covariance, unknown_moves
+from pcfmix.theory.arguments import as_line, as_mixture
+
+_MOST_COMPONENTS = 64
+
+
+def moment_covariance(means: Any, *, sigma: float = 1.0) -> Floats:
+    """The exact asymptotic covariance of the paper's estimates of the means: shape (k, k).
+
+    Weights are equal and sigma is known. Entries are inf for means that coincide.
+    """
+    line = as_line(means, sigma, _MOST_COMPONENTS)
+    order = np.argsort(line)  # in increasing order, the sums along the line do not cancel
+    ranks = np.argsort(order)
+    matrix = covariance.moment_covariance(line[order])[np.ix_(ranks, ranks)]
+    return _in_units(np.where(np.isfinite(matrix), matrix, np.inf), np.full(line.size, sigma))
+
+
+def cramer_rao(mixture: Any, *, sigma: Any = "free", weights: Any = "free") -> Floats:
+    """The Cramér–Rao bound on the covariance of the means: shape (k, k).
+
+    The arguments are those of `parameter_covariance`. The bound is local: it describes
+    errors well below the nearest gap.
+    """
+    return parameter_covariance(mixture, sigma=sigma, weights=weights)[MEAN::3, MEAN::3].copy()
+
+
+def parameter_covariance(mixture: Any, *, sigma: Any = "free", weights: Any = "free") -> Floats:
+    """The Cramér–Rao bound on all parameters, in the data's units: shape (3k, 3k).
+
+    The order is weight, mean, sigma for each component in turn. A given parameter has zeros.
+    One that is not identifiable, or too nearly so for float64, has inf.
+
+    Args:
+        mixture: A Mixture or Fit, at whose own values the bound is taken.
+        sigma: What is unknown, as for `fit`: "free", "shared", a number if the sigmas are
+            known, or one entry for each component with None for the unknown ones.
+        weights: "free" if they are unknown; "equal", or numbers, if they are known.
+    """
+    mixture = as_mixture(mixture, _MOST_COMPONENTS)
+    moves = _moves(mixture, sigma, weights)
+    return _in_units(scaled_covariance(mixture, moves), natural_units(mixture))
+
+
+def _moves(mixture: Mixture, sigma: Any, weights: Any) -> Floats:
+    if _is_one_each(weights, "weights", mixture.k):
+        Mixture(mixture.means, weights=weights)  # refuses numbers that are not weights
+        weights = "equal"
+    if not _is_one_each(sigma, "sigma", mixture.k):
+        return unknown_moves(as_model(sigma, weights), mixture.weights)
+    moves = unknown_moves(as_model("free", weights), mixture.weights)
+    is_known = [as_model(entry, weights).known_sigma > 0 for entry in sigma]
+    return moves[:, ~moves[LOG_SIGMA::3][is_known].any(axis=0)]
+
+
+def _is_one_each(option: Any, name: str, k: int) -> bool:
+    if not (isinstance(option, list | tuple) or getattr(option, "shape", ())):
+        return False
+    if len(option) != k:
+        raise InputError(f"{name} has {len(option)} entries for {k} components")
+    return True
+
+
+def _in_units(matrix: Floats, units: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return matrix * units[:, None] * units

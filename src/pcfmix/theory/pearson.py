@@ -1,0 +1,30 @@
+"""Every solution of Pearson's problem, where `fit` returns only the best."""
+
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import as_column
+from pcfmix.data.mixture import Mixture
+from pcfmix.data.summarise import summarise
+from pcfmix.estimators.moments.estimate import column_sums
+from pcfmix.estimators.moments.matching import hermite_means
+from pcfmix.estimators.moments.nonic import nonic_candidates
+from pcfmix.estimators.moments.power_sums import standard_basis
+
+
+def pearson_solutions(data: Any, sample_weight: Any = None) -> list[Mixture]:
+    """The two-component mixtures that have the first five moments of these values.
+
+    The one nearest their sixth moment comes first. There may be none.
+    """
+    column = as_column(data, sample_weight)
+    points = summarise(column)[0]
+    if points.values.size < 3:
+        raise InputError(f"the data have only {points.values.size} distinct values, and need 3")
+    basis = standard_basis(points.values, points.weights, 0.0)
+    target = hermite_means(column_sums(column, basis, 6), 0.0)
+    exact = [one for one in nonic_candidates(target) if one.is_exact(target)]
+    exact.sort(key=lambda one: float(np.abs(one.misfit(target)[-1])))
+    return [one.in_units(basis) for one in exact]
