@@ -1,9 +1,11 @@
 """Messages to the person at the terminal. They go to stderr, and results go to stdout."""
 
+import json
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import typer
 
@@ -13,6 +15,10 @@ from pcfmix.base.errors import FitWarning, InputError
 def say(message: str) -> None:
     """Print one line. Control characters from a user's file are shown, not obeyed."""
     print("".join(c if c.isprintable() else repr(c)[1:-1] for c in message), file=sys.stderr)
+
+
+def show(result: Any, as_json: bool) -> None:
+    print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result)
 
 
 @contextmanager

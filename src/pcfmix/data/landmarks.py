@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats, Immutable, Ints
+from pcfmix.base.arrays import Bools, Floats, Immutable, Ints
 from pcfmix.data.density import log_terms, standardise
 
 
@@ -40,7 +40,7 @@ class Thresholds(Immutable):
 def find_modes(weights: Floats, means: Floats, sigmas: Floats) -> Floats:
     """A mode lies within one sigma of some mean, since only there is any term concave."""
 
-    def is_rising(x: Floats) -> Floats:
+    def is_rising(x: Floats) -> Bools:
         terms = log_terms(weights, means, sigmas, x)
         slopes = -standardise(means, sigmas, x) * (sigmas.min() / sigmas)[:, None]
         return (np.exp(terms - terms.max(axis=0)) * slopes).sum(axis=0) > 0

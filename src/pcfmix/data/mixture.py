@@ -46,6 +46,17 @@ class Mixture(Immutable):
         """The number of components."""
         return self.means.size
 
+    @classmethod
+    def from_parameters(cls, parameters: Floats) -> "Mixture":
+        """The inverse of `parameters`."""
+        weights, means, sigmas = parameters.T
+        return cls(means, sigmas, weights)
+
+    @property
+    def parameters(self) -> Floats:
+        """A row of weight, mean and sigma for each component: shape (k, 3)."""
+        return np.column_stack([self.weights, self.means, self.sigmas])
+
     @property
     def pcf(self) -> Floats:
         """The Pair Correlation Factor of each mean: the product of its distances to the others.

@@ -49,12 +49,12 @@ class Lattice:
     def draw(self, n: int, generator: np.random.Generator, cells: int) -> Observations:
         """A random sample of size n, summarised in about `cells` cells if it is small."""
         if n > _DRAWN_ONE_BY_ONE:
-            return self._observations(generator.multinomial(n, self.probabilities))
+            return self._observations(frozen(generator.multinomial(n, self.probabilities)))
         # In a small sample single values matter, so they are drawn as a user's would be.
         _, summary, frame = observe(tally(self.mixture.sample(n, generator)), cells)
         return summary.in_units_of(frame)
 
     def _observations(self, counts: Floats) -> Observations:
         used = counts > 0
-        fields = self.values[used], counts[used], 0.7 * self._steps[used]
-        return Observations(*map(frozen, fields), lower=EMPTY, upper=EMPTY)
+        fields = self.values[used], counts[used], 0.7 * self._steps[used], EMPTY, EMPTY
+        return Observations(*map(frozen, fields))

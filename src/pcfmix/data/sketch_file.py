@@ -1,15 +1,13 @@
 """The sketch's file format: a NumPy .npz archive with a version and no pickle."""
 
-import os
-import uuid
 import zipfile
 import zlib
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 
 from pcfmix.base.arrays import frozen
+from pcfmix.base.atomic import replacing
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import LARGEST_VALUE
 from pcfmix.data.points import Points
@@ -18,19 +16,8 @@ _VERSION = 1
 
 
 def write_sketch(path: str | PathLike[str], points: Points, missing: float) -> None:
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, pcfmix_sketch=_VERSION, points=np.stack(points), missing=missing)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
+    with replacing(path) as file:
+        np.savez(file, pcfmix_sketch=_VERSION, points=np.stack(points), missing=missing)
 
 
 def read_sketch(path: str | PathLike[str]) -> tuple[Points, float]:

@@ -15,13 +15,12 @@ from pcfmix.data.points import Points
 from pcfmix.estimators.likelihood.maximise import Maximum, finish, maximise, summary_cells
 from pcfmix.estimators.likelihood.newton import new_work
 from pcfmix.inference import sentences
-from pcfmix.inference.intervals import Region, explore, normal_depth
+from pcfmix.inference.intervals import Region, explore
+from pcfmix.inference.landscape import LEVEL, Landscape, normal_depth
 from pcfmix.inference.profile import Surface
 from pcfmix.inference.sample_size import resolving_sizes
 from pcfmix.inference.standard_errors import likelihood_errors
 from pcfmix.inference.verdict import Doubt, find_doubts
-
-LEVEL = 0.95
 
 
 class Assessment(Protocol):
@@ -55,7 +54,7 @@ class LikelihoodAssessment:
         return set(self._doubts)
 
     def limits(self, level: float) -> Floats:
-        region = self._region if level == LEVEL else self._explore(level)
+        region = self._region if level == LEVEL else explore(self._landscape(), level)
         return self._outward(region.limits)
 
     def printed_limits(self) -> Floats:
@@ -95,19 +94,19 @@ class LikelihoodAssessment:
             return full, self.maximum
         return data, best
 
-    def _surface(self) -> Surface:
-        return Surface(self._summary[0], self.model, new_work(self.origins.size))
-
-    def _explore(self, level: float) -> Region:
-        return explore(self._surface(), self._summary[1], self.origins.size, level)
+    def _landscape(self) -> Landscape:
+        data, best = self._summary
+        return Landscape(
+            Surface(data, self.model, new_work(self.origins.size)), best, self.origins.size
+        )
 
     @cached_property
     def _region(self) -> Region:
-        return self._explore(LEVEL)
+        return explore(self._landscape(), LEVEL)
 
     @cached_property
     def _doubts(self) -> dict[int, Doubt]:
-        doubts = find_doubts(self._surface(), self._summary[1])
+        doubts = find_doubts(self._landscape())
         doubts |= dict.fromkeys(np.flatnonzero(np.bincount(self.origins) > 1).tolist(), Doubt.SPARE)
         return {j: doubts[o] for j, o in enumerate(self.origins.tolist()) if o in doubts}
 
@@ -125,7 +124,7 @@ class LikelihoodAssessment:
             return "it is narrower than the bins can show, so its sigma is only an upper limit."
         crowding = sentences.crowding(as_mixture(self.maximum.theta[self.origins]), j)
         if doubt is Doubt.SPARE:
-            return f"{crowding}, and the data give no sign of it as a separate component."
+            return f"{crowding}, and the data give no sign that the two are separate."
         sizes = self._resolving_sizes[:, self.origins[j]]
         return f"{crowding}. {sentences.samples_needed(sizes, self._summary[0].weights.sum())}"
 
@@ -197,7 +196,7 @@ class MomentAssessment:
         return [self.values + side * normal_depth(LEVEL) * shift for side in (-1, 1)]
 
     def notes(self) -> list[str]:
-        mixture = Mixture(self.values[:, 1], self.values[:, 2], self.values[:, 0])
+        mixture = Mixture.from_parameters(self.values)
         return [
             f"Component {j + 1} is not resolved: {reason}; {sentences.crowding(mixture, j)}."
             for j, reason in sorted(self.doubts.items())

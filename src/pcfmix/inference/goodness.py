@@ -58,7 +58,7 @@ def _neyman(points: Points, mixture: Mixture, model: Model) -> tuple[float, int]
 
     def terms(x: Floats) -> Floats:
         legendre = np.polynomial.legendre.legvander(2 * mixture.cdf(x) - 1, order)
-        return (legendre * np.sqrt(2 * np.arange(order + 1) + 1))[:, 1:]
+        return (legendre * np.sqrt(2 * np.arange(order + 1) + 1))[:, 1:].astype(np.float64)
 
     lattice = Lattice(mixture, per_sigma=5 + order / mixture.k)
     root = np.sqrt(lattice.probabilities)[:, None]
@@ -72,7 +72,7 @@ def _neyman(points: Points, mixture: Mixture, model: Model) -> tuple[float, int]
 
 
 def _scores(x: Floats, mixture: Mixture, model: Model) -> Floats:
-    """The derivative of the log-density in each unknown, with a column of ones: (m, unknowns + 1)."""
+    """A column of ones, then the derivative of the log-density in each unknown."""
     z, posterior = standardise(mixture.means, mixture.sigmas, x), mixture.posterior(x).T
     each = np.stack([posterior, posterior * z, posterior * (z * z - 1)], axis=1)
     slots = np.empty(3 * mixture.k, dtype=np.int64)

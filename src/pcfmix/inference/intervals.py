@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +9,9 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Immutable
 from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
-from pcfmix.inference.neighbours import rival_maxima, smaller_fits
-from pcfmix.inference.profile import Profiler, Surface, Trace
-
-# A profile of the usual depth covers too seldom where the likelihood is far from a parabola,
-# and where a component is barely needed. Each adds up to this share to the depth. The share
-# and the loss below which a component is barely needed are set by the calibration benchmark.
-_DEEPENING, _BARELY_NEEDED = 0.18, 9.0
-MOST_DEEPENING = 1 + 2 * _DEEPENING
-_RIVALS_NEED_A_LOSS_BELOW = 60.0  # if every component is worth more, none can be traded
-
-Traces = dict[tuple[int, int, int], Trace]  # by component, field and side
+from pcfmix.inference.landscape import LEVEL, Landscape, normal_depth
+from pcfmix.inference.neighbours import rival_maxima
+from pcfmix.inference.profile import Profiler, Traces
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -45,49 +36,26 @@ class Region(NamedTuple):
     rivals: list[Maximum]
 
 
-def normal_depth(level: float) -> float:
-    return NormalDist().inv_cdf((1 + level) / 2)
+def explore(landscape: Landscape, level: float) -> Region:
+    """Map the region around a fit: its own profiles, its rivals', and those of a smaller fit."""
+    surface, best, k = landscape.surface, landscape.best, landscape.k
+    depths = normal_depth(level) * landscape.deepening
+    is_as_first = level == LEVEL and landscape.deepening.max() < 1.005
+    traces = landscape.first_traces if is_as_first else landscape.profiler.trace_all(depths)
+    bar = best.score - depths.max() ** 2 / 2
 
-
-def trace_all(profiler: Profiler, depth: float) -> Traces:
-    return {
-        (j, field, side): profiler.trace(j, field, side, depth)
-        for j, field in profiler.free_parameters()
-        for side in (-1, 1)
-    }
-
-
-def bend(traces: Traces) -> float:
-    """How far the profiles are from the parabolas that standard errors assume. 0 if not at all."""
-    return max(abs(math.log(max(trace.stretch, 1e-300))) for trace in traces.values())
-
-
-def explore(surface: Surface, best: Maximum, k: int, level: float) -> Region:
-    """Map the region around `best`, which stands for a fit of k components but may have fewer."""
-    profiler = Profiler(surface, best)
-    depth = normal_depth(level)
-    traces = trace_all(profiler, depth)
-    near = best.score - _RIVALS_NEED_A_LOSS_BELOW
-    smaller = smaller_fits(surface, best.theta, near) if len(best.theta) == k else []
-    smaller = [(theta, score) for theta, score in smaller if score > near]
-    # What the least needed component is worth.
-    loss = 0.0 if len(best.theta) < k else best.score - smaller[0][1] if smaller else math.inf
-    doubt = 1 / (1 + (max(loss, 0.0) / _BARELY_NEEDED) ** 4)
-    deepening = 1 + _DEEPENING * (min(bend(traces), 1.0) + doubt)
-    if deepening > 1.005:
-        depth *= deepening
-        traces = trace_all(profiler, depth)
-    bar = best.score - depth**2 / 2
-
+    smaller = landscape.smaller if len(best.theta) == k else []
     rivals = rival_maxima(surface, best, [theta for theta, _ in smaller[:2]], bar)
     others = list(rivals)
     if smaller and smaller[0][1] > bar and not surface.model.equal_weights:
         others.append(finish(surface.data, surface.model, smaller[0][0], surface.work))
-    limits = _hull(profiler, traces, k)
+    limits = _hull(landscape.profiler, traces, k)
     for other in others:
         if other.score > bar:
-            from_other = Profiler(surface, other, best.score)
-            limits = _widest(limits, _hull(from_other, trace_all(from_other, depth), k))
+            profiler = Profiler(surface, other, best.score)
+            limits = _widest(
+                limits, _hull(profiler, profiler.trace_all(np.full(k, depths.max())), k)
+            )
     return Region(limits, _own_limits(best, traces), traces, rivals)
 
 

@@ -71,7 +71,7 @@ class Plan:
             lines.append(f"The pilot is itself uncertain, so the answer could be {span}.")
         if self.corollary1_n is not None and self.certified_n is not None:
             lines.append(
-                f"For the paper's estimator, {roughly(self.certified_n)} values are certified to be "
-                f"enough, and its Corollary 1 asks for {roughly(self.corollary1_n)}."
+                f"For the paper's estimator, {roughly(self.certified_n)} values are certified "
+                f"to be enough, and its Corollary 1 asks for {roughly(self.corollary1_n)}."
             )
         return "\n".join(paragraphs([*lines, *self.notes]))

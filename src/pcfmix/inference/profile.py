@@ -43,6 +43,9 @@ class Trace(NamedTuple):
     stretch: float  # the distance gone, over the distance that the standard error foretold
 
 
+Traces = dict[tuple[int, int, int], Trace]  # by component, field and side
+
+
 class Profiler:
     """Follows profiles from one maximum down to `depth` standard deviations below `top`."""
 
@@ -52,11 +55,19 @@ class Profiler:
         self.axes, self.errors = error_axes(maximum)
         self._total = surface.data.weights.sum()
 
-    def free_parameters(self) -> list[tuple[int, int]]:
+    def _free_parameters(self) -> list[tuple[int, int]]:
         """The (component, field) of each estimated parameter. A shared one is listed once."""
         slots, firsts = np.unique(self.maximum.slots, return_index=True)
         places = [divmod(int(first), 3) for first in firsts[slots >= 0]]
         return places if len(self.maximum.theta) > 1 else [p for p in places if p[1] != LOG_WEIGHT]
+
+    def trace_all(self, depths: Floats) -> Traces:
+        """Both sides of every parameter, each to its component's depth."""
+        return {
+            (j, field, side): self.trace(j, field, side, depths[j])
+            for j, field in self._free_parameters()
+            for side in (-1, 1)
+        }
 
     def trace(self, j: int, field: int, side: int, depth: float) -> Trace:
         """Push a parameter down (`side` -1) or up (+1)."""

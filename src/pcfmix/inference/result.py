@@ -12,12 +12,13 @@ from pcfmix.base.errors import InputError
 from pcfmix.base.gate import is_number_between
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.mixture import Mixture
+from pcfmix.data.model import Model, model_options, parameter_count, sigma_word
 from pcfmix.data.points import Points
-from pcfmix.inference.assessment import LEVEL, Assessment
+from pcfmix.inference.assessment import Assessment
 from pcfmix.inference.goodness import goodness_of_fit
 from pcfmix.inference.intervals import Intervals
+from pcfmix.inference.landscape import LEVEL
 from pcfmix.inference.sentences import shape_notes
-from pcfmix.data.model import Model, model_options, parameter_count, sigma_word
 from pcfmix.inference.standard_errors import StandardErrors
 from pcfmix.inference.table import render
 
@@ -139,7 +140,7 @@ class Fit(Immutable):
 
     def _around_estimates(self, limits: Floats) -> Intervals:
         """Mend rounding: an interval holds its estimate, and is that alone if it was given."""
-        values = np.column_stack([self.weights, self.means, self.sigmas])
+        values = self.mixture.parameters
         given = np.column_stack([self.stderr.weights, self.stderr.means, self.stderr.sigmas]) == 0
         low = np.where(given, values, np.minimum(limits[..., 0], values))
         high = np.where(given, values, np.maximum(limits[..., 1], values))

@@ -11,14 +11,15 @@ from pcfmix.data.model import LOG_SIGMA, MEAN, Model, as_theta, model_options
 from pcfmix.data.simulation import Lattice
 from pcfmix.estimators.likelihood.maximise import finish
 from pcfmix.estimators.likelihood.newton import new_work
-from pcfmix.inference.intervals import bend, trace_all
+from pcfmix.inference.landscape import Landscape, bends
 from pcfmix.inference.neighbours import changes_between, smaller_fits
-from pcfmix.inference.profile import Profiler, Surface
-from pcfmix.inference.verdict import SEPARATION_DEPTH, chance_gain
+from pcfmix.inference.profile import Surface
+from pcfmix.inference.verdict import chance_gain
 from pcfmix.theory import parameter_covariance
 
 LARGEST_N = 1e13  # beyond it, rounding in a log-likelihood exceeds the differences that matter
 _DRAWS = 4000
+_TYPICAL_DEPTH = 2.3  # of a 95% interval, where a split is on the edge of being resolved
 
 
 def fisher_covariance(mixture: Mixture, model: Model) -> Floats:
@@ -56,10 +57,8 @@ def is_parabolic(lattice: Lattice, model: Model, n: float) -> bool:
         return False
     surface = Surface(lattice.expected(n), model, new_work(mixture.k))
     truth = finish(surface.data, model, as_theta(mixture), surface.work)
-    bar = truth.score - 30
-    if any(score > bar for _, score in smaller_fits(surface, truth.theta, bar)):
-        return False
-    return bend(trace_all(Profiler(surface, truth), 2.5)) < 0.2
+    landscape = Landscape(surface, truth, mixture.k)
+    return not landscape.smaller and bends(landscape.first_traces, mixture.k).max() < 0.15
 
 
 def resolving_sizes(mixture: Mixture, model: Model, confidence: float) -> Floats:
@@ -76,7 +75,7 @@ def resolving_sizes(mixture: Mixture, model: Model, confidence: float) -> Floats
             ]
             gap = abs(values[j + 1] - values[j])
             if gap > 0 and 0 < a + b < math.inf:
-                reach = SEPARATION_DEPTH * (math.sqrt(a) + math.sqrt(b))
+                reach = _TYPICAL_DEPTH * (math.sqrt(a) + math.sqrt(b))
                 ways.append(((reach + margin * math.sqrt(max(a + b - 2 * ab, 0.0))) / gap) ** 2)
         sizes[j : j + 2] = np.maximum(sizes[j : j + 2], min(ways))
     if model.equal_weights or k == 1 or not sizes.max() < LARGEST_N:
@@ -87,6 +86,6 @@ def resolving_sizes(mixture: Mixture, model: Model, confidence: float) -> Floats
     top = surface.climb(theta)[1]
     needed = (math.sqrt(2 * chance_gain(model, k)) + margin) ** 2 / 2
     for smaller, score in smaller_fits(surface, theta, top - 3 * needed):
-        j = changes_between(theta, smaller).argmax()
+        j = int(changes_between(theta, smaller).argmax())
         sizes[j] = max(sizes[j], n * needed / max(top - score, 1e-3))
     return sizes

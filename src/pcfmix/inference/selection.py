@@ -65,6 +65,7 @@ class Selection:
                 "chosen": fit is self.best,
             }
             for fit in self.candidates
+            if fit.k > 1 or fit.model == self.best.model  # one sigma is the same, shared or free
         ]
 
     def to_dict(self) -> dict[str, Any]:

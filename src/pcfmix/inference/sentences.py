@@ -31,14 +31,12 @@ def crowding(mixture: Mixture, j: int) -> str:
     distances[j] = np.inf
     near = np.flatnonzero(distances <= max(distances.min(), 3.0))
     scaled = (mixture.means - mixture.means[j]) / mixture.sigmas[j]
+    nearest = int(distances.argmin())
+    others = [other + 1 for other in near if other != nearest]
+    also = f", with {listed(others)} also near" if others else ""
     return (
-        f"it is {distances.min():.2g} sigma from component {distances.argmin() + 1}"
-        + (
-            f" and within 3 of {listed(o + 1 for o in near if o != distances.argmin())}"
-            if near.size > 1
-            else ""
-        )
-        + f" (local PCF {local_pcf(scaled)[j]:.2g}, where 1 is no crowding)"
+        f"it is {distances[nearest]:.2g} sigma from component {nearest + 1} "
+        f"(local PCF {local_pcf(scaled)[j]:.2g}, where 1 is no crowding{also})"
     )
 
 
@@ -49,7 +47,7 @@ def samples_needed(sizes: Floats, n: float) -> str:
     if low == math.inf:
         return "No number of values would resolve it if these estimates are right."
     if high > 1e4 * low:
-        return f"Resolving it would take from about {roughly(low)} values to over {roughly(1e4 * low)}."
+        return f"Resolving it would take about {roughly(low)} to over {roughly(1e4 * low)} values."
     return f"Resolving it would take roughly {roughly(low)} to {roughly(high)} values."
 
 
@@ -65,7 +63,7 @@ def other_story(
     gaps = np.abs(other_values - values)[:, :2]
     sizes = gaps / np.column_stack([np.full(len(gaps), 0.1), 0.5 * values[:, 2]])
     sizes[gaps <= 2 * np.minimum(errors, other_errors)[:, :2]] = 0.0
-    j, field = np.unravel_index(sizes.argmax(), sizes.shape)
+    j, field = divmod(int(sizes.argmax()), 2)
     if sizes[j, field] < 1:
         return None
     there, here = (

@@ -7,14 +7,11 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model
-from pcfmix.estimators.likelihood.maximise import Maximum
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE
-from pcfmix.inference.intervals import MOST_DEEPENING, normal_depth
-from pcfmix.inference.neighbours import changes_between, smaller_fits
-from pcfmix.inference.profile import Profiler, Surface
+from pcfmix.inference.landscape import LEVEL, MOST_DEEPENING, Landscape, normal_depth
+from pcfmix.inference.neighbours import changes_between
 
-# As deep as a 95% interval ever goes, so that resolved neighbours' intervals never overlap.
-SEPARATION_DEPTH = normal_depth(0.95) * MOST_DEEPENING
+_DEPTH = normal_depth(LEVEL)
 
 
 class Doubt(Enum):
@@ -34,10 +31,11 @@ def chance_gain(model: Model, k: int) -> float:
     return (5.5 if model.sigma_kind == FREE else 3.5) + math.log(max(k - 1, 1))
 
 
-def find_doubts(surface: Surface, best: Maximum) -> dict[int, Doubt]:
-    """The components of `best` that are not resolved, each with the main reason."""
+def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
+    """The components of the maximum that are not resolved, each with the main reason."""
+    surface, best = landscape.surface, landscape.best
     theta = best.theta
-    doubts = dict.fromkeys(_spare_components(surface, best), Doubt.SPARE)
+    doubts = dict.fromkeys(_spare_components(landscape), Doubt.SPARE)
     counts = surface.data.weights.sum() * np.exp(theta[:, LOG_WEIGHT])
     for j, hold in enumerate(best.holds.tolist()):
         if hold == ONE_VALUE or (counts[j] < FEWEST_VALUES and j not in doubts):
@@ -45,22 +43,22 @@ def find_doubts(surface: Surface, best: Maximum) -> dict[int, Doubt]:
         elif hold == TOO_FINE and j not in doubts:
             doubts[j] = Doubt.UNDERSAMPLED
     unplaced = set(doubts)
-    profiler = Profiler(surface, best)
     for j in range(len(theta) - 1):
         pair = {j, j + 1} - unplaced
-        if pair and not _are_apart(profiler, j, pair):
+        if pair and not _are_apart(landscape, j, pair):
             doubts |= dict.fromkeys(pair, Doubt.CROWDED)
     return doubts
 
 
-def _spare_components(surface: Surface, best: Maximum) -> set[int]:
+def _spare_components(landscape: Landscape) -> set[int]:
     """Those missing from a smaller fit that is about as good, and those that absorb them."""
+    surface, best = landscape.surface, landscape.best
     theta = best.theta
     if surface.model.equal_weights:  # a smaller fit is not a special case of this one
         return set()
     bar = best.score - chance_gain(surface.model, len(theta))
     spare: set[int] = set()
-    for smaller, score in smaller_fits(surface, theta, bar):
+    for smaller, score in landscape.smaller:
         if score > bar:
             changes = changes_between(theta, smaller)
             gone = int(changes.argmax())
@@ -70,28 +68,34 @@ def _spare_components(surface: Surface, best: Maximum) -> set[int]:
     return spare
 
 
-def _are_apart(profiler: Profiler, left: int, tested: set[int]) -> bool:
+def _are_apart(landscape: Landscape, left: int, tested: set[int]) -> bool:
     """Whether a component and the next have disjoint intervals, in mean or in sigma.
 
     One that is not `tested` has no interval to speak of, and counts as a point.
     """
-    theta = profiler.maximum.theta
-    fields = (MEAN, LOG_SIGMA) if profiler.surface.model.sigma_kind == FREE else (MEAN,)
-    for field in fields:
+    profiler, theta = landscape.profiler, landscape.best.theta
+
+    def are_disjoint(field: int, deepening: Floats) -> bool:
         gap = theta[left + 1, field] - theta[left, field]
-        reach = SEPARATION_DEPTH * sum(profiler.errors[j, field] for j in tested)
-        if abs(gap) > 4 * reach:
-            return True
-        if abs(gap) > 0.3 * reach:
-            room = abs(gap)
-            for j in tested:
-                side = int(math.copysign(1, gap if j == left else -gap))
-                room -= abs(
-                    profiler.trace(j, field, side, SEPARATION_DEPTH).limit - theta[j, field]
-                )
-            if room > 0:
-                return True
-    return False
+        reach = sum(_DEPTH * deepening[j] * profiler.errors[j, field] for j in tested)
+        if not 0.3 * reach < abs(gap) < 4 * reach:  # no profile differs so much from its parabola
+            return bool(abs(gap) > reach)
+        room = abs(gap)
+        for j in tested:
+            side = int(math.copysign(1, gap if j == left else -gap))
+            room -= abs(
+                profiler.trace(j, field, side, _DEPTH * deepening[j]).limit - theta[j, field]
+            )
+        return bool(room > 0)
+
+    # The true depth takes every profile to find, so try its two extremes first.
+    least, most = np.ones(len(theta)), np.full(len(theta), MOST_DEEPENING)
+    fields = (MEAN, LOG_SIGMA) if landscape.surface.model.sigma_kind == FREE else (MEAN,)
+    return any(
+        are_disjoint(field, most)
+        or (are_disjoint(field, least) and are_disjoint(field, landscape.deepening))
+        for field in fields
+    )
 
 
 def overlapping(means: Floats, sigmas: Floats, errors: Floats, depth: float) -> list[int]:

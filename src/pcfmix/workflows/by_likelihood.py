@@ -50,7 +50,7 @@ def fit_by_likelihood(sample: Sample, model: Model, k: int) -> tuple[Fit, list[s
     cautions = _cautions(solution, sample)
     per_value = math.log(frame.unit) if isinstance(source, Points) else 0.0
     fit = Fit(
-        mixture=Mixture(values[:, 1], values[:, 2], values[:, 0]),
+        mixture=Mixture.from_parameters(values),
         stderr=StandardErrors(*errors.T),
         n=sample.n,
         loglik=maximum.loglik - sample.n * per_value,

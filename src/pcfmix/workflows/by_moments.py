@@ -17,13 +17,17 @@ from pcfmix.estimators.likelihood.maximise import log_likelihood, summary_cells
 from pcfmix.estimators.moments.covariance import moment_covariance
 from pcfmix.estimators.moments.information import natural_units, scaled_covariance, unknown_moves
 from pcfmix.estimators.moments.methods import Problem, Solution, choose_method
+from pcfmix.inference.assessment import MomentAssessment
 from pcfmix.inference.result import Fit
 from pcfmix.inference.standard_errors import StandardErrors
-from pcfmix.inference.verdict import STRICT_LEVEL, Doubts, crowded
+from pcfmix.inference.verdict import overlapping
 from pcfmix.workflows.moment_sums import gather_sums
 from pcfmix.workflows.sample import Sample
 
 _SKETCH_ACCURACY = 1e-6  # sigmas
+# Near a tie it is the squared gap that is normal, so the gap's own error is half too small.
+# This is twice the one-sided 5% point.
+STRICT_LEVEL = 3.29
 
 
 def check_moment_options(model: Model, k: int, confidence: float | None) -> None:
@@ -64,7 +68,19 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
     per_value = math.log(frame.unit) if isinstance(sample.source, Points) else 0.0
     loglik = log_likelihood(full, inner_model, theta) - sample.n * per_value
     stderr, doubts = StandardErrors(*errors.T), _doubts(solution, errors)
-    return Fit(mixture, stderr, sample.n, loglik, True, "moments", model, (*remarks,), doubts.copy)
+    assessment = MomentAssessment(mixture.parameters, errors, doubts)
+    return Fit(
+        mixture,
+        stderr,
+        sample.n,
+        loglik,
+        True,
+        "moments",
+        model,
+        sample.source,
+        (*remarks,),
+        assessment,
+    )
 
 
 def _median(solutions: list[Solution]) -> Solution:
@@ -103,9 +119,10 @@ def _errors(solution: Solution, model: Model, bin_width: float) -> Floats:
     return errors
 
 
-def _doubts(solution: Solution, errors: Floats) -> Doubts:
+def _doubts(solution: Solution, errors: Floats) -> dict[int, str]:
     mixture = solution.mixture
-    doubts = crowded(mixture.means, mixture.sigmas, errors, STRICT_LEVEL)
+    crowded = overlapping(mixture.means, mixture.sigmas, errors, STRICT_LEVEL)
+    doubts = dict.fromkeys(crowded, "its errors overlap a neighbour's")
     for j in np.flatnonzero(mixture.weights <= STRICT_LEVEL * errors[:, 0]).tolist():
         doubts[j] = "its weight is not clearly above zero"
     return doubts | {j: reason for j, reason in enumerate(solution.doubts) if reason}

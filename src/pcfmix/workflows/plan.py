@@ -11,12 +11,12 @@ from pcfmix.base.errors import InputError
 from pcfmix.base.gate import LARGEST_COUNT, is_number_between
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import FREE, KNOWN, SHARED, Model, as_k, as_method, as_model, model_options
+from pcfmix.estimators.moments.estimate import MOST_ROOTS
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.result import Fit
+from pcfmix.inference.table import METHODS
 from pcfmix.workflows.by_moments import check_moment_options
 from pcfmix.workflows.study import Study
-from pcfmix.inference.table import METHODS
-from pcfmix.estimators.moments.methods import MOST_ROOTS
 
 _MOST_EXTREMES = 8
 
@@ -51,12 +51,13 @@ def plan(
     truth = mixture.mixture if isinstance(mixture, Fit) else mixture
     if not isinstance(truth, Mixture):
         raise InputError(f"plan takes a Mixture or a Fit, not {type(mixture).__name__}")
-    defaults = model_options(pilot.model) if pilot else {"sigma": "free", "weights": "free"}
-    sigma = defaults["sigma"] if sigma is None else sigma
-    model = as_model(
-        float(truth.sigmas[0]) if isinstance(sigma, str) and sigma == "known" else sigma,
-        defaults["weights"] if weights is None else weights,
-    )
+    options = model_options(pilot.model) if pilot else {"sigma": "free", "weights": "free"}
+    options |= {
+        name: given for name, given in (("sigma", sigma), ("weights", weights)) if given is not None
+    }
+    if isinstance(sigma, str) and sigma == "known":
+        options["sigma"] = float(truth.sigmas[0])
+    model = as_model(**options)
     estimator = as_method(method or (pilot.method if pilot else "likelihood"))
     if estimator == "moments":
         check_moment_options(model, truth.k, None)
@@ -79,23 +80,13 @@ def plan(
     )
     if pilot:
         result = _with_range(result, pilot, study, answer.value, precision, size)
-    if (
-        goal == "precision"
-        and model.sigma_kind == KNOWN
-        and model.equal_weights
-        and truth.k <= MOST_ROOTS
-        and answer.value < math.inf
-    ):
-        bound = {
-            "means": truth.means,
-            "epsilon": precision,
-            "delta": 1 - confidence,
-            "sigma": model.known_sigma,
-        }
+    is_the_papers_case = model.sigma_kind == KNOWN and model.equal_weights and truth.k <= MOST_ROOTS
+    if precision is not None and is_the_papers_case and answer.value < math.inf:
+        bound = truth.means, precision, 1 - confidence
         result = replace(
             result,
-            corollary1_n=theory.corollary1_samples(**bound),
-            certified_n=theory.certified_samples(**bound),
+            corollary1_n=theory.corollary1_samples(*bound, sigma=model.known_sigma),
+            certified_n=theory.certified_samples(*bound, sigma=model.known_sigma),
         )
     return result
 
@@ -114,7 +105,7 @@ def _with_range(
     centre = study.rough_answer(precision, n)
     # The mixtures that crowd or part the components most matter most, and a few are enough.
     mixtures = sorted(
-        (Mixture(p[:, 1], p[:, 2], p[:, 0]) for p in extremes),
+        map(Mixture.from_parameters, extremes),
         key=lambda m: m.min_gap / m.sigmas.max(),
     )
     mixtures = (
@@ -167,4 +158,5 @@ def _assumption(model: Model, method: str) -> str:
         KNOWN: "sigma is known",
     }
     weights = "known to be equal" if model.equal_weights else "unknown"
-    return f"that {sigmas[model.sigma_kind]}, the weights are {weights}, and the fit is by {METHODS[method]}"
+    unknowns = f"{sigmas[model.sigma_kind]}, the weights are {weights}"
+    return f"that {unknowns}, and the fit is by {METHODS[method]}"

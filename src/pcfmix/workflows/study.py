@@ -78,7 +78,11 @@ class Study:
             blame = (np.array(errors) >= value).sum(axis=0)
         elif precision is not None:
             value, blame = find_size(
-                trials, lambda n: 1.0 * (self._errors(n) > precision), self.confidence, rough, 0.5
+                trials,
+                lambda n: (self._errors(n) > precision).astype(np.float64),
+                self.confidence,
+                rough,
+                0.5,
             )
         else:
             value, blame = find_size(trials, trials.unresolved, self.confidence, rough, 1.2)

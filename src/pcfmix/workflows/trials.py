@@ -15,6 +15,7 @@ from pcfmix.data.observations import Frame, Observations
 from pcfmix.data.simulation import Lattice
 from pcfmix.estimators.likelihood.maximise import maximise, summary_cells
 from pcfmix.estimators.likelihood.newton import new_work
+from pcfmix.inference.landscape import Landscape
 from pcfmix.inference.profile import Surface
 from pcfmix.inference.result import Fit
 from pcfmix.inference.sample_size import LARGEST_N
@@ -36,7 +37,7 @@ class Trials:
         self.lattice, self.model, self.method = Lattice(mixture), model, method
         self.runs = 0
         self._k = mixture.k
-        self._truth = np.column_stack([mixture.weights, mixture.means, mixture.sigmas])
+        self._truth = mixture.parameters
         self._generator = np.random.default_rng(0)
         self._work = new_work(mixture.k + 1)
 
@@ -49,11 +50,7 @@ class Trials:
         data = self._draw(n)
         if self.method == "moments":
             found = self.fit_moments(data)
-            values = (
-                self._truth + np.inf
-                if found is None
-                else np.column_stack([found.weights, found.means, found.sigmas])
-            )
+            values = self._truth + np.inf if found is None else found.mixture.parameters
         else:
             values = Frame(0.0, 1.0).parameters(
                 maximise(data, data, self.model, self._k, self._work).theta
@@ -66,12 +63,12 @@ class Trials:
         data = self._draw(n)
         if self.method == "moments":
             found = self.fit_moments(data)
-            return np.ones(self._k) if found is None else 1.0 - found.resolved
+            return np.ones(self._k) if found is None else (~found.resolved).astype(np.float64)
         best = maximise(data, data, self.model, self._k, self._work)
         if len(best.theta) < self._k:
             return np.ones(self._k)
         self._work.spent[0] += int(_PER_VERDICT * self._k / 2)
-        doubts = find_doubts(Surface(data, self.model, self._work), best)
+        doubts = find_doubts(Landscape(Surface(data, self.model, self._work), best, self._k))
         return np.array([float(j in doubts) for j in range(self._k)])
 
     def fit_moments(self, data: Observations) -> Fit | None:

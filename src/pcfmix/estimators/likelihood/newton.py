@@ -227,7 +227,7 @@ def restrict(model: Model, theta: Floats, total: float, pinned: int, work: Work)
 
 @helper
 def _keep_sum_of_other_weights(theta: Floats, total: float, pinned: int, work: Work) -> None:
-    """With one weight pinned, the others need a Lagrange multiplier, and a stiff term on their sum."""
+    """With one weight pinned, the rest need a Lagrange multiplier and a stiff term on their sum."""
     system, gradient, scale = work.matrices[0], work.vectors[0], work.vectors[1]
     room = -math.expm1(theta[pinned, LOG_WEIGHT])
     extra = (total - work.derivatives[0, -2, 3 * pinned]) / room - total

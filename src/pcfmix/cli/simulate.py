@@ -1,0 +1,58 @@
+"""`pcfmix simulate`."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pcfmix
+from pcfmix.cli import options
+from pcfmix.cli.console import reporting, say
+
+_CHUNK = 1 << 18
+_MOST_VALUES = 10**10
+
+
+def simulate(
+    means: Annotated[str, typer.Option(metavar="LIST", help="The means, such as 0,2.5.")],
+    n: Annotated[float, typer.Option("--n", "-n", help="The number of values.")],
+    sigmas: options.Sigmas = "1",
+    weights: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Its weights. Equal if left out.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same values.")] = 0,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A new CSV file, in place of stdout.")
+    ] = None,
+) -> None:
+    """Draw values from a mixture, as CSV with the one column x."""
+    with reporting():
+        import numpy as np  # kept out of --help's start-up
+
+        from pcfmix.base.atomic import replacing
+
+        if not (n.is_integer() and 1 <= n <= _MOST_VALUES):
+            raise pcfmix.InputError(
+                f"--n must be a whole number from 1 to {_MOST_VALUES:.0e}, not {n:g}"
+            )
+        mixture = pcfmix.Mixture(
+            options.numbers(means, "--means"),
+            options.numbers(sigmas, "--sigmas"),
+            None if weights in (None, "equal") else options.numbers(weights, "--weights"),
+        )
+        if output is not None and output.suffix.lower() not in (".csv", ".txt", ".tsv"):
+            raise pcfmix.InputError(
+                f"simulate writes text, so name the file .csv, not {output.name}"
+            )
+        if output is not None and output.exists():
+            raise pcfmix.InputError(f"{output} exists already; remove it, or choose another name")
+        generator = np.random.default_rng(seed)
+        with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
+            file.write(b"x\n")
+            for start in range(0, int(n), _CHUNK):
+                values = mixture.sample(min(_CHUNK, int(n) - start), generator).tolist()
+                file.write("\n".join([*map(repr, values), ""]).encode())
+        if output is not None:
+            say(f"Wrote {int(n):,} simulated values to {output}.")

@@ -1,0 +1,67 @@
+"""The likelihood around a fit, and how deep a profile must go there to hold its level."""
+
+import math
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.estimators.likelihood.maximise import Maximum
+from pcfmix.inference.neighbours import changes_between, smaller_fits
+from pcfmix.inference.profile import Profiler, Surface, Traces
+
+LEVEL = 0.95
+# A profile of the usual depth covers too seldom where the likelihood is far from a parabola,
+# and where a component is barely needed. Each adds up to this share to the depth. The share,
+# and the loss below which a component is barely needed, are set by simulation.
+_DEEPENING, _BARELY_NEEDED = 0.18, 9.0
+MOST_DEEPENING = 1 + 2 * _DEEPENING
+_CLEARLY_NEEDED = 40.0
+
+
+def normal_depth(level: float) -> float:
+    """The depth, in standard deviations, of a two-sided interval on a parabola."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def bends(traces: Traces, k: int) -> Floats:
+    """How far each component's profiles are from parabolas: 0 if not at all, and at most 1."""
+    found = np.zeros(k)
+    for (j, _, _), trace in traces.items():
+        found[j] = max(found[j], abs(math.log(max(trace.stretch, 1e-300))))
+    return np.minimum(found, 1.0)
+
+
+class Landscape:
+    """`best` stands for a fit of k components, but may have fewer. Not for use across threads."""
+
+    def __init__(self, surface: Surface, best: Maximum, k: int) -> None:
+        self.surface, self.best, self.k = surface, best, k
+        self.profiler = Profiler(surface, best)
+
+    @cached_property
+    def smaller(self) -> list[tuple[Floats, float]]:
+        """The fits with one component fewer that are not far worse, and their scores."""
+        bar = self.best.score - _CLEARLY_NEEDED
+        return [fit for fit in smaller_fits(self.surface, self.best.theta, bar) if fit[1] > bar]
+
+    @cached_property
+    def first_traces(self) -> Traces:
+        """Every profile, to the usual depth for 95%."""
+        return self.profiler.trace_all(np.full(len(self.best.theta), normal_depth(LEVEL)))
+
+    @cached_property
+    def deepening(self) -> Floats:
+        """For each component, the factor by which its profiles must go deeper than usual."""
+        size = len(self.best.theta)
+        doubts = np.full(size, float(size < self.k))
+        for theta, score in self.smaller:
+            doubt = 1 / (1 + (max(self.best.score - score, 0.0) / _BARELY_NEEDED) ** 4)
+            doubts = np.maximum(doubts, doubt * (changes_between(self.best.theta, theta) > 0.1))
+        trouble = bends(self.first_traces, size) + doubts
+        # A component shares the trouble of those whose errors are tied to its own.
+        axes = self.profiler.axes.reshape(3 * size, -1)
+        axes = axes / (np.linalg.norm(axes, axis=1, keepdims=True) + 1e-300)
+        ties = np.abs(axes @ axes.T).reshape(size, 3, size, 3)[:, 1:, :, 1:].max(axis=(1, 3))
+        return 1 + _DEEPENING * (np.minimum(1.5 * ties, 1.0) * trouble).max(axis=1)
