@@ -1,8 +1,6 @@
-from pathlib import Path
-
 import pytest
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+from tests.reference import DATA
 
 
 @pytest.fixture(scope="session")

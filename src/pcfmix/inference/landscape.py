@@ -26,11 +26,11 @@ def normal_depth(level: float) -> float:
 
 
 def bends(traces: Traces, k: int) -> Floats:
-    """How far each component's profiles are from parabolas: 0 if not at all, and at most 1."""
+    """How far each component's profiles are from parabolas: the log of their stretch."""
     found = np.zeros(k)
     for (j, _, _), trace in traces.items():
         found[j] = max(found[j], abs(math.log(max(trace.stretch, 1e-300))))
-    return np.minimum(found, 1.0)
+    return found
 
 
 class Landscape:
@@ -59,9 +59,9 @@ class Landscape:
         for theta, score in self.smaller:
             doubt = 1 / (1 + (max(self.best.score - score, 0.0) / _BARELY_NEEDED) ** 4)
             doubts = np.maximum(doubts, doubt * (changes_between(self.best.theta, theta) > 0.1))
-        trouble = bends(self.first_traces, size) + doubts
+        trouble = np.minimum(1.3 * bends(self.first_traces, size), 1.0) + doubts
         # A component shares the trouble of those whose errors are tied to its own.
         axes = self.profiler.axes.reshape(3 * size, -1)
         axes = axes / (np.linalg.norm(axes, axis=1, keepdims=True) + 1e-300)
         ties = np.abs(axes @ axes.T).reshape(size, 3, size, 3)[:, 1:, :, 1:].max(axis=(1, 3))
-        return 1 + _DEEPENING * (np.minimum(1.5 * ties, 1.0) * trouble).max(axis=1)
+        return 1 + _DEEPENING * (np.minimum(2.5 * ties, 1.0) * trouble).max(axis=1)

@@ -1,0 +1,79 @@
+"""How often each tool misses the maximum: real data, a fixed suite, and random mixtures."""
+
+import json
+from collections import Counter
+
+import numpy as np
+
+import pcfmix as pm
+from benchmarks import peers, report
+from tests import oracles, reference
+
+_SPIKY = (11, 13)  # Marron–Wand mixtures with spikes of about 15 values each
+
+
+def suite():
+    for entry in json.loads((reference.DATA / "marron_wand.json").read_text()):
+        group = "Marron–Wand 11 and 13" if entry["number"] in _SPIKY else "suite"
+        yield from [
+            (group, pm.Mixture(entry["means"], entry["sigmas"], entry["weights"]), 5000)
+        ] * 3
+    for mixture in (
+        *(pm.Mixture([0, gap]) for gap in (1, 1.5, 2)),
+        pm.Mixture([0, 4], 1, [0.99, 0.01]),
+        pm.Mixture(3 * np.arange(8)),
+        pm.Mixture([0, 0], [1, 3]),
+    ):
+        yield from [("suite", mixture, 20_000)] * 3
+
+
+def random_mixtures(generator, count=300):
+    for _ in range(count):
+        k = generator.integers(2, 9)
+        means, sigmas = generator.uniform(0, 3 * k, k), 2 ** generator.uniform(-1, 1, k)
+        mixture = pm.Mixture(means, sigmas, generator.dirichlet(np.full(k, 2.0)) + 0.01)
+        yield "random", mixture, generator.choice([1000, 5000, 20_000])
+
+
+def bar_for(x, truth):
+    """1 nat below the maximum nearest the truth, or below the truth if that maximum is a spike."""
+    start = truth.weights, truth.means, truth.sigmas
+    weights, means, sigmas = oracles.climb_from(x, *start)
+    is_spike = len(x) * weights.min() < 1.9 or sigmas.min() < 0.005 * x.std()
+    return oracles.loglik(x, *(start if is_spike else (weights, means, sigmas))) - 1
+
+
+def misses(tool, x, k, bar):
+    try:
+        found = tool(x, k)[1]
+    except RuntimeError:  # oneDAL gives up on a collapsed component
+        return True
+    return found is None or not oracles.loglik(x, *found) >= bar
+
+
+def main():
+    generator = np.random.default_rng(report.seed_of_run())
+    jobs = list(random_mixtures(generator))
+    if cases := reference.cases():
+        _, gains, gaps = zip(*map(reference.compare, cases), strict=True)
+        print(
+            f"{len(cases)} reference fits: at most {-min(gains):.1g} nat short, errors within {max(gaps):.1g}"
+        )
+        jobs = [*suite(), *jobs]
+    else:
+        print("The real data are not at ../shared/data, so only random mixtures are run.")
+    tools = {"pcfmix": peers.ours, **peers.available()}
+    runs, missed = Counter(), Counter()
+    for group, truth, n in jobs:
+        x = truth.sample(n, generator)
+        bar = bar_for(x, truth)
+        runs[group] += 1
+        for name, tool in tools.items():
+            missed[group, name] += misses(tool, x, truth.k, bar)
+    report.header("Misses", "Data", "Runs", *tools)
+    for group, count in runs.items():
+        report.row(group, count, *(missed[group, name] for name in tools))
+
+
+if __name__ == "__main__":
+    main()
