@@ -57,7 +57,8 @@ def main():
     if cases := reference.cases():
         _, gains, gaps = zip(*map(reference.compare, cases), strict=True)
         print(
-            f"{len(cases)} reference fits: at most {-min(gains):.1g} nat short, errors within {max(gaps):.1g}"
+            f"{len(cases)} reference fits: at most {-min(gains):.1g} nat short, "
+            f"errors within {max(gaps):.1g}"
         )
         jobs = [*suite(), *jobs]
     else:

@@ -76,7 +76,7 @@ def onedal(x, k, target=None):
 
 
 def histogram_em(x, k, target=None):
-    """np.histogram, then weighted EM from equal slices: to scikit-learn's tolerance, or `target`."""
+    """np.histogram, then EM from equal slices: to scikit-learn's tolerance, or to `target`."""
 
     def prepare():
         counts, edges = np.histogram(x, 512)

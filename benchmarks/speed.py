@@ -34,7 +34,8 @@ def typical(tool, x, k, seconds=1.5, **options):
 
 
 def versus(ours, theirs):
-    return f"{theirs[0] / ours[0]:,.{1 if theirs[0] < 10 * ours[0] else 0}f}× ({theirs[1] - ours[1]:+z,.1f})"
+    ratio = theirs[0] / ours[0]
+    return f"{ratio:,.{int(ratio < 10)}f}× ({theirs[1] - ours[1]:+z,.1f})"
 
 
 def at_defaults(tools, generator):
@@ -70,7 +71,7 @@ def to_our_likelihood(tools, generator):
 
 def choosing_k(generator):
     report.header(
-        "Choosing k from 1–9 and printing; n = 1,000,000, k = 3: scikit-learn's BIC sweep over ours",
+        "Choosing k and printing, n = 1,000,000, k = 3: scikit-learn's BIC sweep over ours",
         *("Gap", "Sweep", "`print(fit(x))`", "`print(select(x))`, with bootstrap tests"),
     )
     for gap in (6, 2.5):

@@ -27,7 +27,7 @@ def binned_loglik(edges, counts, weights, means, sigmas):
 
 
 def climb_from(x, weights, means, sigmas):
-    """The weights, means and sigmas at the maximum nearest to a start, by BFGS on the raw values."""
+    """The weights, means and sigmas at the maximum nearest a start, by BFGS on raw values."""
     weights, means, sigmas = np.broadcast_arrays(weights, means, sigmas)
     # In these units every unknown has an error of about one.
     errors = 1 / np.sqrt(len(x) * weights)

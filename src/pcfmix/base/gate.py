@@ -97,6 +97,11 @@ class Column:
             values = np.where(self.mask[rows], np.nan, values)
         return frozen(values), EMPTY if self.weights is None else frozen(self.weights[rows])
 
+    def part(self, rows: slice) -> "Column":
+        """Some of the rows, uncopied."""
+        weights, mask = (None if a is None else a[rows] for a in (self.weights, self.mask))
+        return Column(self.values[rows], weights, mask)
+
     def tasks(self) -> list[range]:
         """Split the rows for threads. The split depends on the size alone."""
         count = max(min(self.size // _SHORTEST_TASK, 8), math.ceil(self.size / _LONGEST_TASK), 1)

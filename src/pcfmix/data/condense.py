@@ -112,7 +112,7 @@ def _write_groups(points: Points, starts: Ints, out: Floats) -> int:
     count = ZERO
     for group in range(starts.size - 1):
         first, end = starts[group], starts[group + 1]
-        if end - first <= 4:
+        if end - first <= (2 if blurs[first] > 0.0 else 4):  # a few real values stay real
             for i in range(first, end):
                 count = write_point(out, count, values[i], weights[i], blurs[i])
             continue

@@ -12,6 +12,7 @@ from pcfmix.base.jit import helper
 _TAIL_DENSITY = 64.0
 TAIL_BINS = 480  # _TAIL_DENSITY · log(1 + log(u)) stays below this for every finite u
 _GAP_BINS = 256
+WINDOW_BINS = 512  # for a window on one peak
 
 
 class Window(NamedTuple):

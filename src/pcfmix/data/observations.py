@@ -75,10 +75,10 @@ def observe(source: Points | Histogram, cells: int) -> tuple[Observations, Obser
         return _observe_bins(source, cells)
     frame = frame_of(source.values[0], source.values[-1])
     points = Points(frame.inward(source.values), source.weights, frozen(source.blurs / frame.unit))
-    return _observe_points(points), _observe_points(condense(points, cells)), frame
+    return observe_points(points), observe_points(condense(points, cells)), frame
 
 
-def _observe_points(points: Points) -> Observations:
+def observe_points(points: Points) -> Observations:
     # A component narrower than a well-filled cell would mistake its two points for peaks.
     finest = frozen((points.weights > 8) * (2.5 * points.blurs))
     return Observations(points.values, points.weights, finest, EMPTY, EMPTY)

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from pcfmix.base.arrays import EMPTY, Floats, frozen
+from pcfmix.base.arrays import Floats, frozen
+from pcfmix.data.condense import condense
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.observations import Observations, observe
-from pcfmix.data.points import tally
+from pcfmix.data.observations import Observations, observe_points
+from pcfmix.data.points import Points, tally
 
 _DRAWN_ONE_BY_ONE = 4000
 _SPAN = 3.0  # sigmas, beyond which the lattice thins out
+DRAWING_DETAIL = 40.0  # points to a sigma, for chance bumps to be as in real samples
 
 
 class Lattice:
@@ -44,17 +46,17 @@ class Lattice:
 
     def expected(self, n: float) -> Observations:
         """The sample of size n that has no noise."""
-        return self._observations(n * self.probabilities)
+        return observe_points(self._points(n * self.probabilities))
 
-    def draw(self, n: int, generator: np.random.Generator, cells: int) -> Observations:
-        """A random sample of size n, summarised in about `cells` cells if it is small."""
-        if n > _DRAWN_ONE_BY_ONE:
-            return self._observations(frozen(generator.multinomial(n, self.probabilities)))
-        # In a small sample single values matter, so they are drawn as a user's would be.
-        _, summary, frame = observe(tally(self.mixture.sample(n, generator)), cells)
-        return summary.in_units_of(frame)
+    def draw(self, n: int, generator: np.random.Generator, cells: int | None) -> Observations:
+        """A random sample of size n. With `cells`, it is summarised as a user's would be."""
+        if n <= _DRAWN_ONE_BY_ONE:
+            points = tally(self.mixture.sample(n, generator))
+        else:
+            points = self._points(generator.multinomial(n, self.probabilities))
+        return observe_points(condense(points, cells) if cells else points)
 
-    def _observations(self, counts: Floats) -> Observations:
+    def _points(self, counts: np.ndarray) -> Points:
         used = counts > 0
-        fields = self.values[used], counts[used], 0.7 * self._steps[used], EMPTY, EMPTY
-        return Observations(*map(frozen, fields))
+        # Each point stands for a cell as wide as the step.
+        return Points(*map(frozen, (self.values[used], counts[used], self._steps[used] / 12**0.5)))

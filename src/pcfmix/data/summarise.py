@@ -15,16 +15,12 @@ from pcfmix.base.errors import InputError
 from pcfmix.base.gate import Column, check_magnitude
 from pcfmix.base.jit import kernel
 from pcfmix.data.cells import Cells, fill_cells, to_points
-from pcfmix.data.grid import Grid, Window, grid_over
-from pcfmix.data.points import Points, tally
+from pcfmix.data.grid import WINDOW_BINS, Grid, Window, grid_over
+from pcfmix.data.pilot import first_windows, pilot_rows
+from pcfmix.data.points import Points, pool, tally
 
 EXACT_ROWS = 1 << 14  # columns up to this size are kept value for value
 
-_PILOT_PLACES = np.sort(np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1)  # even, but not periodic
-_MARGIN = math.pi / 8  # of the pilot's range; irrational, so that edges avoid rounded values
-_BASE_BINS = 1024
-_MOST_STEPS = 8 * _BASE_BINS
-_WINDOW_BINS = 512
 _MOST_WINDOWS = 128
 _MOST_BINS_ASKED = 1 << 14
 _MOST_ROUNDS = 8
@@ -35,20 +31,39 @@ _FLANK = 8
 
 
 def summarise(
-    column: Column, focus: Sequence[tuple[float, float]] = (), exact_rows: int = EXACT_ROWS
+    column: Column, focus: Sequence[tuple[float, float]] = (), exact_rows: int = 0
 ) -> tuple[Points, float]:
     """Return weighted points and the count of missing values.
 
-    Each (low, high) in `focus` gets fine bins whatever the data look like there.
+    Each (low, high) in `focus` gets fine bins whatever the data look like there. A column
+    of up to `exact_rows` is kept value for value, as a small one always is.
     """
-    if column.size <= exact_rows:
-        values, weights, missing = _present(*column.read(slice(None)))
-        points = tally(values, weights)
-        if points.values.size:
-            check_magnitude(max(-points.values[0], points.values[-1]))
-        return points, missing
+    if column.size <= max(exact_rows, EXACT_ROWS):
+        return _keep_exactly(column)
+    pilot = column.read(pilot_rows(column.size))[0]
+    if (pilot[1:] < pilot[:-1]).any() and (pilot[1:] > pilot[:-1]).any():
+        return _bin(column, focus)
+    # A chunk of sorted data may end in the tail of a narrow peak, too few values to be noticed.
+    end = min(max(column.size // 1000, 256), 4096)
+    points, missing = zip(
+        _keep_exactly(column.part(slice(end))),
+        _bin(column.part(slice(end, -end)), focus),
+        _keep_exactly(column.part(slice(-end, None))),
+        strict=True,
+    )
+    return pool(points), sum(missing)
 
-    values, weights, _ = _present(*column.read((_PILOT_PLACES * column.size).astype(np.int64)))
+
+def _keep_exactly(column: Column) -> tuple[Points, float]:
+    values, weights, missing = _present(*column.read(slice(None)))
+    points = tally(values, weights)
+    if points.values.size:
+        check_magnitude(max(-points.values[0], points.values[-1]))
+    return points, missing
+
+
+def _bin(column: Column, focus: Sequence[tuple[float, float]]) -> tuple[Points, float]:
+    values, weights, _ = _present(*column.read(pilot_rows(column.size)))
     low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
     if not low < high:
         low, high = _range(column)
@@ -56,8 +71,8 @@ def summarise(
     if not low < high:  # constant or wholly missing: any grid will do
         low, high = 0.0, 1.0
     unit = math.ldexp(1.0, max(math.frexp(high - low)[1], -1000))
-    windows = [_base_window(low, high, values)]
-    windows += [Window(start, end, _WINDOW_BINS) for start, end in focus if start < end]
+    windows = first_windows(low, high, values)
+    windows += [Window(start, end, WINDOW_BINS) for start, end in focus if start < end]
     # What one row adds to a count, which sets the count's noise.
     grain = 1.0 if weights is None or not weights.size else (weights**2).sum() / weights.sum()
 
@@ -74,17 +89,6 @@ def summarise(
                 break
             windows += finer
     return to_points(cells), float(cells.sums[0, 0])
-
-
-def _base_window(low: float, high: float, pilot: Floats) -> Window:
-    margin = _MARGIN * (high - low)
-    low, high = low - margin, high + margin
-    # Rounded values get a bin each if they can: a few to a bin would look like peaks.
-    gaps = np.diff(np.sort(pilot))
-    step = gaps.min(where=gaps > 0, initial=np.inf)
-    is_rounded = high - low < _MOST_STEPS * step and np.count_nonzero(gaps) < 0.9 * gaps.size
-    steps = math.ceil(1.05 * (high - low) / step) if is_rounded else 0
-    return Window(low, high, max(_BASE_BINS, steps))
 
 
 def _present(values: Floats, weights: Floats) -> tuple[Floats, Floats | None, float]:
@@ -122,7 +126,7 @@ def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float) -> list
     for group in np.split(np.arange(crowded.size), breaks):
         first, last = crowded[group[[0, -1]]].tolist()
         low, high = (centre - reach)[group].min(), (centre + reach)[group].max()
-        bins = min(max(_WINDOW_BINS, 8 * (last - first)), _MOST_BINS_ASKED)
+        bins = min(max(WINDOW_BINS, 8 * (last - first)), _MOST_BINS_ASKED)
         windows.append(Window(low, high, bins))
         # A peak with broad shoulders gets a step between its own bins and the old ones.
         counts = cells.sums[1:, 0]
@@ -131,7 +135,7 @@ def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float) -> list
             + counts[last + 3 : last + 23].sum()
         )
         if first < last and shoulders > 0.01 * counts.sum():
-            windows.append(Window(low - 4 * (high - low), high + 4 * (high - low), _WINDOW_BINS))
+            windows.append(Window(low - 4 * (high - low), high + 4 * (high - low), WINDOW_BINS))
     return windows
 
 

@@ -44,6 +44,7 @@ class LikelihoodAssessment:
     """`origins` says which component of `maximum` each of the k reported ones is, or copies."""
 
     source: Points | Histogram
+    n: float
     model: Model  # in the solver's frame
     maximum: Maximum
     frame: Frame
@@ -86,9 +87,9 @@ class LikelihoodAssessment:
     @cached_property
     def _summary(self) -> tuple[Observations, Maximum]:
         """Data that are quick to refit and yet as good as all of them, and their maximum."""
-        n = self.source.n if isinstance(self.source, Histogram) else self.source.weights.sum()
-        detail = 1 if n < 2e4 and isinstance(self.source, Points) else 3 if n < 1e8 else 12
-        full, data, _ = observe(self.source, detail * summary_cells(self.origins.size))
+        # Intervals need a finer summary than the search did, and so do merged bins.
+        n = max(1e3 * self.n, 3e7 * isinstance(self.source, Histogram))
+        full, data, _ = observe(self.source, summary_cells(self.origins.size, n))
         best = finish(data, self.model, self.maximum.theta, new_work(self.origins.size))
         if best.score == -np.inf or np.abs(best.theta - self.maximum.theta)[:, ::2].max() > 0.02:
             return full, self.maximum
@@ -126,7 +127,7 @@ class LikelihoodAssessment:
         if doubt is Doubt.SPARE:
             return f"{crowding}, and the data give no sign that the two are separate."
         sizes = self._resolving_sizes[:, self.origins[j]]
-        return f"{crowding}. {sentences.samples_needed(sizes, self._summary[0].weights.sum())}"
+        return f"{crowding}. {sentences.samples_needed(sizes, self.n)}"
 
     @cached_property
     def _resolving_sizes(self) -> Floats:

@@ -13,6 +13,8 @@ from pcfmix.inference.landscape import LEVEL, Landscape, normal_depth
 from pcfmix.inference.neighbours import rival_maxima
 from pcfmix.inference.profile import Profiler, Traces
 
+_ALWAYS_SEARCHED = 8  # with more components, rivals are sought only if one is weakly needed
+
 
 @dataclass(frozen=True, eq=False, init=False)
 class Intervals(Immutable):
@@ -45,7 +47,8 @@ def explore(landscape: Landscape, level: float) -> Region:
     bar = best.score - depths.max() ** 2 / 2
 
     smaller = landscape.smaller if len(best.theta) == k else []
-    rivals = rival_maxima(surface, best, [theta for theta, _ in smaller[:2]], bar)
+    parents = landscape.parents if len(best.theta) == k <= _ALWAYS_SEARCHED else smaller
+    rivals = rival_maxima(surface, best, [theta for theta, _ in parents[:2]], bar)
     others = list(rivals)
     if smaller and smaller[0][1] > bar and not surface.model.equal_weights:
         others.append(finish(surface.data, surface.model, smaller[0][0], surface.work))

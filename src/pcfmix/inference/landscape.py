@@ -41,10 +41,14 @@ class Landscape:
         self.profiler = Profiler(surface, best)
 
     @cached_property
+    def parents(self) -> list[tuple[Floats, float]]:
+        """Fits with one component fewer, and their scores, best first. Far worse ones are rough."""
+        return smaller_fits(self.surface, self.best.theta, self.best.score - _CLEARLY_NEEDED)
+
+    @property
     def smaller(self) -> list[tuple[Floats, float]]:
-        """The fits with one component fewer that are not far worse, and their scores."""
-        bar = self.best.score - _CLEARLY_NEEDED
-        return [fit for fit in smaller_fits(self.surface, self.best.theta, bar) if fit[1] > bar]
+        """The parents that are not far worse."""
+        return [fit for fit in self.parents if fit[1] > self.best.score - _CLEARLY_NEEDED]
 
     @cached_property
     def first_traces(self) -> Traces:

@@ -10,7 +10,7 @@ from pcfmix.estimators.likelihood.moves import insert, remove, split
 from pcfmix.inference.profile import Surface
 
 _MOST_RIVALS = 4
-_SAME_SCORE = 0.02
+_SAME = 0.1
 
 
 def smaller_fits(surface: Surface, theta: Floats, bar: float) -> list[tuple[Floats, float]]:
@@ -27,17 +27,22 @@ def smaller_fits(surface: Surface, theta: Floats, bar: float) -> list[tuple[Floa
         start = start[:-1][np.argsort(start[:-1, MEAN])]
         if surface.model.equal_weights:
             start[:, LOG_WEIGHT] = 0.0
-        if not any(np.allclose(start, other, rtol=1e-12, atol=0) for other in starts[-2:]):
+        if not any(changes_between(start, other).max() < 1e-9 for other in starts[-2:]):
             starts.append(start)
             found.append(surface.climb(start, bar=bar))
     return sorted(found, key=lambda fit: -fit[1])
 
 
-def changes_between(theta: Floats, other: Floats) -> Floats:
-    """How far each component is from the nearest in `other`, in sigmas or in log units."""
+def distances(theta: Floats, other: Floats) -> Floats:
+    """From each component (column) to each in `other` (row), in sigmas or in log units."""
     shifts = np.abs(other[:, None] - theta)
     shifts[..., MEAN] /= np.exp(theta[:, LOG_SIGMA])
-    return shifts.max(axis=2).min(axis=0)
+    return shifts.max(axis=2)
+
+
+def changes_between(theta: Floats, other: Floats) -> Floats:
+    """How far each component is from the nearest in `other`."""
+    return distances(theta, other).min(axis=0)
 
 
 def rival_maxima(
@@ -69,12 +74,12 @@ def rival_maxima(
 
     rivals: list[Maximum] = []
     for theta, score in sorted(ends, key=lambda end: -end[1]):
-        if score > bar and len(rivals) < _MOST_RIVALS and _is_new(score, [best, *rivals]):
+        if score > bar and len(rivals) < _MOST_RIVALS and _is_new(theta, [best, *rivals]):
             rival = finish(surface.data, model, theta, surface.work)
-            if rival.score > bar and _is_new(rival.score, [best, *rivals]):
+            if rival.score > bar and _is_new(rival.theta, [best, *rivals]):
                 rivals.append(rival)
     return rivals
 
 
-def _is_new(score: float, known: list[Maximum]) -> bool:
-    return all(abs(score - maximum.score) > _SAME_SCORE for maximum in known)
+def _is_new(theta: Floats, known: list[Maximum]) -> bool:
+    return all(changes_between(theta, maximum.theta).max() > _SAME for maximum in known)

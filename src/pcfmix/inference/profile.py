@@ -97,16 +97,17 @@ class Profiler:
             elif next_fall >= depth or (next_fall > 0.9 * depth and share < 1.2):
                 end = self._moved(here, share * (there - here), j, field, side * share * step)
                 stretch = (gone + share * step) / foretold
-                return Trace([*points, end], float(end[j, field]), stretch)
+                return Trace(
+                    _with_crossings([*points, end], j, field), float(end[j, field]), stretch
+                )
             else:
                 points.append(there)
                 if self._has_left(there, j, field, side):
                     break
                 slope, here, fall, gone = (there - here) / step, there, next_fall, gone + step
                 step *= min(max(1.05 * (share - 1), 0.2), 2.0)
-        return Trace(
-            points, min(side * math.inf, 0.0) if field == LOG_WEIGHT else side * math.inf, math.inf
-        )
+        limit = min(side * math.inf, 0.0) if field == LOG_WEIGHT else side * math.inf
+        return Trace(_with_crossings(points, j, field), limit, math.inf)
 
     def _fall(self, score: float) -> float:
         """How far a score lies below the top, in standard deviations."""
@@ -136,3 +137,20 @@ class Profiler:
         if field == MEAN:
             return bool(abs(theta[j, MEAN] - values[0] - span / 2) > 30 * span)
         return field == LOG_SIGMA and theta[j, field] > math.log(100 * span)
+
+
+def _with_crossings(points: list[Floats], j: int, field: int) -> list[Floats]:
+    """Add the places where the pushed parameter slides through another component's.
+
+    A step on which the weights jump is two components trading roles, and crosses nothing.
+    """
+    if field == LOG_WEIGHT or len(points[0]) == 1:
+        return points
+    path = np.array(points)
+    gaps = path[:, :, field] - path[:, j, field, None]
+    for step, other in reversed(np.argwhere(gaps[:-1] * gaps[1:] < 0).tolist()):
+        move = path[step + 1] - path[step]
+        if np.abs(move[:, LOG_WEIGHT]).max() < 0.2:
+            share = gaps[step, other] / (gaps[step, other] - gaps[step + 1, other])
+            points.insert(step + 1, path[step] + share * move)
+    return points

@@ -63,7 +63,7 @@ def other_story(
     gaps = np.abs(other_values - values)[:, :2]
     sizes = gaps / np.column_stack([np.full(len(gaps), 0.1), 0.5 * values[:, 2]])
     sizes[gaps <= 2 * np.minimum(errors, other_errors)[:, :2]] = 0.0
-    j, field = divmod(int(sizes.argmax()), 2)
+    j, field = divmod(int(sizes.round(6).argmax()), 2)
     if sizes[j, field] < 1:
         return None
     there, here = (

@@ -7,9 +7,10 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model
+from pcfmix.estimators.likelihood.maximise import finish
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE
 from pcfmix.inference.landscape import LEVEL, MOST_DEEPENING, Landscape, normal_depth
-from pcfmix.inference.neighbours import changes_between
+from pcfmix.inference.neighbours import changes_between, distances
 
 _DEPTH = normal_depth(LEVEL)
 
@@ -28,22 +29,29 @@ def chance_gain(model: Model, k: int) -> float:
 
     Measured by the calibration benchmark. More components offer chance more places.
     """
-    return (5.5 if model.sigma_kind == FREE else 3.5) + math.log(max(k - 1, 1))
+    return (6.5 if model.sigma_kind == FREE else 4.0) + math.log(max(k - 1, 1))
 
 
 def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
     """The components of the maximum that are not resolved, each with the main reason."""
     surface, best = landscape.surface, landscape.best
-    theta = best.theta
-    doubts = dict.fromkeys(_spare_components(landscape), Doubt.SPARE)
-    counts = surface.data.weights.sum() * np.exp(theta[:, LOG_WEIGHT])
-    for j, hold in enumerate(best.holds.tolist()):
-        if hold == ONE_VALUE or (counts[j] < FEWEST_VALUES and j not in doubts):
-            doubts[j] = Doubt.LONE
-        elif hold == TOO_FINE and j not in doubts:
-            doubts[j] = Doubt.UNDERSAMPLED
+    counts = surface.data.weights.sum() * np.exp(best.theta[:, LOG_WEIGHT])
+    doubts = {j: Doubt.UNDERSAMPLED for j in np.flatnonzero(best.holds == TOO_FINE).tolist()}
+    doubts |= dict.fromkeys(
+        np.flatnonzero((best.holds == ONE_VALUE) | (counts < FEWEST_VALUES)).tolist(), Doubt.LONE
+    )
+    if spare := _spare_components(landscape):
+        # The others are judged in the fit without it, where one of them may be spare in turn.
+        smaller = finish(surface.data, surface.model, landscape.smaller[0][0], surface.work)
+        if len(spare) < len(counts):
+            inherited = find_doubts(Landscape(surface, smaller, len(smaller.theta)))
+            twins = distances(best.theta, smaller.theta).argmin(axis=0).tolist()
+            doubts = {
+                j: inherited[twin] for j, twin in enumerate(twins) if twin in inherited
+            } | doubts
+        return doubts | dict.fromkeys(spare, Doubt.SPARE)
     unplaced = set(doubts)
-    for j in range(len(theta) - 1):
+    for j in range(len(counts) - 1):
         pair = {j, j + 1} - unplaced
         if pair and not _are_apart(landscape, j, pair):
             doubts |= dict.fromkeys(pair, Doubt.CROWDED)
@@ -62,9 +70,10 @@ def _spare_components(landscape: Landscape) -> set[int]:
         if score > bar:
             changes = changes_between(theta, smaller)
             gone = int(changes.argmax())
-            distances = np.abs(theta[gone, MEAN] - theta[:, MEAN]) / np.exp(theta[:, LOG_SIGMA])
-            distances[gone] = np.inf
-            spare |= {gone, int(distances.argmin()), *np.flatnonzero(changes > 0.5).tolist()}
+            z = (theta[gone, MEAN] - theta[:, MEAN]) / np.exp(theta[:, LOG_SIGMA])
+            heights = theta[:, LOG_WEIGHT] - theta[:, LOG_SIGMA] - z * z / 2
+            heights[gone] = -np.inf
+            spare |= {gone, int(heights.argmax()), *np.flatnonzero(changes > 0.5).tolist()}
     return spare
 
 
@@ -78,15 +87,17 @@ def _are_apart(landscape: Landscape, left: int, tested: set[int]) -> bool:
     def are_disjoint(field: int, deepening: Floats) -> bool:
         gap = theta[left + 1, field] - theta[left, field]
         reach = sum(_DEPTH * deepening[j] * profiler.errors[j, field] for j in tested)
-        if not 0.3 * reach < abs(gap) < 4 * reach:  # no profile differs so much from its parabola
-            return bool(abs(gap) > reach)
-        room = abs(gap)
+        if abs(gap) > 4 * reach:  # no profile strays so far from its parabola
+            return True
+        # Measured across the pair, since the two may trade roles along a profile.
+        top_of_lower, bottom_of_upper = sorted(theta[left : left + 2, field])
         for j in tested:
             side = int(math.copysign(1, gap if j == left else -gap))
-            room -= abs(
-                profiler.trace(j, field, side, _DEPTH * deepening[j]).limit - theta[j, field]
-            )
-        return bool(room > 0)
+            trace = profiler.trace(j, field, side, _DEPTH * deepening[j])
+            pairs = np.array(trace.points)[:, left : left + 2, field]
+            top_of_lower = max(top_of_lower, pairs.min(axis=1).max())
+            bottom_of_upper = min(bottom_of_upper, pairs.max(axis=1).min())
+        return bool(bottom_of_upper - top_of_lower > 1e-6 * abs(gap))
 
     # The true depth takes every profile to find, so try its two extremes first.
     least, most = np.ones(len(theta)), np.full(len(theta), MOST_DEEPENING)

@@ -60,7 +60,7 @@ def fit_by_likelihood(sample: Sample, model: Model, k: int) -> tuple[Fit, list[s
         source=source,
         remarks=(*remarks, *cautions),
         assessment=LikelihoodAssessment(
-            source, model_in_units(model, frame.unit), maximum, frame, origins
+            source, sample.n, model_in_units(model, frame.unit), maximum, frame, origins
         ),
     )
     return fit, cautions
@@ -68,19 +68,21 @@ def fit_by_likelihood(sample: Sample, model: Model, k: int) -> tuple[Fit, list[s
 
 def _solve_in_focus(sample: Sample, model: Model, k: int) -> _Solution:
     """Solve, and read the values again if the sketch proves too coarse for a component."""
-    solution = _solve(sample.source, model, k)
+    solution = _solve(sample.source, sample.n, model, k)
     focus: list[tuple[float, float]] = []
     for exact_rows in (0, _EXACT_AS_LAST_RESORT):
         if sample.column is None or solution.blur.max() <= _REFOCUS:
             break
         blurred = solution.parameters[solution.blur > _REFOCUS]
         focus += [(mean - 8 * sigma, mean + 8 * sigma) for _, mean, sigma in blurred]
-        solution = _solve(join_near_ties(summarise(sample.column, focus, exact_rows)[0]), model, k)
+        solution = _solve(
+            join_near_ties(summarise(sample.column, focus, exact_rows)[0]), sample.n, model, k
+        )
     return solution
 
 
-def _solve(source: Points | Histogram, model: Model, k: int) -> _Solution:
-    full, summary, frame = observe(source, summary_cells(k))
+def _solve(source: Points | Histogram, n: float, model: Model, k: int) -> _Solution:
+    full, summary, frame = observe(source, summary_cells(k, n))
     maximum = maximise(full, summary, model_in_units(model, frame.unit), k)
     parameters = frame.parameters(maximum.theta)
     if model.known_sigma:

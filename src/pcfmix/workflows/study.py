@@ -56,7 +56,9 @@ class Study:
         if is_resolving:
             limiting = self._name(self._resolving_sizes)
         else:
-            limiting = self._name(np.diag(self._covariance).reshape(k, 3) * self._is_targeted)
+            limiting = self._name(
+                np.where(self._is_targeted, np.diag(self._covariance).reshape(k, 3), 0.0)
+            )
         if rough == math.inf:
             note = (
                 "Some components coincide, or are too close for their parameters to be told apart."

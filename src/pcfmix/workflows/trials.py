@@ -12,7 +12,7 @@ from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import Model, fill_out, model_options
 from pcfmix.data.observations import Frame, Observations
-from pcfmix.data.simulation import Lattice
+from pcfmix.data.simulation import DRAWING_DETAIL, Lattice
 from pcfmix.estimators.likelihood.maximise import maximise, summary_cells
 from pcfmix.estimators.likelihood.newton import new_work
 from pcfmix.inference.landscape import Landscape
@@ -25,9 +25,10 @@ from pcfmix.workflows.fit import fit
 # Work is counted, not timed, so that a plan is the same on every machine. A unit is about a
 # third of a nanosecond.
 _BUDGET = 1.7e9
-_PER_FIT, _PER_VERDICT = 1.1e6, 1.6e6
+_PER_FIT, _PER_VERDICT = 1.3e6, 1.6e6
 _FEWEST_RUNS = 40
 _BATCH = 10
+_SUMMARISED_UP_TO = 1e5  # larger samples have no chance bumps that matter, and would show the cells
 
 
 class Trials:
@@ -35,6 +36,7 @@ class Trials:
 
     def __init__(self, mixture: Mixture, model: Model, method: str) -> None:
         self.lattice, self.model, self.method = Lattice(mixture), model, method
+        self._fine = Lattice(mixture, DRAWING_DETAIL)
         self.runs = 0
         self._k = mixture.k
         self._truth = mixture.parameters
@@ -85,8 +87,10 @@ class Trials:
 
     def _draw(self, n: int) -> Observations:
         self.runs += 1
-        self._work.spent[0] += int(_PER_FIT * (1.5 if n <= 4000 else 1))
-        return self.lattice.draw(n, self._generator, summary_cells(self._k))
+        self._work.spent[0] += int(_PER_FIT)
+        if n > _SUMMARISED_UP_TO:
+            return self.lattice.draw(n, self._generator, None)
+        return self._fine.draw(n, self._generator, summary_cells(self._k))
 
 
 def find_size(

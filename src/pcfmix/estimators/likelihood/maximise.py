@@ -36,9 +36,9 @@ class Maximum(NamedTuple):
         return self._replace(theta=self.theta[order], holds=self.holds[order], slots=slots)
 
 
-def summary_cells(k: int) -> int:
-    """How finely to summarise the data for a search with k components."""
-    return max(32, 8 * k)
+def summary_cells(k: int, n: float = 0.0) -> int:
+    """How finely to summarise data for a search. Very many values would show up coarse cells."""
+    return max(32, 8 * k) * (1 if n < 3e7 else 3 if n < 3e10 else 12)
 
 
 def maximise(

@@ -1,0 +1,135 @@
+import pickle
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pcfmix as pm
+from tests.oracles import climb_from, errors_apart, mix
+
+SHAPES = {
+    "overlapping": ([0.3, 0.7], [0, 2], [1, 1]),
+    "narrow on broad": ([0.7, 0.3], [0, 0.5], [1, 1e-5]),
+    "faint and narrow": ([0.998, 0.002], [0, 0.5], [1, 1e-6]),
+    "narrow and far": ([0.4, 0.3, 0.3], [0, 3, 1e6], [1, 1, 1]),
+    "three scales": ([0.4, 0.3, 0.3], [0, 0.1, 0.1], [100, 1, 0.01]),
+    "small far group": ([0.6, 0.3998, 0.0002], [0, 3, 500], [1, 1, 0.5]),
+}
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_fit_from_the_sketch_is_the_fit_of_the_raw_values(shape, is_sorted):
+    truth = SHAPES[shape]
+    x = mix(200_000, *truth)
+    x = np.sort(x) if is_sorted else x
+    exact = climb_from(x, *map(np.array, truth))
+    pieces = [pm.sketch(piece) for piece in np.array_split(x, 4)]
+    for data in (x, pm.sketch(x), sum(pieces), sum(reversed(pieces))):
+        assert errors_apart(pm.fit(data, len(truth[0])), *exact) < 0.01
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_many_small_chunks_stay_small_and_accurate(is_sorted):
+    x = mix(400_000, *SHAPES["overlapping"])
+    x = np.sort(x) if is_sorted else x
+    sketch = pm.Sketch()
+    for chunk in np.array_split(x, 400):
+        sketch.update(chunk)
+    assert sketch.n == x.size
+    assert sketch.points.values.size < 50_000
+    assert errors_apart(pm.fit(sketch, 2), *pm.fit(x, 2).mixture.parameters.T) < 0.01
+
+
+def test_a_sketch_says_when_it_is_too_coarse():
+    broad = pm.sketch(mix(10**6, [1], [0], [1]))
+    centre = broad.points.values[broad.points.weights.argmax()]
+    with pytest.warns(pm.FitWarning, match="too coarse"):
+        pm.fit(broad + pm.sketch(mix(5000, [1], [centre], [1e-3])), 2)
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    seed=st.integers(0, 10**6),
+    size=st.sampled_from([50, 17_000, 300_000]),
+    law=st.sampled_from(["standard_normal", "standard_cauchy", "standard_exponential"]),
+    decimals=st.sampled_from([0, 2, 15]),
+    is_weighted=st.booleans(),
+)
+def test_the_count_and_three_moments_are_exact(seed, size, law, decimals, is_weighted):
+    generator = np.random.default_rng(seed)
+    x = getattr(generator, law)(size).round(decimals)
+    weights = generator.integers(0, 4, size) if is_weighted else np.ones(size)
+    x[::7] = np.nan
+    sketch = pm.sketch(x, weights if is_weighted else None)
+    assert sketch.missing == weights[::7].sum()
+    values, masses, _ = sketch.points
+    for power in range(4):
+        terms = (weights * x**power)[~np.isnan(x)]
+        assert masses @ values**power == pytest.approx(terms.sum(), abs=1e-11 * abs(terms).sum())
+
+
+def test_ties_and_a_recording_grid_stay_visible():
+    rounded = mix(100_000, [1], [50], [3]).round(2)
+    values, counts = np.unique(rounded, return_counts=True)
+    points = pm.sketch(rounded).points
+    assert (points.values.tolist(), points.weights.tolist()) == (values.tolist(), counts.tolist())
+    clipped = np.maximum(mix(100_000, [1], [1], [1]), 0)
+    values, weights, _ = pm.sketch(clipped).points
+    assert (values[0], weights[0]) == (0, np.count_nonzero(clipped == 0))
+
+
+def test_one_huge_value_costs_no_resolution():
+    x = np.r_[1e12, mix(100_000, *SHAPES["overlapping"])]
+    assert np.sort(pm.sketch(x).points.blurs)[-1] < 0.02
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+def test_a_large_input_is_not_copied(dtype, monkeypatch):
+    monkeypatch.setenv("PCFMIX_THREADS", "2")
+    x = np.tile((100 * mix(10**6, *SHAPES["overlapping"])).astype(dtype), 20)[::-1]
+    pm.fit(x[:100_000], 2)
+    tracemalloc.start()
+    pm.fit(x, 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6
+
+
+def test_a_refused_chunk_changes_nothing():
+    sketch = pm.sketch([1.0, 2.0, np.nan])
+    with pytest.raises(pm.InputError, match="infinite"):
+        sketch.update(np.r_[np.nan, np.arange(50_000.0), -np.inf, 3])
+    assert (sketch.n, sketch.missing) == (2, 1)
+
+
+def test_saving_and_pickling_lose_nothing(tmp_path):
+    sketch = pm.sketch(np.r_[np.nan, mix(50_000, *SHAPES["overlapping"])])
+    sketch.save(tmp_path / "a.sketch")
+    for copy in (pm.Sketch.load(tmp_path / "a.sketch"), pickle.loads(pickle.dumps(sketch))):
+        assert np.array_equal(copy.points, sketch.points)
+        assert copy.missing == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["a.sketch"]
+
+
+def test_a_version_1_file_opens():
+    sketch = pm.Sketch.load(Path(__file__).with_name("version_1.sketch"))
+    assert (sketch.n, sketch.missing) == (20_000, 1)
+    np.testing.assert_allclose(pm.fit(sketch, 2).means, [0, 4], atol=0.03)
+
+
+def test_damaged_and_newer_files_are_refused(tmp_path):
+    path = tmp_path / "a.npz"
+    pm.sketch(np.arange(100.0)).save(path)
+    whole = path.read_bytes()
+    middle = len(whole) // 2
+    for content in (b"", b"x\n1\n", whole[:middle], whole[:middle] + b"\x55" + whole[middle + 1 :]):
+        path.write_bytes(content)
+        with pytest.raises(pm.InputError, match="damaged"):
+            pm.Sketch.load(path)
+    np.savez(path, pcfmix_sketch=2)
+    with pytest.raises(pm.InputError, match="upgrade"):
+        pm.Sketch.load(path)

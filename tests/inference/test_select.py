@@ -1,0 +1,87 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import pcfmix as pm
+from tests.oracles import log_terms, mix
+
+THREE = mix(3000, [1, 1, 1], [0, 4, 8], [1, 1, 1])
+
+
+@pytest.mark.parametrize("criterion", ["bic", "icl", "test"])
+def test_each_criterion_finds_separate_peaks(criterion):
+    selection = pm.select(THREE, criterion=criterion)
+    assert selection.best.k == 3
+    assert list(selection.fits) == list(range(1, 10))
+    assert selection.fits[3] is selection.best
+
+
+def test_fit_with_no_k_chooses_the_model_of_the_sigmas_too():
+    assert pm.fit(THREE).to_dict()["model"]["sigma"] == "shared"
+    unequal = pm.fit(mix(3000, [1, 1], [0, 5], [0.5, 2]))
+    assert (unequal.k, unequal.to_dict()["model"]["sigma"]) == (2, "free")
+
+
+def test_the_table():
+    selection = pickle.loads(pickle.dumps(pm.select(THREE, range(1, 6), sigma="free")))
+    rows = json.loads(json.dumps(selection.to_dict(), allow_nan=False))["selection"]
+    assert [row["chosen"] for row in rows] == [False, False, True, False, False]
+    assert rows[2]["p_value"] == 0.01 < 0.05 < rows[3]["p_value"]
+    assert rows[1]["goodness_of_fit"] < 0.001 < rows[2]["goodness_of_fit"]
+    best = selection.best
+    terms = np.exp(log_terms(THREE, best.weights, best.means, best.sigmas))
+    shares = terms / terms.sum(axis=0)
+    assert rows[2]["icl"] == pytest.approx(best.bic - 2 * (shares * np.log(shares)).sum())
+    assert "k = 3 was chosen by BIC" in str(selection)
+
+
+def test_it_goes_past_nine_when_the_data_ask():
+    assert pm.fit(pm.Mixture(5 * np.arange(14)).sample(20_000, 0)).k == 14
+
+
+def test_it_never_stops_silently_at_the_largest_k():
+    with pytest.warns(pm.FitWarning, match="largest k tried"):
+        assert "largest k tried" in " ".join(pm.select(THREE, [1, 2]).best.notes)
+
+
+def test_a_skewed_peak_is_said_to_have_one_mode():
+    fit = pm.fit(np.random.default_rng(0).gamma(8, size=20_000))
+    assert fit.k > 1
+    assert "(1 mode)" in str(fit)
+    assert "only one mode" in " ".join(fit.notes)
+
+
+@pytest.mark.filterwarnings("ignore:That is the largest k")
+@pytest.mark.parametrize("n", [12, 40, 5000])
+def test_one_gaussian_is_one_component_even_if_small_or_rounded(n):
+    chosen = [
+        pm.fit(mix(n, [1], [10], [1], seed).round(0 if n > 100 else 9)).k for seed in range(30)
+    ]
+    assert chosen.count(1) >= 24
+
+
+@pytest.mark.parametrize(("n", "is_binned"), [(300, False), (50_000, False), (2000, True)])
+def test_the_bootstrap_test_holds_its_level(n, is_binned):
+    p_values = []
+    for seed in range(100):
+        x = mix(n, [1], [5], [2], seed)
+        data = pm.Histogram(*np.histogram(x, np.arange(-7, 17.0))[::-1]) if is_binned else x
+        p_values.append(pm.select(data, [1, 2, 3], sigma="free").p_value(2))
+    assert np.mean(np.less_equal(p_values, 0.05)) <= 0.1
+    assert 0.1 < np.mean(np.less_equal(p_values, 0.25)) < 0.4
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"ks": 3}, "must list"),
+        ({"ks": []}, "empty"),
+        ({"ks": range(1, 10**9)}, "at most 64"),
+        ({"criterion": "aic"}, "criterion"),
+    ],
+)
+def test_bad_options_are_named(options, cause):
+    with pytest.raises(pm.InputError, match=cause):
+        pm.select(THREE, **options)

@@ -1,0 +1,79 @@
+import mpmath
+import numpy as np
+import pytest
+
+import pcfmix as pm
+from pcfmix.base.arrays import frozen
+from pcfmix.base.jit import kernel
+from pcfmix.estimators.likelihood.scoring import score_bins
+from tests import oracles
+
+X = oracles.mix(1500, [0.3, 0.3, 0.4], [0, 3, 7], [1, 1, 1.3])
+EDGES = np.r_[-np.inf, np.arange(-1, 10, 0.9), np.inf]
+COUNTS = np.histogram(X, EDGES)[0]
+
+
+@kernel
+def score(lower, upper, component, out):
+    score_bins(lower, upper, component, out)
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        (-1, 2),
+        (-np.inf, -3),
+        (0.5, np.inf),
+        (-9, -8),
+        (24.9, 25.2),
+        (40, 41),
+        (-np.inf, -300),
+        (2, 2 + 1e-9),
+    ],
+)
+def test_bin_integrals_agree_with_mpmath(edges):
+    out = np.empty((5, 1))
+    score(frozen([edges[0]]), frozen([edges[1]]), np.zeros(3), out)
+    with mpmath.workdps(40):
+        near = min(edges, key=abs)
+        cuts = sorted({*edges, *np.clip([near - 1, near + 1], *edges)})
+        sums = [
+            mpmath.quad(lambda z, p=p: z**p * mpmath.npdf(z) / mpmath.npdf(near), cuts)
+            for p in range(5)
+        ]
+        exact = [mpmath.log(sums[0] * mpmath.npdf(near)), *(total / sums[0] for total in sums[1:])]
+    np.testing.assert_allclose(out[:, 0], np.array(exact, dtype=float), rtol=1e-9)
+
+
+@pytest.mark.parametrize("is_binned", [False, True])
+@pytest.mark.parametrize("weights", ["free", "equal"])
+@pytest.mark.parametrize("sigma", ["free", "shared", 1.1])
+def test_every_model_ends_at_a_maximum_whose_curvature_gives_the_errors(sigma, weights, is_binned):
+    fit = pm.fit(pm.Histogram(EDGES, COUNTS) if is_binned else X, 3, sigma=sigma, weights=weights)
+    axes = np.eye(9).reshape(3, 3, 9)  # weights, means, sigmas
+    moves = [*axes[1]]
+    moves += [*(axes[0, :2] - axes[0, 2])] if weights == "free" else []
+    moves += {"free": [*axes[2]], "shared": [axes[2].sum(axis=0)]}.get(sigma, [])
+    moves = 1e-4 * np.array(moves)
+
+    def loglik(shift):
+        parameters = fit.mixture.parameters.T + np.reshape(shift, (3, 3))
+        return (
+            oracles.binned_loglik(EDGES, COUNTS, *parameters)
+            if is_binned
+            else oracles.loglik(X, *parameters)
+        )
+
+    gradient = np.array([loglik(a) - loglik(-a) for a in moves]) / 2
+    hessian = [
+        [loglik(a + b) - loglik(a - b) - loglik(b - a) + loglik(-a - b) for a in moves]
+        for b in moves
+    ]
+    covariance = np.linalg.inv(-np.array(hessian) / 4)
+    assert gradient @ covariance @ gradient < 1e-8
+    errors = np.sqrt(np.diag(moves.T @ covariance @ moves))
+    np.testing.assert_allclose(
+        np.r_[fit.stderr.weights, fit.stderr.means, fit.stderr.sigmas], errors, rtol=1e-3
+    )
+    assert fit.loglik == pytest.approx(loglik(np.zeros(9)), abs=1e-7)
+    assert fit.bic == pytest.approx(-2 * fit.loglik + len(moves) * np.log(1500))
