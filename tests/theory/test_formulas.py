@@ -86,7 +86,8 @@ def test_nothing_overflows():
     assert theory.local_pcf([0, 1e-200, 1e300]) == pytest.approx(
         [1e-200, 1e-200, 1], rel=1e-12, abs=0
     )
-    assert np.isinf(theory.theorem1_factor([-1e300, 0, 1e300])).all()
+    middle = 9 * (8 / 3) ** 1.5 * 1e300
+    assert theory.theorem1_factor([-1e300, 0, 1e300]) == pytest.approx([np.inf, middle, np.inf])
     assert not np.isnan(theory.moment_covariance([-1e300, 0, 1e300])).any()
 
 

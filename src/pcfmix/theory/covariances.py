@@ -65,7 +65,7 @@ def _moves(mixture: Mixture, sigma: Any, weights: Any) -> Floats:
 
 
 def _is_one_each(option: Any, name: str, k: int) -> bool:
-    if not (isinstance(option, list | tuple) or getattr(option, "shape", ())):
+    if not (isinstance(option, list | tuple) or getattr(option, "ndim", 0) > 0):
         return False
     if len(option) != k:
         raise InputError(f"{name} has {len(option)} entries for {k} components")

@@ -63,7 +63,7 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
     )
     per_value = math.log(frame.unit) if isinstance(sample.source, Points) else 0.0
     loglik = log_likelihood(full, inner_model, theta) - sample.n * per_value
-    stderr, doubts = StandardErrors(*errors.T), _doubts(solution, errors)
+    stderr, doubts = StandardErrors(*errors.T), _doubts(solution, model, errors)
     return Fit(mixture, stderr, sample.n, loglik, True, "moments", model, (*remarks,), doubts.copy)
 
 
@@ -103,9 +103,12 @@ def _errors(solution: Solution, model: Model, bin_width: float) -> Floats:
     return errors
 
 
-def _doubts(solution: Solution, errors: Floats) -> Doubts:
+def _doubts(solution: Solution, model: Model, errors: Floats) -> Doubts:
     mixture = solution.mixture
-    doubts = crowded(mixture.means, mixture.sigmas, errors, STRICT_LEVEL)
+    # An unknown sigma absorbs the squared gap. It is then the fourth power that is normal, which
+    # doubles the level; and chance skewness is a second way to a false split.
+    level = STRICT_LEVEL * (1 if model.sigma_kind == KNOWN else 2.5)
+    doubts = crowded(mixture.means, mixture.sigmas, errors, level)
     for j in np.flatnonzero(mixture.weights <= STRICT_LEVEL * errors[:, 0]).tolist():
         doubts[j] = "its weight is not clearly above zero"
     return doubts | {j: reason for j, reason in enumerate(solution.doubts) if reason}

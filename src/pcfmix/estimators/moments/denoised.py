@@ -61,7 +61,8 @@ def _least_norm_weights(columns: Floats) -> Floats:
     from scipy.optimize import nnls  # slow to import
 
     # Asking only roughly for a sum of 1 shrinks all the weights by one factor.
-    system = np.vstack([np.ones(columns.shape[1]), columns[1:]])
+    nearest = max(np.abs(columns).max(axis=0).min(), 1.0)
+    system = np.vstack([np.ones(columns.shape[1]), columns[1:] / nearest])
     sizes = np.abs(system).max(axis=0)
     wanted = np.eye(len(system))[0]
     weights = nnls(system / sizes, wanted, maxiter=100 * sizes.size)[0] / sizes

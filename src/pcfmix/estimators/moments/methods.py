@@ -18,7 +18,7 @@ from pcfmix.estimators.moments.quadrature import gauss_rule
 from pcfmix.estimators.moments.system import system_candidates
 
 _MOST_NODES = 10  # Gauss rules from plain moments lose about a digit a node
-_MOST_IN_SYSTEM = 5  # beyond this the search often misses the solution
+_MOST_IN_SYSTEM = 5  # the search grows slow, and the tenth moment is already very noisy
 _COMPLEX = "its root is complex at this sample size, and the real part is shown"
 _PROJECTED = "no mixture has these moments, and the nearest that one has need fewer components"
 _NEAREST = "no mixture was found with just these moments, and the nearest is shown"
