@@ -52,3 +52,11 @@ def test_only_what_is_not_identifiable_is_infinite():
     assert twins == pytest.approx([np.inf, np.inf, 0] * 2 + [2 / 9, 3, 0])
     absent = np.diag(theory.parameter_covariance(Mixture([0, 90], 1, [1, 0])))
     assert absent == pytest.approx([0, 1, 0.5, 0, np.inf, np.inf])
+
+
+@pytest.mark.parametrize("means", [[-2, 0.5, 1.5], mixture_a(0.1), [0, 1, 40]])
+def test_scores_projected_on_polynomials_give_the_closed_form(means):
+    projected = theory.parameter_covariance(
+        Mixture(means), sigma=1, weights="equal", method="moments"
+    )
+    assert projected[1::3, 1::3] == pytest.approx(theory.moment_covariance(means), rel=1e-6)

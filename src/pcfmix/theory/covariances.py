@@ -36,7 +36,9 @@ def cramer_rao(mixture: Any, *, sigma: Any = "free", weights: Any = "free") -> F
     return parameter_covariance(mixture, sigma=sigma, weights=weights)[MEAN::3, MEAN::3].copy()
 
 
-def parameter_covariance(mixture: Any, *, sigma: Any = "free", weights: Any = "free") -> Floats:
+def parameter_covariance(
+    mixture: Any, *, sigma: Any = "free", weights: Any = "free", method: str = "likelihood"
+) -> Floats:
     """The Cramér–Rao bound on all parameters, in the data's units: shape (3k, 3k).
 
     The order is weight, mean, sigma for each component in turn. A given parameter has zeros.
@@ -47,10 +49,15 @@ def parameter_covariance(mixture: Any, *, sigma: Any = "free", weights: Any = "f
         sigma: What is unknown, as for `fit`: "free", "shared", a number if the sigmas are
             known, or one entry for each component with None for the unknown ones.
         weights: "free" if they are unknown; "equal", or numbers, if they are known.
+        method: "likelihood" attains the bound. With "moments" the result is instead the
+            covariance of the estimator that matches one moment for each unknown.
     """
+    if method not in ("likelihood", "moments"):
+        raise InputError(f"method must be 'likelihood' or 'moments', not {method!r}")
     mixture = as_mixture(mixture, _MOST_COMPONENTS)
     moves = _moves(mixture, sigma, weights)
-    return _in_units(scaled_covariance(mixture, moves), natural_units(mixture))
+    degree = moves.shape[1] if method == "moments" else None
+    return _in_units(scaled_covariance(mixture, moves, degree), natural_units(mixture))
 
 
 def _moves(mixture: Mixture, sigma: Any, weights: Any) -> Floats:
