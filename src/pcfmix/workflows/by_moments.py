@@ -67,7 +67,7 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
     )
     per_value = math.log(frame.unit) if isinstance(sample.source, Points) else 0.0
     loglik = log_likelihood(full, inner_model, theta) - sample.n * per_value
-    stderr, doubts = StandardErrors(*errors.T), _doubts(solution, errors)
+    stderr, doubts = StandardErrors(*errors.T), _doubts(solution, model, errors)
     assessment = MomentAssessment(mixture.parameters, errors, doubts)
     return Fit(
         mixture,
@@ -119,9 +119,12 @@ def _errors(solution: Solution, model: Model, bin_width: float) -> Floats:
     return errors
 
 
-def _doubts(solution: Solution, errors: Floats) -> dict[int, str]:
+def _doubts(solution: Solution, model: Model, errors: Floats) -> dict[int, str]:
     mixture = solution.mixture
-    crowded = overlapping(mixture.means, mixture.sigmas, errors, STRICT_LEVEL)
+    # An unknown sigma absorbs the squared gap. It is then the fourth power that is normal, which
+    # doubles the level; and chance skewness is a second way to a false split.
+    level = STRICT_LEVEL * (1 if model.sigma_kind == KNOWN else 2.5)
+    crowded = overlapping(mixture.means, mixture.sigmas, errors, level)
     doubts = dict.fromkeys(crowded, "its errors overlap a neighbour's")
     for j in np.flatnonzero(mixture.weights <= STRICT_LEVEL * errors[:, 0]).tolist():
         doubts[j] = "its weight is not clearly above zero"
