@@ -9,7 +9,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Immutable
 from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
-from pcfmix.inference.landscape import LEVEL, Landscape, normal_depth
+from pcfmix.inference.landscape import Landscape, normal_depth
 from pcfmix.inference.neighbours import rival_maxima
 from pcfmix.inference.profile import Profiler, Traces
 
@@ -42,8 +42,7 @@ def explore(landscape: Landscape, level: float) -> Region:
     """Map the region around a fit: its own profiles, its rivals', and those of a smaller fit."""
     surface, best, k = landscape.surface, landscape.best, landscape.k
     depths = normal_depth(level) * landscape.deepening
-    is_as_first = level == LEVEL and landscape.deepening.max() < 1.005
-    traces = landscape.first_traces if is_as_first else landscape.profiler.trace_all(depths)
+    traces = landscape.traces(level)
     bar = best.score - depths.max() ** 2 / 2
 
     smaller = landscape.smaller if len(best.theta) == k else []

@@ -55,6 +55,17 @@ class Landscape:
         """Every profile, to the usual depth for 95%."""
         return self.profiler.trace_all(np.full(len(self.best.theta), normal_depth(LEVEL)))
 
+    def traces(self, level: float) -> Traces:
+        """Every profile, to the depth that holds this level."""
+        return self._usual_traces if level == LEVEL else self._trace(level)
+
+    @cached_property
+    def _usual_traces(self) -> Traces:
+        return self.first_traces if self.deepening.max() < 1.005 else self._trace(LEVEL)
+
+    def _trace(self, level: float) -> Traces:
+        return self.profiler.trace_all(normal_depth(level) * self.deepening)
+
     @cached_property
     def deepening(self) -> Floats:
         """For each component, the factor by which its profiles must go deeper than usual."""

@@ -1,6 +1,7 @@
 """Whether each component is resolved: needed by the data, and distinct from its neighbours."""
 
 import math
+from collections.abc import Iterable
 from enum import Enum, auto
 
 import numpy as np
@@ -11,6 +12,7 @@ from pcfmix.estimators.likelihood.maximise import finish
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE
 from pcfmix.inference.landscape import LEVEL, MOST_DEEPENING, Landscape, normal_depth
 from pcfmix.inference.neighbours import changes_between, distances
+from pcfmix.inference.profile import Trace
 
 _DEPTH = normal_depth(LEVEL)
 
@@ -83,29 +85,33 @@ def _are_apart(landscape: Landscape, left: int, tested: set[int]) -> bool:
     One that is not `tested` has no interval to speak of, and counts as a point.
     """
     profiler, theta = landscape.profiler, landscape.best.theta
+    gaps = theta[left + 1] - theta[left]
 
-    def are_disjoint(field: int, deepening: Floats) -> bool:
-        gap = theta[left + 1, field] - theta[left, field]
-        reach = sum(_DEPTH * deepening[j] * profiler.errors[j, field] for j in tested)
-        if abs(gap) > 4 * reach:  # no profile strays so far from its parabola
+    def room(field: int, traces: Iterable[Trace]) -> float:
+        """The share of the pair's gap that the traces leave. The two may trade roles on one."""
+        pairs = np.concatenate([np.array(t.points)[:, left : left + 2, field] for t in traces])
+        return (pairs.max(axis=1).min() - pairs.min(axis=1).max()) / abs(gaps[field])
+
+    def are_apart_in(field: int) -> bool:
+        reach = _DEPTH * sum(profiler.errors[j, field] for j in tested)
+        if abs(gaps[field]) > 5 * reach:  # no profile strays so far from its parabola
             return True
-        # Measured across the pair, since the two may trade roles along a profile.
-        top_of_lower, bottom_of_upper = sorted(theta[left : left + 2, field])
-        for j in tested:
-            side = int(math.copysign(1, gap if j == left else -gap))
-            trace = profiler.trace(j, field, side, _DEPTH * deepening[j])
-            pairs = np.array(trace.points)[:, left : left + 2, field]
-            top_of_lower = max(top_of_lower, pairs.min(axis=1).max())
-            bottom_of_upper = min(bottom_of_upper, pairs.max(axis=1).min())
-        return bool(bottom_of_upper - top_of_lower > 1e-6 * abs(gap))
+        inward = [
+            (j, field, int(math.copysign(1, gaps[field] * (1 if j == left else -1))))
+            for j in tested
+        ]
+        # Two profiles settle most cases. A close one takes them all, as the intervals do.
+        if gaps[field] == 0 or room(field, (profiler.trace(*way, _DEPTH) for way in inward)) < 1e-6:
+            return False
+        if room(field, (profiler.trace(*way, _DEPTH * MOST_DEEPENING) for way in inward)) > 0.3:
+            return True
+        return (
+            room(field, (t for way, t in landscape.traces(LEVEL).items() if way[0] in tested))
+            > 1e-6
+        )
 
-    # The true depth takes every profile to find, so try its two extremes first.
-    least, most = np.ones(len(theta)), np.full(len(theta), MOST_DEEPENING)
-    fields = (MEAN, LOG_SIGMA) if landscape.surface.model.sigma_kind == FREE else (MEAN,)
-    return any(
-        are_disjoint(field, most)
-        or (are_disjoint(field, least) and are_disjoint(field, landscape.deepening))
-        for field in fields
+    return are_apart_in(MEAN) or (
+        landscape.surface.model.sigma_kind == FREE and are_apart_in(LOG_SIGMA)
     )
 
 
