@@ -26,7 +26,10 @@ COVERAGE = [
     (pm.Mixture([0, 2.5, 5, 7.5]), 2000),
     (pm.Mixture([0, 3, 6, 9], [1, 0.7, 1, 1.3]), 100_000),
 ]
-ONE_GAUSSIAN = [(n, sigma) for sigma in ("free", "shared", 1.0) for n in (50, 2000, 100_000)]
+ONE_GAUSSIAN = [
+    (sigma, weights) for weights in ("free", "equal") for sigma in ("free", "shared", 1.0)
+]
+SIZES = (50, 2000, 100_000)
 
 
 def coverage(truth, n, seed):
@@ -46,10 +49,16 @@ def coverage(truth, n, seed):
     )
 
 
-def false_alarms(n, sigma, seed):
+def false_alarms(sigma, weights, seed):
     generator = np.random.default_rng(seed)
-    alarms = [pm.fit(generator.normal(size=n), 2, sigma=sigma).resolved.any() for _ in range(RUNS)]
-    return f"{n:,}", sigma, f"{np.mean(alarms):.1%}"
+
+    def rate(n):
+        fits = (
+            pm.fit(generator.normal(size=n), 2, sigma=sigma, weights=weights) for _ in range(RUNS)
+        )
+        return f"{np.mean([fit.resolved.any() for fit in fits]):.1%}"
+
+    return sigma, weights, *map(rate, SIZES)
 
 
 def main():
@@ -64,7 +73,12 @@ def main():
             (
                 false_alarms,
                 ONE_GAUSSIAN,
-                ("One Gaussian fitted with k = 2", "n", "Sigma", "Either resolved"),
+                (
+                    "One Gaussian, k = 2: either is resolved",
+                    "Sigma",
+                    "Weights",
+                    *(f"n = {n:,}" for n in SIZES),
+                ),
             ),
         ):
             report.header(*heading)

@@ -9,9 +9,13 @@ from tests import reference
 from tests.oracles import mix
 
 
+@pytest.mark.parametrize("weights", ["free", "equal"])
 @pytest.mark.parametrize("sigma", ["free", "shared", 1.0])
-def test_one_gaussian_is_seldom_called_two(sigma):
-    fits = [pm.fit(mix(2000, [1], [0], [1], seed), 2, sigma=sigma) for seed in range(400)]
+def test_one_gaussian_is_seldom_called_two(sigma, weights):
+    fits = [
+        pm.fit(mix(2000, [1], [0], [1], seed), 2, sigma=sigma, weights=weights)
+        for seed in range(400)
+    ]
     assert np.mean([fit.resolved.any() for fit in fits]) <= 0.05
     assert np.mean(["no sign" in " ".join(fit.notes) for fit in fits[:50]]) > 0.9
 

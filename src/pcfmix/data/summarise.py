@@ -45,13 +45,12 @@ def summarise(
         return _bin(column, focus)
     # A chunk of sorted data may end in the tail of a narrow peak, too few values to be noticed.
     end = min(max(column.size // 1000, 256), 4096)
-    points, missing = zip(
+    parts = [
         _keep_exactly(column.part(slice(end))),
         _bin(column.part(slice(end, -end)), focus),
         _keep_exactly(column.part(slice(-end, None))),
-        strict=True,
-    )
-    return pool(points), sum(missing)
+    ]
+    return pool([points for points, _ in parts]), sum(missing for _, missing in parts)
 
 
 def _keep_exactly(column: Column) -> tuple[Points, float]:

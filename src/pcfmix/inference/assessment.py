@@ -89,11 +89,13 @@ class LikelihoodAssessment:
         """Data that are quick to refit and yet as good as all of them, and their maximum."""
         # Intervals need a finer summary than the search did, and so do merged bins.
         n = max(1e3 * self.n, 3e7 * isinstance(self.source, Histogram))
-        full, data, _ = observe(self.source, summary_cells(self.origins.size, n))
-        best = finish(data, self.model, self.maximum.theta, new_work(self.origins.size))
-        if best.score == -np.inf or np.abs(best.theta - self.maximum.theta)[:, ::2].max() > 0.02:
-            return full, self.maximum
-        return data, best
+        k, theta = self.origins.size, self.maximum.theta
+        for finer in (1, 8):
+            full, data, _ = observe(self.source, finer * summary_cells(k, n))
+            best = finish(data, self.model, theta, new_work(k))
+            if best.score > -np.inf and np.abs(best.theta - theta)[:, ::2].max() < 0.02:
+                return data, best
+        return full, self.maximum
 
     def _landscape(self) -> Landscape:
         data, best = self._summary

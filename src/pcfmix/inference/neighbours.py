@@ -16,7 +16,7 @@ _SAME = 0.1
 def smaller_fits(surface: Surface, theta: Floats, bar: float) -> list[tuple[Floats, float]]:
     """Refit without each component in turn. Return the fits and their scores, best first.
 
-    Those that cannot reach `bar` are not climbed to their end.
+    If the weights are given, the merged component keeps the sum of two. Those that cannot reach `bar` are not climbed to their end.
     """
     k = len(theta)
     found = []
@@ -25,9 +25,9 @@ def smaller_fits(surface: Surface, theta: Floats, bar: float) -> list[tuple[Floa
         start = np.empty((k, 3))
         remove(surface.model, theta, j, True, start)
         start = start[:-1][np.argsort(start[:-1, MEAN])]
-        if surface.model.equal_weights:
-            start[:, LOG_WEIGHT] = 0.0
-        if not any(changes_between(start, other).max() < 1e-9 for other in starts[-2:]):
+        if np.isfinite(start).all() and not any(
+            changes_between(start, other).max() < 1e-9 for other in starts[-2:]
+        ):
             starts.append(start)
             found.append(surface.climb(start, bar=bar))
     return sorted(found, key=lambda fit: -fit[1])

@@ -8,7 +8,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN, Model
 from pcfmix.data.observations import Observations
-from pcfmix.estimators.likelihood.maximise import Maximum
+from pcfmix.estimators.likelihood.maximise import Maximum, log_likelihood
 from pcfmix.estimators.likelihood.newton import Effort, Work, climb
 from pcfmix.inference.standard_errors import error_axes
 
@@ -38,7 +38,7 @@ class Surface(NamedTuple):
 class Trace(NamedTuple):
     """One side of one parameter's profile."""
 
-    points: list[Floats]  # the mixtures passed on the way, all inside the limit; the last is on it
+    points: list[Floats]  # the mixtures passed on the way; the last is at the limit
     limit: float  # the parameter there; infinite if the likelihood never falls enough
     stretch: float  # the distance gone, over the distance that the standard error foretold
 
@@ -78,7 +78,7 @@ class Profiler:
         if field == LOG_WEIGHT:
             error /= max(-math.expm1(here[j, field]), 1e-300)
         if 0 < error < math.inf:
-            slope = side * (self.axes @ self.axes[j, field]) / (self.errors[j, field] * error)
+            slope = side * (self.axes @ (self.axes[j, field] / self.errors[j, field])) / error
         fall = self._fall(self.maximum.score)
         foretold = error * math.sqrt(max(depth**2 - fall**2, 0.01))
         step, gone, retreats = foretold, 0.0, 0
@@ -98,7 +98,9 @@ class Profiler:
                 end = self._moved(here, share * (there - here), j, field, side * share * step)
                 stretch = (gone + share * step) / foretold
                 return Trace(
-                    _with_crossings([*points, end], j, field), float(end[j, field]), stretch
+                    self._with_crossings([*points, end], j, field, depth),
+                    float(end[j, field]),
+                    stretch,
                 )
             else:
                 points.append(there)
@@ -107,7 +109,25 @@ class Profiler:
                 slope, here, fall, gone = (there - here) / step, there, next_fall, gone + step
                 step *= min(max(1.05 * (share - 1), 0.2), 2.0)
         limit = min(side * math.inf, 0.0) if field == LOG_WEIGHT else side * math.inf
-        return Trace(_with_crossings(points, j, field), limit, math.inf)
+        return Trace(self._with_crossings(points, j, field, depth), limit, math.inf)
+
+    def _with_crossings(
+        self, points: list[Floats], j: int, field: int, depth: float
+    ) -> list[Floats]:
+        """Add the places where the pushed parameter slides through another component's.
+
+        If such a place is not inside the limit, the two have jumped to each other's roles.
+        """
+        if field == LOG_WEIGHT:
+            return points
+        path = np.array(points)
+        gaps = path[:, :, field] - path[:, j, field, None]
+        for step, other in np.argwhere(gaps[:-1] * gaps[1:] < 0).tolist():
+            share = gaps[step, other] / (gaps[step, other] - gaps[step + 1, other])
+            crossing = path[step] + share * (path[step + 1] - path[step])
+            if self._fall(log_likelihood(self.surface.data, self.surface.model, crossing)) < depth:
+                points.insert(-1, crossing)
+        return points
 
     def _fall(self, score: float) -> float:
         """How far a score lies below the top, in standard deviations."""
@@ -137,20 +157,3 @@ class Profiler:
         if field == MEAN:
             return bool(abs(theta[j, MEAN] - values[0] - span / 2) > 30 * span)
         return field == LOG_SIGMA and theta[j, field] > math.log(100 * span)
-
-
-def _with_crossings(points: list[Floats], j: int, field: int) -> list[Floats]:
-    """Add the places where the pushed parameter slides through another component's.
-
-    A step on which the weights jump is two components trading roles, and crosses nothing.
-    """
-    if field == LOG_WEIGHT or len(points[0]) == 1:
-        return points
-    path = np.array(points)
-    gaps = path[:, :, field] - path[:, j, field, None]
-    for step, other in reversed(np.argwhere(gaps[:-1] * gaps[1:] < 0).tolist()):
-        move = path[step + 1] - path[step]
-        if np.abs(move[:, LOG_WEIGHT]).max() < 0.2:
-            share = gaps[step, other] / (gaps[step, other] - gaps[step + 1, other])
-            points.insert(step + 1, path[step] + share * move)
-    return points

@@ -78,7 +78,7 @@ def resolving_sizes(mixture: Mixture, model: Model, confidence: float) -> Floats
                 reach = _TYPICAL_DEPTH * (math.sqrt(a) + math.sqrt(b))
                 ways.append(((reach + margin * math.sqrt(max(a + b - 2 * ab, 0.0))) / gap) ** 2)
         sizes[j : j + 2] = np.maximum(sizes[j : j + 2], min(ways))
-    if model.equal_weights or k == 1 or not sizes.max() < LARGEST_N:
+    if k == 1 or not sizes.max() < LARGEST_N:
         return sizes
     # To be needed too, a component's loss must clear the chance gain, despite its own noise.
     n = float(sizes.max())

@@ -31,7 +31,8 @@ def chance_gain(model: Model, k: int) -> float:
 
     Measured by the calibration benchmark. More components offer chance more places.
     """
-    return (6.5 if model.sigma_kind == FREE else 4.0) + math.log(max(k - 1, 1))
+    by_weights = (4.0, 2.5) if model.equal_weights else (6.5, 4.0)
+    return by_weights[model.sigma_kind != FREE] + math.log(max(k - 1, 1))
 
 
 def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
@@ -64,8 +65,6 @@ def _spare_components(landscape: Landscape) -> set[int]:
     """Those missing from a smaller fit that is about as good, and those that absorb them."""
     surface, best = landscape.surface, landscape.best
     theta = best.theta
-    if surface.model.equal_weights:  # a smaller fit is not a special case of this one
-        return set()
     bar = best.score - chance_gain(surface.model, len(theta))
     spare: set[int] = set()
     for smaller, score in landscape.smaller:
