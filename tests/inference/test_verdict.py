@@ -37,9 +37,9 @@ def test_a_clear_peak_is_resolved_beside_a_close_pair():
     assert fit.resolved.tolist() == [False, False, True]
 
 
-def test_resolved_neighbours_have_disjoint_intervals_and_crowded_ones_get_a_range():
+def test_resolved_neighbours_have_disjoint_intervals_and_near_misses_get_a_range():
     ranges = []
-    for seed in range(150):
+    for seed in range(300):
         fit = pm.fit(mix(1000, [0.3, 0.7], [0, 2], [1, 1], seed), 2)
         notes, intervals = " ".join(fit.notes), fit.intervals()
         is_apart = any(
@@ -47,8 +47,7 @@ def test_resolved_neighbours_have_disjoint_intervals_and_crowded_ones_get_a_rang
         )
         if found := re.search(r"local PCF.*take \w+ ([\d,]+) to (?:over )?([\d,]+) values", notes):
             ranges.append([int(text.replace(",", "")) for text in found.groups()])
-            assert not is_apart
-        elif fit.resolved.all() and "Another maximum" not in notes:
+        if fit.resolved.all() and "Another maximum" not in notes:
             assert is_apart
     needed = pm.plan(pm.Mixture([0, 2], 1, [0.3, 0.7])).n
     assert len(ranges) > 5

@@ -31,7 +31,7 @@ class Lattice:
         def density(x: Floats) -> Floats:
             return rate * (1 / np.hypot(x - means, widths)).sum(axis=0)
 
-        rough = np.unique(means + widths * np.sinh(np.linspace(-35, 35, 1401)))
+        rough = np.unique(means + widths * np.sinh(np.linspace(-100, 100, 2001)))
         rough = rough[(rough > (means - 3 * widths).min()) & (rough < (means + 3 * widths).max())]
         marks = position(rough)
         targets = np.arange(marks[0], marks[-1])

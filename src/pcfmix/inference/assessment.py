@@ -9,7 +9,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import FREE, KNOWN, SHARED, Model, as_mixture
+from pcfmix.data.model import FREE, KNOWN, MEAN, SHARED, Model, as_mixture
 from pcfmix.data.observations import Frame, Observations, observe
 from pcfmix.data.points import Points
 from pcfmix.estimators.likelihood.maximise import Maximum, finish, maximise, summary_cells
@@ -20,7 +20,7 @@ from pcfmix.inference.landscape import LEVEL, Landscape, normal_depth
 from pcfmix.inference.profile import Surface
 from pcfmix.inference.sample_size import resolving_sizes
 from pcfmix.inference.standard_errors import likelihood_errors
-from pcfmix.inference.verdict import Doubt, find_doubts
+from pcfmix.inference.verdict import Doubt, chance_gain, find_doubts
 
 
 class Assessment(Protocol):
@@ -126,21 +126,33 @@ class LikelihoodAssessment:
         if doubt is Doubt.UNDERSAMPLED:
             return "it is narrower than the bins can show, so its sigma is only an upper limit."
         crowding = sentences.crowding(as_mixture(self.maximum.theta[self.origins]), j)
-        if doubt is Doubt.SPARE:
-            return f"{crowding}, and the data give no sign that the two are separate."
-        sizes = self._resolving_sizes[:, self.origins[j]]
-        return f"{crowding}. {sentences.samples_needed(sizes, self.n)}"
+        if doubt is Doubt.CROWDED:
+            return f"{crowding}. Resolving it {self._samples_needed(j)}"
+        no_sign = f"{crowding}, and the data give no sign beyond chance that the two are separate."
+        return (
+            f"{no_sign} If they are, resolving them {self._samples_needed(j)}"
+            if self._is_suggestive
+            else no_sign
+        )
+
+    @cached_property
+    def _is_suggestive(self) -> bool:
+        """Whether a spare component gains enough for its estimates to be worth planning on."""
+        landscape, k = self._landscape(), self.origins.size
+        if len(self.maximum.theta) < k or not landscape.smaller:
+            return False
+        return landscape.best.score - landscape.smaller[0][1] > 0.6 * chance_gain(self.model, k)
+
+    def _samples_needed(self, j: int) -> str:
+        return sentences.samples_needed(self._resolving_sizes[:, self.origins[j]], self.n)
 
     @cached_property
     def _resolving_sizes(self) -> Floats:
-        """For the fit, and for the mixtures at the limits of the crowded means."""
-        crowded = {
-            int(self.origins[j]) for j, doubt in self._doubts.items() if doubt is Doubt.CROWDED
-        }
-        traces = self._region.traces
-        paths = [traces[j, 1, side].points for j in sorted(crowded)[:4] for side in (-1, 1)]
-        thetas = [self.maximum.theta, *(path[-1] for path in paths)]
-        return np.array([resolving_sizes(as_mixture(theta), self.model, 0.9) for theta in thetas])
+        """For the fit, and for the mixtures at the limits of the first few unresolved means."""
+        doubted = sorted({int(self.origins[j]) for j in self._doubts})[:4]
+        ends = [self._region.traces[j, MEAN, side].points[-1] for j in doubted for side in (-1, 1)]
+        mixtures = map(as_mixture, [self.maximum.theta, *ends])
+        return np.array([resolving_sizes(mixture, self.model, 0.9) for mixture in mixtures])
 
     def _other_stories(self) -> list[str]:
         """Notes on rival maxima, and on the other model of the sigmas."""

@@ -74,7 +74,7 @@ def _neyman(points: Points, mixture: Mixture, model: Model) -> tuple[float, int]
 def _scores(x: Floats, mixture: Mixture, model: Model) -> Floats:
     """A column of ones, then the derivative of the log-density in each unknown."""
     z, posterior = standardise(mixture.means, mixture.sigmas, x), mixture.posterior(x).T
-    each = np.stack([posterior, posterior * z, posterior * (z * z - 1)], axis=1)
+    each = np.stack([posterior, posterior * z, posterior * z * z - posterior], axis=1)
     slots = np.empty(3 * mixture.k, dtype=np.int64)
     unknowns = np.arange(assign_slots(model, mixture.k, slots))
     scores = (slots == unknowns[:, None]) @ each.reshape(slots.size, -1)

@@ -16,7 +16,8 @@ _SAME = 0.1
 def smaller_fits(surface: Surface, theta: Floats, bar: float) -> list[tuple[Floats, float]]:
     """Refit without each component in turn. Return the fits and their scores, best first.
 
-    If the weights are given, the merged component keeps the sum of two. Those that cannot reach `bar` are not climbed to their end.
+    If the weights are given, the merged component keeps the sum of two.
+    Those that cannot reach `bar` are not climbed to their end.
     """
     k = len(theta)
     found = []

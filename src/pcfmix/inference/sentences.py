@@ -41,14 +41,13 @@ def crowding(mixture: Mixture, j: int) -> str:
 
 
 def samples_needed(sizes: Floats, n: float) -> str:
-    """From the sizes that the fit and the mixtures on its confidence limits would need."""
+    """The end of a sentence, from the sizes that the fit and its confidence limits would need."""
     low = max(sizes.min(), 1.2 * n)
     high = max(sizes.max(), 2 * low)
     if low == math.inf:
-        return "No number of values would resolve it if these estimates are right."
-    if high > 1e4 * low:
-        return f"Resolving it would take about {roughly(low)} to over {roughly(1e4 * low)} values."
-    return f"Resolving it would take roughly {roughly(low)} to {roughly(high)} values."
+        return "would take more values than can be foretold."
+    beyond = f"over {roughly(1e3 * low)}" if high > 1e3 * low else roughly(high)
+    return f"would take roughly {roughly(low)} to {beyond} values."
 
 
 def other_story(

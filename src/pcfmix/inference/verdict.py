@@ -9,7 +9,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model
 from pcfmix.estimators.likelihood.maximise import finish
-from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE
+from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE, host_of
 from pcfmix.inference.landscape import LEVEL, MOST_DEEPENING, Landscape, normal_depth
 from pcfmix.inference.neighbours import changes_between, distances
 from pcfmix.inference.profile import Trace
@@ -71,10 +71,7 @@ def _spare_components(landscape: Landscape) -> set[int]:
         if score > bar:
             changes = changes_between(theta, smaller)
             gone = int(changes.argmax())
-            z = (theta[gone, MEAN] - theta[:, MEAN]) / np.exp(theta[:, LOG_SIGMA])
-            heights = theta[:, LOG_WEIGHT] - theta[:, LOG_SIGMA] - z * z / 2
-            heights[gone] = -np.inf
-            spare |= {gone, int(heights.argmax()), *np.flatnonzero(changes > 0.5).tolist()}
+            spare |= {gone, host_of(theta, gone), *np.flatnonzero(changes > 0.5).tolist()}
     return spare
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.jit import helper
+from pcfmix.base.jit import helper, kernel
 from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.observations import Observations, count_below
 
@@ -46,12 +46,25 @@ def hold_at_floor(data: Observations, theta: Floats, holds: Ints) -> None:
             holds[j] = reason
 
 
+@kernel
+def host_of(theta: Floats, j: int) -> int:
+    """The other component whose density is highest at component j's mean."""
+    host, highest = (j + 1) % theta.shape[0], -np.inf
+    for other in range(theta.shape[0]):
+        z = (theta[j, MEAN] - theta[other, MEAN]) * math.exp(-theta[other, LOG_SIGMA])
+        height = theta[other, LOG_WEIGHT] - theta[other, LOG_SIGMA] - 0.5 * z * z
+        if other != j and height > highest:
+            host, highest = other, height
+    return host
+
+
 @helper
 def spike_penalty(theta: Floats, holds: Ints, total: float) -> float:
     """How much log-likelihood a maximum with free sigmas owes to chance, roughly.
 
     Among n values a few always lie close together, and a component on m of them gains about
-    m times the log of its narrowness. The penalty outweighs that for a handful, and fades for
+    m times the log of its narrowness against its host.
+    The penalty outweighs that for a handful, and fades for
     a real population of any width. It is infinite for a spike on one value among others.
     """
     k = theta.shape[0]
@@ -59,13 +72,7 @@ def spike_penalty(theta: Floats, holds: Ints, total: float) -> float:
         return 0.0
     penalty = 0.0
     for j in range(k):
-        others = typical = 0.0
-        for other in range(k):
-            if other != j:
-                weight = math.exp(theta[other, LOG_WEIGHT])
-                others += weight
-                typical += weight * theta[other, LOG_SIGMA]
-        narrowness = max(typical / others - theta[j, LOG_SIGMA], 0.0)
+        narrowness = max(theta[host_of(theta, j), LOG_SIGMA] - theta[j, LOG_SIGMA], 0.0)
         count = total * math.exp(theta[j, LOG_WEIGHT])
         if holds[j] == ONE_VALUE and narrowness > 0.0:
             return np.inf
