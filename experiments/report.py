@@ -68,7 +68,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def panels(count: int) -> list[Axes]:
-    figure = Figure(figsize=(max(3.7 * count, 6), 3.8), layout="constrained")
+    figure = Figure(figsize=(max(3.7 * count, 6), 4.2), layout="constrained")
     return list(figure.subplots(1, count, squeeze=False)[0])
 
 
@@ -79,12 +79,12 @@ def draw(
     for curve in curves:
         (line,) = axes.loglog(curve.x, curve.predicted, linewidth=1, label=curve.label)
         axes.loglog(curve.x, curve.measured, "o", color=line.get_color(), markersize=4)
-    ticks = curve.x[:: math.ceil(curve.x.size / 5)]
+    ticks = np.geomspace(*axes.dataLim.intervalx, 3)
     axes.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
     axes.set_xticks([], minor=True)
     axes.set(xlabel=x, ylabel=y)
     axes.set_title(title, fontsize=10)
-    axes.legend(fontsize=7)
+    axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2, frameon=False)
 
 
 def publish(name: str, axes: Sequence[Axes], text: str) -> None:

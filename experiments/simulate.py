@@ -16,7 +16,7 @@ from pcfmix import Mixture, theory
 
 CONFIDENCE = 0.95
 # The most that a Histogram holds, and the most at which float64 can compare log-likelihoods.
-_LARGEST_N = {"moments": 1e18, "likelihood": 1e14}
+_LARGEST_N = {"moments": 1e18, "likelihood": 1e13}
 _BINS_PER_SIGMA = 8
 _REACH = 11  # sigmas
 _MOST_ROUNDS = 14

@@ -6,7 +6,7 @@ from experiments.report import draw, limiting_exponent, need_curve, panels, size
 from experiments.simulate import PAPER, UNIFORM, WU_YANG, Goal, from_gaps
 from pcfmix import Mixture
 
-EPSILONS = np.geomspace(0.2, 0.05, 4)
+EPSILONS = np.geomspace(0.14, 0.04, 5)
 
 
 def mixture_a(e):
