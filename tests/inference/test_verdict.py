@@ -40,7 +40,7 @@ def test_a_clear_peak_is_resolved_beside_a_close_pair():
 def test_resolved_neighbours_have_disjoint_intervals_and_near_misses_get_a_range():
     ranges = []
     for seed in range(300):
-        fit = pm.fit(mix(1000, [0.3, 0.7], [0, 2], [1, 1], seed), 2)
+        fit = pm.fit(mix(400, [0.3, 0.7], [0, 2], [1, 1], seed), 2)
         notes, intervals = " ".join(fit.notes), fit.intervals()
         is_apart = any(
             low.max() > high.min() for low, high in (intervals.means.T, intervals.sigmas.T)

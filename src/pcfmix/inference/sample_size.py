@@ -7,24 +7,18 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import LOG_SIGMA, MEAN, Model, as_theta, model_options
+from pcfmix.data.model import Model, as_theta
 from pcfmix.data.simulation import Lattice
-from pcfmix.estimators.likelihood.maximise import finish
+from pcfmix.estimators.likelihood.maximise import finish, log_likelihood
 from pcfmix.estimators.likelihood.newton import new_work
+from pcfmix.estimators.likelihood.spikes import host_of
 from pcfmix.inference.landscape import Landscape, bends
 from pcfmix.inference.neighbours import changes_between, smaller_fits
 from pcfmix.inference.profile import Surface
 from pcfmix.inference.verdict import chance_gain
-from pcfmix.theory import parameter_covariance
 
 LARGEST_N = 1e13  # beyond it, rounding in a log-likelihood exceeds the differences that matter
 _DRAWS = 4000
-_TYPICAL_DEPTH = 2.3  # of a 95% interval, where a split is on the edge of being resolved
-
-
-def fisher_covariance(mixture: Mixture, model: Model) -> Floats:
-    """n times the covariance of the weights, means and sigmas at the likelihood's maximum."""
-    return parameter_covariance(mixture, **model_options(model))
 
 
 def worst_error(covariance: Floats, confidence: float) -> float:
@@ -62,30 +56,28 @@ def is_parabolic(lattice: Lattice, model: Model, n: float) -> bool:
 
 
 def resolving_sizes(mixture: Mixture, model: Model, confidence: float) -> Floats:
-    """Roughly the n at which each component is resolved with this probability."""
+    """Roughly the n at which each component is resolved with this probability.
+
+    It is where the loss from leaving the component out clears the chance gain, despite its own
+    noise. By then its intervals have nearly always parted from its neighbours' too.
+    """
     k, theta = mixture.k, as_theta(mixture)
-    margin = max(NormalDist().inv_cdf(confidence), 0.0)
-    covariance = fisher_covariance(mixture, model)
     sizes = 5 / mixture.weights
-    for j in range(k - 1):
-        ways = [math.inf]
-        for field, values in ((MEAN, mixture.means), (LOG_SIGMA, mixture.sigmas)):
-            (a, ab), (_, b) = covariance[
-                3 * j + field : 3 * j + 6 : 3, 3 * j + field : 3 * j + 6 : 3
-            ]
-            gap = abs(values[j + 1] - values[j])
-            if gap > 0 and 0 < a + b < math.inf:
-                reach = _TYPICAL_DEPTH * (math.sqrt(a) + math.sqrt(b))
-                ways.append(((reach + margin * math.sqrt(max(a + b - 2 * ab, 0.0))) / gap) ** 2)
-        sizes[j : j + 2] = np.maximum(sizes[j : j + 2], min(ways))
-    if k == 1 or not sizes.max() < LARGEST_N:
+    if k == 1:
         return sizes
-    # To be needed too, a component's loss must clear the chance gain, despite its own noise.
-    n = float(sizes.max())
-    surface = Surface(Lattice(mixture).expected(n), model, new_work(k))
-    top = surface.climb(theta)[1]
+    margin = max(NormalDist().inv_cdf(confidence), 0.0)
     needed = (math.sqrt(2 * chance_gain(model, k)) + margin) ** 2 / 2
-    for smaller, score in smaller_fits(surface, theta, top - 3 * needed):
-        j = int(changes_between(theta, smaller).argmax())
-        sizes[j] = max(sizes[j], n * needed / max(top - score, 1e-3))
+    lattice, work = Lattice(mixture), new_work(k)
+    # The loss grows in proportion to n, and is measured at the first n that shows it clearly.
+    for n in (1e4, 1e7, 1e10, LARGEST_N):
+        surface = Surface(lattice.expected(n), model, work)
+        top = log_likelihood(surface.data, model, theta)
+        fits = smaller_fits(surface, theta, top - 100 * needed)
+        if not fits or top - fits[0][1] > 1:
+            break
+    for smaller, score in fits:
+        gone = int(changes_between(theta, smaller).argmax())
+        size = n * needed / (top - score) if top - score > 0.3 else math.inf
+        pair = [gone, host_of(theta, gone)]
+        sizes[pair] = np.maximum(sizes[pair], size)
     return sizes

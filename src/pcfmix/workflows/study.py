@@ -11,10 +11,9 @@ from pcfmix import theory
 from pcfmix.base.arrays import Bools, Floats
 from pcfmix.base.errors import InputError
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import KNOWN, Model, model_in_units
+from pcfmix.data.model import KNOWN, Model, model_in_units, model_options
 from pcfmix.inference.sample_size import (
     LARGEST_N,
-    fisher_covariance,
     is_parabolic,
     resolving_sizes,
     worst_error,
@@ -131,38 +130,16 @@ class Study:
     @cached_property
     def _covariance(self) -> Floats:
         """n times the estimator's covariance, for weight, mean and sigma of each component."""
-        if self.method == "likelihood":
-            return fisher_covariance(self.mixture, self.model)
-        covariance = np.zeros((3 * self.mixture.k,) * 2)
-        if self._is_uniform:
-            covariance[1::3, 1::3] = theory.moment_covariance(
-                self.mixture.means, sigma=self.model.known_sigma
-            )
-            return covariance
-        # The other moment methods give errors without correlations, which is enough for a guess.
-        n = 1e12
-        found = self._trials.fit_moments(self._trials.lattice.expected(n))
-        if found is None:
-            return covariance + np.inf
-        errors = np.column_stack(
-            [
-                found.stderr.weights,
-                found.stderr.means * self._unit,
-                found.stderr.sigmas * self._unit,
-            ]
-        )
-        return np.diag(n * errors.ravel() ** 2)
-
-    @property
-    def _is_uniform(self) -> bool:
-        return self.model.sigma_kind == KNOWN and self.model.equal_weights
+        options = model_options(self.model)
+        return theory.parameter_covariance(self.mixture, method=self.method, **options)
 
     def _theory_holds(self, n: float) -> bool:
         if self.method == "likelihood":
             return is_parabolic(self._trials.lattice, self._trials.model, n)
         # High powers make averages slow to turn normal.
         error = math.sqrt(np.diag(self._covariance).max() / n)
-        return self._is_uniform and 40 * error < self.mixture.min_gap and n > 10.0**self.mixture.k
+        is_uniform = self.model.sigma_kind == KNOWN and self.model.equal_weights
+        return is_uniform and 40 * error < self.mixture.min_gap and n > 10.0**self.mixture.k
 
     def _name(self, blame: Floats) -> str:
         """The component, or the parameter, with the most blame."""

@@ -51,7 +51,7 @@ class Trials:
         """The absolute error of each weight, mean and sigma in one run: shape (k, 3)."""
         data = self._draw(n)
         if self.method == "moments":
-            found = self.fit_moments(data)
+            found = self._fit_moments(data)
             values = self._truth + np.inf if found is None else found.mixture.parameters
         else:
             values = Frame(0.0, 1.0).parameters(
@@ -64,7 +64,7 @@ class Trials:
         """1 for each component that one run leaves unresolved, and 0 for the others."""
         data = self._draw(n)
         if self.method == "moments":
-            found = self.fit_moments(data)
+            found = self._fit_moments(data)
             return np.ones(self._k) if found is None else (~found.resolved).astype(np.float64)
         best = maximise(data, data, self.model, self._k, self._work)
         if len(best.theta) < self._k:
@@ -73,7 +73,7 @@ class Trials:
         doubts = find_doubts(Landscape(Surface(data, self.model, self._work), best, self._k))
         return np.array([float(j in doubts) for j in range(self._k)])
 
-    def fit_moments(self, data: Observations) -> Fit | None:
+    def _fit_moments(self, data: Observations) -> Fit | None:
         """The moment estimate, or None where the equations have no solution."""
         self._work.spent[0] += int(_PER_FIT * (1 + 3 * (not self.model.known_sigma)))
         try:
