@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pcfmix
 
-SKETCH = "import numpy as np, pcfmix; print(pcfmix.sketch(np.arange(20000.0)).n)"
+SKETCH = "import numpy as np, pcfmix; print(pcfmix.sketch(np.sin(np.arange(20000.0))).n)"
 
 
 def run(code, **environment):

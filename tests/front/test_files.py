@@ -39,6 +39,7 @@ def saved(tmp_path):
         "Run 7, 12 März\n\n" + CLEAN,
         "Samples,4\n" + CLEAN,
         SINGLE,
+        '"mass" "kind"\n' + "".join(f'"{i}" {v} "a b"\n' for i, v in enumerate(VALUES)),
         "My title\n" + SINGLE.replace(".", ","),
         "# " + SINGLE,
     ],
@@ -51,6 +52,12 @@ def test_the_only_numeric_column_needs_no_name_or_header(saved):
     for text in (SINGLE, SINGLE[5:], "".join(f"a b,{line}\n" for line in SINGLE.split())):
         assert read(saved(text)).data.tolist() == VALUES
     assert read(saved(gzip.compress(SINGLE.encode()), "a.csv.gz")).data.tolist() == VALUES
+
+
+def test_headers_that_are_numbers(saved):
+    assert read(saved(CLEAN.replace("id,mass", ",0")), "0").data.tolist() == VALUES
+    by_year = "site,2020\n" + "".join(f"a,{value}\n" for value in VALUES)
+    assert read(saved(by_year), "2020").data.tolist() == VALUES
 
 
 def test_missing_cells_become_nan_and_a_late_decimal_is_kept(saved):
@@ -73,6 +80,10 @@ def test_missing_cells_become_nan_and_a_late_decimal_is_kept(saved):
         ("a\tb\nx\t1,234\ny\t987\n", "b", "thousands"),
         ("a;b\nx;1,5\ny;1.234\n", "b", "'1.234'"),
         (CLEAN.encode("utf-16"), "mass", "not UTF-8"),
+        ("a;b\nx;806\ny;1,133\n", "b", "thousands"),
+        ("a;b\nx;806\ny;1.133\n", "b", "thousands"),
+        (CLEAN + CLEAN[8:] * 3 + "SD,2.2\nN,16\n", "mass", "rows of statistics"),
+        ("lower,upper,count\n30,34,5\n35,39,8\n40,44,2\n", None, "no bin meets the next"),
         ("", None, "empty"),
         ("a,b\n", None, "no column of numbers"),
         ("lower,upper,count\n0,2,5\n1,3,5\n", None, "bins overlap"),

@@ -64,6 +64,15 @@ def test_a_component_that_may_not_exist_has_one_sided_limits():
     assert fit.to_dict()["intervals"]["means"][0][0] is None
 
 
+@pytest.mark.parametrize("k", [2, 3])
+def test_equal_weights_allow_for_components_that_coincide(k):
+    fits = [
+        pm.fit(oracles.mix(1000, [1], [0], [1], seed), k, weights="equal") for seed in range(100)
+    ]
+    low, high = np.transpose([fit.intervals().means for fit in fits])
+    assert ((low <= 0) & (high >= 0)).mean(axis=1).min() >= 0.85
+
+
 def test_the_table_shows_an_interval_only_where_one_error_would_mislead():
     assert "[" not in str(pm.fit(oracles.mix(5000, [1, 1], [0, 6], [1, 1]), 2))
     assert "[" in str(pm.fit(oracles.mix(500, [0.3, 0.7], [0, 2], [1, 1]), 2))

@@ -90,6 +90,19 @@ def test_a_pilot_gives_its_model_and_a_range_that_holds_the_true_need():
     assert np.mean([plan.range[0] < needed < plan.range[1] for plan in plans]) >= 0.85
 
 
+def test_a_pilot_is_fitted_again_under_a_narrower_model():
+    x = pm.Mixture([0, 5]).sample(1000, 0)
+    assert (
+        pm.plan(pm.fit(x, 2), 0.05, sigma="shared").n
+        == pm.plan(pm.fit(x, 2, sigma="shared"), 0.05).n
+    )
+
+
+def test_moments_need_more_to_resolve_more_components_even_past_simulation():
+    sizes = [pm.plan(pm.Mixture(3 * np.arange(k)), method="moments", **UNIFORM).n for k in (12, 13)]
+    assert sizes[0] < sizes[1] < 100 * sizes[0]
+
+
 def test_a_pilot_with_no_sign_of_a_split_sets_no_upper_limit():
     plan = pm.plan(pm.fit(pm.Mixture([0]).sample(300, 0), 2))
     assert plan.range[1] == math.inf
@@ -100,7 +113,7 @@ def test_coincident_components_take_no_finite_n():
     assert pm.plan(pm.Mixture([1, 1]), 0.1).n == pm.plan(pm.Mixture([1, 1])).n == math.inf
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e3, 1e9)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-170, 0), (1e170, 0), (1e3, 1e9)])
 def test_units_change_nothing(scale, shift):
     moved = pm.Mixture(OVERLAPPING.means * scale + shift, scale, OVERLAPPING.weights)
     assert pm.plan(moved, 0.3 * scale).n == pytest.approx(pm.plan(OVERLAPPING, 0.3).n, rel=0.05)

@@ -20,6 +20,15 @@ def test_one_gaussian_is_seldom_called_two(sigma, weights):
     assert np.mean(["no sign" in " ".join(fit.notes) for fit in fits[:50]]) > 0.9
 
 
+@pytest.mark.parametrize("sigma", ["free", "shared", 1.0])
+def test_nor_is_it_by_moments(sigma):
+    fits = [
+        pm.fit(mix(5000, [1], [0], [1], seed), 2, sigma=sigma, method="moments")
+        for seed in range(200)
+    ]
+    assert np.mean([fit.resolved.any() for fit in fits]) <= 0.05
+
+
 def test_peaks_three_sigmas_apart_are_resolved():
     fits = [pm.fit(mix(2000, [1, 1], [0, 3], [1, 1], seed), 2) for seed in range(200)]
     assert np.mean([fit.resolved.all() for fit in fits]) >= 0.95

@@ -62,6 +62,7 @@ def test_bad_options_are_refused_with_the_cause(options, cause):
         ([1, 2], [0, 1, 2], "the order is"),
         ([0, 2, 1], [1, 1], "2 is followed by 1"),
         ([0, np.nan, 1], [1, 1], "must increase"),
+        ([0, 0.1, 0.2], [2.5, 7.5], "densities"),
         ([0, 1, 2], [1, -1], "counts must be"),
     ],
 )

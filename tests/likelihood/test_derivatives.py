@@ -14,8 +14,8 @@ COUNTS = np.histogram(X, EDGES)[0]
 
 
 @kernel
-def score(lower, upper, component, out):
-    score_bins(lower, upper, component, out)
+def score(lower, upper, component, bars, out):
+    score_bins(lower, upper, component, bars, out)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def score(lower, upper, component, out):
 )
 def test_bin_integrals_agree_with_mpmath(edges):
     out = np.empty((5, 1))
-    score(frozen([edges[0]]), frozen([edges[1]]), np.zeros(3), out)
+    score(frozen([edges[0]]), frozen([edges[1]]), np.zeros(3), np.array([-np.inf]), out)
     with mpmath.workdps(40):
         near = min(edges, key=abs)
         cuts = sorted({*edges, *np.clip([near - 1, near + 1], *edges)})

@@ -20,7 +20,9 @@ def fit(
     sigma: options.Sigma = None,
     weights: options.Weights = "free",
     method: options.Method = "likelihood",
-    criterion: Annotated[str, typer.Option(help="To choose k: 'bic', 'icl' or 'test'.")] = "bic",
+    criterion: Annotated[
+        str | None, typer.Option(help="To choose k: 'bic' (default), 'icl' or 'test'.")
+    ] = None,
     confidence: Annotated[
         float | None, typer.Option(help="With 'moments': take a median of blocks, for this level.")
     ] = None,
@@ -38,10 +40,14 @@ def fit(
         model |= {"sigma": options.word_or_number(sigma), "weights": weights}
         only_k = ks[0] if ks and len(ks) == 1 else None
         if only_k is not None or method != "likelihood" or confidence is not None:
+            if criterion:
+                raise pcfmix.InputError(
+                    "--criterion chooses k, so it needs a range in -k, or no -k"
+                )
             how: dict[str, Any] = {"method": method, "confidence": confidence}
             show(pcfmix.fit(data, only_k, **how, **model), as_json)
         else:
-            model["criterion"] = criterion
+            model["criterion"] = criterion or "bic"
             show(pcfmix.select(data, ks, **model), as_json)
 
 

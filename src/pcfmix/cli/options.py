@@ -23,7 +23,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, not text.")]
 Means = Annotated[
     str | None, typer.Option(metavar="LIST", help="The mixture's means, such as 0,2.5.")
 ]
-Sigmas = Annotated[str, typer.Option(metavar="LIST", help="Its sigmas: one for all, or one each.")]
+Sigmas = Annotated[
+    str | None,
+    typer.Option(metavar="LIST", help="Its sigmas: one for all, or one each. Default 1."),
+]
 
 
 def word_or_number(text: str | None) -> str | float | None:
@@ -42,9 +45,10 @@ def numbers(text: str, option: str) -> list[float]:
 
 def k_range(text: str) -> range:
     """'3' or '1-9'."""
-    first, _, last = text.partition("-")
-    if not (first.isdecimal() and (last or first).isdecimal() and len(text) < 12):
+    first, dash, last = text.partition("-")
+    last = last if dash else first
+    if not (first.isdecimal() and last.isdecimal() and len(text) < 12 and int(first) <= int(last)):
         raise InputError(
             f"-k must be a whole number such as 3, or a range such as 1-9, not {text!r}"
         )
-    return range(int(first), int(last or first) + 1)
+    return range(int(first), int(last) + 1)

@@ -14,7 +14,7 @@ from pcfmix.cli.fit import read_data
 def plan(
     file: Annotated[Path | None, typer.Argument(help="Pilot data, in place of --means.")] = None,
     means: options.Means = None,
-    sigmas: options.Sigmas = "1",
+    sigmas: options.Sigmas = None,
     weights: Annotated[
         str,
         typer.Option(
@@ -26,7 +26,7 @@ def plan(
     confidence: Annotated[float, typer.Option(help="How often the goal must be met.")] = 0.95,
     of: Annotated[str, typer.Option(help="'means', or 'all' parameters.")] = "means",
     sigma: Annotated[
-        str | None, typer.Option(help="'free', 'shared', 'known', or its known value.")
+        str | None, typer.Option(help="'free', 'shared', its known value, or 'known' for --sigmas.")
     ] = None,
     method: options.Method = "likelihood",
     k: Annotated[int | None, typer.Option("-k", help="The pilot's number of components.")] = None,
@@ -43,6 +43,10 @@ def plan(
     with reporting():
         if (file is None) == (means is None):
             raise pcfmix.InputError("give a file of pilot data or --means, but not both")
+        if sigmas if file else k is not None or column or sample_weight or decimal:
+            raise pcfmix.InputError(
+                "--sigmas goes with --means; -k, -c, --sample-weight and --decimal go with a file"
+            )
         is_guess = weights not in ("free", "equal")
         model: dict[str, Any] = {
             "sigma": options.word_or_number(sigma),
@@ -54,10 +58,10 @@ def plan(
             data, extras = read_data(file, column, sample_weight, decimal)
             source = pcfmix.fit(data, k, **model, **extras)
         else:
-            known = isinstance(model["sigma"], float) and sigmas == "1"
+            known = isinstance(model["sigma"], float) and sigmas is None
             source = pcfmix.Mixture(
                 options.numbers(means or "", "--means"),
-                model["sigma"] if known else options.numbers(sigmas, "--sigmas"),
+                model["sigma"] if known else options.numbers(sigmas or "1", "--sigmas"),
                 options.numbers(weights, "--weights") if is_guess else None,
             )
         goal: dict[str, Any] = {"n": n, "of": of}

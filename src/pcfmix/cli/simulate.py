@@ -18,7 +18,7 @@ _MOST_VALUES = 10**10
 def simulate(
     means: Annotated[str, typer.Option(metavar="LIST", help="The means, such as 0,2.5.")],
     n: Annotated[float, typer.Option("--n", "-n", help="The number of values.")],
-    sigmas: options.Sigmas = "1",
+    sigmas: options.Sigmas = None,
     weights: Annotated[
         str | None, typer.Option(metavar="LIST", help="Its weights. Equal if left out.")
     ] = None,
@@ -39,7 +39,7 @@ def simulate(
             )
         mixture = pcfmix.Mixture(
             options.numbers(means, "--means"),
-            options.numbers(sigmas, "--sigmas"),
+            options.numbers(sigmas or "1", "--sigmas"),
             None if weights in (None, "equal") else options.numbers(weights, "--weights"),
         )
         if output is not None and output.suffix.lower() not in (".csv", ".txt", ".tsv"):

@@ -34,6 +34,8 @@ class Histogram(Immutable):
             raise InputError(f"edges must increase, but {before:g} is followed by {after:g}")
         check_magnitude(np.abs(edges[np.isfinite(edges)]).max(initial=0.0))
         check_frequencies(counts, "counts")
+        if (counts % 1).any() and abs(counts[counts > 0] @ np.diff(edges)[counts > 0] - 1) < 1e-6:
+            raise InputError("these are densities, not counts: errors need the number in each bin")
         self.__setstate__({"edges": edges, "counts": counts})
 
     @property

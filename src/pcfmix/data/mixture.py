@@ -107,7 +107,12 @@ class Mixture(Immutable):
 
     def sample(self, n: int, rng: Any = None) -> Floats:
         """Draw `n` values. `rng` is a seed or a NumPy generator."""
-        generator = np.random.default_rng(rng)
+        try:
+            generator = np.random.default_rng(rng)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"rng must be a seed, 0 or more, or a generator, not {rng!r}"
+            ) from None
         labels = generator.choice(self.k, size=as_whole_number(n, "n", 0), p=self.weights)
         return self.means[labels] + self.sigmas[labels] * generator.standard_normal(n)
 

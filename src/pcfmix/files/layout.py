@@ -13,7 +13,7 @@ SPACES = " "  # as a separator: any run of blanks
 
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a comma or space may also occur within a cell
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
-_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 # Text that is more likely a spoilt value than a name: "<0.1", "about 3.6", "#DIV/0!", "?", "n.d."
 _SPOILT_VALUE = re.compile(r"^\W{0,2}\d|\d[.,]\d|^#\S+[!?]$|^\W+$|^n[./]?d\.?$", re.IGNORECASE)
 
@@ -50,7 +50,23 @@ def find_layout(lines: list[str], wanted: str | None, decimal: str | None) -> La
         if sum(map(_is_number, cells)) > sum(map(_is_text, cells))
     ]
     start = next((i for i, row in enumerate(rows) if _is_data(row.cells, numeric, width)), 0)
-    header = _find_header(rows[:start], numeric, wanted)
+    if start + 1 < len(rows) and _is_numeric_header(
+        rows[start].cells, rows[start + 1].cells, wanted
+    ):
+        start += 1
+        header: _Row | None = rows[start - 1]
+    else:
+        filled = (
+            max(position for cells in records for position, cell in enumerate(cells) if cell) + 1
+        )
+        for row in rows[:start]:
+            # R quotes its header, and leaves out the name of the column of row names.
+            if len(row.cells) == filled - 1 and lines[row.first_line].startswith('"'):
+                row.cells.insert(0, "")
+        fitting = [
+            row for row in rows[:start] if len(row.cells) >= filled and not any(row.cells[width:])
+        ]
+        header = _find_header(fitting, numeric, wanted)
     names = numbered(width)
     if header is not None:
         cells = [header.cells[0].lstrip("# "), *header.cells[1:]]
@@ -58,7 +74,8 @@ def find_layout(lines: list[str], wanted: str | None, decimal: str | None) -> La
     passed = rows.index(header) if header else start
     remarks = ["no header"] * (header is None)
     remarks += [f"{passed} title line{'s' * (passed > 1)} skipped"] * (passed > 0)
-    decimal = decimal or _choose_decimal(rows[start:], numeric, separator)
+    chosen = [at for at in numeric if wanted and same_name(names[at], wanted)] or numeric
+    decimal = decimal or _choose_decimal(records[-len(rows[start:]) :], chosen, separator)
     remarks += ["decimal commas"] * (decimal == ",")
     skip = header.end_line if header else rows[start].first_line
     return Layout(separator, decimal, skip, names, numeric, ", ".join(remarks))
@@ -119,13 +136,17 @@ def _is_data(cells: list[str], numeric: list[int], width: int) -> bool:
     return any(map(_is_number, own)) and not (any(map(_is_text, own)) or cells[0].startswith("#"))
 
 
+def _is_numeric_header(cells: list[str], following: list[str], wanted: str | None) -> bool:
+    """A header of numbers, told by an unnamed index (",0") or by the user naming one ("2020")."""
+    is_named = wanted in cells and wanted not in numbered(len(cells)) and _is_number(wanted or "")
+    return is_named or (cells[:2] == ["", "0"] and following[0] != "")
+
+
 def _find_header(rows: list[_Row], numeric: list[int], wanted: str | None) -> _Row | None:
     """The row above the data that names every numeric column (an index may go unnamed)."""
 
     def names_all(row: _Row) -> bool:
-        return len(row.cells) > max(numeric, default=0) and all(
-            row.cells[position] or position == 0 for position in numeric
-        )
+        return all(row.cells[position] or position == 0 for position in numeric)
 
     def rank(row: _Row) -> tuple[bool, int, int]:
         words = [
@@ -140,16 +161,17 @@ def _find_header(rows: list[_Row], numeric: list[int], wanted: str | None) -> _R
     return max(named, key=rank, default=None)
 
 
-def _choose_decimal(rows: list[_Row], numeric: list[int], separator: str) -> str:
-    cells = [
-        row.cells[position] for row in rows for position in numeric if position < len(row.cells)
-    ]
-    with_comma = [cell for cell in cells if "," in cell and _is_number(cell)]
-    if not with_comma:
-        return "."
-    if separator != ";" and all(map(_GROUPED.fullmatch, with_comma)):
-        raise InputError(
-            f"{with_comma[0]!r} may have a decimal comma or a thousands separator; "
-            "pass --decimal , or save the file without thousands separators"
-        )
-    return ","
+def _choose_decimal(records: list[list[str]], positions: list[int], separator: str) -> str:
+    numbers = [cells[at] for cells in records for at in positions if _is_number(cells[at])]
+    marked = [cell for cell in numbers if "," in cell or "." in cell]
+    has_comma = any("," in cell for cell in marked)
+    if marked and all(map(_GROUPED.fullmatch, marked)):
+        # "1.133" beside "806" is a thousand, and beside "2" is not. Semicolons imply commas.
+        leading = max(int(cell.lstrip("+-−")[:-4]) for cell in marked)
+        is_beside_hundreds = any(c.isdecimal() and 10 * leading < int(c) < 1000 for c in numbers)
+        if is_beside_hundreds or (has_comma and separator != ";"):
+            raise InputError(
+                f"{marked[0]!r} may have a decimal mark or a thousands separator; "
+                f"pass --decimal {marked[0][-4]} or save the file without thousands separators"
+            )
+    return "," if has_comma else "."

@@ -55,7 +55,7 @@ def _open(path: Path, column: str | None, decimal: str | None) -> Table:
             raise InputError(
                 f"{path} {'is not a regular file' if path.exists() else 'does not exist'}"
             )
-        if suffix in (".xlsx", ".xls", ".ods", ".npz", ".zip", ".json"):
+        if suffix in (".xlsx", ".xls", ".ods", ".npz", ".zip", ".json", ".sketch"):
             raise InputError(f"cannot read {suffix} files; save the data as CSV, Parquet or NPY")
         if suffix == ".npy":
             return open_npy(path)
@@ -111,5 +111,10 @@ def _histogram(lower: Floats, upper: Floats, counts: Floats) -> Histogram:
             f"bins overlap: one ends at {upper[at]:g}, and the next starts at {lower[at + 1]:g}"
         )
     after = np.flatnonzero(gaps > slack) + 1
+    if after.size == gaps.size > 1 and gaps.max() < widths.min():
+        raise InputError(
+            f"no bin meets the next ({upper[0]:g}, then {lower[1]:g}); "
+            "give the true boundaries, so that each upper is the next lower"
+        )
     edges = np.insert(np.append(lower, upper[-1]), after, upper[after - 1])
     return Histogram(edges, np.insert(counts, after, 0.0))

@@ -15,7 +15,9 @@ from pcfmix.files.table import Table
 
 _HEAD_LINES = 500
 _LONGEST_LINE = 1 << 20
-_SUMMARY_LABEL = r"\s*((grand |sub)?totals?|sum|mean|average)\s*:?\s*"
+# Labels of summary rows. The second kind may be categories, unless they end the file.
+_TOTAL = r"\s*((grand |sub)?totals?|sum|mean|average)\s*:?\s*"
+_FOOTER = r"\s*(median|min(imum)?|max(imum)?|s\.?d\.?|st\.? ?dev|std|sem?|variance|count|n)\s*:?\s*"
 
 
 def open_text(path: Path, wanted: str | None, decimal: str | None) -> Table:
@@ -42,14 +44,20 @@ def _is_zipped(path: Path) -> bool:
 def _load(path: Path, layout: Layout, positions: list[int]) -> list[Floats]:
     """Read columns as text and convert each cell, so that none is dropped or misread unseen."""
     rows, width = _rows_query(path, layout), len(layout.names)
-    is_summary = f"regexp_full_match(lower(c0), '{_SUMMARY_LABEL}')"
+    is_summary = f"regexp_full_match(lower(c0), '{_TOTAL}')"
+    footer = f"coalesce(regexp_full_match(lower(c0), '{_FOOTER}'), false) AS footer"
     numbers = [
         f"CASE WHEN {is_summary} OR ragged THEN NULL ELSE {_number(p, layout)} END AS n{p}"
         for p in positions
     ]
     with connect(path) as (engine, source):
         arguments = {"path": source}
-        found = engine.execute(f"SELECT {', '.join(numbers)} FROM ({rows})", arguments).fetchnumpy()
+        found = engine.execute(
+            f"SELECT {footer}, {', '.join(numbers)} FROM ({rows})", arguments
+        ).fetchnumpy()
+        labelled = np.flatnonzero(found["footer"])
+        if 0 < labelled.size <= 10 and labelled[0] == len(found["footer"]) - labelled.size > 10:
+            raise InputError("the file ends in rows of statistics, such as SD or N; remove them")
         for position in positions:
             bad = np.flatnonzero(np.ma.getmaskarray(found[f"n{position}"]))
             if not bad.size:

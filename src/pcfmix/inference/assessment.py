@@ -8,7 +8,6 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import FREE, KNOWN, MEAN, SHARED, Model, as_mixture
 from pcfmix.data.observations import Frame, Observations, observe
 from pcfmix.data.points import Points
@@ -16,7 +15,7 @@ from pcfmix.estimators.likelihood.maximise import Maximum, finish, maximise, sum
 from pcfmix.estimators.likelihood.newton import new_work
 from pcfmix.inference import sentences
 from pcfmix.inference.intervals import Region, explore
-from pcfmix.inference.landscape import LEVEL, Landscape, normal_depth
+from pcfmix.inference.landscape import LEVEL, Landscape
 from pcfmix.inference.profile import Surface
 from pcfmix.inference.sample_size import resolving_sizes
 from pcfmix.inference.standard_errors import likelihood_errors
@@ -71,10 +70,19 @@ class LikelihoodAssessment:
         return None if self._has_spare else [self.frame.parameters(theta) for theta in ends]
 
     def notes(self) -> list[str]:
+        is_copy = np.bincount(self.origins)[self.origins] > 1
         notes = [
             f"Component {j + 1} is not resolved: {self._explain(j, doubt)}"
             for j, doubt in sorted(self._doubts.items())
+            if not is_copy[j]
         ]
+        if is_copy.any():
+            copies = sentences.listed(np.flatnonzero(is_copy) + 1)
+            notes.append(
+                f"Components {copies} are one and the same: the data give no sign of a split."
+            )
+        elif self._has_spare:
+            notes.append(f"A fit with k = {self.origins.size - 1} is about as good.")
         if not self._has_spare:
             return notes + self._other_stories()
         if len(self._doubts) < self.origins.size:
@@ -178,41 +186,3 @@ class LikelihoodAssessment:
             if note := sentences.other_story(subject, *here, *there, best.loglik - other.loglik):
                 notes.setdefault(subject, note)
         return list(notes.values())
-
-
-@dataclass(frozen=True)
-class MomentAssessment:
-    """From standard errors alone. `values` and `errors` are (k, 3), in the data's units."""
-
-    values: Floats
-    errors: Floats
-    doubts: dict[int, str]
-
-    @property
-    def unresolved(self) -> set[int]:
-        return set(self.doubts)
-
-    def limits(self, level: float) -> Floats:
-        reach = normal_depth(level) * self.errors
-        # Near a tie it is the squared gap that is normal, so the error is up to half too small.
-        reach[list(self.doubts)] *= 2
-        low = np.maximum(self.values - reach, (0.0, -np.inf, 0.0))
-        return np.stack([low, np.minimum(self.values + reach, (1.0, np.inf, np.inf))], axis=-1)
-
-    def printed_limits(self) -> Floats:
-        return self.limits(LEVEL)
-
-    def extremes(self) -> list[Floats] | None:
-        if self.doubts:
-            return None
-        # Each mean in turn at one limit, with its neighbours at the other.
-        shift = np.zeros_like(self.values)
-        shift[:, 1] = self.errors[:, 1] * (-1.0) ** np.arange(len(shift))
-        return [self.values + side * normal_depth(LEVEL) * shift for side in (-1, 1)]
-
-    def notes(self) -> list[str]:
-        mixture = Mixture.from_parameters(self.values)
-        return [
-            f"Component {j + 1} is not resolved: {reason}; {sentences.crowding(mixture, j)}."
-            for j, reason in sorted(self.doubts.items())
-        ]

@@ -9,9 +9,10 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Immutable
 from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
-from pcfmix.inference.landscape import Landscape, normal_depth
+from pcfmix.inference.landscape import LEVEL, Landscape, normal_depth
 from pcfmix.inference.neighbours import rival_maxima
 from pcfmix.inference.profile import Profiler, Traces
+from pcfmix.inference.verdict import chance_gain
 
 _ALWAYS_SEARCHED = 8  # with more components, rivals are sought only if one is weakly needed
 
@@ -48,16 +49,20 @@ def explore(landscape: Landscape, level: float) -> Region:
     smaller = landscape.smaller if len(best.theta) == k else []
     parents = landscape.parents if len(best.theta) == k <= _ALWAYS_SEARCHED else smaller
     rivals = rival_maxima(surface, best, [theta for theta, _ in parents[:2]], bar)
-    others = list(rivals)
-    if smaller and smaller[0][1] > bar and not surface.model.equal_weights:
-        others.append(finish(surface.data, surface.model, smaller[0][0], surface.work))
+    others = [Profiler(surface, rival, best.score) for rival in rivals]
+    # A smaller fit belongs to the region for as long as the verdict could not tell it apart.
+    reduced, scale = landscape, (normal_depth(level) / normal_depth(LEVEL)) ** 2
+    while reduced.smaller:
+        theta, score = reduced.smaller[0]
+        if reduced.best.score - score > scale * chance_gain(surface.model, len(theta) + 1):
+            break
+        reduced = Landscape(surface, finish(surface.data, surface.model, theta, surface.work), k)
+        if reduced.best.score == -np.inf:
+            break
+        others.append(reduced.profiler)
     limits = _hull(landscape.profiler, traces, k)
     for other in others:
-        if other.score > bar:
-            profiler = Profiler(surface, other, best.score)
-            limits = _widest(
-                limits, _hull(profiler, profiler.trace_all(np.full(k, depths.max())), k)
-            )
+        limits = _widest(limits, _hull(other, other.trace_all(np.full(k, depths.max())), k))
     return Region(limits, _own_limits(best, traces), traces, rivals)
 
 
@@ -88,6 +93,9 @@ def _hull(profiler: Profiler, traces: Traces, k: int) -> Floats:
     limits = np.stack([cloud.min(axis=0), cloud.max(axis=0)], axis=-1)
     limits[:, LOG_WEIGHT] = np.minimum(limits[:, LOG_WEIGHT], 0.0)
     model = profiler.surface.model
+    if model.equal_weights:  # a merged component is several equal ones
+        copies = np.rint(k * np.exp(maximum.theta[:, LOG_WEIGHT])).astype(np.int64)
+        limits = np.repeat(limits, copies, axis=0)
     for _ in range(k - len(limits)):
         # A spare component of no weight can sit anywhere, and renumbers those after it.
         limits = _widest(

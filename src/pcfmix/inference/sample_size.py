@@ -25,8 +25,6 @@ def worst_error(covariance: Floats, confidence: float) -> float:
     """The `confidence` quantile of the largest absolute error, for normal errors."""
     from scipy.special import chdtrc  # slow to import
 
-    if not np.isfinite(covariance).all():
-        return math.inf
     variances, axes = np.linalg.eigh(covariance)
     draws = np.random.default_rng(0).standard_normal((_DRAWS, len(variances)))
     # Directions are drawn, and the radius is integrated exactly, so rare tails are right too.

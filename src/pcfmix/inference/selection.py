@@ -11,6 +11,8 @@ from pcfmix.inference.bootstrap import bootstrap_p_value
 from pcfmix.inference.result import Fit
 from pcfmix.inference.table import lay_out, p_text, paragraphs
 
+_MOST_TESTED_UNASKED = 8  # beyond this, a hundred searches take seconds
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
@@ -49,8 +51,8 @@ class Selection:
 
     @property
     def table(self) -> list[dict[str, Any]]:
-        """A row for each candidate. The tests next to the chosen k are run now if need be."""
-        for k in (self.k, self.k + 1):
+        """A row for each candidate. The tests next to the chosen k are run now, if k is small."""
+        for k in (self.k, self.k + 1) if self.k <= _MOST_TESTED_UNASKED else ():
             self.p_value(k)
         return [
             {

@@ -6,7 +6,6 @@ from enum import Enum, auto
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
 from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model
 from pcfmix.estimators.likelihood.maximise import finish
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE, host_of
@@ -52,7 +51,7 @@ def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
             doubts = {
                 j: inherited[twin] for j, twin in enumerate(twins) if twin in inherited
             } | doubts
-        return doubts | dict.fromkeys(spare, Doubt.SPARE)
+        return doubts | {j: Doubt.SPARE for j in spare if counts[j] >= FEWEST_VALUES}
     unplaced = set(doubts)
     for j in range(len(counts) - 1):
         pair = {j, j + 1} - unplaced
@@ -109,16 +108,3 @@ def _are_apart(landscape: Landscape, left: int, tested: set[int]) -> bool:
     return are_apart_in(MEAN) or (
         landscape.surface.model.sigma_kind == FREE and are_apart_in(LOG_SIGMA)
     )
-
-
-def overlapping(means: Floats, sigmas: Floats, errors: Floats, depth: float) -> list[int]:
-    """The components within `depth` standard errors of a neighbour, in both mean and sigma."""
-    found = set()
-    for j in range(means.size):
-        for other in {max(j - 1, 0), min(j + 1, means.size - 1)} - {j}:
-            # However loosely a neighbour is placed, it stays among the values it accounts for.
-            reach = depth * errors[j, 1] + min(depth * errors[other, 1], 2 * sigmas[other])
-            apart = abs(means[j] - means[other]) > reach
-            if not (apart or abs(sigmas[j] - sigmas[other]) > depth * errors[[j, other], 2].sum()):
-                found.add(j)
-    return sorted(found)

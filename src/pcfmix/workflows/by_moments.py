@@ -17,17 +17,13 @@ from pcfmix.estimators.likelihood.maximise import log_likelihood, summary_cells
 from pcfmix.estimators.moments.covariance import moment_covariance
 from pcfmix.estimators.moments.information import natural_units, scaled_covariance, unknown_moves
 from pcfmix.estimators.moments.methods import Problem, Solution, choose_method
-from pcfmix.inference.assessment import MomentAssessment
+from pcfmix.inference.moment_verdict import MomentAssessment, moment_doubts
 from pcfmix.inference.result import Fit
 from pcfmix.inference.standard_errors import StandardErrors
-from pcfmix.inference.verdict import overlapping
 from pcfmix.workflows.moment_sums import gather_sums
 from pcfmix.workflows.sample import Sample
 
 _SKETCH_ACCURACY = 1e-6  # sigmas
-# Near a tie it is the squared gap that is normal, so the gap's own error is half too small.
-# This is twice the one-sided 5% point.
-STRICT_LEVEL = 3.29
 
 
 def check_moment_options(model: Model, k: int, confidence: float | None) -> None:
@@ -67,19 +63,18 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
     )
     per_value = math.log(frame.unit) if isinstance(sample.source, Points) else 0.0
     loglik = log_likelihood(full, inner_model, theta) - sample.n * per_value
-    stderr, doubts = StandardErrors(*errors.T), _doubts(solution, model, errors)
-    assessment = MomentAssessment(mixture.parameters, errors, doubts)
+    doubts = moment_doubts(mixture, errors, model, solution.doubts)
     return Fit(
-        mixture,
-        stderr,
-        sample.n,
-        loglik,
-        True,
-        "moments",
-        model,
-        sample.source,
-        (*remarks,),
-        assessment,
+        mixture=mixture,
+        stderr=StandardErrors(*errors.T),
+        n=sample.n,
+        loglik=loglik,
+        converged=True,
+        method="moments",
+        model=model,
+        source=sample.source,
+        remarks=(*remarks,),
+        assessment=MomentAssessment(mixture, errors, doubts),
     )
 
 
@@ -117,18 +112,6 @@ def _errors(solution: Solution, model: Model, bin_width: float) -> Floats:
         errors = np.sqrt(variances) * natural_units(noisy).reshape(-1, 3)
     errors[:, LOG_SIGMA] *= noisy.sigmas / mixture.sigmas
     return errors
-
-
-def _doubts(solution: Solution, model: Model, errors: Floats) -> dict[int, str]:
-    mixture = solution.mixture
-    # An unknown sigma absorbs the squared gap. It is then the fourth power that is normal, which
-    # doubles the level; and chance skewness is a second way to a false split.
-    level = STRICT_LEVEL * (1 if model.sigma_kind == KNOWN else 2.5)
-    crowded = overlapping(mixture.means, mixture.sigmas, errors, level)
-    doubts = dict.fromkeys(crowded, "its errors overlap a neighbour's")
-    for j in np.flatnonzero(mixture.weights <= STRICT_LEVEL * errors[:, 0]).tolist():
-        doubts[j] = "its weight is not clearly above zero"
-    return doubts | {j: reason for j, reason in enumerate(solution.doubts) if reason}
 
 
 def _rival_remarks(solution: Solution) -> list[str]:

@@ -31,8 +31,8 @@ def fit(
         sigma: "free" for one each, "shared" for one unknown sigma, or its known value.
             Left out, it is "free" if k is given, and otherwise chosen along with k.
         weights: "free" or "equal".
-        method: "likelihood" finds the best maximum that is not a spike. "moments" is the
-            paper's algorithm, which needs equal weights and a known sigma.
+        method: "likelihood" finds the best maximum that is not a spike. "moments" solves
+            moment equations: with equal weights and a known sigma, by the paper's algorithm.
         confidence: With "moments", take the median over enough random blocks for this level.
         sample_weight: The frequency of each value. Whole numbers act as repeated rows.
 

@@ -15,7 +15,9 @@ from pcfmix.estimators.moments.estimate import MOST_ROOTS
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.result import Fit
 from pcfmix.inference.table import METHODS
+from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.by_moments import check_moment_options
+from pcfmix.workflows.sample import Sample
 from pcfmix.workflows.study import Study
 
 _MOST_EXTREMES = 8
@@ -61,7 +63,13 @@ def plan(
     estimator = as_method(method or (pilot.method if pilot else "likelihood"))
     if estimator == "moments":
         check_moment_options(model, truth.k, None)
-    _check_truth(truth, model)
+    if pilot and sigma != "known" and _mismatch(truth, model):
+        # The pilot's own estimates break the model, so take its data's estimates under it.
+        pilot = fit_by_likelihood(Sample(pilot.source, pilot.n), model, pilot.k)[0]
+        truth = pilot.mixture
+    as_k(truth.k)
+    if complaint := _mismatch(truth, model):
+        raise InputError(complaint)
 
     study = Study(truth, model, estimator, confidence, of)
     goal = "expect" if n is not None else "precision" if precision is not None else "resolve"
@@ -135,20 +143,17 @@ def _check_goal(precision: Any, confidence: Any, n: Any, of: Any) -> None:
         raise InputError(f"of must be 'means' or 'all', not {of!r}")
 
 
-def _check_truth(mixture: Mixture, model: Model) -> None:
-    """The mixture must be one that the model can express."""
-    as_k(mixture.k)
+def _mismatch(mixture: Mixture, model: Model) -> str:
+    """Why the model cannot express the mixture, or "" if it can."""
     if mixture.weights.min() == 0:
-        raise InputError("a component has weight 0, so no sample would show it")
+        return "a component has weight 0, so no sample would show it"
     if model.equal_weights and np.ptp(mixture.weights) > 1e-6:
-        raise InputError("weights is 'equal', but the mixture's weights differ")
-    if model.sigma_kind != FREE and not np.allclose(
-        mixture.sigmas, model.known_sigma or mixture.sigmas[0], rtol=1e-6, atol=0
-    ):
+        return "weights is 'equal', but the mixture's weights differ"
+    common = model.known_sigma or mixture.sigmas[0]
+    if model.sigma_kind != FREE and np.abs(mixture.sigmas / common - 1).max() > 1e-6:
         listed = ", ".join(f"{sigma:g}" for sigma in mixture.sigmas)
-        raise InputError(
-            f"sigma is {model_options(model)['sigma']!r}, but the mixture's sigmas are {listed}"
-        )
+        return f"sigma is {model_options(model)['sigma']!r}, but the mixture's sigmas are {listed}"
+    return ""
 
 
 def _assumption(model: Model, method: str) -> str:

@@ -10,14 +10,17 @@ import numpy as np
 from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.data.model import MOST_COMPONENTS, SHARED, Model, as_k, as_model, parameter_count
 from pcfmix.data.points import Points
+from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection, merit, ratio_test
+from pcfmix.inference.sentences import listed
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.sample import Sample, as_sample, check_enough
 
 _CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
 _ALWAYS_TRIED = 9
 _LOOK_AHEAD = 3
+_OUTLIER_GAIN = 40.0
 
 
 def select(
@@ -60,12 +63,15 @@ def select(
             best = fit
 
     tried = sorted({fit.k for fit in candidates})
-    span = f"{tried[0]} to {tried[-1]}" if len(tried) == tried[-1] - tried[0] + 1 else str(tried)
+    is_run = 1 < len(tried) == tried[-1] - tried[0] + 1
+    span = f"{tried[0]} to {tried[-1]}" if is_run else listed(tried)
     remarks = [f"k = {best.k} was chosen by {_CRITERIA[criterion]}, from {span}."]
     if best.k == tried[-1]:
-        remarks.append(
-            f"That is the largest k tried, so more than {best.k} components may fit better."
-        )
+        is_forced = best.k < (wanted[-1] if wanted else MOST_COMPONENTS)
+        why = ", and the most that these data allow" * is_forced
+        remarks.append(f"That is the largest k tried{why}, so a larger one may be right.")
+    if best.k == tried[0] > 1:
+        remarks.append("That is the smallest k tried, so a smaller one may be right.")
     for caution in cautions[best] + remarks[1:]:
         warnings.warn(caution, FitWarning, stacklevel=2)
     chosen = replace(best, remarks=(*best.remarks, *remarks), k_was_chosen=True)
@@ -105,6 +111,10 @@ def _fit_each(
                 continue
             fit, cautions = fit_by_likelihood(sample, model, k)
             if found and model.sigma_kind == SHARED and _is_a_comb(fit):
+                continue
+            # A component on one value is no group, unless that value is a gross outlier.
+            is_lone = fit.n * fit.weights.min() < FEWEST_VALUES
+            if is_lone and best_merit - _OUTLIER_GAIN < merit(fit, criterion) < best_merit:
                 continue
             found[fit] = cautions
             if merit(fit, criterion) < best_merit:

@@ -8,17 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix import theory
-from pcfmix.base.arrays import Bools, Floats
+from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import KNOWN, Model, model_in_units, model_options
+from pcfmix.inference.moment_verdict import shortfalls
 from pcfmix.inference.sample_size import (
     LARGEST_N,
     is_parabolic,
     resolving_sizes,
     worst_error,
 )
-from pcfmix.workflows.trials import Trials, find_size
+from pcfmix.workflows.size_search import find_size
+from pcfmix.workflows.trials import Trials
 
 _FIELDS = ("weight", "mean", "sigma")
 _THEORY, _SIMULATION = "large-sample theory", "simulation"
@@ -55,13 +57,9 @@ class Study:
         if is_resolving:
             limiting = self._name(self._resolving_sizes)
         else:
-            limiting = self._name(
-                np.where(self._is_targeted, np.diag(self._covariance).reshape(k, 3), 0.0)
-            )
+            limiting = self._name(self._targeted(np.sqrt(np.diag(self._covariance))))
         if rough == math.inf:
-            note = (
-                "Some components coincide, or are too close for their parameters to be told apart."
-            )
+            note = "Components coincide, or the goal is beyond any sample that can be counted."
             return Answer(rough, limiting, _THEORY, (note,))
         size = n or rough
         if size <= LARGEST_N and not is_resolving and self._theory_holds(size):
@@ -87,23 +85,32 @@ class Study:
             )
         else:
             value, blame = find_size(trials, trials.unresolved, self.confidence, rough, 1.2)
+        is_rough = trials.runs < _FEW_RUNS or (
+            n is not None and trials.runs * (1 - self.confidence) < 5
+        )
         notes = [f"It rests on only {trials.runs} simulated samples, so it is rough."]
         limiting = self._name(blame) if blame.any() else limiting
-        return Answer(value, limiting, _SIMULATION, tuple(notes * (trials.runs < _FEW_RUNS)))
+        return Answer(value, limiting, _SIMULATION, tuple(notes * is_rough))
 
     def rough_answer(self, precision: float | None, n: int | None) -> float:
         """What large-sample theory says, whether or not it holds."""
         if precision is None and n is None:
             return float(self._resolving_sizes.max())
-        targets = np.flatnonzero(self._is_targeted.ravel() & (np.diag(self._covariance) > 0))
-        error = worst_error(self._covariance[np.ix_(targets, targets)], self.confidence)
+        # The covariance is in sigmas. Only ratios of units multiply it, so nothing overflows.
+        units = self._targeted(np.diag(self._covariance) > 0).ravel()
+        targets, largest = np.flatnonzero(units), units.max()
+        ratios = units[targets] / largest
+        if not np.isfinite(covariance := self._covariance[np.ix_(targets, targets)]).all():
+            return math.inf
+        error = float(largest) * worst_error(covariance * ratios * ratios[:, None], self.confidence)
         if precision is None:
             return error / math.sqrt(n or 1)
         return max((error / precision) * (error / precision), 4.0 * self.mixture.k)
 
-    @property
-    def _is_targeted(self) -> Bools:
-        return np.tile([self.of == "all", True, self.of == "all"], (self.mixture.k, 1))
+    def _targeted(self, errors: np.ndarray) -> Floats:
+        """Errors of the standard mixture as (k, 3) in the data's units, and 0 outside the goal."""
+        is_goal = [self.of == "all", True, self.of == "all"]
+        return np.where(is_goal, errors.reshape(-1, 3) * (1.0, self._unit, self._unit), 0.0)
 
     @cached_property
     def _unit(self) -> float:
@@ -119,25 +126,30 @@ class Study:
         return Trials(standard, model_in_units(self.model, unit), self.method)
 
     def _errors(self, n: int) -> Floats:
-        return np.where(
-            self._is_targeted, self._trials.errors(n) * (1.0, self._unit, self._unit), 0.0
-        )
+        return self._targeted(self._trials.errors(n))
 
     @cached_property
     def _resolving_sizes(self) -> Floats:
-        return resolving_sizes(self._trials.lattice.mixture, self._trials.model, self.confidence)
+        mixture, model = self._trials.lattice.mixture, self._trials.model
+        if self.method == "likelihood":
+            return resolving_sizes(mixture, model, self.confidence)
+        errors = np.sqrt(np.diag(self._covariance)).reshape(-1, 3)
+        # The estimated gap is noisy too, which costs about half as much again.
+        return np.maximum(
+            1.5 * np.maximum(*shortfalls(mixture, errors, model)) ** 2, 4.0 * mixture.k
+        )
 
     @cached_property
     def _covariance(self) -> Floats:
-        """n times the estimator's covariance, for weight, mean and sigma of each component."""
-        options = model_options(self.model)
-        return theory.parameter_covariance(self.mixture, method=self.method, **options)
+        """n times the estimator's covariance, for the standard mixture."""
+        mixture, options = self._trials.lattice.mixture, model_options(self._trials.model)
+        return theory.parameter_covariance(mixture, method=self.method, **options)
 
     def _theory_holds(self, n: float) -> bool:
         if self.method == "likelihood":
             return is_parabolic(self._trials.lattice, self._trials.model, n)
         # High powers make averages slow to turn normal.
-        error = math.sqrt(np.diag(self._covariance).max() / n)
+        error = self._unit * math.sqrt(np.diag(self._covariance).max() / n)
         is_uniform = self.model.sigma_kind == KNOWN and self.model.equal_weights
         return is_uniform and 40 * error < self.mixture.min_gap and n > 10.0**self.mixture.k
 

@@ -1,16 +1,13 @@
 """Simulated studies for the planner: draw a sample, run the real estimator, and see how it did."""
 
-import math
 import warnings
-from collections.abc import Callable
-from statistics import NormalDist
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import Model, fill_out, model_options
+from pcfmix.data.model import FREE, Model, fill_out, model_options
 from pcfmix.data.observations import Frame, Observations
 from pcfmix.data.simulation import DRAWING_DETAIL, Lattice
 from pcfmix.estimators.likelihood.maximise import maximise, summary_cells
@@ -18,7 +15,6 @@ from pcfmix.estimators.likelihood.newton import new_work
 from pcfmix.inference.landscape import Landscape
 from pcfmix.inference.profile import Surface
 from pcfmix.inference.result import Fit
-from pcfmix.inference.sample_size import LARGEST_N
 from pcfmix.inference.verdict import find_doubts
 from pcfmix.workflows.fit import fit
 
@@ -27,7 +23,6 @@ from pcfmix.workflows.fit import fit
 _BUDGET = 1.7e9
 _PER_FIT, _PER_VERDICT = 1.3e6, 1.6e6
 _FEWEST_RUNS = 40
-_BATCH = 10
 _SUMMARISED_UP_TO = 1e5  # larger samples have no chance bumps that matter, and would show the cells
 
 
@@ -75,7 +70,8 @@ class Trials:
 
     def _fit_moments(self, data: Observations) -> Fit | None:
         """The moment estimate, or None where the equations have no solution."""
-        self._work.spent[0] += int(_PER_FIT * (1 + 3 * (not self.model.known_sigma)))
+        is_iterative = self.model.sigma_kind == FREE and self.model.equal_weights
+        self._work.spent[0] += int(_PER_FIT * self._k * (self._k**2 if is_iterative else 0.7))
         try:
             with warnings.catch_warnings(action="ignore", category=FitWarning):
                 options = model_options(self.model)
@@ -91,40 +87,3 @@ class Trials:
         if n > _SUMMARISED_UP_TO:
             return self.lattice.draw(n, self._generator, None)
         return self._fine.draw(n, self._generator, summary_cells(self._k))
-
-
-def find_size(
-    trials: Trials,
-    misses: Callable[[int], Floats],
-    confidence: float,
-    guess: float,
-    steepness: float,
-) -> tuple[float, Floats]:
-    """The n at which `misses(n)` is all zero with this probability, and its sum over the runs.
-
-    The failure rate is modelled as that of a normal error whose margin grows as a power of n:
-    about `steepness`, which is 1/2 in large samples. Each batch runs at the current best n.
-    """
-    from scipy.special import log_ndtr  # slow to import
-
-    fewest = 4 * trials.lattice.mixture.k
-    centre = math.log(min(max(guess, fewest), LARGEST_N))
-    sizes = centre + np.linspace(-9, 9, 601)[:, None]
-    powers = steepness * np.exp(np.linspace(-1.2, 1.2, 13))
-    belief = -np.log1p((sizes - centre) ** 2) - 0.5 * (np.log(powers / steepness) / 0.45) ** 2
-    margin = NormalDist().inv_cdf((1 + confidence) / 2)
-    best, total = centre, np.zeros(())
-    while trials.has_budget:
-        n = round(min(max(math.exp(best), fewest), LARGEST_N))
-        outcomes = np.array([misses(n) for _ in range(_BATCH + trials.runs // 8)])
-        total = total + outcomes.sum(axis=0)
-        failures = np.count_nonzero(outcomes.reshape(len(outcomes), -1).any(axis=1))
-        log_failure = math.log(2) + log_ndtr(-margin * np.exp(powers * (math.log(n) - sizes)))
-        # A floor under both outcomes keeps one freak run from deciding the answer.
-        failure = np.exp(log_failure).clip((1 - confidence) / 50, 0.98)
-        belief = (
-            belief + failures * np.log(failure) + (len(outcomes) - failures) * np.log1p(-failure)
-        )
-        below = np.exp(belief - belief.max()).sum(axis=1).cumsum()
-        best = float(sizes[np.searchsorted(below, below[-1] / 2), 0])
-    return max(math.exp(best), fewest), total

@@ -14,7 +14,7 @@ from pcfmix.base.jit import helper, summing_helper
 from pcfmix.base.simd import exp, log
 from pcfmix.data.model import LOG_WEIGHT
 from pcfmix.data.observations import Observations
-from pcfmix.estimators.likelihood.scoring import score_bins, score_points
+from pcfmix.estimators.likelihood.scoring import raise_bars, score_bins, score_points
 
 BLOCK = 256
 _LANES = 16  # blocks are padded to a multiple of this, which spares the loops their scalar ends
@@ -45,9 +45,14 @@ def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Fl
         stop = start + BLOCK
         weights = data.weights[start:stop]
         size = (weights.size + _LANES - 1) // _LANES * _LANES
+        lower, upper, bars = data.lower[start:stop], data.upper[start:stop], scratch[k, 4]
+        if binned:
+            bars[:] = -np.inf
+            for j in range(k):
+                raise_bars(lower, upper, theta[j], bars)
         for j in range(k):
             if binned:
-                score_bins(data.lower[start:stop], data.upper[start:stop], theta[j], scratch[j])
+                score_bins(lower, upper, theta[j], bars, scratch[j])
             else:
                 score_points(data.values[start:stop], theta[j], scratch[j])
             for row in range(5):

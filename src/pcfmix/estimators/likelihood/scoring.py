@@ -9,10 +9,12 @@ import math
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper
+from pcfmix.base.simd import log
 from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
 
 _LOG_SQRT_2PI = 0.5 * math.log(2.0 * math.pi)
 _SQRT_HALF = math.sqrt(0.5)
+_NEGLIGIBLE = 40.0
 _FAR = 1e50  # stands for an infinite edge; its cube is still finite
 
 
@@ -27,11 +29,27 @@ def score_points(values: Floats, component: Floats, out: Floats) -> None:
 
 
 @helper
-def score_bins(lower: Floats, upper: Floats, component: Floats, out: Floats) -> None:
+def raise_bars(lower: Floats, upper: Floats, component: Floats, bars: Floats) -> None:
+    """Raise each bin's bar to what makes another component's term negligible beside this one's."""
+    mean, per_sigma = component[MEAN], math.exp(-component[LOG_SIGMA])
+    for i in range(lower.size):
+        near = max(lower[i] - mean, mean - upper[i], 0.0) * per_sigma
+        # The bin holds at least the mass of its nearest sigma, or of all of it if it is narrower.
+        width = min((upper[i] - lower[i]) * per_sigma, 1.0)
+        least = component[LOG_WEIGHT] + log(max(width, 1e-300)) - 0.5 * (near + width) ** 2
+        bars[i] = max(bars[i], least - _NEGLIGIBLE)
+
+
+@helper
+def score_bins(lower: Floats, upper: Floats, component: Floats, bars: Floats, out: Floats) -> None:
+    """A bin whose term cannot reach its bar gets -inf, which spares most of the integrals."""
     mean, per_sigma = component[MEAN], math.exp(-component[LOG_SIGMA])
     for i in range(lower.size):
         a = min(max((lower[i] - mean) * per_sigma, -_FAR), _FAR)
         b = min(max((upper[i] - mean) * per_sigma, -_FAR), _FAR)
+        if component[LOG_WEIGHT] - 0.5 * max(a, -b, 0.0) ** 2 < bars[i]:
+            out[0, i], out[1, i], out[2, i], out[3, i], out[4, i] = -math.inf, 0.0, 0.0, 0.0, 0.0
+            continue
         width, z = (upper[i] - lower[i]) * per_sigma, 0.5 * (a + b)
         if width * (1.0 + abs(z)) < 1e-4:  # the integrals would cancel: use the midpoint
             log_mass = math.log(width) - 0.5 * z * z - _LOG_SQRT_2PI
