@@ -1,8 +1,11 @@
 """What a fit works out on demand: intervals, the verdict, and the notes that explain them."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from threading import Lock
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -48,13 +51,17 @@ class LikelihoodAssessment:
     maximum: Maximum
     frame: Frame
     origins: Ints
+    _lock: Lock = field(default_factory=Lock, init=False)  # the landscape has working memory
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source, self.n, self.model, self.maximum, self.frame, self.origins)
 
     @property
     def unresolved(self) -> set[int]:
         return set(self._doubts)
 
     def limits(self, level: float) -> Floats:
-        region = self._region if level == LEVEL else explore(self._landscape(), level)
+        region = self._region if level == LEVEL else self._explore(level)
         return self._outward(region.limits)
 
     def printed_limits(self) -> Floats:
@@ -105,6 +112,7 @@ class LikelihoodAssessment:
                 return data, best
         return full, self.maximum
 
+    @cached_property
     def _landscape(self) -> Landscape:
         data, best = self._summary
         return Landscape(
@@ -113,11 +121,16 @@ class LikelihoodAssessment:
 
     @cached_property
     def _region(self) -> Region:
-        return explore(self._landscape(), LEVEL)
+        return self._explore(LEVEL)
+
+    def _explore(self, level: float) -> Region:
+        with self._lock:
+            return explore(self._landscape, level)
 
     @cached_property
     def _doubts(self) -> dict[int, Doubt]:
-        doubts = find_doubts(self._landscape())
+        with self._lock:
+            doubts = find_doubts(self._landscape)
         doubts |= dict.fromkeys(np.flatnonzero(np.bincount(self.origins) > 1).tolist(), Doubt.SPARE)
         return {j: doubts[o] for j, o in enumerate(self.origins.tolist()) if o in doubts}
 
@@ -146,7 +159,7 @@ class LikelihoodAssessment:
     @cached_property
     def _is_suggestive(self) -> bool:
         """Whether a spare component gains enough for its estimates to be worth planning on."""
-        landscape, k = self._landscape(), self.origins.size
+        landscape, k = self._landscape, self.origins.size
         if len(self.maximum.theta) < k or not landscape.smaller:
             return False
         return landscape.best.score - landscape.smaller[0][1] > 0.6 * chance_gain(self.model, k)
