@@ -59,6 +59,11 @@ def frame_of(low: float, high: float) -> Frame:
     return Frame(float(origin), math.ldexp(1.0, math.frexp(high - low)[1]))
 
 
+def outward_loglik(loglik: float, source: Points | Histogram, n: float, frame: Frame) -> float:
+    """A density changes with the units, and a bin's probability does not."""
+    return loglik - n * math.log(frame.unit) if isinstance(source, Points) else loglik
+
+
 @helper
 def count_below(values: Floats, limit: float) -> int:
     """How many of the increasing `values` lie below `limit`."""

@@ -119,11 +119,14 @@ def blur_errors(points: Points, weights: Floats, means: Floats, sigmas: Floats) 
     """Roughly how many standard errors the cells' blur can move each fitted component.
 
     A cell's two points are exact for a cubic, so each value in it errs by about (blur / sigma)⁴.
+    For other components' values these errors cancel, until the cells are about a sigma wide.
     """
-    errors = np.zeros(means.size)
+    errors, counts = np.zeros(means.size), weights * points.weights.sum()
     if points.blurs.any():
         bounds = np.searchsorted(points.values, [means - 6 * sigmas, means + 6 * sigmas])
         for j, (first, end) in enumerate(bounds.T):
-            squares = np.minimum(points.blurs[first:end] / sigmas[j], 1.0) ** 2
-            errors[j] = 0.4 * (points.weights[first:end] * squares * squares).sum()
-    return errors / np.sqrt(weights * points.weights.sum())
+            masses = points.weights[first:end]
+            fourths = np.square(np.square(np.minimum(points.blurs[first:end] / sigmas[j], 1.0)))
+            own = min(counts[j] / max(masses.sum(), 1e-300), 1.0)
+            errors[j] = 0.4 * (masses * fourths * np.minimum(own + 300 * fourths, 1.0)).sum()
+    return errors / np.sqrt(counts)

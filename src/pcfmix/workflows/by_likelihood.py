@@ -9,7 +9,7 @@ from pcfmix.base.arrays import Floats
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import FREE, Model, fill_out, model_in_units
-from pcfmix.data.observations import Frame, observe
+from pcfmix.data.observations import Frame, observe, outward_loglik
 from pcfmix.data.points import Points, blur_errors, join_near_ties
 from pcfmix.data.summarise import summarise
 from pcfmix.estimators.likelihood.maximise import Maximum, maximise, summary_cells
@@ -27,14 +27,22 @@ class _Solution(NamedTuple):
     source: Points | Histogram
     frame: Frame
     maximum: Maximum
+    loglik: float  # in the data's units
     parameters: Floats  # (components, 3), in the data's units
     blur: Floats  # see `blur_errors`
 
 
-def fit_by_likelihood(sample: Sample, model: Model, k: int) -> tuple[Fit, list[str]]:
-    """Return the fit, and those of its notes that deserve a warning."""
-    solution = _solve_in_focus(sample, model, k)
-    source, frame, maximum, values, _ = solution
+def fit_by_likelihood(
+    sample: Sample, model: Model, k: int, bar: float = -math.inf
+) -> tuple[Fit, list[str]]:
+    """Return the fit, and those of its notes that deserve a warning.
+
+    A fit whose log-likelihood is below `bar` is not worth reading the values again for.
+    """
+    solution = _solve(sample.source, sample.n, model, k)
+    if solution.loglik > bar:
+        solution = _in_focus(solution, sample, model, k)
+    source, frame, maximum, loglik, values, _ = solution
     errors = likelihood_errors(maximum, frame.unit)
     remarks = sample.remarks()
     distinct = len(values)
@@ -48,12 +56,11 @@ def fit_by_likelihood(sample: Sample, model: Model, k: int) -> tuple[Fit, list[s
             f"No fit with {k} distinct components beats this one with {distinct}{spikes}."
         )
     cautions = _cautions(solution, sample)
-    per_value = math.log(frame.unit) if isinstance(source, Points) else 0.0
     fit = Fit(
         mixture=Mixture.from_parameters(values),
         stderr=StandardErrors(*errors.T),
         n=sample.n,
-        loglik=maximum.loglik - sample.n * per_value,
+        loglik=loglik,
         converged=maximum.converged,
         method="likelihood",
         model=model,
@@ -66,9 +73,8 @@ def fit_by_likelihood(sample: Sample, model: Model, k: int) -> tuple[Fit, list[s
     return fit, cautions
 
 
-def _solve_in_focus(sample: Sample, model: Model, k: int) -> _Solution:
-    """Solve, and read the values again if the sketch proves too coarse for a component."""
-    solution = _solve(sample.source, sample.n, model, k)
+def _in_focus(solution: _Solution, sample: Sample, model: Model, k: int) -> _Solution:
+    """Read the values again if the sketch has proved too coarse for a component."""
     focus: list[tuple[float, float]] = []
     for exact_rows in (0, _EXACT_AS_LAST_RESORT):
         if sample.column is None or solution.blur.max() <= _REFOCUS:
@@ -88,7 +94,8 @@ def _solve(source: Points | Histogram, n: float, model: Model, k: int) -> _Solut
     if model.known_sigma:
         parameters[:, 2] = model.known_sigma
     blur = blur_errors(source, *parameters.T) if isinstance(source, Points) else np.zeros(1)
-    return _Solution(source, frame, maximum, parameters, blur)
+    loglik = outward_loglik(maximum.loglik, source, n, frame)
+    return _Solution(source, frame, maximum, loglik, parameters, blur)
 
 
 def _cautions(solution: _Solution, sample: Sample) -> list[str]:

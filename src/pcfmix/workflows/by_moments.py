@@ -11,8 +11,7 @@ from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.base.gate import is_number_between
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import KNOWN, LOG_SIGMA, MEAN, Model, model_in_units
-from pcfmix.data.observations import observe
-from pcfmix.data.points import Points
+from pcfmix.data.observations import observe, outward_loglik
 from pcfmix.estimators.likelihood.maximise import log_likelihood, summary_cells
 from pcfmix.estimators.moments.covariance import moment_covariance
 from pcfmix.estimators.moments.information import natural_units, scaled_covariance, unknown_moves
@@ -61,8 +60,9 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
     theta = np.column_stack(
         [log_weights, frame.inward(mixture.means), np.log(mixture.sigmas / frame.unit)]
     )
-    per_value = math.log(frame.unit) if isinstance(sample.source, Points) else 0.0
-    loglik = log_likelihood(full, inner_model, theta) - sample.n * per_value
+    loglik = outward_loglik(
+        log_likelihood(full, inner_model, theta), sample.source, sample.n, frame
+    )
     doubts = moment_doubts(mixture, errors, model, solution.doubts)
     return Fit(
         mixture=mixture,

@@ -1,5 +1,6 @@
 """`select`: choose the number of components, and whether they share a sigma."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
@@ -20,6 +21,7 @@ from pcfmix.workflows.sample import Sample, as_sample, check_enough
 _CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
 _ALWAYS_TRIED = 9
 _LOOK_AHEAD = 3
+_NEAR = 5.0
 _OUTLIER_GAIN = 40.0
 
 
@@ -109,7 +111,9 @@ def _fit_each(
             # With a parameter for every other value, a likelihood measures nothing but luck.
             if found and k > 1 and 2 * parameter_count(model, k) > sample.n:
                 continue
-            fit, cautions = fit_by_likelihood(sample, model, k)
+            # The log-likelihood that would bring BIC, and so ICL, anywhere near the best.
+            bar = (parameter_count(model, k) * math.log(sample.n) - best_merit) / 2 - _NEAR
+            fit, cautions = fit_by_likelihood(sample, model, k, bar)
             if found and model.sigma_kind == SHARED and _is_a_comb(fit):
                 continue
             # A component on one value is no group, unless that value is a gross outlier.

@@ -57,6 +57,15 @@ def maximise(
         ):
             if not rough_score > bar:
                 break
+            if size > 3 and full.values.size > 4 * summary.values.size:
+                # Spare components drift a long way for little gain, which is cheap on the summary.
+                climb(
+                    summary,
+                    model,
+                    theta[:size],
+                    work,
+                    _FINISH._replace(tolerance=1e-4, evaluations=300),
+                )
             found = finish(full, model, theta[:size], work)
             if found.score == -math.inf:
                 continue
