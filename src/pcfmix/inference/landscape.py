@@ -13,10 +13,11 @@ from pcfmix.inference.profile import Profiler, Surface, Traces
 
 LEVEL = 0.95
 # A profile of the usual depth covers too seldom where the likelihood is far from a parabola,
-# and where a component is barely needed. Each adds up to this share to the depth. The share,
-# and the loss below which a component is barely needed, are set by simulation.
-_DEEPENING, _BARELY_NEEDED = 0.18, 9.0
-MOST_DEEPENING = 1 + 2 * _DEEPENING
+# and where a component is barely needed. Each adds up to its share to the depth. The shares, the
+# bend that takes the full share, and the loss that counts as barely needed are set by simulation.
+_FOR_BEND, _FULL_BEND = 0.04, 0.3
+_FOR_DOUBT, _BARELY_NEEDED = 0.18, 9.0
+MOST_DEEPENING = 1 + _FOR_BEND + _FOR_DOUBT
 _CLEARLY_NEEDED = 40.0
 
 
@@ -74,9 +75,10 @@ class Landscape:
         for theta, score in self.smaller:
             doubt = 1 / (1 + (max(self.best.score - score, 0.0) / _BARELY_NEEDED) ** 4)
             doubts = np.maximum(doubts, doubt * (changes_between(self.best.theta, theta) > 0.1))
-        trouble = np.minimum(1.3 * bends(self.first_traces, size), 1.0) + doubts
+        bent = np.minimum(bends(self.first_traces, size) / _FULL_BEND, 1.0)
+        trouble = _FOR_BEND * bent + _FOR_DOUBT * doubts
         # A component shares the trouble of those whose errors are tied to its own.
         axes = self.profiler.axes.reshape(3 * size, -1)
         axes = axes / (np.linalg.norm(axes, axis=1, keepdims=True) + 1e-300)
         ties = np.abs(axes @ axes.T).reshape(size, 3, size, 3)[:, 1:, :, 1:].max(axis=(1, 3))
-        return 1 + _DEEPENING * (np.minimum(2.5 * ties, 1.0) * trouble).max(axis=1)
+        return 1 + (np.minimum(2.5 * ties, 1.0) * trouble).max(axis=1)

@@ -30,7 +30,7 @@ def chance_gain(model: Model, k: int) -> float:
 
     Measured by the calibration benchmark. More components offer chance more places.
     """
-    by_weights = (4.0, 2.5) if model.equal_weights else (6.5, 4.0)
+    by_weights = (4.0, 2.5) if model.equal_weights else (7.5, 4.0)
     return by_weights[model.sigma_kind != FREE] + math.log(max(k - 1, 1))
 
 

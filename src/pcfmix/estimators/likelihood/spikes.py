@@ -16,7 +16,9 @@ ONE_VALUE = 2  # the component is closing on one value, where the likelihood is 
 
 FEWEST_VALUES = 1.9  # a component that accounts for fewer is no population
 _LONE_PENALTY = 25.0
-_HANDFUL = 8.0
+# A handful is about this many values. It is more in a small sample, where a chance bump need
+# not be very narrow.
+_HANDFUL, _SMALL_SAMPLE = 5.0, 60.0
 
 
 @helper
@@ -78,5 +80,5 @@ def spike_penalty(theta: Floats, holds: Ints, total: float) -> float:
             return np.inf
         if holds[j] == ONE_VALUE or count < FEWEST_VALUES:
             penalty += _LONE_PENALTY
-        penalty += narrowness * _HANDFUL / count
+        penalty += narrowness * _HANDFUL * (1.0 + _SMALL_SAMPLE / total) / count
     return penalty
