@@ -16,6 +16,7 @@ LEVEL = 0.95
 # and where a component is barely needed. Each adds up to its share to the depth. The shares, the
 # bend that takes the full share, and the loss that counts as barely needed are set by simulation.
 _FOR_BEND, _FULL_BEND = 0.04, 0.3
+_BEND_MATTERS_BELOW = 1e5  # values; larger samples cover well without
 _FOR_DOUBT, _BARELY_NEEDED = 0.18, 9.0
 MOST_DEEPENING = 1 + _FOR_BEND + _FOR_DOUBT
 _CLEARLY_NEEDED = 40.0
@@ -76,6 +77,7 @@ class Landscape:
             doubt = 1 / (1 + (max(self.best.score - score, 0.0) / _BARELY_NEEDED) ** 4)
             doubts = np.maximum(doubts, doubt * (changes_between(self.best.theta, theta) > 0.1))
         bent = np.minimum(bends(self.first_traces, size) / _FULL_BEND, 1.0)
+        bent /= 1 + self.surface.data.weights.sum() / _BEND_MATTERS_BELOW
         trouble = _FOR_BEND * bent + _FOR_DOUBT * doubts
         # A component shares the trouble of those whose errors are tied to its own.
         axes = self.profiler.axes.reshape(3 * size, -1)

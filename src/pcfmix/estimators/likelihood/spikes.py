@@ -65,9 +65,9 @@ def spike_penalty(theta: Floats, holds: Ints, total: float) -> float:
     """How much log-likelihood a maximum with free sigmas owes to chance, roughly.
 
     Among n values a few always lie close together, and a component on m of them gains about
-    m times the log of its narrowness against its host.
-    The penalty outweighs that for a handful, and fades for
-    a real population of any width. It is infinite for a spike on one value among others.
+    m times the log of its narrowness against its host. The penalty outweighs that for a handful,
+    and fades for a real population of any width. It is infinite for a spike on one value among
+    others.
     """
     k = theta.shape[0]
     if k == 1:
