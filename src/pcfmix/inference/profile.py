@@ -13,6 +13,7 @@ from pcfmix.estimators.likelihood.newton import Effort, Work, climb
 from pcfmix.inference.standard_errors import error_axes
 
 _MOST_STEPS = 40
+_PER_CLIMB = 100_000  # the interpreter's share of a step, in the units of `Work.spent`
 _LONGEST_STEP = {LOG_WEIGHT: 1.0, MEAN: 0.7, LOG_SIGMA: 0.4}  # in log-odds, sigmas and log-sigma
 
 
@@ -28,6 +29,7 @@ class Surface(NamedTuple):
     ) -> tuple[Floats, float]:
         """Return the maximum above `start`, and its score. A pinned start must be a near one."""
         theta = start.copy()
+        self.work.spent[0] += _PER_CLIMB
         effort = Effort(0.004, 150, bar, pinned < 0, pinned)
         loglik, score, _ = climb(self.data, self.model, theta, self.work, effort)
         # A component that has faded away leaves a sound fit of the others.

@@ -21,7 +21,7 @@ from pcfmix.workflows.fit import fit
 # Work is counted, not timed, so that a plan is the same on every machine. A unit is about a
 # third of a nanosecond.
 _BUDGET = 1.7e9
-_PER_FIT, _PER_VERDICT = 1.3e6, 1.6e6
+_PER_FIT, _PER_VERDICT = 1.3e6, 1.0e6
 _FEWEST_RUNS = 40
 _SUMMARISED_UP_TO = 1e5  # larger samples have no chance bumps that matter, and would show the cells
 
@@ -71,7 +71,7 @@ class Trials:
     def _fit_moments(self, data: Observations) -> Fit | None:
         """The moment estimate, or None where the equations have no solution."""
         is_iterative = self.model.sigma_kind == FREE and self.model.equal_weights
-        self._work.spent[0] += int(_PER_FIT * self._k * (self._k**2 if is_iterative else 0.7))
+        self._work.spent[0] += int(_PER_FIT * self._k * (self._k**2 if is_iterative else 0.15))
         try:
             with warnings.catch_warnings(action="ignore", category=FitWarning):
                 options = model_options(self.model)
