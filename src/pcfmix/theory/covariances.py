@@ -7,12 +7,10 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import LOG_SIGMA, MEAN, as_model
+from pcfmix.data.model import LOG_SIGMA, MEAN, MOST_COMPONENTS, as_method, as_model
 from pcfmix.estimators.moments import covariance
 from pcfmix.estimators.moments.information import natural_units, scaled_covariance, unknown_moves
 from pcfmix.theory.arguments import as_line, as_mixture
-
-_MOST_COMPONENTS = 64
 
 
 def moment_covariance(means: Any, *, sigma: float = 1.0) -> Floats:
@@ -20,7 +18,7 @@ def moment_covariance(means: Any, *, sigma: float = 1.0) -> Floats:
 
     Weights are equal and sigma is known. Entries are inf for means that coincide.
     """
-    line = as_line(means, sigma, _MOST_COMPONENTS)
+    line = as_line(means, sigma, MOST_COMPONENTS)
     order = np.argsort(line)  # in increasing order, the sums along the line do not cancel
     ranks = np.argsort(order)
     matrix = covariance.moment_covariance(line[order])[np.ix_(ranks, ranks)]
@@ -52,9 +50,8 @@ def parameter_covariance(
         method: "likelihood" attains the bound. With "moments" the result is instead the
             covariance of the estimator that matches one moment for each unknown.
     """
-    if method not in ("likelihood", "moments"):
-        raise InputError(f"method must be 'likelihood' or 'moments', not {method!r}")
-    mixture = as_mixture(mixture, _MOST_COMPONENTS)
+    method = as_method(method)
+    mixture = as_mixture(mixture, MOST_COMPONENTS)
     moves = _moves(mixture, sigma, weights)
     degree = moves.shape[1] if method == "moments" else None
     return _in_units(scaled_covariance(mixture, moves, degree), natural_units(mixture))
