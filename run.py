@@ -53,7 +53,7 @@ def main() -> None:
         install("benchmark")
         run("python", "-m", f"benchmarks.{options[0]}", *options[1:])
     elif task == "experiments":
-        install("experiments")
+        install()
         run("python", "-m", "experiments", *options)
     else:
         sys.exit(__doc__)
