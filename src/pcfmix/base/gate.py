@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,6 +14,9 @@ from pcfmix.base.errors import InputError
 
 LARGEST_VALUE = 1e300  # so that the difference of any two values is finite
 LARGEST_COUNT = 1e18
+
+Limits = tuple[float, float]
+OPEN: Limits = (-math.inf, math.inf)
 
 _CHUNK = 1 << 17  # once converted, a chunk is still in cache when its kernel reads it
 _SHORTEST_TASK = 1 << 17
@@ -58,6 +61,23 @@ def is_number_between(value: Any, low: float, high: float) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high
 
 
+def as_limits(value: Any, name: str) -> Limits:
+    """Check a pair (low, high), and make each open side, or a missing pair, infinite."""
+    if value is None:
+        return OPEN
+    try:
+        sides = [OPEN[i] if side is None else side for i, side in enumerate(value)]
+    except (TypeError, IndexError):
+        sides = []
+    if len(sides) != 2 or not all(
+        is_number_between(side, -LARGEST_VALUE, LARGEST_VALUE) or side in OPEN for side in sides
+    ):
+        raise InputError(f"{name} must be (low, high), each a number or None, not {value!r}")
+    if not sides[0] < sides[1]:
+        raise InputError(f"{name} must have its low limit below its high one, not {value!r}")
+    return float(sides[0]), float(sides[1])
+
+
 def check_frequencies(weights: NDArray[Any], name: str) -> None:
     """Refuse anything that cannot be a count."""
     if weights.size == 0:
@@ -80,11 +100,19 @@ def check_magnitude(extreme: float) -> None:
 
 @dataclass(frozen=True)
 class Column:
-    """A user's values and frequencies, in their own dtype and layout. NaN means missing."""
+    """A user's values and frequencies, in their own dtype and layout. NaN means missing.
+
+    Values outside `window`, or at or beyond `censor`, are only to be counted.
+    """
 
     values: NDArray[Any]
     weights: NDArray[Any] | None = None
     mask: NDArray[np.bool_] | None = None
+    window: Limits = OPEN
+    censor: Limits = OPEN
+
+    def within(self, low: float, high: float) -> "Column":
+        return replace(self, window=(low, high))
 
     @property
     def size(self) -> int:
@@ -100,7 +128,7 @@ class Column:
     def part(self, rows: slice) -> "Column":
         """Some of the rows, uncopied."""
         weights, mask = (None if a is None else a[rows] for a in (self.weights, self.mask))
-        return Column(self.values[rows], weights, mask)
+        return replace(self, values=self.values[rows], weights=weights, mask=mask)
 
     def tasks(self) -> list[range]:
         """Split the rows for threads. The split depends on the size alone."""

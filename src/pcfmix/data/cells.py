@@ -1,15 +1,16 @@
 """The pass itself: one read of the values into a count and three moments for each bin."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.gate import LARGEST_VALUE, Column, check_magnitude
+from pcfmix.base.gate import LARGEST_VALUE, OPEN, Column, Limits, check_magnitude
 from pcfmix.base.jit import ZERO, kernel
 from pcfmix.base.simd import add_powers
 from pcfmix.base.threads import map_in_order
-from pcfmix.data.grid import Grid, bin_count, locate, tail_bin
+from pcfmix.data.grid import FIRST_FILLED, Grid, bin_count, divert, locate, tail_bin
 from pcfmix.data.points import Points, write_cell, written_points
 
 _BLOCK = 512
@@ -20,7 +21,7 @@ class Cells(NamedTuple):
 
     The anchor is the first value that fell in the bin (NaN while it is empty). So a bin of
     tied values has exact zeros for moments, and a narrow peak loses no digits.
-    Row 0 counts the missing values.
+    The rows before `FIRST_FILLED` only count.
     """
 
     anchors: Floats
@@ -31,11 +32,15 @@ class Cells(NamedTuple):
 def fill_cells(column: Column, grid: Grid, unit: float) -> Cells:
     """Read the whole column once, on all cores."""
 
+    is_cut = (column.window, column.censor) != (OPEN, OPEN)
+    cuts = column.window, closed_sides(column.censor)
+
     def fill(rows: range) -> Cells:
         cells = _empty_cells(bin_count(grid), unit)
         bins = np.empty(_BLOCK, dtype=np.int32)
         for values, weights in column.chunks(rows):
-            check_magnitude(_add_values(cells, grid, values, weights, bins))
+            check_magnitude(_add_values(cells, grid, values, weights, bins, is_cut, cuts))
+        cells.sums[:FIRST_FILLED, 1:] = 0.0
         return cells
 
     parts = map_in_order(fill, column.tasks())
@@ -43,6 +48,12 @@ def fill_cells(column: Column, grid: Grid, unit: float) -> Cells:
     for part in parts:
         _add_cells(total, part)
     return total
+
+
+def closed_sides(censor: Limits) -> Limits:
+    """NaN for each open side, which not even an infinite value is at or beyond."""
+    low, high = (side if math.isfinite(side) else math.nan for side in censor)
+    return low, high
 
 
 def to_points(cells: Cells) -> Points:
@@ -54,12 +65,20 @@ def _empty_cells(count: int, unit: float) -> Cells:
     # Rows that straddle two cache lines would slow the pass.
     memory = np.zeros(4 * count + 4)
     skip = -memory.ctypes.data % 32 // 8
-    return Cells(np.full(count, np.nan), memory[skip : skip + 4 * count].reshape(count, 4), unit)
+    anchors = np.full(count, np.nan)
+    anchors[1:FIRST_FILLED] = 0.0
+    return Cells(anchors, memory[skip : skip + 4 * count].reshape(count, 4), unit)
 
 
 @kernel
 def _add_values(
-    cells: Cells, grid: Grid, values: Floats, weights: Floats, bins: np.ndarray
+    cells: Cells,
+    grid: Grid,
+    values: Floats,
+    weights: Floats,
+    bins: np.ndarray,
+    is_cut: bool,
+    cuts: tuple[Limits, Limits],
 ) -> float:
     """Add values to their cells. Stops at a value that is too large and returns it, or else 0."""
     anchors, sums = cells.anchors, cells.sums
@@ -68,13 +87,15 @@ def _add_values(
         block = values[start : start + _BLOCK]
         block_weights = weights[start : start + _BLOCK]
         locate(grid, block, bins)
+        if is_cut:
+            divert(cuts[0], cuts[1], block, bins)
         i = np.uint64(0)
         while i < block.size:
             # The usual case has a loop to itself, which keeps it in registers.
             while i < block.size and not weights.size:
                 cell = np.uint32(bins[i])
                 d = (block[i] - anchors[cell]) * per_unit
-                if d != d:
+                if not abs(d) < np.inf:
                     break
                 add_powers(sums, cell, 1.0, d)
                 i += np.uint64(1)
@@ -83,8 +104,8 @@ def _add_values(
             value, cell = block[i], np.uint32(bins[i])
             weight = block_weights[i] if weights.size else 1.0
             i += np.uint64(1)
-            if value != value:
-                sums[0, 0] += weight
+            if value != value or 0 < cell < FIRST_FILLED:
+                sums[cell, 0] += weight
             elif weight > 0.0:
                 if abs(value) > LARGEST_VALUE:
                     return value
@@ -99,8 +120,9 @@ def _add_values(
 @kernel
 def _add_cells(total: Cells, part: Cells) -> None:
     """Add cells on the same grid, moving the part's moments to the total's anchors."""
-    total.sums[0, 0] += part.sums[0, 0]
-    for cell in range(1, part.anchors.size):
+    for cell in range(FIRST_FILLED):
+        total.sums[cell, 0] += part.sums[cell, 0]
+    for cell in range(FIRST_FILLED, part.anchors.size):
         s, t = part.sums[cell], total.sums[cell]
         if s[0] == 0.0:
             continue
@@ -116,7 +138,7 @@ def _add_cells(total: Cells, part: Cells) -> None:
 @kernel
 def _write_cells(cells: Cells, out: Floats) -> int:
     count = ZERO
-    for cell in range(1, cells.anchors.size):
+    for cell in range(FIRST_FILLED, cells.anchors.size):
         s = cells.sums[cell]
         if s[0] > 0.0:
             sums = (s[0], s[1], s[2], s[3])

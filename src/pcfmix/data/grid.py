@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, frozen
+from pcfmix.base.gate import Limits
 from pcfmix.base.jit import helper
 
 _TAIL_DENSITY = 64.0
 TAIL_BINS = 480  # _TAIL_DENSITY · log(1 + log(u)) stays below this for every finite u
 _GAP_BINS = 256
 WINDOW_BINS = 512  # for a window on one peak
+# Bins that only count. They lie where no tail reaches.
+MISSING, OUTSIDE, FLOORED, CAPPED, FIRST_FILLED = range(5)
 
 
 class Window(NamedTuple):
@@ -64,6 +67,15 @@ def locate(grid: Grid, values: Floats, bins: np.ndarray) -> None:
             place = first + (values[i] - low) * density
             inside = (values[i] >= low) & (values[i] < high)
             bins[i] = np.int32(place if place < last else last) if inside else bins[i]
+
+
+@helper
+def divert(window: Limits, censor: Limits, values: Floats, bins: np.ndarray) -> None:
+    """Send the values that are only to be counted to their bins. An open censor is NaN."""
+    for i in range(values.size):
+        cell = np.int32(FLOORED) if values[i] <= censor[0] else bins[i]
+        cell = np.int32(CAPPED) if values[i] >= censor[1] else cell
+        bins[i] = np.int32(OUTSIDE) if (values[i] < window[0]) | (values[i] > window[1]) else cell
 
 
 @helper

@@ -44,7 +44,7 @@ class Sketch:
 
     def update(self, chunk: Any, sample_weight: Any = None) -> Sketch:
         """Add values and return this sketch. A chunk that is refused leaves it unchanged."""
-        return self._add(*summarise(as_column(chunk, sample_weight)))
+        return self._add(*summarise(as_column(chunk, sample_weight))[:2])
 
     def __add__(self, other: Sketch) -> Sketch:
         if not isinstance(other, Sketch):

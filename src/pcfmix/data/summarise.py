@@ -7,15 +7,16 @@ them and change nothing else.
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.arrays import Bools, Floats, Ints
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import Column, check_magnitude
+from pcfmix.base.gate import OPEN, Column, check_magnitude
 from pcfmix.base.jit import kernel
-from pcfmix.data.cells import Cells, fill_cells, to_points
-from pcfmix.data.grid import WINDOW_BINS, Grid, Window, grid_over
+from pcfmix.data.cells import Cells, closed_sides, fill_cells, to_points
+from pcfmix.data.grid import FIRST_FILLED, WINDOW_BINS, Grid, Window, grid_over
 from pcfmix.data.pilot import first_windows, pilot_rows
 from pcfmix.data.points import Points, pool, tally
 
@@ -30,10 +31,20 @@ _PILOT_SHARE, _FULL_SHARE = 1 / 64, 1 / 24
 _FLANK = 8
 
 
+class Summary(NamedTuple):
+    """Weighted points, and the counts of the values that they leave out."""
+
+    points: Points
+    missing: float
+    outside: float  # the window
+    floored: float  # at or below the low censoring limit
+    capped: float
+
+
 def summarise(
     column: Column, focus: Sequence[tuple[float, float]] = (), exact_rows: int = 0
-) -> tuple[Points, float]:
-    """Return weighted points and the count of missing values.
+) -> Summary:
+    """Read a column into weighted points.
 
     Each (low, high) in `focus` gets fine bins whatever the data look like there. A column
     of up to `exact_rows` is kept value for value, as a small one always is.
@@ -50,19 +61,21 @@ def summarise(
         _bin(column.part(slice(end, -end)), focus),
         _keep_exactly(column.part(slice(-end, None))),
     ]
-    return pool([points for points, _ in parts]), sum(missing for _, missing in parts)
+    return Summary(
+        pool([part.points for part in parts]), *np.sum([p[1:] for p in parts], 0).tolist()
+    )
 
 
-def _keep_exactly(column: Column) -> tuple[Points, float]:
-    values, weights, missing = _present(*column.read(slice(None)))
+def _keep_exactly(column: Column) -> Summary:
+    values, weights, counts = _present(column, *column.read(slice(None)))
     points = tally(values, weights)
     if points.values.size:
         check_magnitude(max(-points.values[0], points.values[-1]))
-    return points, missing
+    return Summary(points, *counts)
 
 
-def _bin(column: Column, focus: Sequence[tuple[float, float]]) -> tuple[Points, float]:
-    values, weights, _ = _present(*column.read(pilot_rows(column.size)))
+def _bin(column: Column, focus: Sequence[tuple[float, float]]) -> Summary:
+    values, weights, _ = _present(column, *column.read(pilot_rows(column.size)))
     low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
     if not low < high:
         low, high = _range(column)
@@ -87,23 +100,34 @@ def _bin(column: Column, focus: Sequence[tuple[float, float]]) -> tuple[Points, 
             if not finer:
                 break
             windows += finer
-    return to_points(cells), float(cells.sums[0, 0])
+    return Summary(to_points(cells), *cells.sums[:FIRST_FILLED, 0].tolist())
 
 
-def _present(values: Floats, weights: Floats) -> tuple[Floats, Floats | None, float]:
-    """Drop missing values and rows of weight zero, and count the missing."""
-    missing = np.isnan(values)
+def sort_out(column: Column, values: Floats) -> list[Bools]:
+    """Which values are missing, outside, floored and capped."""
+    (low, high), (floor, cap) = column.window, closed_sides(column.censor)
+    outside = (values < low) | (values > high)
+    return [np.isnan(values), outside, (values <= floor) & ~outside, (values >= cap) & ~outside]
+
+
+def _present(
+    column: Column, values: Floats, weights: Floats
+) -> tuple[Floats, Floats | None, list[float]]:
+    """Drop rows of weight zero, and those that are only to be counted."""
+    if not weights.size and column.window == column.censor == OPEN and not np.isnan(values).any():
+        return values, None, [0.0] * 4
+    kinds = sort_out(column, values)
+    keep = ~np.logical_or.reduce(kinds)
     if not weights.size:
-        count = np.count_nonzero(missing)
-        return values[~missing] if count else values, None, float(count)
-    keep = ~missing & (weights > 0)
-    return values[keep], weights[keep], float(weights[missing].sum())
+        return values[keep], None, [float(np.count_nonzero(kind)) for kind in kinds]
+    keep &= weights > 0
+    return values[keep], weights[keep], [float(weights[kind].sum()) for kind in kinds]
 
 
 def _range(column: Column) -> tuple[float, float]:
     low, high = np.inf, -np.inf
     for chunk in column.chunks(range(column.size)):
-        values = _present(*chunk)[0]
+        values = _present(column, *chunk)[0]
         low, high = values.min(initial=low), values.max(initial=high)
     return low, high
 
@@ -133,7 +157,7 @@ def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float) -> list
             counts[max(first - 24, 0) : max(first - 4, 0)].sum()
             + counts[last + 3 : last + 23].sum()
         )
-        if first < last and shoulders > 0.01 * counts.sum():
+        if first < last and shoulders > 0.01 * cells.sums[FIRST_FILLED:, 0].sum():
             windows.append(Window(low - 4 * (high - low), high + 4 * (high - low), WINDOW_BINS))
     return windows
 
@@ -142,12 +166,12 @@ def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float) -> list
 def _find_crowded(sums: Floats, grid: Grid, share: float, grain: float, crowded: Ints) -> int:
     """List the bins of unequal values that hold too much, or stand clear of both flanks."""
     total = 0.0
-    for cell in range(1, sums.shape[0]):
+    for cell in range(FIRST_FILLED, sums.shape[0]):
         total += sums[cell, 0]
     found = 0
     # Counts compare only among bins of one width: within a segment, or within a tail.
     for part in range(grid.firsts.size + 1):
-        first = int(grid.firsts[part - 1]) if part > 0 else 1
+        first = int(grid.firsts[part - 1]) if part > 0 else FIRST_FILLED
         end = int(grid.firsts[part]) if part < grid.firsts.size else sums.shape[0]
         for cell in range(first, end):
             if sums[cell, 2] == 0.0:

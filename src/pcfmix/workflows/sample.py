@@ -38,7 +38,7 @@ def as_sample(data: Any, sample_weight: Any) -> Sample:
     if isinstance(data, Sketch):
         return Sample(join_near_ties(data.points), data.n, data.missing)
     column = as_column(data, sample_weight)
-    points, missing = summarise(column)
+    points, missing, *_ = summarise(column)
     return Sample(join_near_ties(points), as_count(points.weights.sum()), as_count(missing), column)
 
 
