@@ -1,0 +1,29 @@
+"""DuckDB, set up to use local files and nothing else. It is slow to import, so import this late."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from pcfmix.base.errors import InputError
+from pcfmix.base.threads import thread_count
+
+Engine = duckdb.DuckDBPyConnection
+
+
+@contextmanager
+def connect(failure: str) -> Iterator[Engine]:
+    """Yield a connection. Its errors become an InputError that begins with `failure`."""
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "enable_external_file_cache": False,  # it would keep what is read only once
+        "temp_directory": "",
+        "threads": thread_count(),
+    }
+    try:
+        with duckdb.connect(config=config) as connection:
+            connection.execute("SET enable_progress_bar = false")  # it would print to stdout
+            yield connection
+    except duckdb.Error as error:
+        raise InputError(f"{failure}: {str(error).strip().splitlines()[0]}") from None

@@ -1,0 +1,78 @@
+"""Save columns as CSV or Parquet."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pcfmix.base.atomic import drafting
+from pcfmix.base.errors import InputError
+
+_FORMATS = {
+    ".csv": "csv",
+    ".tsv": "csv, DELIMITER '\t'",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+# A spreadsheet runs a cell that starts like this, unless it is a plain number.
+_FORMULA = r"^(\s*[-=+@]|[\t\r])"
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+
+
+def table_format(path: str | PathLike[str]) -> str:
+    """The format that a name asks for. Call it early, to refuse a name before the work."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in _FORMATS:
+        raise InputError(f"a table's name must end in .csv, .tsv or .parquet, unlike {path}")
+    return _FORMATS[suffix]
+
+
+def write_table(path: str | PathLike[str], columns: Mapping[str, Any]) -> None:
+    """Write columns of one length, whole or not at all, in the format that the name ends in.
+
+    NaN, None and masked entries are left empty. In CSV, a name or text that a spreadsheet
+    would run as a formula gets a leading apostrophe.
+    """
+    from pcfmix.base.duck import connect
+
+    form = table_format(path)
+    arrays = {f"c{at}": _as_array(column) for at, column in enumerate(columns.values())}
+    if len({array.shape for array in arrays.values()}) != 1 or arrays["c0"].ndim != 1:
+        raise InputError("a table needs one or more columns, all of one length")
+    text = "{0}::VARCHAR" if form == "parquet" else _inert("{0}::VARCHAR")
+    with drafting(path) as draft, connect(f"cannot write {path}") as engine:
+        query = f"SELECT {text.format('name')} FROM unnest($names) AS names(name)"
+        names = engine.execute(query, {"names": list(map(str, columns))}).fetchall()
+        fields = [
+            (text.format(key) if array.dtype == object else key) + f" AS {_quoted(name or ' ')}"
+            for (key, array), (name,) in zip(arrays.items(), names, strict=True)
+        ]
+        engine.register("arrays", arrays)
+        engine.execute(
+            f"COPY (SELECT {', '.join(fields)} FROM arrays) TO $path "
+            f"(FORMAT {form}, USE_TMP_FILE false)",
+            {"path": str(draft)},
+        )
+
+
+def _as_array(column: Any) -> NDArray[Any]:
+    """Numbers, or else objects that are all text or None."""
+    array = np.asanyarray(column)
+    if array.dtype.kind in "fiub":
+        return array if array.flags.c_contiguous else array.copy()
+    cells = array.tolist() if array.dtype.kind in "OUT" else array.astype(str).tolist()
+    return np.array([None if c is None or c != c else str(c) for c in cells], dtype=object)
+
+
+def _inert(cell: str) -> str:
+    return (
+        f"CASE WHEN regexp_matches({cell}, '{_FORMULA}') "
+        f"AND NOT regexp_full_match({cell}, '{_NUMBER}') THEN '''' || {cell} ELSE {cell} END"
+    )
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""').replace("\0", "") + '"'
