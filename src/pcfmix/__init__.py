@@ -9,13 +9,14 @@ if TYPE_CHECKING:
     from pcfmix import theory as theory
     from pcfmix.data.histogram import Histogram
     from pcfmix.data.mixture import Mixture
-    from pcfmix.data.sketch import Sketch, sketch
+    from pcfmix.data.sketch import Sketch
     from pcfmix.inference.plan_result import Plan
     from pcfmix.inference.result import Fit
     from pcfmix.inference.selection import Selection
     from pcfmix.workflows.fit import fit
     from pcfmix.workflows.plan import plan
     from pcfmix.workflows.select import select
+    from pcfmix.workflows.sketch import sketch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,7 +45,7 @@ _HOMES = {
     "fit": "workflows.fit",
     "plan": "workflows.plan",
     "select": "workflows.select",
-    "sketch": "data.sketch",
+    "sketch": "workflows.sketch",
 }
 
 

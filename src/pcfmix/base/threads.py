@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from pcfmix.base.errors import InputError
@@ -12,6 +14,17 @@ Result = TypeVar("Result")
 
 _MOST_THREADS = 32  # passes are bound by memory long before this
 _BATCH = 4  # tasks for each thread whose results are held at once
+_is_alone = ContextVar("is_alone", default=False)
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Start no threads from this one, because the caller is itself one task of many."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
 
 
 def thread_count() -> int:
@@ -27,7 +40,7 @@ def thread_count() -> int:
 
 def map_in_order(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
     """Yield `work(task)` for each task, in order, holding only a few results at a time."""
-    threads = min(thread_count(), len(tasks))
+    threads = 1 if _is_alone.get() else min(thread_count(), len(tasks))
     if threads <= 1:
         yield from map(work, tasks)
         return

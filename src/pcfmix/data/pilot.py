@@ -1,13 +1,14 @@
 """A first grid, from a few thousand values spread through the column."""
 
 import math
+from functools import cache
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.data.grid import WINDOW_BINS, Window
 
-_PLACES = np.sort(np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1)  # even, but not periodic
+_PILOT_ROWS = 4096
 _MARGIN = math.pi / 8  # of the range; irrational, so that edges avoid rounded values
 _BASE_BINS = 1024
 _MOST_STEPS = 8 * _BASE_BINS
@@ -15,8 +16,18 @@ _MOST_CLUSTERS = 16
 _NEIGHBOURS = 128
 
 
-def pilot_rows(size: int) -> Ints:
-    return (_PLACES * size).astype(np.int64)
+def pilot_rows(size: int, detail: int = 1) -> Ints:
+    return (_places(detail * _PILOT_ROWS) * size).astype(np.int64)
+
+
+@cache
+def _places(count: int) -> Floats:
+    return np.sort(np.arange(count) * (math.sqrt(5) - 1) / 2 % 1)  # even, but not periodic
+
+
+def looks_rounded(ordered: Floats) -> bool:
+    """Whether a tenth of the sorted values repeat the one before."""
+    return bool(np.count_nonzero(ordered[1:] == ordered[:-1]) > 0.1 * ordered.size)
 
 
 def first_windows(low: float, high: float, pilot: Floats) -> list[Window]:
@@ -27,8 +38,7 @@ def first_windows(low: float, high: float, pilot: Floats) -> list[Window]:
     # Rounded values get a bin each if they can: a few to a bin would look like peaks.
     gaps = ordered[1:] - ordered[:-1]
     step = gaps.min(where=gaps > 0, initial=np.inf)
-    is_rounded = high - low < _MOST_STEPS * step and np.count_nonzero(gaps) < 0.9 * gaps.size
-    if is_rounded:
+    if high - low < _MOST_STEPS * step and looks_rounded(ordered):
         return [Window(low, high, max(_BASE_BINS, math.ceil(1.05 * (high - low) / step)))]
     return [Window(low, high, _BASE_BINS), *_cluster_windows(ordered)]
 

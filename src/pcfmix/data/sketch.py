@@ -3,90 +3,96 @@
 from __future__ import annotations
 
 from os import PathLike
+from threading import Lock
 from typing import Any
 
-from pcfmix.base.arrays import EMPTY
-from pcfmix.base.gate import as_column
-from pcfmix.data.condense import condense
-from pcfmix.data.points import Points, pool
+from pcfmix.base.gate import Limits, as_column, as_limits
+from pcfmix.data.accumulator import Accumulator
+from pcfmix.data.points import Points
 from pcfmix.data.sketch_file import read_sketch, write_sketch
-from pcfmix.data.summarise import EXACT_ROWS, summarise
-
-_CELLS = 1024
 
 
 class Sketch:
     """A summary of one column of values, of a size that does not grow with their number.
 
     Feed it with `update`, add sketches with `+`, and pass it to `fit` in place of the values.
-    Up to 16,384 distinct values, fed that many at a time, are kept exactly.
+    Up to 16,384 distinct values are kept exactly. With a `window` (low, high), either side of
+    which may be None, values beyond its limits are only counted.
     """
 
-    def __init__(self) -> None:
-        self._parts = [Points(EMPTY, EMPTY, EMPTY)]
-        self._unpooled = 0
-        self._missing = 0.0
+    def __init__(self, window: tuple[float | None, float | None] | None = None) -> None:
+        self._contents = Accumulator(as_limits(window, "window"))
+        self._settled: Accumulator | None = None
+        self._lock = Lock()
+
+    @classmethod
+    def holding(cls, contents: Accumulator) -> Sketch:
+        sketch = cls()
+        sketch._contents = contents
+        return sketch
 
     @property
     def points(self) -> Points:
         """The weighted points that stand for the values."""
-        return pool(self._parts)
+        return self._settle().parts[0]
 
     @property
     def n(self) -> float:
-        """The number of values, or the sum of their weights. An int when it is whole."""
-        return as_count(sum(part.weights.sum() for part in self._parts))
+        """The number of values summarised, or the sum of their weights. An int when whole."""
+        return as_count(self._contents.n)
 
     @property
     def missing(self) -> float:
         """The number of NaN values that were left out."""
-        return as_count(self._missing)
+        return as_count(self._contents.missing)
+
+    @property
+    def outside(self) -> float:
+        """The number of values that were left out for lying outside the window."""
+        return as_count(self._contents.outside)
+
+    @property
+    def window(self) -> Limits:
+        """(low, high), with an infinity for an open side."""
+        return self._contents.window
 
     def update(self, chunk: Any, sample_weight: Any = None) -> Sketch:
         """Add values and return this sketch. A chunk that is refused leaves it unchanged."""
-        return self._add(*summarise(as_column(chunk, sample_weight))[:2])
+        added = self._contents.of(as_column(chunk, sample_weight))
+        with self._lock:
+            self._contents, self._settled = self._contents + added, None
+        return self
 
     def __add__(self, other: Sketch) -> Sketch:
         if not isinstance(other, Sketch):
             return NotImplemented
-        return Sketch()._add(pool(self._parts + other._parts), self._missing + other._missing)
+        return Sketch.holding(self._contents + other._contents)
 
     def __radd__(self, other: int) -> Sketch:
         """Let `sum(sketches)` start from 0."""
-        return self + Sketch() if other == 0 else NotImplemented
+        is_start = isinstance(other, int) and other == 0
+        return Sketch.holding(self._contents) if is_start else NotImplemented
 
     def __repr__(self) -> str:
         return f"Sketch(n={self.n})"
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the sketch to `path`, which holds either the old file or the whole new one."""
-        write_sketch(path, self.points, self._missing)
+        write_sketch(path, self._settle())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Sketch:
         """Read a sketch that `save` wrote."""
-        loaded = cls()
-        points, loaded._missing = read_sketch(path)
-        loaded._parts = [points]
-        return loaded
+        return cls.holding(read_sketch(path))
 
-    def _add(self, points: Points, missing: float) -> Sketch:
-        self._missing += missing
-        if points.values.size:
-            self._parts.append(points)
-            self._unpooled += points.values.size
-        # Pooling sorts everything, so it waits until enough has come to pay for that.
-        if self._unpooled > EXACT_ROWS:
-            pooled = self.points
-            is_large = pooled.values.size > EXACT_ROWS
-            self._parts = [condense(pooled, _CELLS) if is_large else pooled]
-            self._unpooled = 0
-        return self
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.holding, (self._settle(),)
 
-
-def sketch(data: Any, sample_weight: Any = None) -> Sketch:
-    """Summarise values in one threaded pass. `sample_weight` holds their frequencies."""
-    return Sketch().update(data, sample_weight)
+    def _settle(self) -> Accumulator:
+        # Kept apart from the contents, so that looking at a sketch changes no later result.
+        with self._lock:
+            self._settled = self._settled or self._contents.settled()
+            return self._settled
 
 
 def as_count(total: float) -> float:

@@ -1,53 +1,53 @@
-"""The sketch's file format: a NumPy .npz archive with a version and no pickle."""
+"""The sketch's file format, which docs/large-data.md describes."""
 
-import zipfile
-import zlib
 from os import PathLike
 
 import numpy as np
 
-from pcfmix.base.arrays import frozen
-from pcfmix.base.atomic import replacing
-from pcfmix.base.errors import InputError
+from pcfmix.base.archive import damaged, read_archive, write_archive
+from pcfmix.base.arrays import Floats, frozen
 from pcfmix.base.gate import LARGEST_VALUE
+from pcfmix.data.accumulator import Accumulator
 from pcfmix.data.points import Points
 
-_VERSION = 1
+_KIND, _VERSION = "sketch", 1
+_MOST_BYTES = 1 << 20  # 16,384 points take 0.4 MB
+_LARGEST_TOTAL = 1e40
 
 
-def write_sketch(path: str | PathLike[str], points: Points, missing: float) -> None:
-    with replacing(path) as file:
-        np.savez(file, pcfmix_sketch=_VERSION, points=np.stack(points), missing=missing)
+def write_sketch(path: str | PathLike[str], settled: Accumulator) -> None:
+    arrays = {
+        "points": np.stack(settled.parts[0]),
+        "window": np.array(settled.window),
+        "left_out": np.array([settled.missing, settled.outside]),
+    }
+    write_archive(path, _KIND, _VERSION, arrays)
 
 
-def read_sketch(path: str | PathLike[str]) -> tuple[Points, float]:
-    damaged = InputError(f"{path} is not a pcfmix sketch, or it is cut short or damaged")
-    try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            version = int(archive["pcfmix_sketch"])
-            if version == _VERSION:
-                table, missing = frozen(archive["points"]), float(archive["missing"])
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        KeyError,
-        ValueError,
-        TypeError,
-        EOFError,
-        RuntimeError,
-    ):
-        raise damaged from None
-    if version != _VERSION:
-        raise InputError(
-            f"{path} is a version {version} sketch, and this pcfmix reads version {_VERSION}; "
-            "upgrade pcfmix"
-        )
-    if table.ndim != 2 or len(table) != 3 or not (np.abs(table) <= LARGEST_VALUE).all():
-        raise damaged
-    points = Points(*table)
-    in_order = (np.diff(points.values) > 0).all()
-    if not (in_order and (points.weights > 0).all() and 0 <= missing < np.inf):
-        raise damaged
-    return points, missing
+def read_sketch(path: str | PathLike[str]) -> Accumulator:
+    arrays = read_archive(path, _KIND, _VERSION, _MOST_BYTES)
+    is_complete = arrays.keys() == {"points", "window", "left_out"}
+    if not (is_complete and _is_sound(**arrays)):
+        raise damaged(path, _KIND)
+    points = Points(*map(frozen, arrays["points"]))
+    (low, high), (missing, outside) = arrays["window"].tolist(), arrays["left_out"].tolist()
+    n = float(points.weights.sum())
+    return Accumulator((low, high), parts=(points,), n=n, missing=missing, outside=outside)
+
+
+def _is_sound(points: Floats, window: Floats, left_out: Floats) -> bool:
+    if any(array.dtype.str[1:] != "f8" for array in (points, window, left_out)):
+        return False
+    if points.shape[:-1] != (3,) or not window.shape == left_out.shape == (2,):
+        return False
+    values, weights, blurs = points
+    checks = (
+        np.abs(points) <= LARGEST_VALUE,
+        values[1:] > values[:-1],
+        (values >= window[0]) & (values <= window[1]),
+        (weights > 0) & (weights <= _LARGEST_TOTAL),
+        blurs >= 0,
+        window[0] < window[1],
+        (left_out >= 0) & (left_out <= _LARGEST_TOTAL),
+    )
+    return all(check.all() for check in checks)

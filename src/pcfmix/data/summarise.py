@@ -7,6 +7,7 @@ them and change nothing else.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Column, check_magnitude
 from pcfmix.base.jit import kernel
 from pcfmix.data.cells import Cells, closed_sides, fill_cells, to_points
+from pcfmix.data.distinct import count_distinct
 from pcfmix.data.grid import FIRST_FILLED, WINDOW_BINS, Grid, Window, grid_over
-from pcfmix.data.pilot import first_windows, pilot_rows
+from pcfmix.data.pilot import first_windows, looks_rounded, pilot_rows
 from pcfmix.data.points import Points, pool, tally
 
 EXACT_ROWS = 1 << 14  # columns up to this size are kept value for value
@@ -42,23 +44,28 @@ class Summary(NamedTuple):
 
 
 def summarise(
-    column: Column, focus: Sequence[tuple[float, float]] = (), exact_rows: int = 0
+    column: Column, focus: Sequence[tuple[float, float]] = (), exact_rows: int = 0, detail: int = 1
 ) -> Summary:
     """Read a column into weighted points.
 
     Each (low, high) in `focus` gets fine bins whatever the data look like there. A column
-    of up to `exact_rows` is kept value for value, as a small one always is.
+    of up to `exact_rows` is kept value for value, as a small one always is. `detail` multiplies
+    the numbers of bins and of pilot values.
     """
-    if column.size <= max(exact_rows, EXACT_ROWS):
+    if column.size <= max(exact_rows, detail * EXACT_ROWS):
         return _keep_exactly(column)
     pilot = column.read(pilot_rows(column.size))[0]
+    if (detail > 1 or looks_rounded(np.sort(pilot))) and (counted := count_distinct(column)):
+        (values, weights, _), missing = counted
+        exact = _keep_exactly(replace(column, values=values, weights=weights, mask=None))
+        return exact._replace(missing=missing)
     if (pilot[1:] < pilot[:-1]).any() and (pilot[1:] > pilot[:-1]).any():
-        return _bin(column, focus)
+        return _bin(column, focus, detail)
     # A chunk of sorted data may end in the tail of a narrow peak, too few values to be noticed.
     end = min(max(column.size // 1000, 256), 4096)
     parts = [
         _keep_exactly(column.part(slice(end))),
-        _bin(column.part(slice(end, -end)), focus),
+        _bin(column.part(slice(end, -end)), focus, detail),
         _keep_exactly(column.part(slice(-end, None))),
     ]
     return Summary(
@@ -67,15 +74,15 @@ def summarise(
 
 
 def _keep_exactly(column: Column) -> Summary:
-    values, weights, counts = _present(column, *column.read(slice(None)))
+    values, weights, counts = present(column, *column.read(slice(None)))
     points = tally(values, weights)
     if points.values.size:
         check_magnitude(max(-points.values[0], points.values[-1]))
     return Summary(points, *counts)
 
 
-def _bin(column: Column, focus: Sequence[tuple[float, float]]) -> Summary:
-    values, weights, _ = _present(column, *column.read(pilot_rows(column.size)))
+def _bin(column: Column, focus: Sequence[tuple[float, float]], detail: int) -> Summary:
+    values, weights, _ = present(column, *column.read(pilot_rows(column.size, detail)))
     low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
     if not low < high:
         low, high = _range(column)
@@ -90,11 +97,13 @@ def _bin(column: Column, focus: Sequence[tuple[float, float]]) -> Summary:
 
     for stage, share in ((Column(values, weights), _PILOT_SHARE), (column, _FULL_SHARE)):
         for _ in range(_MOST_ROUNDS):
-            grid = grid_over(windows)
+            grid = grid_over(
+                [w._replace(bins=min(detail * w.bins, _MOST_BINS_ASKED)) for w in windows]
+            )
             cells = fill_cells(stage, grid, unit)
             if not math.isfinite(cells.sums.sum()):
                 raise InputError("some values lie over 1e90 times farther out than the others")
-            finer = _finer_windows(cells, grid, share, grain)[
+            finer = _finer_windows(cells, grid, share / detail, grain)[
                 : max(_MOST_WINDOWS - len(windows), 0)
             ]
             if not finer:
@@ -110,7 +119,7 @@ def sort_out(column: Column, values: Floats) -> list[Bools]:
     return [np.isnan(values), outside, (values <= floor) & ~outside, (values >= cap) & ~outside]
 
 
-def _present(
+def present(
     column: Column, values: Floats, weights: Floats
 ) -> tuple[Floats, Floats | None, list[float]]:
     """Drop rows of weight zero, and those that are only to be counted."""
@@ -127,7 +136,7 @@ def _present(
 def _range(column: Column) -> tuple[float, float]:
     low, high = np.inf, -np.inf
     for chunk in column.chunks(range(column.size)):
-        values = _present(column, *chunk)[0]
+        values = present(column, *chunk)[0]
         low, high = values.min(initial=low), values.max(initial=high)
     return low, high
 

@@ -1,0 +1,104 @@
+"""What a sketch holds: values not yet summarised, summaries not yet merged, and counts.
+
+Both steps wait until enough has come. That pays for their fixed costs, and it shows a faint
+peak or a tie that no small chunk would.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pcfmix.base.arrays import EMPTY, frozen
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import OPEN, Column, Limits, check_magnitude
+from pcfmix.data.condense import condense
+from pcfmix.data.points import Points, pool, tally
+from pcfmix.data.summarise import EXACT_ROWS, present, summarise
+
+_DETAIL = 4  # a fit can read its values again where it needs finer bins, and a sketch cannot
+_MOST_HELD = 1 << 19  # raw values
+_MOST_UNMERGED = 1 << 17  # points
+_SHORT = 1 << 12  # shorter runs of values are joined at once, so that they are never many
+_CELLS = (2048, 1448, 1024, 512, 256, 64, 16, 4)  # the first that leaves few enough points
+_TIES = 256  # the heaviest exact values, which are never merged
+_ENDS = 64  # nor are this many points at each end
+
+
+@dataclass(frozen=True, eq=False)
+class Accumulator:
+    """Immutable, so sums share their parts. Each (low, high) in `focus` gets fine bins."""
+
+    window: Limits = OPEN
+    focus: tuple[Limits, ...] = ()
+    held: tuple[Column, ...] = ()
+    parts: tuple[Points, ...] = ()
+    n: float = 0.0
+    missing: float = 0.0
+    outside: float = 0.0
+
+    def of(self, column: Column) -> Accumulator:
+        """An accumulator like this one that holds the column alone, and no view of it."""
+        column, empty = column.within(*self.window), Accumulator(self.window, self.focus)
+        if column.size >= _MOST_HELD:
+            points, missing, outside, *_ = summarise(column, self.focus, detail=_DETAIL)
+            n = float(points.weights.sum())
+            return replace(empty, parts=(points,), n=n, missing=missing, outside=outside)
+        values, weights, (missing, outside, *_) = present(column, *column.read(slice(None)))
+        check_magnitude(max(-values.min(initial=0.0), values.max(initial=0.0)))
+        held = Column(values.copy(), weights)  # `present` has copied the weights
+        n = float(values.size if weights is None else weights.sum())
+        return replace(empty, held=(held,) if n else (), n=n, missing=missing, outside=outside)
+
+    def __add__(self, other: Accumulator) -> Accumulator:
+        if self.window != other.window:
+            raise InputError(
+                f"sketches with different windows cannot be merged: {self.window} and "
+                f"{other.window}"
+            )
+        held, parts = self.held + other.held, self.parts + other.parts
+        if len(held) > 1 and held[-2].size + held[-1].size <= _SHORT:
+            held = (*held[:-2], _joined(held[-2:]))
+        if sum(column.size for column in held) >= _MOST_HELD or len(held) > _SHORT:
+            held, parts = (), (*parts, self._summary(held))
+        if sum(max(part.values.size, _SHORT) for part in parts) > _MOST_UNMERGED:
+            parts = (_merged(parts),)
+        n, missing = self.n + other.n, self.missing + other.missing
+        return Accumulator(
+            self.window, self.focus, held, parts, n, missing, self.outside + other.outside
+        )
+
+    def settled(self) -> Accumulator:
+        """The same data as one small set of points."""
+        parts = (*self.parts, self._summary(self.held)) if self.held else self.parts
+        # Rounding can put a cell's point just beyond the window.
+        values, weights, blurs = _merged(parts)
+        return replace(self, held=(), parts=(tally(values.clip(*self.window), weights, blurs),))
+
+    def _summary(self, held: tuple[Column, ...]) -> Points:
+        return summarise(_joined(held), self.focus, detail=_DETAIL).points
+
+
+def _joined(columns: tuple[Column, ...]) -> Column:
+    values = np.concatenate([column.values for column in columns])
+    if all(column.weights is None for column in columns):
+        return Column(values)
+    weights = [np.ones(c.size) if c.weights is None else c.weights for c in columns]
+    return Column(values, np.concatenate(weights))
+
+
+def _merged(parts: tuple[Points, ...]) -> Points:
+    """Pool the points. If they are too many, condense all but the ties and the ends."""
+    points = parts[0] if len(parts) == 1 else pool([Points(EMPTY, EMPTY, EMPTY), *parts])
+    if points.values.size <= EXACT_ROWS:
+        return points
+    counts = np.where(points.blurs == 0, points.weights, 0.0)
+    is_kept = counts > np.partition(counts, -_TIES - 1)[-_TIES - 1]
+    is_kept[:_ENDS] = is_kept[-_ENDS:] = True
+    kept, rest = (Points(*(frozen(x[rows]) for x in points)) for rows in (is_kept, ~is_kept))
+    for cells in _CELLS:
+        fewer = condense(rest, cells)
+        if kept.values.size + fewer.values.size <= EXACT_ROWS:
+            break
+    return pool([kept, fewer])

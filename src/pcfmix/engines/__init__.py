@@ -1,0 +1,62 @@
+"""Data that Dask or Spark holds. Neither library is imported until one of its collections comes."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from pcfmix.data.sketch import Sketch
+
+if TYPE_CHECKING:
+    from pcfmix.engines.partitioned import Partitioned
+
+
+def is_distributed(data: Any) -> bool:
+    """Whether `data` is a Dask array, series or frame, or a Spark DataFrame."""
+    return _is_spark(data) or _is_dask(data)
+
+
+def distributed_rows(data: Any, sample_weight: Any = None) -> "Partitioned":
+    """Check a collection's shape and types, without reading it, and wrap it as `Rows`."""
+    if _is_spark(data):
+        from pcfmix.engines.on_spark import SparkRows
+
+        return SparkRows(data, sample_weight)
+    from pcfmix.engines.on_dask import DaskRows
+
+    return DaskRows(data, sample_weight)
+
+
+def column_count(data: Any, sample_weight: Any = None) -> int:
+    """How many columns of values there are. One that `sample_weight` names does not count."""
+    if hasattr(data, "columns"):
+        return len(data.columns) - (
+            isinstance(sample_weight, str) and sample_weight in data.columns
+        )
+    return distributed_rows(data).d if data.ndim != 1 else 1
+
+
+def sketch_distributed(
+    data: Any,
+    sample_weight: Any = None,
+    window: Any = None,
+    focus: Sequence[tuple[float, float]] = (),
+) -> Sketch:
+    """Sketch each partition where it lies, and merge the sketches in a tree.
+
+    Each (low, high) in `focus` gets fine bins, for a component that a first pass left blurred.
+    """
+    return distributed_rows(data, sample_weight).sketch(window, focus)
+
+
+def _is_spark(data: Any) -> bool:
+    return _is_instance(data, "pyspark.sql", "DataFrame")
+
+
+def _is_dask(data: Any) -> bool:
+    kinds = ("dask.array", "Array"), ("dask.dataframe", "Series"), ("dask.dataframe", "DataFrame")
+    return any(_is_instance(data, *kind) for kind in kinds)
+
+
+def _is_instance(data: Any, module: str, name: str) -> bool:
+    # Nothing can be an instance of a class whose module has not been imported.
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))

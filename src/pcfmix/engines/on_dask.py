@@ -1,0 +1,136 @@
+"""Dask arrays, series and frames, on whichever scheduler is in use."""
+
+import math
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import as_numbers
+from pcfmix.data.rows import Sum
+from pcfmix.engines.partitioned import (
+    Partitioned,
+    Task,
+    add_up,
+    not_numbers,
+    run_task,
+    value_columns,
+)
+
+_FAN_IN = 16
+_TEXT_TYPES = ("string", "category")
+
+
+class DaskRows(Partitioned):
+    def __init__(self, data: Any, sample_weight: Any) -> None:
+        if isinstance(data, da.Array):
+            self.names, table = None, _as_table(data, "data")
+            self.d = table.shape[1]
+        else:
+            table = data.to_frame() if data.ndim == 1 else data
+            places = value_columns(table.columns, sample_weight)
+            self.d, self.names = len(places), tuple(str(table.columns[i]) for i in places)
+            for name, dtype in table.dtypes.items():
+                _check_type(name, dtype)
+        # Each partition is a table, with its weights as one more column, beside it, or absent.
+        self._weight_column: int | None = None
+        self._weights: list[Any] | None = None
+        if self.names and isinstance(sample_weight, str):
+            self._weight_column = list(table.columns).index(sample_weight)
+        elif self.names and hasattr(sample_weight, "map_partitions"):
+            table, self._weight_column = _joined(table, sample_weight), self.d
+        elif sample_weight is not None:
+            self._weights = _partitions(_matching(table, sample_weight))
+        self._tables = _partitions(table)
+
+    def fold(self, task: Task[Sum]) -> Sum:
+        run = dask.delayed(partial(_run, task, self._weight_column), pure=False)
+        weights = self._weights or [None] * len(self._tables)
+        level = [run(*pair, i) for i, pair in enumerate(zip(self._tables, weights, strict=True))]
+        while len(level) > 1:
+            starts = range(0, len(level), _FAN_IN)
+            level = [dask.delayed(add_up)(level[i : i + _FAN_IN]) for i in starts]
+        return level[0].compute()
+
+
+def _run(task: Task[Sum], weight_column: int | None, table: Any, weights: Any, number: int) -> Sum:
+    if weight_column is not None:
+        weights = table.iloc[:, weight_column]
+        table = table.iloc[:, np.arange(table.shape[1]) != weight_column]
+    return run_task(task, [(table, weights)], number)
+
+
+def _partitions(collection: Any) -> list[Any]:
+    delayed = collection.to_delayed()
+    return delayed.ravel().tolist() if isinstance(collection, da.Array) else delayed
+
+
+def _check_type(name: Any, dtype: Any) -> None:
+    """Columns of objects, such as decimals, are checked as they are read."""
+    if dtype.kind not in "fiubO" or str(dtype).startswith(_TEXT_TYPES):
+        raise not_numbers(name, dtype)
+
+
+def _as_table(array: Any, name: str) -> Any:
+    """The array with shape (n, d), in chunks of whole rows."""
+    as_numbers(np.empty(0, array.dtype), name)
+    if array.ndim not in (1, 2) or not math.prod(array.shape[1:]) >= 1:
+        raise InputError(f"{name} must have shape (n,) or (n, d) with d known, not {array.shape}")
+    return array[:, None] if array.ndim == 1 else array.rechunk({1: -1})
+
+
+def _joined(frame: Any, weights: Any) -> Any:
+    """Pair rows with their weights within one graph, so that a shuffle moves both alike."""
+    if weights.ndim != 1:
+        raise InputError("sample_weight must be a series or the name of a column, not a frame")
+    _check_type("sample_weight", weights.dtype)
+    _check_partitions(frame, weights)
+    meta = _beside(frame._meta, weights._meta)
+    return frame.map_partitions(
+        _beside, weights, meta=meta, align_dataframes=False, enforce_metadata=False
+    )
+
+
+def _beside(table: Any, weights: Any) -> Any:
+    if len(table) != len(weights):
+        raise InputError(
+            f"sample_weight must be partitioned as the data are, but one partition has "
+            f"{len(weights)} entries for {len(table)} rows"
+        )
+    joined = table.copy(deep=False)
+    joined.insert(table.shape[1], "weight", weights.array, allow_duplicates=True)
+    return joined
+
+
+def _matching(table: Any, weights: Any) -> Any:
+    """The weights, cut where the table is."""
+    if isinstance(weights, str):
+        raise InputError(f"sample_weight is {weights!r}, but an array has no named columns")
+    if hasattr(weights, "to_dask_array"):
+        weights = weights.to_dask_array(lengths=True)
+    if not isinstance(weights, da.Array):
+        weights = da.from_array(as_numbers(weights, "sample_weight"))
+    weights = _as_table(weights, "sample_weight")
+    if math.isnan(weights.shape[0]):  # as after a filter; each pair is checked as it is read
+        _check_partitions(table, weights)
+        return weights
+    if isinstance(table, da.Array):
+        sizes = (
+            table.copy().compute_chunk_sizes() if math.isnan(table.shape[0]) else table
+        ).chunks[0]
+    else:
+        sizes = tuple(table.map_partitions(len).compute())
+    if sum(sizes) != weights.shape[0]:
+        raise InputError(f"sample_weight has {weights.shape[0]} entries for {sum(sizes)} values")
+    return weights.rechunk({0: sizes})
+
+
+def _check_partitions(table: Any, weights: Any) -> None:
+    if table.npartitions != weights.npartitions:
+        raise InputError(
+            "sample_weight must be partitioned as the data are, but it has "
+            f"{weights.npartitions} partitions and they have {table.npartitions}"
+        )

@@ -1,0 +1,116 @@
+"""Spark DataFrames, read through Arrow. The workers need pcfmix installed."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import functions, types
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.errors import InputError
+from pcfmix.data.rows import Sum
+from pcfmix.engines.partitioned import (
+    Partitioned,
+    Task,
+    add_up,
+    not_numbers,
+    run_task,
+    value_columns,
+)
+
+_FAN_IN = 256  # every level of the tree is a shuffle, so there is one, and it is wide
+_PIECE_CELLS = 1 << 21  # Arrow's batches are joined up to this size
+_RESULTS = "branch long, number long, result binary"
+_NUMBERS = (types.NumericType, types.BooleanType, types.NullType)
+
+
+class SparkRows(Partitioned):
+    def __init__(self, frame: Any, sample_weight: Any) -> None:
+        if not isinstance(sample_weight, str | None):
+            raise InputError(
+                "a Spark DataFrame has no row order, so sample_weight must name one of its columns"
+            )
+        if frame.isStreaming:
+            raise InputError("a streaming DataFrame has no end; sketch each batch and add them")
+        for field in frame.schema.fields:
+            if not isinstance(field.dataType, _NUMBERS):
+                raise not_numbers(field.name, field.dataType.simpleString())
+        places = value_columns(frame.columns, sample_weight)
+        self.d, self.names = len(places), tuple(frame.columns[i] for i in places)
+        if sample_weight is not None:
+            places.append(frame.columns.index(sample_weight))
+        # By position, since Spark would parse a name with a dot in it.
+        plain = frame.toDF(*(f"c{i}" for i in range(len(frame.columns))))
+        self._frame = plain.select(*(functions.col(f"c{i}").cast("double") for i in places))
+        self._width = len(places)
+
+    def fold(self, task: Task[Sum]) -> Sum:
+        run = partial(_run, task, self.d, self._width)
+        leaves = self._frame.mapInArrow(run, _RESULTS)
+        branches = leaves.repartition("branch").sortWithinPartitions("number")
+        found = sorted(branches.mapInArrow(_merge, _RESULTS).collect())
+        if not found:  # Spark starts no task for a frame with no rows
+            return run_task(task, _pieces([], self.d, self._width), 0)
+        total = _add_pickled(row.result for row in found)
+        if isinstance(total, InputError):
+            raise total
+        return total
+
+
+def _run(task: Task[Sum], d: int, width: int, batches: Iterable[Any]) -> Iterator[Any]:
+    number = TaskContext.get().partitionId()
+    try:
+        result: Sum | InputError = run_task(task, _pieces(batches, d, width), number)
+    except InputError as error:  # if raised, Spark would retry it and bury it in a Java trace
+        result = error
+        for _ in batches:
+            pass
+    yield _as_batch(number // _FAN_IN, number, result)
+
+
+def _merge(batches: Iterable[Any]) -> Iterator[Any]:
+    rows = (row for batch in batches for row in batch.to_pylist())
+    for branch, members in groupby(rows, key=lambda row: row["branch"]):
+        yield _as_batch(branch, 0, _add_pickled(row["result"] for row in members))
+
+
+def _as_batch(branch: int, number: int, result: Any) -> Any:
+    return pa.record_batch(
+        {"branch": [branch], "number": [number], "result": [pickle.dumps(result)]}
+    )
+
+
+def _add_pickled(results: Iterable[bytes]) -> Any:
+    """The sum of our own tasks' results, or the first refusal among them."""
+
+    def opened(pickled: bytes) -> Any:
+        if isinstance(result := pickle.loads(pickled), InputError):
+            raise result
+        return result
+
+    try:
+        return add_up(map(opened, results))
+    except InputError as error:
+        return error
+
+
+def _pieces(batches: Iterable[Any], d: int, width: int) -> Iterator[tuple[Floats, Floats | None]]:
+    """A partition's values and weights, in pieces of bounded size. Nulls become NaN."""
+
+    def joined(held: list[Floats]) -> tuple[Floats, Floats | None]:
+        table = np.concatenate([np.empty((0, width)), *held])
+        return table[:, :d], table[:, d] if width > d else None
+
+    held, cells = [], 0
+    for batch in batches:
+        held.append(np.column_stack([c.to_numpy(zero_copy_only=False) for c in batch.columns]))
+        cells += held[-1].size
+        if cells >= _PIECE_CELLS:
+            yield joined(held)
+            held, cells = [], 0
+    yield joined(held)
