@@ -1,19 +1,29 @@
 import json
 import shlex
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
+from scipy.stats import norm
 from typer.testing import CliRunner
 
 import pcfmix as pm
 from pcfmix.cli.main import app
 
 
-def run(command):
-    return CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
+def run(command, stdin=None):
+    return CliRunner().invoke(app, shlex.split(command), stdin, catch_exceptions=False)
+
+
+def fitted(command, stdin=None):
+    result = run(f"fit {command} --json", stdin)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
 
 
 @pytest.fixture
@@ -82,7 +92,15 @@ def test_a_column_of_frequencies(tmp_path):
         ("fit nothing.csv -k 2", "does not exist"),
         ("fit x.csv -k 0", "k must be"),
         ("fit x.csv -k two", "-k must be"),
-        ("fit x.csv -k 2 -c x -c y", "one column"),
+        ("fit x.csv -k 2 -c x -c X", "named twice"),
+        ("fit x.csv ./x.csv", "given twice"),
+        ("fit x.csv --window 5", "--window must be"),
+        ("fit x.csv --means 0,a", "--means must list"),
+        ("fit x.csv --assign ./x.csv", "is an input"),
+        ("fit x.csv --assign out.txt", "must end in"),
+        ("sketch x.csv -o x.csv", "is an input"),
+        ("sketch x.csv -o y.csv", "named like a data file"),
+        ("merge x.csv -o a.sketch", "not a pcfmix sketch"),
         ("fit x.csv -k 2 -c '\x1b[2J'", r"'\x1b[2J'"),
         ("fit x.csv --method moments", "needs k"),
         ("plan", "--means"),
@@ -96,3 +114,87 @@ def test_bad_input_exits_2_with_the_cause_and_changes_no_file(values, command, c
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr
     assert (np.loadtxt("x.csv", skiprows=1) == values).all()
+
+
+@pytest.mark.parametrize(
+    ("flags", "keywords"),
+    [
+        ("", {}),
+        ("--window -5,8 --censor ,3", {"window": (-5, 8), "censor": (None, 3)}),
+        ("--window -5 -1e-2 --censor=-4:", {"window": (-5, -0.01), "censor": (-4, None)}),
+        ("--censor 0 none --errors 0.5", {"censor": (0, None), "errors": 0.5}),
+        ("--means -2,free --sigma ,1", {"means": [-2, None], "sigma": [None, 1]}),
+        ("--means Ladder --weights .3,.7", {"means": "ladder", "weights": [0.3, 0.7]}),
+        ("--background none --step 0.1", {"background": None, "step": 0.1}),
+        ("--step none --shape diag --sigma 2", {"step": None, "shape": "diag", "sigma": 2}),
+    ],
+)
+def test_only_the_given_options_are_passed_on(values, monkeypatch, flags, keywords):
+    calls, result = [], pm.fit(values, 2)
+    monkeypatch.setattr(pm, "fit", lambda _, k, **given: calls.append((k, given)) or result)
+    assert run(f"fit {flags} x.csv -k 2").exit_code == 0
+    assert calls == [(2, keywords)]
+
+
+def test_standard_input_and_several_files_give_the_fit_of_the_whole(values):
+    lines = Path("x.csv").read_text().splitlines(keepends=True)
+    Path("a.csv").write_text("".join(lines[:501]))
+    np.save("b.npy", values[500:])
+    expected = pm.fit(values, 2).to_dict()
+    assert fitted("- -k 2", "".join(lines).encode("utf-16")) == expected
+    assert fitted("a.csv b.npy -c 1 -k 2") == expected
+
+
+def test_merged_sketches_are_accepted_in_place_of_the_values(values):
+    np.save("a.npy", values[:500])
+    np.save("b.npy", values[500:])
+    for command in (
+        "sketch a.npy -o a.sketch",
+        "sketch b.npy -o b",
+        "merge a.sketch b -o c.sketch",
+    ):
+        assert run(command).exit_code == 0
+    means = pytest.approx(pm.fit(values, 2).means, abs=1e-6)
+    assert fitted("c.sketch -k 2")["means"] == means
+    assert fitted("a.sketch b.npy -k 2")["means"] == means
+    assert fitted("c.sketch")["k"] == 2
+    plans = [run(f"plan {name} -k 2 --precision 0.1").stdout for name in ("c.sketch", "x.csv")]
+    assert plans[0] == plans[1] != ""
+
+
+@pytest.mark.parametrize(("name", "load"), [("o.csv", pl.read_csv), ("o.pq", pl.read_parquet)])
+def test_assignments_match_the_input_row_for_row(values, name, load):
+    cells = [*map(str, values[:5]), "NA", "", *map(str, values[5:])]
+    Path("gaps.csv").write_text("\n".join(["component", *cells, "", ""]))
+    fit = fitted(f"gaps.csv -k 2 --assign {name}")
+    table = load(name)
+    assert table["component"].is_null().arg_true().to_list() == [5, 6]
+    table = table.drop_nulls()
+    terms = fit["weights"] * norm.pdf(values[:, None], fit["means"], fit["sigmas"])
+    assert table[:, 0].to_list() == values.tolist()
+    assert table["component"].to_list() == (terms.argmax(axis=1) + 1).tolist()
+    np.testing.assert_allclose(table["posterior_2"], terms[:, 1] / terms.sum(axis=1))
+
+
+def test_a_small_fit_imports_nothing_slow(values):
+    command = [sys.executable, "-X", "importtime", "-m", "pcfmix", "fit", "x.csv", "-k", "2"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "numba" in imported
+    assert not imported & {"duckdb", "matplotlib", "pandas", "pyarrow", "rich", "scipy.stats"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_and_a_closed_pipe_end_quietly_and_leave_no_file(tmp_path):
+    command = [sys.executable, "-m", "pcfmix", "simulate", "--means", "0", "--n", "1e9"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*command, "-o", tmp_path / "a.csv"], **pipes) as writing:
+        while not list(tmp_path.iterdir()) and writing.poll() is None:
+            time.sleep(0.02)
+        writing.send_signal(signal.SIGINT)
+        assert (writing.communicate(timeout=30), writing.returncode) == ((b"", b""), 130)
+    assert not list(tmp_path.iterdir())
+    with subprocess.Popen(command, **pipes) as printing:
+        assert printing.stdout.readline() == b"x\n"
+        printing.stdout.close()
+        assert printing.stderr.read() == b""

@@ -1,15 +1,26 @@
 import gzip
 
 import numpy as np
+import openpyxl
 import polars as pl
 import pytest
 
 import pcfmix as pm
-from pcfmix.files.read import read
+from benchmarks import fuzz_tables
+from pcfmix.files.read import read as read_all
+from pcfmix.files.table import Choice
 
 VALUES = [1.5, -2.25, 30.0, 4.125]
 CLEAN = "id,mass\n1,1.5\n2,-2.25\n3,30\n4,4.125\n"
 SINGLE = "mass\n1.5\n-2.25\n30\n4.125\n"
+
+
+def read(path, *columns, **choice):
+    """The reading, with what the user is told about it."""
+    said = fuzz_tables.Description()
+    reading = read_all([path], Choice([c for c in columns if c], **choice), None, said)
+    reading.said = said.text
+    return reading
 
 
 @pytest.fixture
@@ -42,6 +53,15 @@ def saved(tmp_path):
         '"mass" "kind"\n' + "".join(f'"{i}" {v} "a b"\n' for i, v in enumerate(VALUES)),
         "My title\n" + SINGLE.replace(".", ","),
         "# " + SINGLE,
+        "# " + CLEAN.replace(",", " "),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Sample,Measured\n" + CLEAN,
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("mass", "mass,note").replace("30", "30,odd"),
+        CLEAN.encode("utf-16"),
+        b"\xfe\xff" + CLEAN.encode("utf-16-be"),
+        "Operator,Ann\nSamples,4\nsite,mass\n" + "".join(f"a,{v}\n" for v in VALUES),
+        "site,mass\n#ff0000,1.5\nN,-2.25\nb,30\nMax,4.125\n",
     ],
 )
 def test_text_as_people_save_it(saved, text):
@@ -54,10 +74,61 @@ def test_the_only_numeric_column_needs_no_name_or_header(saved):
     assert read(saved(gzip.compress(SINGLE.encode()), "a.csv.gz")).data.tolist() == VALUES
 
 
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (CLEAN.replace("mass\n", "mass\n,kDa\n"), "1 line above the data, ending in ',kDa'"),
+        (CLEAN + "Total,33.375\n", "1 footer line from line 6, 'Total 33.375'"),
+        (CLEAN + "\nSD,2.2\nN,4\nSource: the lab\n", "3 footer lines from line 7"),
+        (CLEAN.replace("\n3", "\n# lamp changed\n3"), "1 comment line"),
+        (SINGLE + "End of file\n", "'End of file'"),
+    ],
+)
+def test_what_is_skipped_is_reported(saved, text, said):
+    reading = read(saved(text), "mass")
+    assert reading.data.tolist() == VALUES
+    assert reading.said.startswith("4 rows of column 'mass'")
+    assert said in reading.said
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_accents(saved, encoding):
+    content = CLEAN.replace("mass", "Größe (µm)").encode(encoding)
+    assert read(saved(content), "größe (µm)").data.tolist() == VALUES
+
+
+def test_a_character_cut_by_the_end_of_the_encoding_sample(saved):
+    for name in ("é", "éx", "éxx"):
+        assert read(saved(f"{name},b\n" + f"1,{'杆' * 300}\n" * 99), name).data.size == 99
+
+
 def test_headers_that_are_numbers(saved):
-    assert read(saved(CLEAN.replace("id,mass", ",0")), "0").data.tolist() == VALUES
+    assert read(saved(CLEAN.replace("id,mass", ",0"))).data.tolist() == VALUES
     by_year = "site,2020\n" + "".join(f"a,{value}\n" for value in VALUES)
-    assert read(saved(by_year), "2020").data.tolist() == VALUES
+    assert read(saved(by_year)).data.tolist() == VALUES
+    assert read(saved("0\n1.5\n2.0\n-1.5\n")).data.tolist() == [1.5, 2, -1.5]
+    assert read(saved("0\n1.5\n2.0\n-1.5\n"), header=False).data.size == 4
+    assert read(saved("0\n1\n2\n0\n")).data.size == 4
+    assert read(saved("7\n1\n9\n"), header=True).data.tolist() == [1, 9]
+
+
+@pytest.mark.parametrize(
+    ("cells", "decimal"),
+    [("1,234.0;987", None), ("1.234,0;987", None), ("1\xa0234;987", None), ("1,234;987", ".")],
+)
+def test_thousands_separators_that_leave_no_doubt(saved, cells, decimal):
+    text = "a;b\n" + "".join(f"x;{cell}\n" for cell in cells.split(";"))
+    assert read(saved(text), decimal=decimal).data.tolist() == [1234, 987]
+
+
+def test_several_columns_with_weights_errors_and_labels(saved):
+    path = saved("g,x,y,w,e,n\nCafé,1,2,3,4,10\nCafe\u0301 ,5,,7,8,9\n,1,1,1,1,10\n")
+    reading = read(path, "y", "x", weight="w", errors="e", label="g")
+    np.testing.assert_array_equal(reading.data, [[2, 1], [np.nan, 5], [1, 1]])
+    assert (reading.sample_weight.tolist(), reading.errors.tolist()) == ([3, 7, 1], [4, 8, 1])
+    assert reading.labels.tolist() == ["Café", "Café", None]
+    assert read(path, "x", label="n").labels.tolist() == [10, 9, 10]
+    assert read(saved("g,x\n007,1\n7,2\n"), label="g").labels.tolist() == ["007", "7"]
 
 
 def test_missing_cells_become_nan_and_a_late_decimal_is_kept(saved):
@@ -68,24 +139,30 @@ def test_missing_cells_become_nan_and_a_late_decimal_is_kept(saved):
 @pytest.mark.parametrize(
     ("content", "column", "cause"),
     [
-        (CLEAN, None, "choose one .* 'id', 'mass'"),
+        (CLEAN, None, "choose among .* 'id', 'mass'"),
         (CLEAN, "weight", "no column 'weight'"),
         (CLEAN.replace("id", "mass"), "mass", "2 columns are named"),
-        (CLEAN.replace("30", "3O"), "mass", "data row 3 .* '3O'"),
+        (CLEAN.replace("30", "3O"), "mass", "line 4 has '3O'"),
         (CLEAN.replace("30", "3_0"), "mass", "'3_0'"),
-        (SINGLE.replace("1.5", "<0.1"), None, "data row 1 .* '<0.1'"),
-        (CLEAN + "Total,33.375\n", "mass", "'Total' row"),
-        (CLEAN.replace("4.125", "4,125"), "mass", "row 4 .* 2 cells"),
-        ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "a", "row 2 .* quotes"),
+        (SINGLE.replace("1.5", "<0.1"), None, "line 2 has '<0.1'"),
+        (CLEAN + "Total,33.375\n5,1\n", "mass", "line 6 is a 'Total' row"),
+        ("Title\n\n" + CLEAN.replace("\n3,30", "\n\n3,?"), "mass", "line 7 has '[?]'"),
+        (CLEAN + CLEAN, "mass", "line 6, .* another table"),
+        (SINGLE + "#DIV/0!\n", None, "line 6 has '#DIV/0!'"),
+        (CLEAN + "5", "mass", "line 6 has 1 cell"),
+        ("id,mass\n1,2 g\n2,3 g\n", None, "choose among"),
+        pytest.param("1" * 3_000_000, None, "limit of 1,000,000 characters", id="long"),
+        pytest.param("1," * 200_000, None, "limit is 100,000", id="wide"),
+        pytest.param(gzip.compress(SINGLE.encode())[:-9], None, "cut short", id="gzip"),
+        (CLEAN.replace("4.125", "4,125"), "mass", "line 5 has 3 cells"),
+        ('a,b\n1,x\n2,"y\n3,z\n4,w\n', "a", "line 3 opens a quote"),
         ("a\tb\nx\t1,234\ny\t987\n", "b", "thousands"),
         ("a;b\nx;1,5\ny;1.234\n", "b", "'1.234'"),
-        (CLEAN.encode("utf-16"), "mass", "not UTF-8"),
         ("a;b\nx;806\ny;1,133\n", "b", "thousands"),
         ("a;b\nx;806\ny;1.133\n", "b", "thousands"),
-        (CLEAN + CLEAN[8:] * 3 + "SD,2.2\nN,16\n", "mass", "rows of statistics"),
         ("lower,upper,count\n30,34,5\n35,39,8\n40,44,2\n", None, "no bin meets the next"),
         ("", None, "empty"),
-        ("a,b\n", None, "no column of numbers"),
+        ("a,b\n", None, "no numbers"),
         ("lower,upper,count\n0,2,5\n1,3,5\n", None, "bins overlap"),
     ],
 )
@@ -100,6 +177,40 @@ def test_a_histogram_may_be_unsorted_open_ended_and_have_gaps(saved):
     assert histogram.counts.tolist() == [5, 6, 0, 7]
 
 
+@pytest.mark.parametrize(
+    ("rows", "bins", "edges", "counts"),
+    [
+        ("1,5 2,6 3,7", None, [0.5, 1.5, 2.5, 3.5], [5, 6, 7]),
+        ("1,5 2,6 5,7", None, [0.5, 1.5, 2.5, 4.5, 5.5], [5, 6, 0, 7]),
+        ("1,5 2,6 3,7", "upper", [0, 1, 2, 3], [5, 6, 7]),
+        ("1,5 2,6 3,7", "lower", [1, 2, 3, 4], [5, 6, 7]),
+        ("1,5 2,6 Inf,7", None, [-np.inf, 1, 2, np.inf], [5, 6, 7]),
+        ("1,5 2,6 4,", None, [1, 2, 4], [5, 6]),
+    ],
+)
+def test_a_histogram_from_one_column_of_bins(saved, rows, bins, edges, counts):
+    histogram = read(saved("x,n\n" + rows.replace(" ", "\n")), counts="n", bins=bins).data
+    assert (histogram.edges.tolist(), histogram.counts.tolist()) == (edges, counts)
+
+
+def test_excel(tmp_path):
+    path, book = tmp_path / "a.xlsx", openpyxl.Workbook()
+    for row in (["My run"], [], [None, "id", "mass"], [None, 1, 1.133], [None, 2, 806]):
+        book.active.append(row)
+    book.active.append([None, "Total", 807.133])
+    second = book.create_sheet("Second")
+    for row, cell in enumerate(["mass", 1, "#DIV/0!", 2], 3):
+        second.cell(row, 2, cell)
+    book.save(path)
+    assert read(path, "mass").data.tolist() == [1.133, 806]
+    assert "sheet 'Sheet' of 'Sheet', 'Second'" in read(path, "mass").said
+    with pytest.raises(pm.InputError, match="line 5 has '#DIV/0!'"):
+        read(path, sheet="second")
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(pm.InputError, match="not a workbook"):
+        read(path)
+
+
 def test_parquet(tmp_path):
     path = tmp_path / "x=1.parquet"
     pl.DataFrame({'the "mass"': [*VALUES, None], "name": list("abcde")}).write_parquet(path)
@@ -107,7 +218,7 @@ def test_parquet(tmp_path):
     with pytest.raises(pm.InputError, match="not numbers"):
         read(path, "name")
     path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(pm.InputError, match="cannot read"):
+    with pytest.raises(pm.InputError, match="not a whole Parquet"):
         read(path)
 
 
@@ -125,5 +236,24 @@ def test_npy(tmp_path):
 def test_files_as_their_owners_saved_them(real_data):
     assert read(real_data / "raw" / "Shapley_galaxy.tab", "Vel").data.size == 4215
     assert read(next((real_data / "raw").glob("bursts*")), "E").data.size == 1146
-    with pytest.raises(pm.InputError, match="'rhoD'"):
-        read(real_data / "raw" / "FT1.csv", "zeta")
+    for name, column, counts, clean in (
+        ("pearson.txt", "ratio", "freq", "pearson_crabs.csv"),
+        ("M11_LED_1muA.csv", "Energy", "Count", "sipm_spectrum.csv"),
+    ):
+        histogram = read(real_data / "raw" / name, column, counts=counts).data
+        lower, upper, count = np.loadtxt(real_data / clean, delimiter=",", skiprows=1).T
+        assert histogram.edges.tolist() == [*lower, upper[-1]]
+        assert histogram.counts.tolist() == count.tolist()
+    ages = read(real_data / "raw" / "LudwigMixture.csv", errors="s[t]")
+    expected = np.loadtxt(real_data / "ludwig_ages.csv", delimiter=",", skiprows=1)
+    assert (np.c_[ages.data, ages.errors] == expected).all()
+    for column in (None, "zeta", "Ns"):
+        with pytest.raises(pm.InputError, match="line 3, 'rhoD,err'"):
+            read(real_data / "raw" / "FT1.csv", column)
+
+
+@pytest.mark.filterwarnings("ignore:Reading `.npy`")
+def test_generated_tables_give_their_values_or_an_input_error():
+    outcomes, wrong = fuzz_tables.run(0, 600)
+    assert wrong == []
+    assert outcomes["sound", "refused"] < 0.02 * outcomes["sound", "read"]

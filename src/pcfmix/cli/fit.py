@@ -7,19 +7,26 @@ import typer
 
 import pcfmix
 from pcfmix.cli import options
-from pcfmix.cli.console import reporting, say, show
+from pcfmix.cli.console import reporting, show, status
 
 
 def fit(
-    file: Annotated[Path, typer.Argument(help="A CSV (or other text), Parquet or NPY file.")],
+    files: options.Files,
     k: Annotated[
         str | None,
         typer.Option("-k", help="The number of components, or a range such as 1-9 to choose from."),
     ] = None,
     column: options.Column = None,
     sigma: options.Sigma = None,
-    weights: options.Weights = "free",
-    method: options.Method = "likelihood",
+    weights: options.Weights = None,
+    means: options.FitMeans = None,
+    shape: options.Shape = None,
+    window: options.Window = None,
+    censor: options.Censor = None,
+    errors: options.Errors = None,
+    background: options.Background = None,
+    step: options.Step = None,
+    method: options.Method = None,
     criterion: Annotated[
         str | None, typer.Option(help="To choose k: 'bic' (default), 'icl' or 'test'.")
     ] = None,
@@ -27,38 +34,72 @@ def fit(
         float | None, typer.Option(help="With 'moments': take a median of blocks, for this level.")
     ] = None,
     sample_weight: options.SampleWeight = None,
+    counts: options.Counts = None,
+    bins: options.Bins = None,
     decimal: options.Decimal = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    assign: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write each row's component, as .csv or .parquet."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Fit one column of values, or a histogram with the columns lower, upper and count.
+    """Fit the values, histograms or sketches in one or more files, pooled.
 
     Without -k, the number of components is chosen.
     """
     with reporting():
-        ks = None if k is None else options.k_range(k)
-        data, model = read_data(file, column, sample_weight, decimal)
-        model |= {"sigma": options.word_or_number(sigma), "weights": weights}
-        only_k = ks[0] if ks and len(ks) == 1 else None
-        if only_k is not None or method != "likelihood" or confidence is not None:
-            if criterion:
-                raise pcfmix.InputError(
-                    "--criterion chooses k, so it needs a range in -k, or no -k"
-                )
-            how: dict[str, Any] = {"method": method, "confidence": confidence}
-            show(pcfmix.fit(data, only_k, **how, **model), as_json)
-        else:
-            model["criterion"] = criterion or "bic"
-            show(pcfmix.select(data, ks, **model), as_json)
+        # These import NumPy, so they are kept out of --help's start-up.
+        from pcfmix.base.table_file import table_format
+        from pcfmix.cli.inputs import check_output, fit_arguments, read_files
+        from pcfmix.files.table import Choice
+
+        model = options.keywords(sigma=sigma, weights=weights, means=means, shape=shape)
+        model |= options.keywords(window=window, censor=censor, background=background, step=step)
+        model |= options.keywords(method=method, criterion=criterion, confidence=confidence)
+        ks = _ks(k, model)
+        errors = options.take_one_error(errors, model)
+        if assign is not None:
+            table_format(assign)
+            check_output(assign, files)
+
+        cells = (column or (), sample_weight, errors, counts, bins, decimal, header, sheet)
+        choice = Choice(*cells, keep_empty=assign is not None)
+        reading = read_files(files, choice, model, assign is not None or confidence is not None)
+        if assign is not None and not reading.rows:
+            raise pcfmix.InputError("--assign needs rows of values, not a histogram or sketch")
+        data, extras = fit_arguments(reading)
+        result = _fit_or_select(data, ks, model | extras)
+        best = result if isinstance(result, pcfmix.Fit) else result.best
+        if assign is not None:
+            from pcfmix.cli.assign import write_assignments
+
+            write_assignments(assign, best, reading, files)
+        show(result, as_json)
 
 
-def read_data(
-    file: Path, column: list[str] | None, sample_weight: str | None, decimal: str | None
-) -> tuple[Any, dict[str, Any]]:
-    """Read a file and say what was read. Returns the data, and options that go with them."""
-    from pcfmix.files.read import read  # kept out of --help's start-up
+def _ks(k: str | None, model: dict[str, Any]) -> range | None:
+    """The values of k to try. An option with one entry for each component implies it."""
+    lengths = [len(entry) for entry in model.values() if isinstance(entry, list)]
+    text = str(lengths[0]) if k is None and lengths else k
+    ks = None if text is None else options.k_range(text)
+    if "criterion" in model and ks and len(ks) == 1:
+        raise pcfmix.InputError("--criterion chooses k, so it needs a range in -k, or no -k")
+    return ks
 
-    if column and len(column) > 1:
-        raise pcfmix.InputError("pcfmix fits one column at a time; give -c once")
-    reading = read(file, column[0] if column else None, sample_weight, decimal)
-    say(f"Read {reading.description} from {file}.")
-    return reading.data, {"sample_weight": reading.sample_weight}
+
+def _fit_or_select(
+    data: Any, ks: range | None, model: dict[str, Any]
+) -> "pcfmix.Fit | pcfmix.Selection":
+    only_k = ks[0] if ks and len(ks) == 1 else None
+    if (
+        only_k is not None
+        or model.get("method") not in (None, "likelihood")
+        or "confidence" in model
+    ):
+        model.pop("criterion", None)  # with no k, `fit` refuses these methods
+        return pcfmix.fit(data, only_k, **model)
+    model.pop("method", None)
+    status("Choosing k ...")
+    return pcfmix.select(data, ks, **model)

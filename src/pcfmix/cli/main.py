@@ -1,13 +1,20 @@
 """The `pcfmix` command."""
 
+import io
+import os
+import signal
+import sys
 from typing import Annotated
 
 import typer
 
 import pcfmix
+from pcfmix.base.atomic import discard_scratch
 from pcfmix.cli.fit import fit
+from pcfmix.cli.options import Command
 from pcfmix.cli.plan import plan
 from pcfmix.cli.simulate import simulate
+from pcfmix.cli.sketch import merge, sketch
 
 app = typer.Typer(
     add_completion=False,
@@ -33,9 +40,20 @@ def _root(
     """Fit overlapping Gaussian peaks, and say whether the split can be trusted."""
 
 
-for command in (fit, plan, simulate):
-    app.command()(command)
+for command in (fit, plan, sketch, merge, simulate):
+    app.command(cls=Command)(command)
+
+
+def _stop(number: int, _: object) -> None:
+    """End at once. An exception would wait for threads, and compilers and engines garble it."""
+    discard_scratch()
+    os._exit(128 + number)
 
 
 def main() -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGPIPE"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), _stop)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for terminals without ±
     app(prog_name="pcfmix")

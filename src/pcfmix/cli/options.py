@@ -1,24 +1,63 @@
 """The options that several commands share, and their conversion from text."""
 
-from typing import Annotated
+import re
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from pcfmix.base.errors import InputError
 
+
+def _text(help: str, metavar: str, *flags: str) -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar)
+
+
+# Which cells of a file are the data
+Files = Annotated[
+    list[Path], typer.Argument(help="Text, Excel, Parquet, NPY or sketch files; - reads stdin.")
+]
 Column = Annotated[
     list[str] | None,
-    typer.Option("--column", "-c", help="The column of values, if several hold numbers."),
+    _text(
+        "The values, by name or number. Repeat it for more dimensions.", "COLUMN", "--column", "-c"
+    ),
 ]
-Sigma = Annotated[str | None, typer.Option(help="'free', 'shared', or its known value.")]
-Weights = Annotated[str, typer.Option(help="'free' or 'equal'.")]
-Method = Annotated[str, typer.Option(help="'likelihood' or 'moments'.")]
-SampleWeight = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="The column of each value's frequency.")
+SampleWeight = Annotated[str | None, _text("The column of each value's frequency.", "COLUMN")]
+Counts = Annotated[str | None, _text("A histogram's counts; -c then gives its bins.", "COLUMN")]
+Bins = Annotated[
+    str | None,
+    _text("What a histogram's -c holds: 'centres', or 'lower' or 'upper' edges.", "WORD"),
 ]
-Decimal = Annotated[
-    str | None, typer.Option(help="The decimal mark, '.' or ',', if the file leaves it open.")
+Decimal = Annotated[str | None, _text("The decimal mark, if the file leaves it open.", ".|,")]
+Header = Annotated[
+    bool | None, typer.Option(help="Whether a first row of numbers names the columns.")
 ]
+Sheet = Annotated[str | None, _text("A workbook's sheet, if not the first.", "NAME")]
+
+# The model
+Sigma = Annotated[str | None, _text("'free', 'shared', one known value, or one each.", "WORD|LIST")]
+Weights = Annotated[str | None, _text("'free', 'equal', or one each.", "WORD|LIST")]
+FitMeans = Annotated[
+    str | None, _text("'free', 'ladder', or one each, such as 0,free,5.", "WORD|LIST", "--means")
+]
+Shape = Annotated[str | None, _text("For several columns: 'full', 'diag' or 'spherical'.", "WORD")]
+Method = Annotated[str | None, _text("'likelihood' or 'moments'.", "WORD")]
+
+# How the values were measured
+Window = Annotated[
+    str | None, _text("Only values inside could be seen. A side may be empty.", "LOW,HIGH")
+]
+Censor = Annotated[
+    str | None, _text("Values at a limit mean 'at or beyond it'. A side may be empty.", "LOW,HIGH")
+]
+Errors = Annotated[str | None, _text("Each value's known standard deviation.", "COLUMN|NUMBER")]
+Background = Annotated[str | None, _text("'auto', 'flat', 'smooth' or 'none'.", "WORD")]
+Step = Annotated[
+    str | None, _text("The recording step: 'auto', 'none' or its size.", "WORD|NUMBER")
+]
+
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, not text.")]
 Means = Annotated[
     str | None, typer.Option(metavar="LIST", help="The mixture's means, such as 0,2.5.")
@@ -27,6 +66,72 @@ Sigmas = Annotated[
     str | None,
     typer.Option(metavar="LIST", help="Its sigmas: one for all, or one each. Default 1."),
 ]
+
+
+_OPEN = ("", "none", "free")
+
+
+class Command(TyperCommand):
+    """Takes `--window 40 800` as `--window 40,800`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        args = list(args)
+        for at in reversed(range(len(args) - 2)):
+            pair = args[at + 1 : at + 3]
+            if args[at] in ("--window", "--censor") and all(map(_is_entry, pair)):
+                args[at + 1 : at + 3] = [",".join(pair)]
+        return super().parse_args(ctx, args)
+
+
+def keywords(**given: str | float | None) -> dict[str, Any]:
+    """The options that the user gave, as Python takes them."""
+    converted: dict[str, Any] = {}
+    for name, text in given.items():
+        if not isinstance(text, str):
+            converted |= {} if text is None else {name: text}
+        elif name in ("window", "censor"):
+            converted[name] = _limits(text, name)
+        elif name in ("means", "sigma", "weights"):
+            converted[name] = _word_or_list(text, name)
+        else:
+            word = text.strip().lower()
+            converted[name] = None if word == "none" else word_or_number(word)
+    return converted
+
+
+def take_one_error(errors: str | None, model: dict[str, Any]) -> str | None:
+    """Put --errors in `model` if it is a number. Otherwise it is a column, and is returned."""
+    if isinstance(one := word_or_number(errors), float):
+        model["errors"] = one
+        return None
+    return errors
+
+
+def _is_entry(text: str) -> bool:
+    return text.strip().lower() in _OPEN or isinstance(word_or_number(text), float)
+
+
+def _entries(parts: list[str]) -> list[float | None]:
+    return [None if part.strip().lower() in _OPEN else float(part) for part in parts]
+
+
+def _limits(text: str, name: str) -> tuple[float | None, ...]:
+    parts = re.split(r"\s*[,:]\s*|\s+", text.strip())
+    if len(parts) != 2 or not all(map(_is_entry, parts)):
+        raise InputError(
+            f"--{name} must be LOW,HIGH, such as 40,800, or 40, for no upper limit; not {text!r}"
+        )
+    return tuple(_entries(parts))
+
+
+def _word_or_list(text: str, name: str) -> str | float | list[float | None] | None:
+    parts = text.split(",") if "," in text else text.split()
+    if len(parts) < 2:
+        one = word_or_number(text.strip().lower())
+        return [one] if isinstance(one, float) and name != "sigma" else one
+    if not all(map(_is_entry, parts)):
+        raise InputError(f"--{name} must list numbers, with 'free' for unknown ones, not {text!r}")
+    return _entries(parts)
 
 
 def word_or_number(text: str | None) -> str | float | None:

@@ -8,11 +8,12 @@ import typer
 import pcfmix
 from pcfmix.cli import options
 from pcfmix.cli.console import reporting, show
-from pcfmix.cli.fit import read_data
 
 
 def plan(
-    file: Annotated[Path | None, typer.Argument(help="Pilot data, in place of --means.")] = None,
+    files: Annotated[
+        list[Path] | None, typer.Argument(help="Pilot data or sketches, in place of --means.")
+    ] = None,
     means: options.Means = None,
     sigmas: options.Sigmas = None,
     weights: Annotated[
@@ -28,11 +29,20 @@ def plan(
     sigma: Annotated[
         str | None, typer.Option(help="'free', 'shared', its known value, or 'known' for --sigmas.")
     ] = None,
-    method: options.Method = "likelihood",
+    method: options.Method = None,
     k: Annotated[int | None, typer.Option("-k", help="The pilot's number of components.")] = None,
     column: options.Column = None,
+    window: options.Window = None,
+    censor: options.Censor = None,
+    errors: options.Errors = None,
+    background: options.Background = None,
+    step: options.Step = None,
     sample_weight: options.SampleWeight = None,
+    counts: options.Counts = None,
+    bins: options.Bins = None,
     decimal: options.Decimal = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
     as_json: options.Json = False,
 ) -> None:
     """Plan a sample size, from a guessed mixture or from pilot data.
@@ -41,24 +51,28 @@ def plan(
     resolves every component.
     """
     with reporting():
-        if (file is None) == (means is None):
+        # These import NumPy, so they are kept out of --help's start-up.
+        from pcfmix.cli.inputs import fit_arguments, read_files
+        from pcfmix.files.table import Choice
+
+        measured = options.keywords(window=window, censor=censor, background=background, step=step)
+        errors = options.take_one_error(errors, measured)
+        choice = Choice(column or (), sample_weight, errors, counts, bins, decimal, header, sheet)
+        if (not files) == (means is None):
             raise pcfmix.InputError("give a file of pilot data or --means, but not both")
-        if sigmas if file else k is not None or column or sample_weight or decimal:
+        if sigmas if files else k is not None or measured or choice != Choice():
             raise pcfmix.InputError(
-                "--sigmas goes with --means; -k, -c, --sample-weight and --decimal go with a file"
+                "--sigmas goes with --means; -k and the options that describe data go with a file"
             )
         is_guess = weights not in ("free", "equal")
-        model: dict[str, Any] = {
-            "sigma": options.word_or_number(sigma),
-            "weights": "free" if is_guess and file is None else weights,
-            "method": method,
-        }
+        known_weights = "free" if is_guess and not files else weights
+        model = options.keywords(sigma=sigma, weights=known_weights, method=method)
         source: pcfmix.Fit | pcfmix.Mixture
-        if file is not None:
-            data, extras = read_data(file, column, sample_weight, decimal)
-            source = pcfmix.fit(data, k, **model, **extras)
+        if files:
+            data, extras = fit_arguments(read_files(files, choice, measured, hold=False))
+            source = pcfmix.fit(data, k, **model, **measured, **extras)
         else:
-            known = isinstance(model["sigma"], float) and sigmas is None
+            known = isinstance(model.get("sigma"), float | list) and sigmas is None
             source = pcfmix.Mixture(
                 options.numbers(means or "", "--means"),
                 model["sigma"] if known else options.numbers(sigmas or "1", "--sigmas"),

@@ -1,1 +1,1 @@
-"""Files: from a path to a column of values or a histogram."""
+"""Files: from paths to values, a histogram or a sketch. Start at `read.py`."""

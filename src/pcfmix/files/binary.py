@@ -1,58 +1,143 @@
-"""Parquet and NPY files."""
+"""Parquet, NPY and workbooks."""
 
+import csv
+import glob
+import io
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
-from pcfmix.files.table import Table, numbered
+from pcfmix.files.table import Choice, Chunk, Chunks, Table, check_width, numbered, quote, same_name
 
-_PARQUET = "read_parquet($path, hive_partitioning = false)"
 _NUMBER_TYPES = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL")
+_NPY_CHUNK_BYTES = 1 << 26
+_MOST_SHEET_CELLS = 50_000_000
 
 
 def open_parquet(path: Path) -> Table:
-    from pcfmix.files.engine import connect  # NPY files need not wait for DuckDB
+    import nanoarrow
 
-    with connect(path) as (engine, source):
-        schema = engine.execute(f"DESCRIBE FROM {_PARQUET}", {"path": source}).fetchall()
-    names = [row[0] for row in schema]
-    kinds = [row[1] for row in schema]
+    from pcfmix.base.duck import Engine, connect
+
+    failure = "it is not a whole Parquet file"
+
+    def relation(engine: Engine) -> Any:
+        return engine.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
+
+    with connect(failure) as engine:
+        whole = relation(engine)
+        names, kinds = whole.columns, list(map(str, whole.types))
+        [(size,)] = whole.count("*").fetchall()
     numeric = [
-        position
-        for position, kind in enumerate(kinds)
+        at
+        for at, kind in enumerate(kinds[: check_width(len(kinds))])
         if kind.partition("(")[0].endswith(_NUMBER_TYPES) and not kind.endswith("]")
     ]
 
-    def load(positions: list[int]) -> list[Floats]:
-        for position in positions:
-            if position not in numeric:
-                raise InputError(f"column {names[position]!r} holds {kinds[position]}, not numbers")
-        fields = ", ".join(f"coalesce(#{p + 1}::DOUBLE, 'nan') AS c{p}" for p in positions)
-        with connect(path) as (engine, source):
-            found = engine.execute(
-                f"SELECT {fields} FROM {_PARQUET}", {"path": source}
-            ).fetchnumpy()
-        return [np.asarray(found[f"c{position}"]) for position in positions]
+    def chunks(positions: list[int], label: int | None) -> Chunks:
+        for at in positions:
+            if at not in numeric:
+                raise InputError(f"column {quote(names[at])} holds {kinds[at]}, not numbers")
+        # Single precision is kept, as it would be in an array.
+        types = [("FLOAT", "f4") if kinds[at] == "FLOAT" else ("DOUBLE", "f8") for at in positions]
+        fields = [
+            f"coalesce(#{at + 1}::{kind}, 'nan'::{kind})"
+            for at, (kind, _) in zip(positions, types, strict=True)
+        ]
+        fields += [] if label is None else [f"coalesce(#{label + 1}::VARCHAR, '')"]
+        rows = 0
+        with connect(failure) as engine:
+            query = relation(engine).select(", ".join(f"{f} AS f{i}" for i, f in enumerate(fields)))
+            try:
+                for batch in nanoarrow.ArrayStream(query).iter_chunks():
+                    columns = [
+                        np.frombuffer(batch.child(i).buffer(1), dtype)[: len(batch)].copy()
+                        for i, (_, dtype) in enumerate(types)
+                    ]
+                    if label is not None:
+                        columns.append(np.array(batch.child(len(types)).to_pylist(), dtype=object))
+                    rows += len(batch)
+                    yield Chunk(columns, rows / max(size, 1))
+            except RuntimeError as error:  # how nanoarrow passes on DuckDB's errors
+                raise InputError(f"{failure}: {error}") from None
 
-    return Table(names, numeric, load)
+    return Table(names, [at for at in numeric if names[at] != "__index_level_0__"], chunks)
 
 
 def open_npy(path: Path) -> Table:
+    array = _mapped(path)
+    size, count = len(array), len(array.dtype.names or array.T)
+    names = list(array.dtype.names or numbered(check_width(count)))
+
+    def column(table: NDArray[Any], at: int) -> NDArray[Any]:
+        return table[names[at]] if table.dtype.names else table[:, at]
+
+    numeric = [at for at in range(count) if column(array, at).dtype.kind in "fiub"]
+    numeric = [at for at in numeric if column(array, at).ndim == 1]
+    step = max(_NPY_CHUNK_BYTES // max(array[:1].nbytes, 8), 1)
+
+    def chunks(positions: list[int], label: int | None) -> Chunks:
+        for at in set(positions) - set(numeric):
+            raise InputError(f"column {quote(names[at])} does not hold real numbers")
+        for start in range(0, size, step):
+            part = _mapped(path)[start : start + step]  # a map of its own, whose pages go with it
+            columns = [column(part, at) for at in positions]
+            if label is not None:
+                columns.append(column(part, label).astype(str).astype(object))
+            yield Chunk(columns, min((start + step) / size, 1))
+
+    return Table(names, numeric, chunks)
+
+
+def _mapped(path: Path) -> NDArray[Any]:
+    """A vector of records, or a table."""
     try:
-        array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError, OverflowError) as error:
-        raise InputError(f"{path} is not a whole NPY file of numbers: {error}") from None
-    columns: list[Any]
-    if array.dtype.names and array.ndim == 1:
-        names, columns = list(array.dtype.names), [array[name] for name in array.dtype.names]
-    elif array.ndim == 1 or (array.ndim == 2 and len(array) == 1):
-        names, columns = numbered(1), [array.reshape(-1)]
-    elif array.ndim == 2:
-        names, columns = numbered(array.shape[1]), list(array.T)
-    else:
-        raise InputError(f"{path} must hold a vector or a table, but its shape is {array.shape}")
-    numeric = [position for position, column in enumerate(columns) if column.dtype.kind in "fiu"]
-    return Table(names, numeric, lambda positions: [columns[position] for position in positions])
+        array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except (ValueError, EOFError, OverflowError, TypeError, SyntaxError, TokenError) as error:
+        raise InputError(f"it is not a whole NPY file of numbers: {error}") from None
+    if array.ndim == 1 or (array.ndim == 2 and len(array) == 1):
+        return array.reshape(-1) if array.dtype.names else array.reshape(-1, 1)
+    if array.ndim != 2 or array.dtype.names:
+        raise InputError(f"it must hold a vector or a table, but its shape is {array.shape}")
+    return array
+
+
+def open_workbook(path: Path, choice: Choice) -> Table:
+    """A sheet is read as the CSV that it would be saved as, so its lines are the sheet's rows."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    from pcfmix.files.text import open_text
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            names = book.sheet_names
+            wanted = [n for n in names if choice.sheet is None or same_name(n, choice.sheet)]
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
+            sheet = next((sheet for sheet in sheets if sheet.end is not None), None)
+    except CalamineError as error:
+        raise InputError(f"it is not a workbook that can be read: {error}") from None
+    listed = ", ".join(map(quote, names))
+    if sheet is None or sheet.start is None or sheet.end is None:
+        raise InputError(f"there is no such sheet with anything in it; the sheets are {listed}")
+    if sheet.height * sheet.width > _MOST_SHEET_CELLS:
+        raise InputError(f"the sheet spans more than the limit of {_MOST_SHEET_CELLS:,} cells")
+    text = io.StringIO()
+    text.write("\n" * sheet.start[0])
+    rows = sheet.to_python(preserve_errors=True)
+    csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
+    text.seek(0)
+    table = open_text(text, choice, lambda: None, ",")
+    if len(names) > 1:
+        table.remarks.insert(0, f"sheet {quote(sheet.name)} of {listed}")
+    return table
+
+
+def _cell_text(cell: object) -> str:
+    if not isinstance(cell, float):
+        return " ".join(str(cell).split())
+    text = repr(cell).removesuffix(".0")
+    return text + "0" * (text[-4:-3] == "." and "e" not in text)  # 1.133 is never a thousand here

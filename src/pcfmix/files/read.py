@@ -1,120 +1,160 @@
-"""From a path and a choice of column to the data that `fit` takes."""
+"""From paths and a choice of columns to the data that `fit` takes. Each file is read once."""
 
-from dataclasses import dataclass
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
 from pcfmix.data.histogram import Histogram
-from pcfmix.files.binary import open_npy, open_parquet
-from pcfmix.files.table import Table, same_name
+from pcfmix.data.sketch import Sketch
+from pcfmix.files.bins import bin_columns, read_histogram
+from pcfmix.files.formats import name_of, opened
+from pcfmix.files.gather import Gatherer
+from pcfmix.files.table import Choice, Table, counted, quote, same_name
 
-_BIN_COLUMNS = ("lower", "upper", "count")
-_MOST_LISTED = 30
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reading:
-    data: Floats | Histogram
-    sample_weight: Floats | None
-    description: str  # what was read, for the user to check
+    data: NDArray[Any] | Histogram | Sketch  # an array is (n,) or (n, d), with NaN for missing
+    names: list[str] = field(default_factory=list)  # of the values' columns
+    rows: list[int] = field(default_factory=list)  # in each file of values
+    sample_weight: NDArray[Any] | None = None
+    errors: NDArray[Any] | None = None
+    labels: NDArray[Any] | None = None  # numbers if all are, else text; missing is NaN or None
+
+
+class Watcher:
+    """Told how the reading goes. This one keeps quiet."""
+
+    def progress(self, file: int, rows: int, done: float | None) -> None:
+        """`rows` of the file at this position have been read, which is the share `done`."""
+
+    def finished(self, description: str) -> None:
+        """A file has been read. The description is for the user to check."""
 
 
 def read(
-    path: Path,
-    column: str | None = None,
-    weight_column: str | None = None,
-    decimal: str | None = None,
+    paths: Sequence[Path],
+    choice: Choice,
+    new_sketch: Callable[[], Sketch] | None = None,
+    watcher: Watcher | None = None,
 ) -> Reading:
-    """Read one column, or a histogram if none is chosen and the file has lower, upper, count."""
-    table = _open(path, column, decimal)
-    remark = f" ({table.remark})" if table.remark else ""
-    is_histogram = all(any(same_name(a, b) for b in table.names) for a in _BIN_COLUMNS)
-    if is_histogram and column is None and weight_column is None:
-        histogram = _histogram(*table.load([_find(table, name) for name in _BIN_COLUMNS]))
-        return Reading(histogram, None, f"a histogram of {histogram.counts.size:,} bins{remark}")
+    """Pool the files' values, or their histograms, or their values and sketches.
 
-    weights_at = [] if weight_column is None else [_find(table, weight_column)]
-    position = _only_numeric(table, weights_at) if column is None else _find(table, column)
-    if position in weights_at:
-        raise InputError("the values and their weights must be different columns")
-    values, *weights = table.load([position, *weights_at])
-    description = f"{len(values):,} rows of column {table.names[position]!r}"
-    description += "".join(f", weighted by {table.names[at]!r}" for at in weights_at)
-    return Reading(values, weights[0] if weights else None, description + remark)
-
-
-def _open(path: Path, column: str | None, decimal: str | None) -> Table:
-    if decimal not in (None, ".", ","):
-        raise InputError(f"the decimal mark must be '.' or ',', not {decimal!r}")
-    suffix = path.suffix.lower()
-    try:
-        if not path.is_file():
-            raise InputError(
-                f"{path} {'is not a regular file' if path.exists() else 'does not exist'}"
-            )
-        if suffix in (".xlsx", ".xls", ".ods", ".npz", ".zip", ".json", ".sketch"):
-            raise InputError(f"cannot read {suffix} files; save the data as CSV, Parquet or NPY")
-        if suffix == ".npy":
-            return open_npy(path)
-        if suffix in (".parquet", ".pq"):
-            return open_parquet(path)
-        from pcfmix.files.text import open_text  # NPY files need not wait for DuckDB
-
-        return open_text(path, column, decimal)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-
-
-def _find(table: Table, name: str) -> int:
-    """The position of a column: by its exact name, or else in any letter case."""
-    matches = [at for at, other in enumerate(table.names) if other == name]
-    matches = matches or [at for at, other in enumerate(table.names) if same_name(other, name)]
-    if len(matches) > 1:
-        raise InputError(f"{len(matches)} columns are named {name!r}; rename all but one")
-    if not matches:
-        listed = _listed(table, list(range(len(table.names))))
-        raise InputError(f"there is no column {name!r}; the columns are {listed}")
-    return matches[0]
+    Given `new_sketch`, one column of over 5 million rows goes into a sketch as it is read.
+    """
+    _check(choice)
+    check_distinct(paths)
+    watcher = watcher or Watcher()
+    can_stream = len(choice.columns) < 2 and choice.errors is None and choice.label is None
+    summaries: list[Any] = []
+    reading = Reading(np.empty(0))
+    with ThreadPoolExecutor(1) as worker:
+        gatherer = Gatherer(new_sketch if can_stream else None, worker)
+        for path in paths:
+            with opened(path, choice) as source:
+                if isinstance(source, Sketch):
+                    summaries.append(source)
+                    what = f"a sketch of {counted(source.n, 'value')}"
+                elif at := bin_columns(source, choice):
+                    histogram, what = read_histogram(source, at, choice.bins)
+                    summaries.append(histogram)
+                else:
+                    what = _read_values(source, choice, reading, gatherer, watcher, len(summaries))
+                if summaries and not (can_stream or choice.counts):
+                    raise InputError("a sketch keeps one column of values, and not their rows")
+            remark = source.remark() if isinstance(source, Table) else ""
+            watcher.finished(f"{what} from {name_of(path)}{remark}")
+        if any(isinstance(summary, Histogram) for summary in summaries):
+            return Reading(_pooled_histograms(summaries, len(paths)))
+        if summaries and choice.weight is not None and not reading.rows:
+            raise InputError("a sketch has its own counts, so it takes no --sample-weight")
+        columns = None if summaries else gatherer.held()
+        if columns is None:
+            summaries += [gatherer.sketch()] if reading.rows else []
+            return Reading(sum(summaries[1:], summaries[0]), reading.names)
+    if choice.label is not None:
+        reading.labels = _as_labels(columns.pop())
+    reading.errors = None if choice.errors is None else columns.pop()
+    reading.sample_weight = None if choice.weight is None else columns.pop()
+    reading.data = columns[0] if len(columns) == 1 else np.column_stack(columns)
+    return reading
 
 
-def _only_numeric(table: Table, taken: list[int]) -> int:
-    candidates = [at for at in table.numeric if at not in taken]
-    if not candidates:
-        raise InputError("the file has no column of numbers")
-    if len(candidates) > 1:
-        raise InputError(f"choose one of the numeric columns with -c: {_listed(table, candidates)}")
-    return candidates[0]
+def _check(choice: Choice) -> None:
+    if choice.decimal not in (None, ".", ","):
+        raise InputError(f"the decimal mark must be '.' or ',', not {choice.decimal!r}")
+    if choice.counts is not None and (choice.weight or choice.errors or choice.label):
+        raise InputError("a histogram has no weights, errors or labels beside its counts")
 
 
-def _listed(table: Table, positions: list[int]) -> str:
-    names = ", ".join(repr(table.names[at]) for at in positions[:_MOST_LISTED])
-    rest = len(positions) - _MOST_LISTED
-    return names + f" and {rest:,} more" * (rest > 0) + f" ({table.remark})" * bool(table.remark)
+def check_distinct(paths: Sequence[Path]) -> None:
+    seen = set()
+    for path in paths:
+        if (real := os.path.realpath(path)) in seen:
+            raise InputError(f"{name_of(path)} is given twice, which would count its values twice")
+        seen.add(real)
 
 
-def _histogram(lower: Floats, upper: Floats, counts: Floats) -> Histogram:
-    """Bins may come in any order. A gap between two is a bin with nothing in it."""
-    table = np.array([lower, upper, counts], dtype=np.float64)
-    if not table.size or np.isnan(table).any():
+def _read_values(
+    table: Table, choice: Choice, so_far: Reading, into: Gatherer, watcher: Watcher, others: int
+) -> str:
+    """Read one table, and describe it. `others` counts the earlier files that had no rows."""
+    roles = {"weighted by": choice.weight, "errors in": choice.errors, "labels in": choice.label}
+    found = {role: table.find(name) for role, name in roles.items() if name is not None}
+    values = [*map(table.find, choice.columns)] or [table.only_numeric([*found.values()])]
+    if len({*values, *found.values()}) < len(values) + len(found):
+        raise InputError("a column is named twice; each may have only one use")
+    names = [table.names[at] for at in values]
+    so_far.names = so_far.names or names
+    if not choice.columns and not same_name(names[0], so_far.names[0]):
         raise InputError(
-            "every bin needs a lower, an upper and a count; write open ends as -Inf and Inf"
+            f"its column is {quote(names[0])}, but the first file's is {quote(so_far.names[0])}; "
+            "to pool them, give their number with -c"
         )
-    lower, upper, counts = table[:, np.argsort(table[0])]
-    gaps, widths = lower[1:] - upper[:-1], np.abs(upper - lower)
-    slack = 1e-6 * np.minimum(widths[1:], widths[:-1])  # edges written with rounding error
-    if (gaps < -slack).any():
-        at = int((gaps < -slack).argmax())
-        raise InputError(
-            f"bins overlap: one ends at {upper[at]:g}, and the next starts at {lower[at + 1]:g}"
-        )
-    after = np.flatnonzero(gaps > slack) + 1
-    if after.size == gaps.size > 1 and gaps.max() < widths.min():
-        raise InputError(
-            f"no bin meets the next ({upper[0]:g}, then {lower[1]:g}); "
-            "give the true boundaries, so that each upper is the next lower"
-        )
-    edges = np.insert(np.append(lower, upper[-1]), after, upper[after - 1])
-    return Histogram(edges, np.insert(counts, after, 0.0))
+    numbers = values + [at for role, at in found.items() if role != "labels in"]
+    rows = 0
+    with closing(table.chunks(numbers, found.get("labels in"))) as chunks:
+        for columns, done in chunks:
+            if choice.weight is not None and np.isinf(columns[0]).any():
+                raise InputError("a value is infinite; if these are bins, give --counts instead")
+            rows += len(columns[0])
+            into.add(columns)
+            watcher.progress(others + len(so_far.rows), rows, done)
+    if not rows:
+        raise InputError(f"there are no rows of data{table.remark()}")
+    so_far.rows.append(rows)
+    listed = f"column{'s' * (len(names) > 1)} {', '.join(map(quote, names))}"
+    extras = "".join(f", {role} {quote(table.names[at])}," for role, at in found.items())
+    return f"{counted(rows, 'row')} of {listed}{extras.replace(',,', ',')}"
+
+
+def _pooled_histograms(summaries: list[Any], files: int) -> Histogram:
+    first = summaries[0]
+    if len(summaries) < files or not all(
+        isinstance(other, Histogram) and np.array_equal(other.edges, first.edges)
+        for other in summaries
+    ):
+        raise InputError("a histogram can be pooled only with others that have the same bins")
+    return Histogram(first.edges, sum(other.counts for other in summaries))
+
+
+def _as_labels(cells: NDArray[Any]) -> NDArray[Any]:
+    tidy = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in set(cells)}
+    texts = set(tidy.values()) - {""}
+    # "007" is a name, and so are "1.1" and "1.10" side by side.
+    if all(map(_PLAIN_NUMBER.fullmatch, texts)) and len({*map(float, texts)}) == len(texts):
+        numbers = np.array([float(tidy[cell] or "nan") for cell in cells])
+        return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
+    return np.array([tidy[cell] or None for cell in cells], dtype=object)

@@ -1,19 +1,94 @@
-"""What every file format is read into."""
+"""What every file format is opened as, and how the user's choice picks its columns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import re
+import unicodedata
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from pcfmix.base.arrays import Floats
+from numpy.typing import NDArray
+
+from pcfmix.base.errors import InputError
+
+MOST_COLUMNS = 100_000
+_MOST_LISTED = 30
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user said about a file. Columns are given by name, or by number from 1."""
+
+    columns: Sequence[str] = ()
+    weight: str | None = None
+    errors: str | None = None
+    counts: str | None = None  # of a histogram, whose bins `columns` then describes
+    bins: str | None = None  # "centres", "lower" or "upper"
+    decimal: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    label: str | None = None  # of text or numbers, such as each row's group
+    keep_empty: bool = False  # an empty row within the data is a row of missing values
+
+    def names(self) -> list[str]:
+        others = (self.weight, self.errors, self.label, self.counts)
+        return [*self.columns, *(name for name in others if name is not None)]
+
+
+class Chunk(NamedTuple):
+    columns: list[NDArray[Any]]  # numbers, with NaN for missing; then the labels, if asked for
+    done: float | None  # the share of the file that has been read, if its size is known
+
+
+Chunks = Generator[Chunk, None, None]
 
 
 @dataclass(frozen=True)
 class Table:
-    """A file's columns. `load` reads those at the given positions, with NaN for missing cells."""
+    """A file's columns. `chunks(positions, label's position)` reads them, and is called once."""
 
     names: list[str]
     numeric: list[int]
-    load: Callable[[list[int]], list[Floats]]
-    remark: str = ""  # how the file was understood, where that is worth saying
+    chunks: Callable[[list[int], int | None], Chunks]
+    remarks: list[str] = field(default_factory=list)  # on how it was understood; grows as read
+
+    def matches(self, name: str) -> list[int]:
+        """The columns of exactly this name, or else those that are spelt nearly so."""
+        exact = [at for at, other in enumerate(self.names) if other == name]
+        return exact or [at for at, other in enumerate(self.names) if same_name(other, name)]
+
+    def find(self, name: str) -> int:
+        matches = self.matches(name)
+        if len(matches) > 1:
+            numbers = " or ".join(str(at + 1) for at in matches[:_MOST_LISTED])
+            raise InputError(f"{len(matches)} columns are named {name!r}; ask for {numbers}")
+        numbers_from_one = numbered(len(self.names))
+        if not matches and name not in numbers_from_one:
+            listed = self._listed(range(len(self.names)))
+            raise InputError(f"there is no column {name!r}; the columns are {listed}")
+        return matches[0] if matches else numbers_from_one.index(name)
+
+    def only_numeric(self, taken: Sequence[int | None]) -> int:
+        candidates = [at for at in self.numeric if at not in taken]
+        if not candidates:
+            raise InputError("there is no column of numbers to fit")
+        if len(candidates) > 1:
+            listed = self._listed(candidates)
+            raise InputError(f"choose among the numeric columns with -c: {listed}")
+        return candidates[0]
+
+    def remark(self) -> str:
+        return f" ({'; '.join(self.remarks)})" if self.remarks else ""
+
+    def _listed(self, positions: Sequence[int]) -> str:
+        names = ", ".join(quote(self.names[at]) for at in positions[:_MOST_LISTED])
+        rest = len(positions) - _MOST_LISTED
+        return names + f" and {rest:,} more" * (rest > 0) + self.remark()
+
+
+def check_width(count: int) -> int:
+    if count > MOST_COLUMNS:
+        raise InputError(f"there are {count:,} columns, and the limit is {MOST_COLUMNS:,}")
+    return count
 
 
 def numbered(count: int) -> list[str]:
@@ -22,4 +97,15 @@ def numbered(count: int) -> list[str]:
 
 
 def same_name(a: str, b: str) -> bool:
-    return a.strip().casefold() == b.strip().casefold()
+    """Equal but for letter case, the way accents are stored, and what parts the words."""
+    a, b = (re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", n)).casefold() for n in (a, b))
+    return a == b
+
+
+def quote(text: str) -> str:
+    """A user's text, cut to fit a message."""
+    return repr(text if len(text) <= 60 else text[:59] + "…")
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

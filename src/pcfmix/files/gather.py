@@ -1,0 +1,64 @@
+"""Hold chunks while they are few, and turn to sketching them once they are many."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pcfmix.base.errors import InputError
+from pcfmix.data.sketch import Sketch
+
+HELD_ROWS = 5_000_000
+MOST_HELD_CELLS = 200_000_000
+_BATCH_ROWS = 1 << 21  # enough to pay for shaping a grid to them
+
+
+class Gatherer:
+    """With no `new_sketch`, it only holds. With one, a chunk is values and perhaps weights."""
+
+    def __init__(self, new_sketch: Callable[[], Sketch] | None, worker: Executor) -> None:
+        self._new_sketch, self._worker = new_sketch, worker
+        self._chunks: list[list[NDArray[Any]]] = []
+        self._rows = 0
+        self._sketch: Sketch | None = None
+        self._sketching: Future[Sketch] | None = None
+
+    def add(self, columns: list[NDArray[Any]]) -> None:
+        # A view would keep the whole of a wide file's chunk in memory.
+        self._chunks.append([np.ascontiguousarray(column) for column in columns])
+        self._rows += len(columns[0])
+        if self._new_sketch is None:
+            if self._rows * len(columns) > MOST_HELD_CELLS:
+                raise InputError(
+                    f"these options need every row in memory, and the limit is "
+                    f"{MOST_HELD_CELLS:,} cells; only a plain fit of one column is streamed"
+                )
+        elif self._rows > (HELD_ROWS if self._sketch is None else _BATCH_ROWS):
+            self._sketch_held()
+
+    def held(self) -> list[NDArray[Any]] | None:
+        """Every row, unless some have gone into the sketch."""
+        return self._take() if self._sketch is None else None
+
+    def sketch(self) -> Sketch:
+        """A sketch of every row."""
+        self._sketch_held()
+        return self._wait()
+
+    def _take(self) -> list[NDArray[Any]]:
+        chunks, self._chunks, self._rows = self._chunks, [], 0
+        return chunks[0] if len(chunks) == 1 else [*map(np.concatenate, zip(*chunks, strict=True))]
+
+    def _wait(self) -> Sketch:
+        if self._sketching is not None:
+            return self._sketching.result()
+        if self._sketch is None:
+            self._sketch = (self._new_sketch or Sketch)()
+        return self._sketch
+
+    def _sketch_held(self) -> None:
+        """The worker sketches one batch while the caller reads the next."""
+        if columns := self._take():
+            self._sketching = self._worker.submit(self._wait().update, *columns)

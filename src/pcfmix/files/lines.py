@@ -1,0 +1,93 @@
+"""From bytes to blocks of whole lines, and from lines to rows of cells."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TextIO
+
+from pcfmix.base.errors import InputError
+from pcfmix.files.cells import is_number
+
+SPACES = " "  # as a separator: any run of blanks
+LONGEST_LINE = 1_000_000
+SAMPLE_BYTES = 1 << 16
+
+_BLOCK = 1 << 23
+_TAIL = 1 << 15  # characters at the end of a file in which a footer may lie
+_MOST_LINES_IN_A_CELL = 1000
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    line: int  # from 1
+    last_line: int  # a quoted cell may hold line breaks
+
+
+def as_text(stream: io.BufferedReader) -> TextIO:
+    """Decode a stream, with every kind of line end as a newline."""
+    from charset_normalizer import from_bytes
+
+    sample = stream.peek()
+    end = len(sample) & ~1
+    while end and sample[end - 1] > 127:  # so that the sample ends with a whole character
+        end -= 2
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    # The threshold is on how little it looks like prose, which a table need not.
+    match = from_bytes(sample[:end], cp_isolation=encodings, threshold=100.0).best()
+    if match is None:
+        raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
+    return io.TextIOWrapper(stream, match.encoding, errors="backslashreplace")
+
+
+def check_line(length: int) -> None:
+    if length > LONGEST_LINE:
+        raise InputError(f"a line is longer than the limit of {LONGEST_LINE:,} characters")
+
+
+def read_lines(text: TextIO, size: int) -> str:
+    """About `size` characters, ending with a line that leaves no quote open."""
+    parts = [text.read(size)]
+    quotes = parts[0].count('"') if '"' in parts[0] else 0  # looking is quicker than counting
+    for _ in range(_MOST_LINES_IN_A_CELL):
+        parts.append(text.readline(LONGEST_LINE + 2))
+        check_line(len(parts[-1].rstrip("\n")))
+        quotes += parts[-1].count('"')
+        if quotes % 2 == 0:
+            break
+    return "".join(parts)
+
+
+def blocks(text: TextIO, first: str) -> Iterator[tuple[str, bool]]:
+    """Yield `first` and the rest of the text in blocks, each with whether it is the short last."""
+    block = first
+    while following := read_lines(text, _BLOCK):
+        if len(following) < _TAIL:
+            block += following
+        else:
+            yield block, False
+            block = following
+    cut = block.rfind("\n", 0, max(len(block) - _TAIL, 0)) + 1
+    for _ in range(_MOST_LINES_IN_A_CELL):
+        if cut and block.count('"', cut) % 2:
+            cut = block.rfind("\n", 0, cut - 1) + 1
+    yield block[:cut], False
+    yield block[cut:], True
+
+
+def split(lines: Iterable[str], separator: str, before: int = 0) -> Iterator[Row]:
+    """Cut lines into rows. `before` counts the file's earlier lines."""
+    if separator == SPACES:
+        lines = (" ".join(line.split()) for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = before + 1
+    try:
+        for cells in reader:
+            last_line = before + reader.line_num
+            yield Row([cell.strip() for cell in cells], line, last_line)
+            line = last_line + 1
+    except csv.Error as error:
+        raise InputError(f"line {line:,} cannot be read; check its quotes ({error})") from None
+
+
+def is_record(cells: list[str]) -> bool:
+    return any(map(is_number, cells)) and not cells[0].startswith("# ") and cells[0] != "#"

@@ -1,0 +1,161 @@
+"""Read rows one at a time. Each is data, is skipped and reported, or is refused by its line."""
+
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pcfmix.base.errors import InputError
+from pcfmix.files.cells import Notation, is_number, is_text, is_word
+from pcfmix.files.layout import Layout
+from pcfmix.files.lines import SPACES, Row, split
+from pcfmix.files.table import counted, quote
+
+TOTAL = r"((grand |sub-?)?totals?|sum|summe|gesamt|mean|average)\s*:?"
+_TOTAL = re.compile(TOTAL, re.IGNORECASE)
+# These may be names or categories too.
+_STATISTIC = re.compile(
+    r"(median|min(imum)?|max(imum)?|avg|s\.?d\.?|std?\.? ?dev\.?|std|sem?|variance|count|n)\s*:?",
+    re.IGNORECASE,
+)
+
+
+class RowReader:
+    """Holds what the first rows showed about the table, and a record of what was skipped."""
+
+    def __init__(self, layout: Layout, keep_empty: bool) -> None:
+        self._layout, self._keep_empty = layout, keep_empty
+        self._width = len(layout.names)
+        rows = [row.cells for row in layout.sample]
+        firsts = Counter(cells[0] for cells in rows)
+        self._categories = {c for c, count in firsts.items() if count >= max(3, len(rows) / 5)}
+        # A row may stop before a last column of notes, or anywhere if that is the file's habit.
+        self._fewest = self._width
+        if layout.separator != SPACES:
+            needed = max(layout.numeric, default=0) + 1
+            short = [cells for cells in rows if len(cells) < needed and any(map(is_number, cells))]
+            self._fewest = 1 if len(short) >= max(3, len(rows) / 50) else needed
+        self._comments, self._footer = 0, list[Row]()
+        for row in layout.sample[: self._footer_start(layout.sample)]:
+            self._check_not_header(row)
+
+    def read(
+        self, rows: Iterable[Row], at: list[int], label: int | None, how: Notation, is_last: bool
+    ) -> list[NDArray[Any]]:
+        if is_last:
+            rows = list(rows)
+            start = self._footer_start(rows)
+            rows, self._footer = rows[:start], [row for row in rows[start:] if any(row.cells)]
+        numbers, labels = array("d"), list[str]()
+        for row in rows:
+            if self._is_data(row):
+                cells = row.cells + [""] * (self._width - len(row.cells))
+                for position in at:
+                    number = how.parse(cells[position])
+                    if number is None:
+                        raise self._not_a_number(row, position, how)
+                    numbers.append(number)
+                if label is not None:
+                    labels.append(cells[label])
+        columns = list(np.frombuffer(numbers).reshape(-1, len(at)).T.copy())
+        return columns if label is None else [*columns, np.array(labels, dtype=object)]
+
+    def remarks(self) -> list[str]:
+        remarks = [f"skipped {counted(self._comments, 'comment line')}"] * (self._comments > 0)
+        if self._footer:
+            first = quote(" ".join(filter(None, self._footer[0].cells)))
+            where = f"from line {self._footer[0].line:,}"
+            remarks += [f"skipped {counted(len(self._footer), 'footer line')} {where}, {first}"]
+        return remarks
+
+    def _is_data(self, row: Row) -> bool:
+        cells = row.cells
+        if not any(cells):
+            is_missing_value = cells == [""] and self._width == 1 and self._layout.separator == ","
+            return is_missing_value or (self._keep_empty and (len(cells) > 1 or self._width == 1))
+        if cells[0].startswith("#") and self._is_comment(cells):
+            self._comments += 1
+            return False
+        if cells[0][:1].isalpha() and self._is_labelled(cells[0], _TOTAL):
+            raise InputError(f"line {row.line:,} is a {cells[0]!r} row within the data; remove it")
+        if len(cells) != self._width and (len(cells) < self._fewest or any(cells[self._width :])):
+            raise InputError(
+                f"line {row.line:,} has {counted(len(cells), 'cell')}, not {self._width}; "
+                "check its separators and quotes"
+            )
+        if row.last_line > row.line and any(map(self._holds_a_row, cells)):
+            raise InputError(f"line {row.line:,} opens a quote that runs over later rows")
+        return True
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        """ "#ff0000" in a column of text is not one, nor is "#N/A" or "#DIV/0!"."""
+        if cells[0] == "#" or cells[0].startswith(("# ", "##")):
+            return cells[0].strip("#") != "" or len(cells[0]) < 3 or 0 not in self._layout.numeric
+        is_error = cells[0].endswith(("!", "?")) or not is_text(cells[0])
+        return not is_error and (0 in self._layout.numeric or len(cells) < self._width)
+
+    def _is_labelled(self, cell: str, pattern: re.Pattern[str]) -> bool:
+        return pattern.fullmatch(cell) is not None and cell not in self._categories
+
+    def _holds_a_row(self, cell: str) -> bool:
+        rows = split(cell.split("\n")[1:], self._layout.separator)
+        return any(len(r.cells) >= self._fewest and any(map(is_number, self._own(r))) for r in rows)
+
+    def _own(self, row: Row) -> list[str]:
+        return [row.cells[at] for at in self._layout.numeric if at < len(row.cells)]
+
+    def _footer_start(self, rows: list[Row]) -> int:
+        """Where the closing rows of totals, statistics and notes begin."""
+        start, labels = len(rows), list[str]()
+        for row in reversed(rows):
+            filled = list(filter(None, row.cells))
+            if filled and any(self._is_labelled(filled[0], p) for p in (_TOTAL, _STATISTIC)):
+                labels.append(filled[0])
+            elif filled and not self._is_note(row, filled):
+                break
+            start -= 1
+        # A last row called "Max" or "SE" is data, unless something else marks it off.
+        is_joined = start < len(rows) and rows[start].cells[:1] == labels
+        if is_joined and labels and not _TOTAL.fullmatch(labels[0]):
+            start += 0 not in self._layout.numeric and labels[0].lower() != "median"
+        return start
+
+    def _is_note(self, row: Row, filled: list[str]) -> bool:
+        if not is_word(filled[0]) and not filled[0].startswith("# "):
+            return False
+        if filled[0].endswith(":") and not any(map(is_number, self._own(row))):
+            return True
+        if self._width == 1:
+            return not is_number(filled[0].split()[-1]) or ":" in filled[0] or len(filled) > 1
+        # Words where a number belongs, or too few cells to be a row of missing values.
+        if 0 in self._layout.numeric:
+            return not any(map(is_number, self._own(row))) or len(row.cells) != self._width
+        is_misfit = not self._fewest <= len(row.cells) <= self._width
+        is_sentence = len(filled) == 1 and (":" in filled[0] or filled[0].count(" ") > 1)
+        return is_sentence or (is_misfit and not any(map(is_number, filled)))
+
+    def _check_not_header(self, row: Row) -> None:
+        own = self._own(row)
+        is_names = len(own) == len(self._layout.numeric) > 1 and all(map(is_word, own))
+        if (is_names and not row.cells[0].startswith("#")) or row.cells == self._layout.names:
+            raise InputError(
+                f"line {row.line:,}, {quote(self._layout.separator.join(row.cells))}, holds names "
+                "where numbers belong; if another table starts there, give each its own file"
+            )
+
+    def _not_a_number(self, row: Row, position: int, how: Notation) -> InputError:
+        self._check_not_header(row)
+        cell = row.cells[position]
+        found = (
+            f"line {row.line:,} has {quote(cell)} in column {quote(self._layout.names[position])}"
+        )
+        if is_number(cell):
+            return InputError(
+                f"{found}, but the decimal mark was taken to be {how.decimal!r}; "
+                "correct the cell, or name the mark with --decimal"
+            )
+        return InputError(f"{found}, which is not a number; correct it, or empty it if missing")
