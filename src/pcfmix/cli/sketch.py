@@ -64,4 +64,5 @@ def _check_name(output: Path, files: list[Path]) -> None:
 def _save(summary: "pcfmix.Sketch", output: Path) -> None:
     summary.save(output)
     missing = f", leaving out {summary.missing:,} missing" if summary.missing else ""
+    missing += f", and counting {summary.outside:,} outside the window" if summary.outside else ""
     say(f"Wrote a sketch of {summary.n:,} values to {output}{missing}.")

@@ -1,6 +1,7 @@
 """Decide from a text file's first lines how it is cut into cells, and where the data start."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pcfmix.base.errors import InputError
@@ -28,8 +29,11 @@ def find_layout(lines: list[str], choice: Choice, known: str | None) -> Layout:
     separator, rows = _choose_separator(lines, choice.decimal, known)
     records = [row.cells for row in rows if is_record(row.cells)]
     if not records:
-        example = f"; line {rows[-1].line} is {quote(lines[rows[-1].line - 1].strip())}"
-        raise InputError(f"no numbers were found in the first {len(lines):,} lines{example}")
+        seen = [line.strip() for line in lines if line.strip()]
+        raise InputError(
+            f"there are no numbers in the first {counted(len(lines), 'line')}, "
+            f"such as {quote(seen[len(seen) // 2])}"
+        )
     widths = Counter(map(len, records))
     width = check_width(max(widths, key=lambda width: (widths[width], width)))
     columns = list(zip(*(cells for cells in records if len(cells) == width), strict=True))
@@ -68,24 +72,23 @@ def _choose_separator(
     def cut_by(separator: str) -> list[Row]:
         return [row for row in split(lines, separator) if any(row.cells)]
 
-    single = cut_by(known or "\t")
-    if not single:
+    filled = [line.strip(' \t\n"') for line in lines if line.strip(' \t\n",;')]
+    if not filled:
         raise InputError("it is empty")
-    if known:
-        return known, single
-    whole = [len(row.cells) == 1 and is_number(row.cells[0]) for row in single]
-    above = single[whole.index(True) - 1].cells[0] if any(whole) and not whole[0] else None
-    for separator in _SEPARATORS:
-        if separator == decimal and 2 * sum(whole) >= len(whole):
+    whole = list(map(is_number, filled))
+    above = filled[whole.index(True) - 1] if any(whole) and not whole[0] else None
+    for separator in () if known else _SEPARATORS:
+        most = max(len(line.split(None if separator == SPACES else separator)) for line in lines)
+        if check_width(most) == 1 or (separator == decimal and 2 * sum(whole) >= len(whole)):
             continue
-        check_width(max(line.count(separator) for line in lines) * (separator != SPACES))
-        rows = cut_by(separator)
-        cut = sum(len(row.cells) > 1 and is_record(row.cells) for row in rows)
-        if above is not None and separator not in above and sum(whole) >= cut and not decimal:
-            continue  # "171,13" or "1 500" under a header of one name is one number
-        if cut and 2 * cut >= sum(_may_be_data(row.cells) for row in rows):
-            return separator, rows
-    return "\t", single
+        with suppress(InputError):  # the wrong separator can make a cell too long
+            rows = cut_by(separator)
+            cut = sum(len(row.cells) > 1 and is_record(row.cells) for row in rows)
+            # "171,13" or "1 500" under a header of one name is one number.
+            is_one_number = above is not None and separator not in above and sum(whole) >= cut
+            if not is_one_number and 2 * cut >= max(sum(_may_be_data(r.cells) for r in rows), 1):
+                return separator, rows
+    return known or "\t", cut_by(known or "\t")
 
 
 def _may_be_data(cells: list[str]) -> bool:

@@ -12,6 +12,7 @@ SPACES = " "  # as a separator: any run of blanks
 LONGEST_LINE = 1_000_000
 SAMPLE_BYTES = 1 << 16
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _BLOCK = 1 << 23
 _TAIL = 1 << 15  # characters at the end of a file in which a footer may lie
 _MOST_LINES_IN_A_CELL = 1000
@@ -31,9 +32,9 @@ def as_text(stream: io.BufferedReader) -> TextIO:
     end = len(sample) & ~1
     while end and sample[end - 1] > 127:  # so that the sample ends with a whole character
         end -= 2
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    # The threshold is on how little it looks like prose, which a table need not.
-    match = from_bytes(sample[:end], cp_isolation=encodings, threshold=100.0).best()
+    # The library's threshold and ranking go by likeness to prose, which says nothing of a table.
+    matches = from_bytes(sample[:end], cp_isolation=_ENCODINGS, threshold=100.0)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
     return io.TextIOWrapper(stream, match.encoding, errors="backslashreplace")
@@ -78,6 +79,8 @@ def split(lines: Iterable[str], separator: str, before: int = 0) -> Iterator[Row
     """Cut lines into rows. `before` counts the file's earlier lines."""
     if separator == SPACES:
         lines = (" ".join(line.split()) for line in lines)
+    else:
+        lines = (line if line.strip(" \n") else "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = before + 1
     try:

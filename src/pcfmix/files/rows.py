@@ -15,11 +15,11 @@ from pcfmix.files.layout import Layout
 from pcfmix.files.lines import SPACES, Row, split
 from pcfmix.files.table import counted, quote
 
-TOTAL = r"((grand |sub-?)?totals?|sum|summe|gesamt|mean|average)\s*:?"
+TOTAL = r"((grand |sub-?)?totals?|sum|summe|gesamt|mean|median|average)\s*:?"
 _TOTAL = re.compile(TOTAL, re.IGNORECASE)
 # These may be names or categories too.
 _STATISTIC = re.compile(
-    r"(median|min(imum)?|max(imum)?|avg|s\.?d\.?|std?\.? ?dev\.?|std|sem?|variance|count|n)\s*:?",
+    r"(min(imum)?|max(imum)?|avg|s\.?d\.?|std?\.? ?dev\.?|std|sem?|variance|count|n)\s*:?",
     re.IGNORECASE,
 )
 
@@ -31,8 +31,7 @@ class RowReader:
         self._layout, self._keep_empty = layout, keep_empty
         self._width = len(layout.names)
         rows = [row.cells for row in layout.sample]
-        firsts = Counter(cells[0] for cells in rows)
-        self._categories = {c for c, count in firsts.items() if count >= max(3, len(rows) / 5)}
+        self._firsts = Counter(cells[0] for cells in rows)
         # A row may stop before a last column of notes, or anywhere if that is the file's habit.
         self._fewest = self._width
         if layout.separator != SPACES:
@@ -75,12 +74,12 @@ class RowReader:
     def _is_data(self, row: Row) -> bool:
         cells = row.cells
         if not any(cells):
-            is_missing_value = cells == [""] and self._width == 1 and self._layout.separator == ","
-            return is_missing_value or (self._keep_empty and (len(cells) > 1 or self._width == 1))
+            is_kept = self._keep_empty and (len(cells) > 1 or self._width == 1)
+            return is_kept or self._is_empty_value(cells)
         if cells[0].startswith("#") and self._is_comment(cells):
             self._comments += 1
             return False
-        if cells[0][:1].isalpha() and self._is_labelled(cells[0], _TOTAL):
+        if cells[0][:1].isalpha() and self._is_total(cells[0]):
             raise InputError(f"line {row.line:,} is a {cells[0]!r} row within the data; remove it")
         if len(cells) != self._width and (len(cells) < self._fewest or any(cells[self._width :])):
             raise InputError(
@@ -92,14 +91,20 @@ class RowReader:
         return True
 
     def _is_comment(self, cells: list[str]) -> bool:
-        """ "#ff0000" in a column of text is not one, nor is "#N/A" or "#DIV/0!"."""
+        """Not so #ff0000 in a column of text, nor a spreadsheet's #N/A, #DIV/0! or ####."""
         if cells[0] == "#" or cells[0].startswith(("# ", "##")):
             return cells[0].strip("#") != "" or len(cells[0]) < 3 or 0 not in self._layout.numeric
         is_error = cells[0].endswith(("!", "?")) or not is_text(cells[0])
         return not is_error and (0 in self._layout.numeric or len(cells) < self._width)
 
-    def _is_labelled(self, cell: str, pattern: re.Pattern[str]) -> bool:
-        return pattern.fullmatch(cell) is not None and cell not in self._categories
+    def _is_empty_value(self, cells: list[str]) -> bool:
+        """Two quotes on a line of their own, which is how pandas writes NaN in a lone column."""
+        return cells == [""] and self._width == 1
+
+    def _is_total(self, cell: str) -> bool:
+        """A label that many rows share is a category."""
+        is_category = self._firsts[cell] >= max(3, len(self._layout.sample) / 5)
+        return not is_category and _TOTAL.fullmatch(cell) is not None
 
     def _holds_a_row(self, cell: str) -> bool:
         rows = split(cell.split("\n")[1:], self._layout.separator)
@@ -110,18 +115,20 @@ class RowReader:
 
     def _footer_start(self, rows: list[Row]) -> int:
         """Where the closing rows of totals, statistics and notes begin."""
-        start, labels = len(rows), list[str]()
+        start, statistics, has_total = len(rows), list[Row](), False
+        repeats = Counter(row.cells[0] for row in rows if row.cells) | self._firsts
         for row in reversed(rows):
             filled = list(filter(None, row.cells))
-            if filled and any(self._is_labelled(filled[0], p) for p in (_TOTAL, _STATISTIC)):
-                labels.append(filled[0])
-            elif filled and not self._is_note(row, filled):
+            if filled and _STATISTIC.fullmatch(filled[0]) and repeats[filled[0]] < 2:
+                statistics.append(row)
+            elif filled and self._is_total(filled[0]):
+                has_total = True
+            elif self._is_empty_value(row.cells) or (filled and not self._is_note(row, filled)):
                 break
             start -= 1
-        # A last row called "Max" or "SE" is data, unless something else marks it off.
-        is_joined = start < len(rows) and rows[start].cells[:1] == labels
-        if is_joined and labels and not _TOTAL.fullmatch(labels[0]):
-            start += 0 not in self._layout.numeric and labels[0].lower() != "median"
+        # One last row called "Max" or "SE" is data, if it is set in like the others.
+        if statistics and statistics == rows[start : start + 1] and not has_total:
+            start += not any(map(is_text, self._own(rows[start])))
         return start
 
     def _is_note(self, row: Row, filled: list[str]) -> bool:
@@ -141,7 +148,8 @@ class RowReader:
     def _check_not_header(self, row: Row) -> None:
         own = self._own(row)
         is_names = len(own) == len(self._layout.numeric) > 1 and all(map(is_word, own))
-        if (is_names and not row.cells[0].startswith("#")) or row.cells == self._layout.names:
+        is_repeat = row.cells == self._layout.names and any(map(is_word, own))
+        if (is_names and not row.cells[0].startswith("#")) or is_repeat:
             raise InputError(
                 f"line {row.line:,}, {quote(self._layout.separator.join(row.cells))}, holds names "
                 "where numbers belong; if another table starts there, give each its own file"
