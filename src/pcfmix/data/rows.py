@@ -30,6 +30,20 @@ class Block(NamedTuple):
     values: Floats  # (rows, d)
     weights: Floats  # (rows,) frequencies, or empty if all are 1
 
+    @property
+    def counts(self) -> Floats:
+        """The weights, written out."""
+        return self.weights if self.weights.size else np.ones(len(self.values))
+
+    def take(self, rows: Any) -> "Block":
+        weights = frozen(self.weights[rows]) if self.weights.size else EMPTY
+        return Block(frozen(self.values[rows]), weights)
+
+    def thinned(self, size: int) -> "Block":
+        """As `Rows.subsample`."""
+        weights = self.weights if self.weights.size else None
+        return ArrayRows((self.values,), weights, self.values.shape[1], None).subsample(size)
+
 
 class Rows(ABC):
     """A table of `d` columns that can be read many times. `names` is None if it has none."""

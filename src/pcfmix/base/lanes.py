@@ -1,0 +1,152 @@
+"""Explicit vectors for kernels whose sums must stay in registers, which numba will not arrange.
+
+A vector takes +, - and * with another or with a number. LLVM maps it to whatever registers the
+CPU has. Indices are tuples into C-contiguous float64 arrays, and nothing checks them.
+"""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from pcfmix.base.arrays import Floats
+
+NARROW = 8 if binding.get_host_cpu_features().get("avx512f") else 4  # one register
+WIDE = 4 * NARROW  # four, so that a chain of additions does not wait on itself
+_LANE = ir.IntType(32)
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Vector{count}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(ir.DoubleType(), kind.count))
+
+
+def aligned(*shape: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    room = np.zeros(size + 8)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + size].reshape(shape)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, of: Any) -> Any:
+    kind, index_kinds = signature.args[:2]
+    indices = [
+        context.cast(builder, index, index_kind, types.intp)
+        for index, index_kind in zip(
+            cgutils.unpack_tuple(builder, arguments[1]), index_kinds, strict=True
+        )
+    ]
+    array = context.make_array(kind)(context, builder, arguments[0])
+    pointer = cgutils.get_item_pointer(context, builder, kind, array, indices)
+    return builder.bitcast(pointer, of.as_pointer())
+
+
+def _spread(builder: Any, value: Any, count: int) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    empty = ir.Constant(ir.VectorType(value.type, count), None)
+    first = builder.insert_element(empty, value, _LANE(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_LANE, count), None))
+
+
+def _loader(result: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        of = context.get_value_type(result)
+        return builder.load(_address(context, builder, signature, arguments, of), align=8)
+
+    return intrinsic(lambda _typing, array, index: (result(array, index), build))
+
+
+def _filler(count: int) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return _spread(builder, arguments[0], count)
+
+    return intrinsic(lambda _typing, value: (_Vector(count)(types.float64), build))
+
+
+# `item` is plain indexing without numba's test for a negative index.
+item, narrow, wide = _loader(types.float64), _loader(_Vector(NARROW)), _loader(_Vector(WIDE))
+narrow_of, wide_of = _filler(NARROW), _filler(WIDE)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector or a float, from `index` on."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, arguments[2].type)
+        builder.store(arguments[2], address, align=8)
+        return context.get_dummy_value()
+
+    return types.void(array, index, value), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def total(_typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        rest, count = arguments[0], vector.count
+        while count := count // 2:
+            halves = (
+                ir.Constant(ir.VectorType(_LANE, count), list(range(first, first + count)))
+                for first in (0, count)
+            )
+            rest = builder.fadd(*[builder.shuffle_vector(rest, rest, half) for half in halves])
+        return builder.extract_element(rest, _LANE(0))
+
+    return types.float64(vector), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def bits_above(_typing: Any, vector: Any, limit: Any) -> Any:
+    """An integer with a bit set for each lane that exceeds the same lane of `limit`."""
+
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *arguments), ir.IntType(vector.count))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(vector, limit), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(_typing: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), build
+
+
+def _define(operation: Any, instruction: str) -> None:
+    def result(left: Any, right: Any) -> Any:
+        is_valid = isinstance(left, _Vector) and right in (left, types.float64)
+        return left if is_valid else None
+
+    def build(_context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        right = _spread(builder, arguments[1], signature.return_type.count)
+        return getattr(builder, instruction)(arguments[0], right, flags=("contract",))
+
+    type_callable(operation)(lambda _context: result)
+    for right in (_Vector, types.Float):
+        lower_builtin(operation, _Vector, right)(build)
+
+
+_define(operator.add, "fadd")
+_define(operator.iadd, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

@@ -1,0 +1,80 @@
+"""Where each column's far outliers begin: beyond 25 robust sigmas, if few and scattered."""
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.data.rows import Block
+
+_REACH = 25.0
+_MOST_SCATTER = 0.1  # more than this share of a column is a population, however wide
+_FEWEST_IN_GROUP = 5
+_MOST_WIDENINGS = 64
+
+
+def centres_and_spreads(block: Block) -> tuple[Floats, Floats]:
+    """Each column's median, and a robust sigma that is 0 only if the column is constant."""
+    columns = np.ascontiguousarray(block.values.T)
+    centres = _medians(columns, block.weights)
+    with np.errstate(invalid="ignore", over="ignore"):
+        distances = np.abs(columns - centres[:, None])
+    distances[distances == 0] = np.nan
+    return centres, 1.4826 * np.nan_to_num(_medians(distances, block.weights))
+
+
+def first_fence(centres: Floats, spreads: Floats) -> Floats:
+    """Low and high limits, (2, d). A column that seems constant has none."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        limits = centres + _REACH * spreads * np.array([[-1.0], [1.0]])
+    return np.where(spreads > 0, limits, [[-np.inf], [np.inf]])
+
+
+def widened(fence: Floats, centres: Floats, far: Block, n: float) -> Floats:
+    """Move the fence past every population among the `far` rows, which are some of `n`."""
+    fence = fence.copy()
+    for a in np.flatnonzero(((far.values < fence[0]) | (far.values > fence[1])).any(axis=0)):
+        for _ in range(_MOST_WIDENINGS):
+            values = far.values[:, a]
+            is_far = np.isfinite(values) & ((values < fence[0, a]) | (values > fence[1, a]))
+            offsets, counts = values[is_far] - centres[a], far.counts[is_far]
+            members = _population(offsets, counts, n)
+            if not members.any():
+                break
+            group = Block(offsets[members, None], counts[members])
+            middle, spread = (float(one[0]) for one in centres_and_spreads(group))
+            reach = max(_REACH * spread, 0.05 * abs(middle))
+            fence[0, a] = min(fence[0, a], centres[a] + middle - reach)
+            fence[1, a] = max(fence[1, a], centres[a] + middle + reach)
+    return fence
+
+
+def _population(offsets: Floats, counts: Floats, n: float) -> np.ndarray:
+    """Which far values form one: all if they are many, or else a tight and isolated group."""
+    if counts.sum() > max(_MOST_SCATTER * n, _FEWEST_IN_GROUP) or not offsets.size:
+        return np.ones(offsets.size, dtype=bool)
+    order = np.argsort(offsets)
+    ordered, below = offsets[order], np.append(0.0, counts[order].cumsum())
+
+    def within(share: float) -> Floats:
+        reach = share * np.abs(offsets)
+        first = np.searchsorted(ordered, offsets - reach)
+        return below[np.searchsorted(ordered, offsets + reach, side="right")] - below[first]
+
+    # Even scatter would put a third of the wider count in the narrower range.
+    near, around = within(0.1), within(0.3)
+    excess = (near - around / 3) / np.sqrt(around * 2 / 9)
+    is_group = (near >= _FEWEST_IN_GROUP) & (near > 0.6 * around) & (excess > 3.1)
+    is_group &= (excess > 4.5) | (near > 0.3 * counts.sum())
+    heart = offsets[(near * is_group).argmax()]
+    return (np.abs(offsets - heart) <= 0.1 * abs(heart)) & is_group.any()
+
+
+def _medians(columns: Floats, weights: Floats) -> Floats:
+    """The lower median of each row of `columns`, without its NaNs."""
+    each = np.arange(len(columns))
+    if not weights.size:
+        known = np.count_nonzero(columns == columns, axis=1)
+        return np.sort(columns, axis=1)[each, (known - 1) // 2]
+    order = np.argsort(columns, axis=1)
+    ordered = np.take_along_axis(columns, order, axis=1)
+    below = np.cumsum(weights[order] * (ordered == ordered), axis=1)
+    return ordered[each, (below >= below[:, -1:] / 2).argmax(axis=1)]

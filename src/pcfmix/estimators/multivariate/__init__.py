@@ -1,0 +1,1 @@
+"""Estimators for several columns: EM with its search, and the projection of moments."""

@@ -1,0 +1,108 @@
+"""Climb from a start to the nearest maximum, and score it against its rivals."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.jit import kernel
+from pcfmix.data.family import FULL
+from pcfmix.data.model import FREE
+from pcfmix.estimators.multivariate import quasi_newton as qn
+from pcfmix.estimators.multivariate.layout import (
+    FEWEST_ROWS,
+    HEAD,
+    MATRIX,
+    SHAPE,
+    SIGMA_KIND,
+    STEP,
+    WEIGHT,
+    D,
+    Setting,
+)
+from pcfmix.estimators.multivariate.sweep import LOG_ROOT_TAU
+
+_MOST_REMEMBERED = 1 << 22  # numbers
+
+
+class Summit(NamedTuple):
+    """Where a climb ended. If a component collapsed, it is `culprit` and the score is -inf."""
+
+    theta: Floats
+    loglik: float
+    score: float  # the log-likelihood, less what it owes to spikes
+    converged: bool
+    passes: int
+    culprit: int | None = None
+
+
+class Climber:
+    """Climbs with k components. What one climb learns of the curvature can serve the next."""
+
+    def __init__(self, setting: Setting, k: int, memory: int) -> None:
+        size, width = setting.unknowns(k), setting.columns.shape[1]
+        memory = max(min(memory, _MOST_REMEMBERED // size), 3)
+        self._form, self._columns = setting.form, setting.columns
+        self._state = np.zeros(qn.STATE_SIZE)
+        self._room = (
+            np.zeros((qn.FIRST_PAIR + 2 * memory, size)),
+            np.zeros((2, memory)),
+            new_work(setting, width),
+        )
+
+    def climb(
+        self,
+        measure: Callable[[Floats], Floats],
+        start: Floats,
+        tolerance: float,
+        most_passes: int,
+        bar: float = -math.inf,
+        resume: bool = False,
+    ) -> Summit:
+        """`measure` makes a pass. A climb far below `bar` is not worth finishing."""
+        state, points = self._state, np.zeros((3, *start.shape))
+        if not resume:
+            state[:] = 0.0
+        state[: qn.STORED] = tolerance, bar, -math.inf, 0.0, 0.0, 1.0
+        trial = points[qn.TRIAL]
+        trial[:] = start
+        facts = (self._form, self._columns, state, *self._room)
+        status, passes = qn.RUNNING, 0
+        while status == qn.RUNNING and passes < most_passes:
+            status = qn.advance(points, measure(trial), *facts)
+            passes += 1
+        theta, loglik = points[qn.ACCEPTED], float(state[qn.BEST])
+        if status >= 0:
+            return Summit(theta, loglik, -math.inf, False, passes, status)
+        penalty = _spike_penalty(theta, points[qn.ACCEPTED_STATS], self._form, self._columns)
+        return Summit(theta, loglik, loglik - penalty, status == qn.CONVERGED, passes)
+
+
+def new_work(setting: Setting, width: int) -> Floats:
+    """Working memory for a gradient or a step."""
+    return np.zeros((2, width if setting.family.shape == FULL else 1, width))
+
+
+@kernel
+def _spike_penalty(theta: Floats, stats: Floats, form: Ints, columns: Floats) -> float:
+    """How much log-likelihood a maximum owes to chance and to ties, roughly.
+
+    Any d rows lie in a plane, and a few more always lie near one. A component on them gains in
+    proportion to the log of its narrowness, and this share of that fades for a real population.
+    On rounded values, a density above one for each step is no gain at all.
+    """
+    d, k, is_full = form[D], theta.shape[0], form[SHAPE] == FULL
+    handful = 0.8 * form[FEWEST_ROWS] * (form[FEWEST_ROWS] + 1) * (form[SIGMA_KIND] == FREE)
+    penalty = 0.0
+    for a in range(d):
+        row, usual = MATRIX + a * is_full, 0.0
+        for j in range(k):
+            usual += theta[j, HEAD, WEIGHT] * math.log(theta[j, row, a])
+        for j in range(k):
+            count, sharpness = stats[j, HEAD, WEIGHT], math.log(theta[j, row, a])
+            penalty += max(sharpness - usual, 0.0) * handful / max(count, 1.0)
+            if columns[STEP, a] > 0.0:
+                penalty += count * max(sharpness + math.log(columns[STEP, a]) - LOG_ROOT_TAU, 0.0)
+    return penalty

@@ -1,0 +1,136 @@
+"""The best maximum on all the rows: search a small sample, check on larger ones, then finish."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.data.census import outside
+from pcfmix.data.family import SPHERICAL, Family
+from pcfmix.data.rows import Block
+from pcfmix.data.survey import Survey, leftovers
+from pcfmix.estimators.multivariate import layout, moves
+from pcfmix.estimators.multivariate.climb import Climber, Summit
+from pcfmix.estimators.multivariate.layout import HEAD, LOGLIK, MEAN, WEIGHT, Setting
+from pcfmix.estimators.multivariate.passes import Pass, Sweeper, pass_cost
+from pcfmix.estimators.multivariate.search import Search
+
+MOST_PASSES = 1000
+_MEMORY = 60
+_FEWEST_SEARCHED = 2048
+# Nats left to gain. Passes over rows in hand are cheap enough to go on to the last digits.
+_TOLERANCE, _TOLERANCE_IN_HAND = 3e-3, 1e-6
+
+
+def new_setting(
+    survey: Survey, family: Family, sigma: float = 0.0, has_flat: bool = False, ridge: float = 0.0
+) -> Setting:
+    """`sigma` is a known one, and `ridge` a variance to add, both in the data's units."""
+    d, units = family.d, survey.units
+    steps = survey.steps * (not ridge)
+    if family.shape == SPHERICAL:
+        units, steps = np.full(d, units.max()), np.full(d, steps.min())
+    columns = layout.new_columns(survey.centres, units)
+    columns[layout.LOW, :d], columns[layout.HIGH, :d] = survey.fence
+    widths = np.maximum(np.nan_to_num(np.ptp(survey.census.ranges, axis=0)) / units, 1.0)
+    columns[layout.LOG_WIDTH, :d] = np.log(widths)
+    columns[layout.STEP, :d], columns[layout.RIDGE, :d] = steps / units, ridge / units**2
+    if steps.any():
+        # Rounding adds this much variance. The floor must not bind on the data as a whole.
+        covariance = np.eye(d) if survey.covariance is None else survey.covariance
+        whole = np.maximum(leftovers(covariance), 1e-3) * covariance.diagonal()
+        most = (whole * (survey.units / units) ** 2) / 4
+        floors = np.minimum((steps / units) ** 2 / 12, most)
+        columns[layout.FLOOR, :d] = floors.min() if family.shape == SPHERICAL else floors
+    return Setting(family, columns, sigma / units[0], has_flat)
+
+
+def full_pass(survey: Survey, setting: Setting) -> Callable[[Floats], Floats]:
+    if survey.is_whole:
+        return partial(Sweeper(setting, survey.has_gaps), survey.kept)
+    return lambda theta: survey.rows.total(Pass(setting, survey.has_gaps, theta))
+
+
+def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -> Summit | None:
+    """The best maximum, with fewer components if k always collapse. None if one does too.
+
+    A log-likelihood far below `bar` is not worth its last digits.
+    """
+    search = search_rows(setting, survey.kept, survey.has_gaps, k, survey.census.n)
+    for count in sorted((count for count in search.found if count <= k), reverse=True):
+        for start in search.found[count]:
+            summit = finish(survey, setting, start.theta, bar)
+            if summit.culprit is None:
+                return summit if survey.is_whole else _with_strays(survey, search, summit)
+    return None
+
+
+def search_rows(setting: Setting, kept: Block, has_gaps: bool, k: int, n: float) -> Search:
+    """Search a sample of the rows, and go on from its best maxima with more of them."""
+    family, rows = setting.family, len(kept.values)
+    size = max(_FEWEST_SEARCHED, k * max(128, 8 * family.fewest_rows))
+    # Enough for a few hundred passes over a small sample, and more if the finish will dwarf it.
+    budget = 5e6 + 200 * pass_cost(family, 1000, k)
+    budget += 4e3 * k * math.sqrt(1000 * min(max(n - 1000, 0), 2e4)) / 4
+    search = Search(setting, kept if rows < 1.5 * size else kept.thinned(size), has_gaps)
+    search.explore(k, budget)
+    if search.block is not kept:
+        smaller, search = search, Search(setting, kept, has_gaps)
+        budget = 0.5 * budget + 5 * pass_cost(family, int(min(n, 1e7)), k)
+        for summit in smaller.found.get(k, []):
+            if search.spent < budget / 3:
+                search.settle(summit.theta, k)
+        if k in search.found:
+            search.improve(k, budget)
+        else:
+            search.explore(k, budget)
+    return search
+
+
+def finish(
+    survey: Survey,
+    setting: Setting,
+    start: Floats,
+    bar: float = -math.inf,
+    most_passes: int = MOST_PASSES,
+) -> Summit:
+    """Climb from `start` on all the rows."""
+    climber = Climber(setting, len(start), _MEMORY)
+    is_cheap = survey.is_whole and pass_cost(setting.family, survey.census.rows, len(start)) < 1e6
+    tolerance = _TOLERANCE_IN_HAND if is_cheap else _TOLERANCE
+    return climber.climb(full_pass(survey, setting), start, tolerance, most_passes, bar)
+
+
+def _with_strays(survey: Survey, search: Search, summit: Summit) -> Summit:
+    """Try a component on far rows that are too few for the sample to have shown them."""
+    setting, family, census = search.setting, search.family, survey.census
+    strays = census.strays.take(~outside(census.strays.values, survey.fence))
+    strays = strays.take(~np.isnan(strays.values).any(axis=1))
+    if len(summit.theta) == 1 or not len(strays.values):
+        return summit
+    points, counts = setting.inward(strays.values), strays.counts
+    white = (points - summit.theta[:, MEAN, None, : family.d]) @ layout.whiteners(
+        family, summit.theta
+    ).swapaxes(1, 2)
+    squares = np.einsum("jia,jia->ji", white, white)
+    # By chance, the farthest of n rows is about this far.
+    chance = family.d + 2 * math.sqrt(family.d * math.log(census.n)) + 2 * math.log(census.n)
+    worst = squares.min(axis=0).argmax()
+    host = squares[:, worst].argmin()
+    apart = ((white[host] - white[host, worst]) ** 2).sum(axis=1)
+    group = (squares.min(axis=0) > chance) & (apart < squares[host, worst] / 2)
+    if counts[group].sum() <= family.fewest_rows:
+        return summit
+    page = summit.theta[host : host + 1].copy()
+    page[0, HEAD, WEIGHT] = counts[group].sum() / census.n
+    page[0, MEAN, : family.d] = np.average(points[group], axis=0, weights=counts[group])
+    for merge in search.merges(summit.theta)[:1]:
+        start = moves.replaced(family, summit.theta, merge.pair, np.concatenate([merge.page, page]))
+        gain = counts[group] @ squares.min(axis=0)[group] / 2
+        if summit.loglik - full_pass(survey, setting)(start)[0, HEAD, LOGLIK] < gain:
+            other = finish(survey, setting, start, summit.loglik)
+            if other.score > summit.score:
+                return other._replace(passes=summit.passes + other.passes + 1)
+    return summit

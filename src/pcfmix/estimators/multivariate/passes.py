@@ -1,0 +1,77 @@
+"""A pass as a function of `theta`, over rows in hand or over any `Rows`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcfmix.base.arrays import EMPTY, Floats, frozen
+from pcfmix.data.family import FULL, Family
+from pcfmix.data.rows import Block
+from pcfmix.estimators.multivariate.gaps import new_gap_room, sweep_gaps
+from pcfmix.estimators.multivariate.layout import Setting
+from pcfmix.estimators.multivariate.sweep import TILE, new_room, sweep
+
+NEGLIGIBLE = 1e-12  # a responsibility; leaving these out moves no estimate by 1e-9 sigmas
+_NO_SHARES = np.empty((0, 0))
+_LONGEST_CALL = 2e8  # multiplications, so that Ctrl-C never waits
+
+
+class Sweeper:
+    """Makes passes in one setting, and keeps its working memory. It is not for two threads."""
+
+    def __init__(self, setting: Setting, has_gaps: bool, negligible: float = NEGLIGIBLE) -> None:
+        self.setting, self.has_gaps = setting, has_gaps
+        self._facts = setting.form, setting.columns, negligible
+        self._k = 0
+
+    def __call__(self, block: Block, theta: Floats, shares: Floats = _NO_SHARES) -> Floats:
+        """The statistics of a block at `theta`."""
+        if len(theta) > self._k:
+            self._k, self._room = len(theta), new_room(theta)
+            self._gap_room = new_gap_room(theta) if self.has_gaps else ()
+            self._most_rows = TILE * (1 + int(_LONGEST_CALL / theta.size / TILE))
+        values, weights = block
+        if len(values) > self._most_rows and not shares.size:
+            starts = range(0, len(values), self._most_rows)
+            parts = (slice(start, start + self._most_rows) for start in starts)
+            return sum((self(Block(values[p], weights[p]), theta) for p in parts), np.zeros(()))
+        stats = np.empty(theta.shape)
+        sweep(values, weights, theta, *self._facts, *self._room, stats, shares)
+        if self._gap_room:
+            sweep_gaps(values, weights, theta, *self._facts, *self._gap_room, stats, shares)
+        return stats
+
+    def shares(self, block: Block, theta: Floats) -> Floats:
+        """Each responsibility times its row's weight: (k, rows)."""
+        shares = np.zeros((len(theta), len(block.values)))
+        self(block, theta, shares)
+        return shares
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The work that `Rows.total` spreads over threads or machines."""
+
+    setting: Setting
+    has_gaps: bool
+    theta: Floats
+
+    def __call__(self, block: Block) -> Floats:
+        # Unpickled arrays may be read-only, which would compile the kernels again.
+        setting = self.setting._replace(columns=np.array(self.setting.columns))
+        weights = frozen(block.weights) if block.weights.size else EMPTY
+        return Sweeper(setting, self.has_gaps)(
+            Block(frozen(block.values), weights), np.array(self.theta)
+        )
+
+
+def pass_cost(family: Family, rows: int, k: int) -> float:
+    """About the nanoseconds that a pass and its step take, from their counts of instructions.
+
+    The search counts its work by this and not by a clock, so every machine gives one answer.
+    """
+    d = family.d
+    if family.shape != FULL:
+        return 5e3 + rows * (2 + 0.5 * d + k * (0.6 + 0.08 * d)) + 40 * k * d
+    each = 0.7 + 0.1 * d + 0.01 * d * d
+    return 5e3 + rows * (2 + d + 0.04 * d * d + k * each) + k * (150 + 12 * d * d + 0.05 * d**3)

@@ -1,0 +1,1 @@
+"""Errors, the verdict and the result for several columns."""

@@ -1,0 +1,1 @@
+"""The parts of `fit`, `select` and `plan` that are particular to several columns."""
