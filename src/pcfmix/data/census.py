@@ -15,8 +15,8 @@ _MOST_STRAYS = 4096
 class Census:
     """Total weights of the rows used, of those among them with gaps, and of those left out.
 
-    `ranges` holds each column's least and greatest value in the rows used. `strays` are the
-    first few thousand rows outside the usual range, whether or not they are used.
+    In the rows used, each column has `gaps` missing cells and lies within `ranges` (2, d).
+    `strays` are the first few thousand rows outside the usual range, used or not.
     """
 
     rows: int
@@ -24,6 +24,7 @@ class Census:
     incomplete: float
     empty: float
     outside: float
+    gaps: Floats
     ranges: Floats
     extreme: float
     strays: Block
@@ -37,6 +38,7 @@ class Census:
             self.incomplete + other.incomplete,
             self.empty + other.empty,
             self.outside + other.outside,
+            self.gaps + other.gaps,
             np.array([np.minimum(*low), np.maximum(*high)]),
             max(self.extreme, other.extreme),
             Block(*(frozen(part[:_MOST_STRAYS]) for part in strays)),
@@ -60,8 +62,9 @@ def take_census(usual: Floats, fence: Floats, block: Block) -> Census:
         rows=len(block.values),
         n=total + weights @ is_used,
         incomplete=weights @ (is_used & gaps.any(axis=1)),
-        empty=weights @ is_empty,
+        empty=float(weights @ is_empty),
         outside=weights @ is_outside,
+        gaps=(weights * is_used) @ gaps,
         ranges=ranges_of(known),
         extreme=float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0)),
         strays=Block(values[strays], weights[strays]),

@@ -1,4 +1,4 @@
-"""A one-dimensional Gaussian mixture."""
+"""A Gaussian mixture. Means with several columns make it a `MultivariateMixture`."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats, Immutable
+from pcfmix.base.arrays import Floats, Immutable, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers, as_vector, as_whole_number
 from pcfmix.data.density import log_terms, standardise
@@ -18,39 +18,50 @@ class Mixture(Immutable):
     """Gaussian components, sorted by mean.
 
     `sigmas` are standard deviations: one for all, or one each. `weights` are scaled to sum
-    to 1, and are equal if left out.
+    to 1, and are equal if left out. With means of shape (k, d), `sigmas` may also be (k, d), or
+    give `covariances` in their place: (d, d) for all, or (k, d, d).
     """
 
     means: Floats
     sigmas: Floats
     weights: Floats
 
-    def __init__(self, means: Any, sigmas: Any = 1.0, weights: Any = None) -> None:
+    def __new__(cls, means: Any = (), *_: Any, **__: Any) -> "Mixture":
+        if cls is Mixture and as_numbers(means, "means").ndim > 1:
+            from pcfmix.data.multivariate_mixture import MultivariateMixture  # it imports this
+
+            return super().__new__(MultivariateMixture)
+        return super().__new__(cls)
+
+    def __init__(
+        self, means: Any, sigmas: Any = 1.0, weights: Any = None, *, covariances: Any = None
+    ) -> None:
+        if covariances is not None:
+            raise InputError("covariances need means of shape (k, d); for one column give sigmas")
         means = as_vector(means, "means")
         if not (means.size and np.isfinite(means).all()):
             raise InputError("means must be one or more finite numbers")
-        sigmas = _one_for_each(sigmas, "sigmas", means.size)
-        weights = _one_for_each(1.0 if weights is None else weights, "weights", means.size)
+        sigmas, weights = one_for_each(sigmas, "sigmas", means.size), as_shares(weights, means.size)
         if not all(0 < sigma < math.inf for sigma in sigmas):
             raise InputError("sigmas must be positive and finite")
-        total = weights.sum()
-        if not (weights.min() >= 0 and 0 < total < math.inf):
-            raise InputError("weights must be finite, not negative, and not all zero")
         order = np.argsort(means, kind="stable")
         self.__setstate__(
-            {"means": means[order], "sigmas": sigmas[order], "weights": weights[order] / total}
+            {"means": means[order], "sigmas": sigmas[order], "weights": weights[order]}
         )
 
     @property
     def k(self) -> int:
         """The number of components."""
-        return self.means.size
+        return len(self.means)
 
     @classmethod
     def from_parameters(cls, parameters: Floats) -> "Mixture":
         """The inverse of `parameters`."""
         weights, means, sigmas = parameters.T
-        return cls(means, sigmas, weights)
+        # With known errors on the values, a fitted sigma may be 0.
+        mixture = cls(means, np.where(sigmas == 0, 1.0, sigmas), weights)
+        mixture.__setstate__({"sigmas": sigmas[np.argsort(means, kind="stable")]})
+        return mixture
 
     @property
     def parameters(self) -> Floats:
@@ -63,7 +74,7 @@ class Mixture(Immutable):
 
         Equation (1.3) of the paper, in the data's units to the power k - 1.
         """
-        distances = np.abs(self.means[:, None] - self.means)
+        distances = self._distances()
         np.fill_diagonal(distances, 1.0)
         with np.errstate(divide="ignore", over="ignore"):
             return np.exp(np.log(distances).sum(axis=1))
@@ -114,14 +125,28 @@ class Mixture(Immutable):
                 f"rng must be a seed, 0 or more, or a generator, not {rng!r}"
             ) from None
         labels = generator.choice(self.k, size=as_whole_number(n, "n", 0), p=self.weights)
-        return self.means[labels] + self.sigmas[labels] * generator.standard_normal(n)
+        return self._draw(labels, generator)
+
+    def _draw(self, labels: Ints, generator: np.random.Generator) -> Floats:
+        return self.means[labels] + self.sigmas[labels] * generator.standard_normal(labels.size)
+
+    def _distances(self) -> Floats:
+        return np.abs(self.means[:, None] - self.means)
 
     def _log_terms(self, x: Any) -> Floats:
         return log_terms(self.weights, self.means, self.sigmas, as_numbers(x, "x"))
 
 
-def _one_for_each(values: Any, name: str, k: int) -> Floats:
+def one_for_each(values: Any, name: str, k: int) -> Floats:
     vector = as_vector(values, name)
     if vector.size not in (1, k):
         raise InputError(f"{name} has {vector.size} entries for {k} means")
     return vector if vector.size == k else np.full(k, vector[0])
+
+
+def as_shares(weights: Any, k: int) -> Floats:
+    weights = one_for_each(1.0 if weights is None else weights, "weights", k)
+    total = weights.sum()
+    if not (weights.min() >= 0 and 0 < total < math.inf):
+        raise InputError("weights must be finite, not negative, and not all zero")
+    return weights / total

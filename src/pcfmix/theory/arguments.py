@@ -27,11 +27,13 @@ def as_delta(delta: Any) -> float:
     return float(delta)
 
 
-def as_mixture(mixture: Any, most: int) -> Mixture:
+def as_mixture(mixture: Any, most: int, *, any_columns: bool = False) -> Mixture:
     """A Mixture, or the one that a Fit holds."""
     mixture = getattr(mixture, "mixture", mixture)
     if not isinstance(mixture, Mixture):
         raise InputError(f"mixture must be a Mixture or a Fit, not a {type(mixture).__name__}")
+    if mixture.means.ndim > 1 and not any_columns:
+        raise InputError("this formula is for one column; pass mixture.marginal(column)")
     as_places(mixture.means, 1.0, most)
     return mixture
 

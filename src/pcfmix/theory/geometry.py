@@ -42,7 +42,9 @@ def variance_aware_pcf(mixture: Any, covariances: Any = None, *, log: bool = Fal
     The norm is the spectral norm.
     """
     if covariances is None:
-        mixture = as_mixture(mixture, MOST_MEANS)
+        mixture = as_mixture(mixture, MOST_MEANS, any_columns=True)
+        if mixture.means.ndim > 1:
+            return variance_aware_pcf(mixture.means, mixture.covariances, log=log)
         places, sigmas = as_places(mixture.means), mixture.sigmas
         # The factors of the difference of squares, which itself could overflow.
         unlike = np.sqrt(np.abs(sigmas[:, None] - sigmas)) * np.sqrt(sigmas[:, None] + sigmas)

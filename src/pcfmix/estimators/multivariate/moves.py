@@ -57,7 +57,9 @@ def split_starts(
     if family.sigma_kind == FREE:
         # A little of the parent keeps a half with few rows from being singular.
         parent, prior = unpack(family, page[None])[2], 1e-3 + 2 / total
-        spreads = [((offsets - s).T * p) @ (offsets - s) for p, s in zip(parts, shifts, strict=True)]
+        spreads = [
+            ((offsets - s).T * p) @ (offsets - s) for p, s in zip(parts, shifts, strict=True)
+        ]
         covariances = (spreads + prior * parent) / (weights + prior)[:, None, None]
         pages = pack(family, weights, shifts, covariances)
     pages[:, HEAD, WEIGHT] = 0.5 if family.equal_weights else weights / 1.002

@@ -1,6 +1,7 @@
 """A pass as a function of `theta`, over rows in hand or over any `Rows`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Sweeper:
         self.setting, self.has_gaps = setting, has_gaps
         self._facts = setting.form, setting.columns, negligible
         self._k = 0
+        self._gap_room: tuple[Any, ...] = ()
 
     def __call__(self, block: Block, theta: Floats, shares: Floats = _NO_SHARES) -> Floats:
         """The statistics of a block at `theta`."""
@@ -38,7 +40,8 @@ class Sweeper:
         stats = np.empty(theta.shape)
         sweep(values, weights, theta, *self._facts, *self._room, stats, shares)
         if self._gap_room:
-            sweep_gaps(values, weights, theta, *self._facts, *self._gap_room, stats, shares)
+            rest: Any = (*self._gap_room, stats, shares)
+            sweep_gaps(values, weights, theta, *self._facts, *rest)
         return stats
 
     def shares(self, block: Block, theta: Floats) -> Floats:

@@ -148,7 +148,9 @@ class Search:
                 return splits
         held = np.flatnonzero(shares > 0.02 * self.block.counts)
         counts, points = shares[held], self._points[held]
-        if held.size < 2 or counts.sum() < 2 * (1 if self.setting.has_ridge else family.fewest_rows):
+        if held.size < 2 or counts.sum() < 2 * (
+            1 if self.setting.has_ridge else family.fewest_rows
+        ):
             return []
         if self._has_gaps:
             points = np.where(np.isnan(points), page[MEAN, : family.d], points)

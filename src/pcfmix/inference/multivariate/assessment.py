@@ -1,0 +1,198 @@
+"""What a fit of several columns works out on demand: errors, intervals and the verdict."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.data.family import Family
+from pcfmix.data.model import FREE
+from pcfmix.data.multivariate_mixture import MultivariateMixture
+from pcfmix.data.rows import Block
+from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
+from pcfmix.estimators.multivariate.climb import Summit
+from pcfmix.estimators.multivariate.layout import Setting
+from pcfmix.inference import sentences
+from pcfmix.inference.landscape import LEVEL, normal_depth
+from pcfmix.inference.multivariate import need
+from pcfmix.inference.multivariate.estimates import flattened, sigma_columns, units_of
+from pcfmix.inference.multivariate.information import Information
+
+_NEAR_A_TIE = 2.0  # there it is the squared gap that is normal, so an error is half too small
+_CROWDED = "its intervals overlap a neighbour's in every column"
+
+
+@dataclass(frozen=True)
+class MultivariateAssessment(ABC):
+    """Arrays are laid out like `flattened`, in the data's units and the mixture's order."""
+
+    family: Family
+    mixture: MultivariateMixture
+    n: float
+
+    @property
+    @abstractmethod
+    def errors(self) -> Floats: ...
+
+    @abstractmethod
+    def _own_doubts(self) -> dict[int, str]:
+        """Why components are not resolved, apart from overlapping intervals."""
+
+    @cached_property
+    def estimates(self) -> Floats:
+        mixture = self.mixture
+        return flattened(self.family, mixture.weights, mixture.means, mixture.covariances)
+
+    @property
+    def unresolved(self) -> set[int]:
+        return set(self._doubts)
+
+    def limits(self, level: float) -> Floats:
+        """Normal limits, on the scale of the logit for a weight and of the log for a sigma."""
+        values, reach = self.estimates[..., None], normal_depth(level) * self.errors
+        reach[list(self._doubts)] *= _NEAR_A_TIE
+        sides, sigmas = reach[..., None] * (-1, 1), sigma_columns(self.family.d)
+        limits, weights = values + sides, values[:, 0].clip(1e-300, 1 - 1e-16)
+        with np.errstate(over="ignore"):
+            odds = np.exp(-sides[:, 0] / (weights * (1 - weights))) * (1 - weights) / weights
+            limits[:, 0] = 1 / (1 + odds)
+            limits[:, sigmas] = values[:, sigmas] * np.exp(sides[:, sigmas] / values[:, sigmas])
+        return np.where(sides == 0, values, limits)
+
+    def printed_limits(self) -> Floats:
+        return self.limits(LEVEL)
+
+    def notes(self) -> list[str]:
+        return [
+            f"Component {j + 1} is not resolved: {reason}. {self._crowding(j)}".rstrip()
+            for j, reason in sorted(self._doubts.items())
+        ]
+
+    def extremes(self) -> list[Floats] | None:
+        """Means (k, d) drawn together and apart by their 95% limits. None if one is in doubt."""
+        if self._doubts:
+            return None
+        means, errors = self.mixture.means, self.errors[:, 1 : 1 + self.family.d]
+        toward = means[self._separations.argmin(axis=1)] - means
+        lengths = np.linalg.norm(toward / errors, axis=1, keepdims=True) + 1e-300
+        shifts = toward * np.minimum(normal_depth(LEVEL) / lengths, 0.45)
+        return [means + shifts, means - shifts]
+
+    @cached_property
+    def _doubts(self) -> dict[int, str]:
+        compared = slice(1, None if self.family.sigma_kind == FREE else 1 + self.family.d)
+        values, reach = self.estimates[:, compared], self._gap_depth * self.errors[:, compared]
+        own, crowded = self._own_doubts(), []
+        # One that is in doubt has no interval to speak of, and counts as a point.
+        reach[list(own)] = 0.0
+        for j in range(self.mixture.k):
+            is_apart = (np.abs(values - values[j]) > reach + reach[j]).any(axis=1)
+            crowded += [j] if np.count_nonzero(~is_apart) > 1 else []
+        return dict.fromkeys(crowded, _CROWDED) | own
+
+    @property
+    def _gap_depth(self) -> float:
+        return normal_depth(LEVEL)
+
+    @cached_property
+    def _separations(self) -> Floats:
+        """The distance between each two means, in the sigmas of whichever is wider that way."""
+        squares = self.mixture.squared_distances(self.mixture.means)
+        return np.sqrt(np.minimum(squares, squares.T)) + np.diag(np.full(len(squares), np.inf))
+
+    def _crowding(self, j: int) -> str:
+        if self.mixture.k == 1:
+            return ""
+        other = int(self._separations[j].argmin())
+        return f"It is {self._separations[j, other]:.2g} sigma from component {other + 1}."
+
+
+@dataclass(frozen=True)
+class MaximumAssessment(MultivariateAssessment):
+    """`origins` says which component of `summit` each reported one is, or copies."""
+
+    setting: Setting
+    kept: Block
+    is_whole: bool
+    summit: Summit
+    origins: Ints
+
+    @cached_property
+    def errors(self) -> Floats:
+        setting, kept, summit = self.working_copies()
+        found = Information(setting, kept, summit.theta, self.n, self.is_whole).errors()
+        errors = (found * units_of(self.family, setting.units))[self.origins]
+        errors[:, 0] /= 1 if not setting.has_flat else summit.theta[:, 0, 0].sum()
+        if self.mixture.k == 1:
+            errors[:, 0] = 0.0
+        is_open = (np.bincount(self.origins)[self.origins] > 1)[:, None] & (errors > 0)
+        is_open[:, 0] |= len(summit.theta) < self.mixture.k == np.bincount(self.origins).max()
+        is_open[:, 0] &= not self.family.equal_weights
+        is_open[:, 1 + self.family.d :] &= self.family.sigma_kind == FREE
+        return np.where(is_open, np.inf, errors)
+
+    def working_copies(self) -> tuple[Setting, Block, Summit]:
+        """In the forms that kernels were compiled for, which pickling does not keep."""
+        return (
+            self.setting._replace(columns=np.array(self.setting.columns)),
+            self.kept.take(slice(None)),
+            self.summit._replace(theta=np.array(self.summit.theta)),
+        )
+
+    def notes(self) -> list[str]:
+        notes = super().notes()
+        _, _, summit = self.working_copies()
+        is_suggestive = self._losses.min() > 0.6 * need.chance_gain(self.family, self.mixture.k)
+        if notes and is_suggestive and 1 < len(summit.theta) == self.mixture.k:
+            size = need.resolving_sizes(self.family, summit.theta, 0.9).max()
+            if 1.2 * self.n < size < np.inf:
+                count = sentences.roughly(size)
+                notes.append(f"If this fit is right, resolving it would take about {count} rows.")
+        return notes
+
+    @cached_property
+    def _losses(self) -> Floats:
+        setting, kept, summit = self.working_copies()
+        if self.is_whole:
+            return need.observed_losses(setting, kept, summit)
+        seen = 1 - np.isnan(kept.values).mean()
+        return self.n * seen * need.expected_losses(self.family, summit.theta)
+
+    def _own_doubts(self) -> dict[int, str]:
+        bar = need.chance_gain(self.family, len(self.summit.theta))
+        doubts = {}
+        for j, origin in enumerate(self.origins):
+            if np.count_nonzero(self.origins == origin) > 1:
+                doubts[j] = "it is a copy of another, as the data give no sign of a split"
+            elif self.n * self.mixture.weights[j] < FEWEST_VALUES:
+                doubts[j] = "it accounts for a single row, which is no population"
+            elif self._losses[origin] < bar:
+                doubts[j] = "a fit that merges it with a neighbour is about as good"
+        return doubts
+
+
+@dataclass(frozen=True)
+class ProjectionAssessment(MultivariateAssessment):
+    """`unsolved` has the moment estimator's own reason to doubt each component, or ""."""
+
+    find_errors: Callable[[], Floats]
+    unsolved: tuple[str, ...]
+
+    @cached_property
+    def errors(self) -> Floats:
+        return self.find_errors()
+
+    @property
+    def _gap_depth(self) -> float:
+        # The direction was chosen to part the means, which flatters the gaps.
+        return 2 * _NEAR_A_TIE * normal_depth(LEVEL)
+
+    def _own_doubts(self) -> dict[int, str]:
+        is_faint = ~(self.mixture.weights > _NEAR_A_TIE * normal_depth(LEVEL) * self.errors[:, 0])
+        faint = dict.fromkeys(
+            np.flatnonzero(is_faint).tolist(), "its weight is not clearly above 0"
+        )
+        return faint | {j: reason for j, reason in enumerate(self.unsolved) if reason}

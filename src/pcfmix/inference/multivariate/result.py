@@ -1,0 +1,130 @@
+"""The result of a fit of several columns."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, frozen, strict
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import is_number_between
+from pcfmix.data.family import SHAPES
+from pcfmix.data.model import model_options, sigma_word
+from pcfmix.data.multivariate_mixture import MultivariateMixture
+from pcfmix.data.rows import Block
+from pcfmix.inference.landscape import LEVEL
+from pcfmix.inference.multivariate.assessment import MultivariateAssessment
+from pcfmix.inference.multivariate.estimates import FIELDS, MultivariateIntervals
+from pcfmix.inference.multivariate.goodness import radial_goodness
+from pcfmix.inference.multivariate.table import render
+from pcfmix.inference.result import Fit
+from pcfmix.theory import variance_aware_pcf
+
+_PLOTTED_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MultivariateFit(Fit):
+    """A `Fit` whose means and sigmas are (k, d), with `covariances` (k, d, d).
+
+    `names` are the columns' names, if the data had any. `kept` is the bounded sample of rows
+    from which errors and the verdict are found.
+    """
+
+    mixture: MultivariateMixture
+    assessment: MultivariateAssessment
+    names: tuple[str, ...] | None
+    kept: Block
+    set_aside: Mapping[str, float]
+    background: float = 0.0
+
+    @property
+    def d(self) -> int:
+        return self.mixture.d
+
+    @property
+    def shape(self) -> str:
+        return SHAPES[self.assessment.family.shape]
+
+    @property
+    def covariances(self) -> Floats:
+        return self.mixture.covariances
+
+    @cached_property
+    def rows(self) -> Floats:
+        """A seeded sample of at most 4,096 of the rows used, for plots. Cells may be NaN."""
+        few = self.kept.thinned(_PLOTTED_ROWS)
+        ends = np.floor(few.counts.cumsum() * min(1, _PLOTTED_ROWS / few.counts.sum()) + 0.5)
+        return frozen(few.values.repeat(np.diff(ends, prepend=0).astype(np.int64), axis=0))
+
+    @property
+    def variance_aware_pcf(self) -> Floats:
+        """The PCF in which unlike covariances also part two components."""
+        return variance_aware_pcf(self.mixture)
+
+    @property
+    def bic(self) -> float:
+        """-2 loglik + (estimated parameters) · log n. Lower is better."""
+        count = self.assessment.family.parameter_count(self.k) + (self.background > 0)
+        return -2 * self.loglik + count * math.log(self.n)
+
+    @cached_property
+    def icl(self) -> float:
+        """BIC plus twice the entropy of the rows' assignment, which favours separate groups."""
+        shares = self.mixture.posterior(self.kept.values)
+        entropies = -(shares * np.log(shares + 1e-300)).sum(axis=1)
+        return self.bic + 2 * self.n * float(np.average(entropies, weights=self.kept.counts))
+
+    @cached_property
+    def goodness_of_fit(self) -> float | None:
+        """A p-value for the rows' distances from their components. None if it cannot be had."""
+        if self.method != "likelihood" or self.background:
+            return None
+        return radial_goodness(self.mixture, self.kept)
+
+    @cached_property
+    def mode_count(self) -> int:
+        """How many peaks the fitted density has."""
+        return len(self.mixture.modes())
+
+    def intervals(self, level: float = LEVEL) -> MultivariateIntervals:
+        """Approximate confidence intervals, from the standard errors."""
+        if not is_number_between(level, 0.0, 1.0):
+            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+        return MultivariateIntervals(self.assessment.family, self.assessment.limits(level))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fit as strict JSON data: a number that is not finite becomes None."""
+        weights = model_options(self.model)["weights"]
+        return {
+            "k": self.k,
+            "n": self.n,
+            "d": self.d,
+            "columns": self.names and list(self.names),
+            "method": self.method,
+            "model": {"sigma": sigma_word(self.model), "weights": weights, "shape": self.shape},
+            **_by_field(self),
+            "stderr": _by_field(self.stderr),
+            "intervals": _by_field(self.intervals()),
+            "pcf": strict(self.pcf),
+            "variance_aware_pcf": strict(self.variance_aware_pcf),
+            "loglik": strict(self.loglik),
+            "bic": strict(self.bic),
+            "modes": self.mode_count,
+            "goodness_of_fit": self.goodness_of_fit,
+            "background": self.background,
+            "set_aside": dict(self.set_aside),
+            "converged": self.converged,
+            "resolved": self.resolved.tolist(),
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        return render(self.to_dict())
+
+
+def _by_field(holder: Any) -> dict[str, Any]:
+    return {field: strict(getattr(holder, field)) for field in FIELDS}

@@ -1,0 +1,42 @@
+"""The plain-text table of a fit of several columns."""
+
+from typing import Any
+
+from pcfmix.inference.table import METHODS, lay_out, p_text, paragraphs, with_error
+
+_MOST_SHOWN = 12  # columns
+
+
+def render(fit: dict[str, Any]) -> str:
+    """Lay out `MultivariateFit.to_dict()`, with a line for each column of each component."""
+    k, d, model, errors = fit["k"], fit["d"], fit["model"], fit["stderr"]
+    names = [_printable(name) for name in fit["columns"] or map(str, range(1, d + 1))]
+    lines = [["", "weight", "column", "mean", "sigma", "PCF", "resolved"]]
+    for j in range(k):
+        pcf = fit["variance_aware_pcf"][j]
+        before = [str(j + 1), with_error(fit["weights"][j], errors["weights"][j])]
+        after = ["out of range" if pcf is None else f"{pcf:.3g}", ("no", "yes")[fit["resolved"][j]]]
+        for a, name in enumerate(names[:_MOST_SHOWN]):
+            cells = [with_error(fit[f][j][a], errors[f][j][a]) for f in ("means", "sigmas")]
+            lines.append([*before, name, *cells, *after])
+            before = after = ["", ""]
+
+    count = f"{fit['n']:,}" if isinstance(fit["n"], int) else f"{fit['n']:,.1f}"
+    heading = (
+        f"{k} component{'s' * (k != 1)} ({fit['modes']} mode{'s' * (fit['modes'] != 1)}) from "
+        f"{count} rows of {d} columns, by {METHODS[fit['method']]}: {model['shape']} shape, "
+        f"{model['sigma']} sigma, {model['weights']} weights"
+    )
+    key = "± is one standard error. The PCF is the variance-aware one."
+    key += f" Only the first {_MOST_SHOWN} columns are shown." * (d > _MOST_SHOWN)
+    summary = f"Log-likelihood {fit['loglik']:.2f}, BIC {fit['bic']:.2f}"
+    if fit["goodness_of_fit"] is not None:
+        summary += f", goodness of fit {p_text(fit['goodness_of_fit'])}"
+    rows = lay_out([list(column) for column in zip(*lines, strict=True)])
+    ending = paragraphs([key, f"{summary}.", *fit["notes"]])
+    return "\n".join([*paragraphs([heading]), "", *rows, "", *ending])
+
+
+def _printable(name: str) -> str:
+    """A column's name may hold control codes, which a terminal would obey."""
+    return name if name.isprintable() else repr(name)

@@ -1,0 +1,102 @@
+"""`method="moments"` for several columns: the projection estimator, turned into a `Fit`."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.errors import InputError
+from pcfmix.data.census import complete_rows, mean_and_covariance, raw_moments
+from pcfmix.data.family import SPHERICAL, Family, as_shape
+from pcfmix.data.model import KNOWN, SHARED, Model
+from pcfmix.data.multivariate_mixture import MultivariateMixture, sorted_order
+from pcfmix.data.sketch import as_count
+from pcfmix.data.survey import Survey
+from pcfmix.estimators.moments.methods import choose_method
+from pcfmix.estimators.multivariate.layout import HEAD, LOGLIK, pack
+from pcfmix.estimators.multivariate.maximise import new_setting
+from pcfmix.estimators.multivariate.passes import Pass
+from pcfmix.estimators.multivariate.projection import Projector
+from pcfmix.inference.multivariate.assessment import ProjectionAssessment
+from pcfmix.inference.multivariate.estimates import MultivariateErrors
+from pcfmix.inference.multivariate.projection_errors import projection_errors
+from pcfmix.inference.multivariate.result import MultivariateFit
+from pcfmix.workflows.multivariate.by_likelihood import check_known_sigma
+from pcfmix.workflows.multivariate.checks import survey_remarks
+
+
+def moment_family(d: int, model: Model, shape: Any, k: int) -> Family:
+    """Check that the projection has an estimator for this model."""
+    if model.sigma_kind != KNOWN and as_shape(shape or "spherical") != SPHERICAL:
+        raise InputError(
+            f"method 'moments' fits spherical components, not shape={shape!r}; leave shape out"
+        )
+    choose_method(_line_model(model, d, k), k)
+    return Family(d, SPHERICAL, model.sigma_kind, model.equal_weights)
+
+
+def _line_model(model: Model, d: int, k: int) -> Model:
+    """The means span k - 1 directions. Any that are left show a shared sigma on their own."""
+    is_shown = d >= k and (model.sigma_kind == SHARED or (k == 1 and model.sigma_kind != KNOWN))
+    return model._replace(sigma_kind=KNOWN) if is_shown else model
+
+
+def new_projector(survey: Survey, model: Model, k: int) -> tuple[Projector, Floats, float, Floats]:
+    """A projector for the complete rows; its origin and unit; and the axes that gave its sigma."""
+    d, unit = survey.rows.d, float(survey.units.max())
+    check_known_sigma(model, model.known_sigma / unit)
+    units = np.full(d, unit)
+    moments = survey.rows.total(partial(raw_moments, survey.centres, units, survey.fence))
+    if moments[0, 0] < k + 1:
+        raise InputError(f"method 'moments' needs complete rows, and there are {moments[0, 0]:g}")
+    mean, covariance = mean_and_covariance(moments)
+    origin, line = survey.centres + unit * mean, _line_model(model, d, k)
+    sigma, noise = model.known_sigma / unit, np.zeros((d, 0))
+    if line != model:
+        variances, axes = np.linalg.eigh(covariance)
+        if not variances[: d - k + 1].mean() > 1e-14 * variances[-1]:
+            raise InputError(f"the data have rank below {k}, which leaves no width for a component")
+        sigma, noise = math.sqrt(variances[: d - k + 1].mean()), axes[:, : d - k + 1]
+    prepare = partial(complete_rows, origin, units, survey.fence)
+    projector = Projector(survey.rows, prepare, covariance, sigma, choose_method(line, k), k)
+    return projector, origin, unit, noise
+
+
+def fit_by_moments(survey: Survey, model: Model, family: Family, k: int) -> MultivariateFit:
+    projector, origin, unit, noise = new_projector(survey, model, k)
+    estimate = projector.best()
+    line, means = estimate.line, origin + unit * estimate.means
+    order, n = sorted_order(means), as_count(estimate.sums[0, 0])
+    sigmas = model.known_sigma or unit * line.mixture.sigmas
+    mixture = MultivariateMixture(means, sigmas, line.mixture.weights)
+
+    setting = new_setting(survey, family)
+    weights = np.maximum(mixture.weights, 1e-300)
+    theta = pack(family, weights, setting.inward(mixture.means), mixture.covariances / unit**2)
+    loglik = survey.rows.total(Pass(setting, False, theta))[0, HEAD, LOGLIK]
+    # The fit must not hold on to the data.
+    detached = replace(projector, rows=None)  # type: ignore[arg-type]
+    find_errors = partial(projection_errors, detached, estimate, survey.kept, noise, unit, order)
+    unsolved = tuple(line.doubts[j] for j in order)
+    assessment = ProjectionAssessment(family, mixture, n, find_errors, unsolved)
+    least = float(line.mixture.pcf.min()) / float(line.mixture.sigmas.max()) ** (k - 1)
+    remark = f"Solved along the direction with the largest least PCF, {least:.3g} in sigmas."
+    missing = as_count(survey.census.empty + survey.census.incomplete)
+    return MultivariateFit(
+        mixture=mixture,
+        stderr=MultivariateErrors(assessment),
+        n=n,
+        loglik=float(loglik) - n * family.d * math.log(unit),
+        converged=True,
+        method="moments",
+        model=model,
+        source=None,  # type: ignore[arg-type]
+        remarks=(*survey_remarks(survey, uses_gaps=False), *[remark] * (k > 1)),
+        assessment=assessment,
+        names=survey.rows.names,
+        kept=survey.kept,
+        set_aside={"missing": missing} if missing else {},
+    )
