@@ -53,6 +53,8 @@ def saved(tmp_path):
         '"mass" "kind"\n' + "".join(f'"{i}" {v} "a b"\n' for i, v in enumerate(VALUES)),
         "My title\n" + SINGLE.replace(".", ","),
         "# " + SINGLE,
+        CLEAN.replace("mass", "mass\n--,----").replace(",", "  "),
+        CLEAN.replace("id", "").replace(",", "  "),
         "# " + CLEAN.replace(",", " "),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Sample,Measured\n" + CLEAN,
@@ -69,7 +71,12 @@ def test_text_as_people_save_it(saved, text):
 
 
 def test_the_only_numeric_column_needs_no_name_or_header(saved):
-    for text in (SINGLE, SINGLE[5:], "".join(f"a b,{line}\n" for line in SINGLE.split())):
+    for text in (
+        SINGLE,
+        SINGLE[5:],
+        ", ".join(map(str, VALUES)),
+        "".join(f"a b,{line}\n" for line in SINGLE.split()),
+    ):
         assert read(saved(text)).data.tolist() == VALUES
     assert read(saved(gzip.compress(SINGLE.encode()), "a.csv.gz")).data.tolist() == VALUES
 
@@ -149,6 +156,8 @@ def test_missing_cells_become_nan_and_a_late_decimal_is_kept(saved):
         ("Title\n\n" + CLEAN.replace("\n3,30", "\n\n3,?"), "mass", "line 7 has '[?]'"),
         (CLEAN + CLEAN, "mass", "line 6, .* another table"),
         (SINGLE + "#DIV/0!\n", None, "line 6 has '#DIV/0!'"),
+        (SINGLE.replace("1.5", "#DIV/0!"), None, "line 2 has '#DIV/0!'"),
+        ("171,13\n165,2\n180,55\n", None, "pass --decimal ,"),
         (CLEAN + "5", "mass", "line 6 has 1 cell"),
         ("id,mass\n1,2 g\n2,3 g\n", None, "choose among"),
         pytest.param("1" * 3_000_000, None, "limit of 1,000,000 characters", id="long"),
@@ -198,12 +207,13 @@ def test_excel(tmp_path):
     for row in (["My run"], [], [None, "id", "mass"], [None, 1, 1.133], [None, 2, 806]):
         book.active.append(row)
     book.active.append([None, "Total", 807.133])
+    book.create_sheet("Cover", 0).append(["About this file"])
     second = book.create_sheet("Second")
     for row, cell in enumerate(["mass", 1, "#DIV/0!", 2], 3):
         second.cell(row, 2, cell)
     book.save(path)
     assert read(path, "mass").data.tolist() == [1.133, 806]
-    assert "sheet 'Sheet' of 'Sheet', 'Second'" in read(path, "mass").said
+    assert "sheet 'Sheet' of 'Cover', 'Sheet', 'Second'" in read(path, "mass").said
     with pytest.raises(pm.InputError, match="line 5 has '#DIV/0!'"):
         read(path, sheet="second")
     path.write_bytes(path.read_bytes()[:-30])

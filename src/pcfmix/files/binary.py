@@ -1,8 +1,6 @@
-"""Parquet, NPY and workbooks."""
+"""Parquet and NPY files."""
 
-import csv
 import glob
-import io
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -11,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcfmix.base.errors import InputError
-from pcfmix.files.table import Choice, Chunk, Chunks, Table, check_width, numbered, quote, same_name
+from pcfmix.files.table import Chunk, Chunks, Table, check_width, numbered, quote
 
 _NUMBER_TYPES = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL")
 _NPY_CHUNK_BYTES = 1 << 26
-_MOST_SHEET_CELLS = 50_000_000
 
 
 def open_parquet(path: Path) -> Table:
@@ -104,40 +101,3 @@ def _mapped(path: Path) -> NDArray[Any]:
     if array.ndim != 2 or array.dtype.names:
         raise InputError(f"it must hold a vector or a table, but its shape is {array.shape}")
     return array
-
-
-def open_workbook(path: Path, choice: Choice) -> Table:
-    """A sheet is read as the CSV that it would be saved as, so its lines are the sheet's rows."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    from pcfmix.files.text import open_text
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            names = book.sheet_names
-            wanted = [n for n in names if choice.sheet is None or same_name(n, choice.sheet)]
-            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
-            sheet = next((sheet for sheet in sheets if sheet.end is not None), None)
-    except CalamineError as error:
-        raise InputError(f"it is not a workbook that can be read: {error}") from None
-    listed = ", ".join(map(quote, names))
-    if sheet is None or sheet.start is None or sheet.end is None:
-        raise InputError(f"there is no such sheet with anything in it; the sheets are {listed}")
-    if sheet.height * sheet.width > _MOST_SHEET_CELLS:
-        raise InputError(f"the sheet spans more than the limit of {_MOST_SHEET_CELLS:,} cells")
-    text = io.StringIO()
-    text.write("\n" * sheet.start[0])
-    rows = sheet.to_python(preserve_errors=True)
-    csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
-    text.seek(0)
-    table = open_text(text, choice, lambda: None, ",")
-    if len(names) > 1:
-        table.remarks.insert(0, f"sheet {quote(sheet.name)} of {listed}")
-    return table
-
-
-def _cell_text(cell: object) -> str:
-    if not isinstance(cell, float):
-        return " ".join(str(cell).split())
-    text = repr(cell).removesuffix(".0")
-    return text + "0" * (text[-4:-3] == "." and "e" not in text)  # 1.133 is never a thousand here

@@ -21,7 +21,7 @@ _UNIT = (
 _UNITS = re.compile(rf"[\[(].*[\])]|{_UNIT}(?: ?[/·*] ?{_UNIT})*")
 _QUANTITY = re.compile(rf"[<>~$€£]? ?{_ANY_NUMBER} ?(?:{_UNITS.pattern}|[$€£])?")
 # More likely a spoilt value than a name or note: "<0.1", "about 3.6", "#DIV/0!", "?", "n.d."
-_SPOILT = re.compile(r"^\W{0,2}\d|\d[.,]\d|^#\S+[!?]$|^[-–—?.*]{1,2}$|^n[./]?d\.?$", re.IGNORECASE)
+_SPOILT = re.compile(r"^\W{0,2}\d|\d[.,]\d|^#\S+[!?]$|^\W+$|^n[./]?d\.?$", re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:
@@ -39,6 +39,11 @@ def is_word(cell: str) -> bool:
 
 def is_unit(cell: str) -> bool:
     return _UNITS.fullmatch(cell) is not None
+
+
+def is_dashes(cell: str) -> bool:
+    """A rule under a name, or the mark for no unit."""
+    return cell.startswith(("-", "=", ":")) and not cell.strip("-=:")
 
 
 def is_quantity(cell: str) -> bool:

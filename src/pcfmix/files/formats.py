@@ -11,7 +11,7 @@ from typing import Any
 
 from pcfmix.base.errors import InputError
 from pcfmix.data.sketch import Sketch
-from pcfmix.files.binary import open_npy, open_parquet, open_workbook
+from pcfmix.files.binary import open_npy, open_parquet
 from pcfmix.files.lines import SAMPLE_BYTES, as_text
 from pcfmix.files.table import Choice, Table
 from pcfmix.files.text import open_text
@@ -59,6 +59,8 @@ def _open(
         raise InputError(f"{kind} files are not read; save the data as CSV, Parquet or NPY")
     # Instruments often give text the name .xls.
     if kind in _WORKBOOKS and start.startswith((b"PK", b"\xd0\xcf")):
+        from pcfmix.files.workbook import open_workbook
+
         return open_workbook(path, choice)
     if choice.sheet is not None:
         raise InputError("it is not a workbook, so --sheet does not apply")

@@ -1,6 +1,6 @@
 """Find the row that names the columns, among titles, export details and units."""
 
-from pcfmix.files.cells import Notation, is_number, is_text, is_unit, is_word
+from pcfmix.files.cells import Notation, is_dashes, is_number, is_text, is_unit, is_word
 from pcfmix.files.lines import Row, is_record
 from pcfmix.files.table import Choice, numbered, same_name
 
@@ -35,7 +35,7 @@ def find_header(
         for at, row in enumerate(above)
         if len(row.cells) >= filled
         and all(row.cells[position] or position == 0 for position in numeric)
-        and any(map(is_word, row.cells) if len(row.cells) > 1 else map(is_text, row.cells))
+        and (any(map(is_word, row.cells)) or all(map(is_text, row.cells)))
     ]
 
     def rank(at: int) -> tuple[bool, bool, int, int]:
@@ -53,18 +53,19 @@ def find_header(
     # Any other row below the header is left to be read as data, or refused.
     start = header + 1
     for row in rows[start:]:
-        if any(map(is_number, own(row))) or not any(map(is_unit, own(row))):
+        if any(map(is_number, own(row))) or not any(is_unit(c) or is_dashes(c) for c in own(row)):
             break
         start += 1
     return rows[header], start
 
 
 def _as_header(row: Row, line: str, filled: int) -> Row:
-    cells = [row.cells[0].lstrip("# "), *row.cells[1:]] if len(row.cells[0]) > 1 else row.cells
+    first, *rest = row.cells
+    cells = [first.lstrip("# ") if is_word(first) and first != "#" else first, *rest]
     if cells[0] == "#" and line.split()[0] == "#" and len(cells) > filled:
         cells = cells[1:]
-    # R quotes its header, and leaves out the name of the column of row names.
-    if len(cells) == filled - 1 and line.startswith('"'):
+    # R leaves out the name of the column of row names.
+    if len(cells) == filled - 1 and (line.startswith(('"', "  ")) or "\t" in line):
         cells = ["", *cells]
     return row._replace(cells=cells)
 
@@ -86,7 +87,7 @@ def _is_header_of_numbers(rows: list[Row], numeric: list[int], choice: Choice) -
         below = [cells[at] for cells in rest if at < len(cells) and is_number(cells[at])]
         sizes = [Notation("," if "," in cell else ".", True).parse(cell) or 0.0 for cell in below]
         low, high = min(sizes, default=name), max(sizes, default=name)
-        is_far = not 2 * low - high <= name <= 2 * high - low
+        is_far = not low - 3 * (high - low) <= name <= high + 3 * (high - low)
         is_only_whole = not any(cell.lstrip("-").isdecimal() for cell in below)
         if is_far + is_only_whole + (1900 <= name <= 2100) + (is_count and is_only_whole) < 2:
             return False

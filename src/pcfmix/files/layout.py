@@ -22,6 +22,7 @@ class Layout:
     skip: int  # lines before the data
     sample: list[Row]  # the first rows after those
     remarks: list[str]
+    is_one_row: bool  # of values, in place of a column
 
 
 def find_layout(lines: list[str], choice: Choice, known: str | None) -> Layout:
@@ -31,7 +32,7 @@ def find_layout(lines: list[str], choice: Choice, known: str | None) -> Layout:
     if not records:
         seen = [line.strip() for line in lines if line.strip()]
         raise InputError(
-            f"there are no numbers in the first {counted(len(lines), 'line')}, "
+            f"there are no numbers in the {counted(len(lines), 'line')} at the top, "
             f"such as {quote(seen[len(seen) // 2])}"
         )
     widths = Counter(map(len, records))
@@ -54,10 +55,13 @@ def find_layout(lines: list[str], choice: Choice, known: str | None) -> Layout:
     if cells[:1] == [""] and len(offered) > 1:  # the unnamed index that pandas and R write
         names[0], offered = "(index)", [at for at in offered if at]
     remarks = ["no header"] * (header is None)
+    if header and not any(is_text(cells[at]) for at in numeric if at < len(cells)):
+        remarks += [f"line {header.line} was taken as names; if it is data, pass --no-header"]
     if passed := [row for row in rows[:start] if row is not header]:
         nearest = quote(lines[passed[-1].line - 1].strip())
         remarks += [f"skipped {counted(len(passed), 'line')} above the data, ending in {nearest}"]
-    return Layout(separator, names, numeric, offered, skip, sample, remarks)
+    is_one_row = header is None and len(sample) == 1 and len(numeric) == filled > 2
+    return Layout(separator, names, numeric, offered, skip, sample, remarks, is_one_row)
 
 
 def _holds_quantities(rows: list[Row], at: int) -> bool:

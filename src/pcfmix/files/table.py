@@ -50,6 +50,7 @@ class Table:
     numeric: list[int]
     chunks: Callable[[list[int], int | None], Chunks]
     remarks: list[str] = field(default_factory=list)  # on how it was understood; grows as read
+    advice: str = ""  # for a user who did not expect several columns
 
     def matches(self, name: str) -> list[int]:
         """The columns of exactly this name, or else those that are spelt nearly so."""
@@ -73,7 +74,7 @@ class Table:
             raise InputError("there is no column of numbers to fit")
         if len(candidates) > 1:
             listed = self._listed(candidates)
-            raise InputError(f"choose among the numeric columns with -c: {listed}")
+            raise InputError(f"choose among the numeric columns with -c: {listed}{self.advice}")
         return candidates[0]
 
     def remark(self) -> str:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TextIO
 
@@ -31,6 +32,9 @@ def open_text(
     lines = list(islice(io.StringIO(head), _HEAD_LINES))
     check_line(max(map(len, lines), default=0) - 1)
     layout = find_layout(lines, choice, separator)
+    if layout.is_one_row and not choice.names() and head.count("\n") < _FEWEST_HEAD_LINES:
+        column = "\n".join(layout.sample[0].cells)
+        return open_text(io.StringIO(column), replace(choice, header=False), done, "\t")
     reader = RowReader(layout, choice.keep_empty)
 
     def chunks(at: list[int], label: int | None) -> Chunks:
@@ -48,7 +52,9 @@ def open_text(
             yield Chunk(columns, done())
         layout.remarks.extend(["decimal commas"] * (how.decimal == ",") + reader.remarks())
 
-    return Table(layout.names, layout.offered, chunks, layout.remarks)
+    may_be_one = layout.separator == "," and all(is_number(line.strip()) for line in lines[-3:])
+    advice = "; if the commas are decimal marks, pass --decimal ," * may_be_one
+    return Table(layout.names, layout.offered, chunks, layout.remarks, advice)
 
 
 def _notation(layout: Layout, at: list[int], decimal: str | None) -> Notation:
