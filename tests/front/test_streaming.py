@@ -26,6 +26,7 @@ def small_chunks(monkeypatch):
     [
         ("a.csv", TABLE.write_csv),
         ("b.csv", lambda path: TABLE.write_csv(path, separator=";", decimal_comma=True)),
+        ("c.csv", lambda path: TABLE.select("x").write_csv(path, null_value='""')),
         ("a.parquet", TABLE.write_parquet),
         ("a.npy", lambda path: np.save(path, VALUES)),
     ],

@@ -9,6 +9,7 @@ from pcfmix.base.errors import InputError
 from pcfmix.base.threads import thread_count
 
 Engine = duckdb.DuckDBPyConnection
+_MOST_THREADS = 4  # each holds buffers of its own
 
 
 @contextmanager
@@ -19,11 +20,12 @@ def connect(failure: str) -> Iterator[Engine]:
         "autoload_known_extensions": False,
         "enable_external_file_cache": False,  # it would keep what is read only once
         "temp_directory": "",
-        "threads": thread_count(),
+        "threads": min(thread_count(), _MOST_THREADS),
     }
     try:
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false")  # it would print to stdout
+            connection.execute("SET disable_parquet_prefetching = true")  # of whole row groups
             yield connection
     except duckdb.Error as error:
         raise InputError(f"{failure}: {str(error).strip().splitlines()[0]}") from None

@@ -16,6 +16,8 @@ from pcfmix.files.layout import Layout
 from pcfmix.files.lines import LONGEST_LINE, SPACES
 from pcfmix.files.rows import TOTAL
 
+_LAX = ("_", "+-", "(")  # DuckDB would take "1_0", "+-1" and "nan(1)" for numbers
+
 
 def parse_block(
     engine: Engine, block: str, layout: Layout, at: list[int], label: int | None, how: Notation
@@ -34,7 +36,7 @@ def parse_block(
             path.touch(0o600, exist_ok=False)
             with path.open("r+b") as file:
                 file.write(data)
-            query = _query(layout, at, label, how)
+            query = _query(layout, at, label, how, [s for s in _LAX if s[0] in block])
             found = cursor.execute(query, {"path": glob.escape(str(path))}).fetchnumpy()
     except (duckdb.Error, OSError):
         return None, lines
@@ -43,10 +45,10 @@ def parse_block(
     return [np.asarray(column) for column in columns] if is_plain else None, lines
 
 
-def _query(layout: Layout, at: list[int], label: int | None, how: Notation) -> str:
+def _query(layout: Layout, at: list[int], label: int | None, how: Notation, lax: list[str]) -> str:
     """SQL for the columns, with NULL wherever a row needs a closer look."""
     width = len(layout.names)
-    fields = [_number(position, width, how) for position in at]
+    fields = [_number(position, width, how, lax) for position in at]
     if 0 not in at:
         is_odd = f"regexp_matches(c0, '^\\s*(#|\"|{TOTAL}\\s*$)', 'i')"
         fields[0] = f"CASE WHEN c0 IS NULL OR NOT {is_odd} THEN {fields[0]} END"
@@ -59,19 +61,18 @@ def _query(layout: Layout, at: list[int], label: int | None, how: Notation) -> s
         f"FROM read_csv($path, auto_detect = false, header = false, columns = {{{types}}}, "
         f"delim = '{layout.separator}', quote = '\"', escape = '\"', strict_mode = true, "
         f"max_line_size = {LONGEST_LINE}, parallel = false, compression = 'none', "
-        "hive_partitioning = false)"
+        "allow_quoted_nulls = false, hive_partitioning = false)"
     )
 
 
-def _number(position: int, width: int, how: Notation) -> str:
+def _number(position: int, width: int, how: Notation, lax: list[str]) -> str:
     cell = f"c{position}"
     # The marks are swapped, so that a point is refused rather than misread.
     number = cell if how.decimal == "." else f"translate({cell}, ',.', '.,')"
-    is_in_a_row = f"trim(concat(c0, {cell}, c{width - 1})) <> ''"
-    # DuckDB would take "1_0", "+-1" and "nan(1)" for numbers.
-    is_lax = " OR ".join(f"contains({cell}, '{part}')" for part in ("_", "+-", "("))
+    is_in_a_row = f"trim(concat(c0, {cell}, c{width - 1})) <> ''" + " OR c0 = ''" * (width == 1)
+    is_lax = " OR ".join(f"contains({cell}, '{part}')" for part in lax) or "false"
     return (
         f"coalesce(CASE WHEN NOT ({is_lax}) THEN TRY_CAST({number} AS DOUBLE) END, "
-        f"CASE WHEN lower(trim(coalesce({cell}, ''))) IN {MISSING} AND {is_in_a_row} "
+        f"CASE WHEN lower(trim(coalesce({cell}, ''))) IN {MISSING} AND ({is_in_a_row}) "
         "THEN 'nan'::DOUBLE END)"
     )

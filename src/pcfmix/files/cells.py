@@ -21,7 +21,7 @@ _UNIT = (
 _UNITS = re.compile(rf"[\[(].*[\])]|{_UNIT}(?: ?[/·*] ?{_UNIT})*")
 _QUANTITY = re.compile(rf"[<>~$€£]? ?{_ANY_NUMBER} ?(?:{_UNITS.pattern}|[$€£])?")
 # More likely a spoilt value than a name or note: "<0.1", "about 3.6", "#DIV/0!", "?", "n.d."
-_SPOILT = re.compile(r"^\W{0,2}\d|\d[.,]\d|^#\S+[!?]$|^\W+$|^n[./]?d\.?$", re.IGNORECASE)
+_SPOILT = re.compile(r"^\W{0,2}\d|\d[.,]\d|^#\S+[!?]$|^[-–—?.*=: ]+$|^n[./]?d\.?$", re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:

@@ -13,7 +13,7 @@ LONGEST_LINE = 1_000_000
 SAMPLE_BYTES = 1 << 16
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_BLOCK = 1 << 23
+_BLOCK = 1 << 22
 _TAIL = 1 << 15  # characters at the end of a file in which a footer may lie
 _MOST_LINES_IN_A_CELL = 1000
 
