@@ -1,6 +1,4 @@
-import pickle
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pcfmix as pm
+from pcfmix.base.gate import as_column
+from pcfmix.data.summarise import summarise
 from tests.oracles import climb_from, errors_apart, mix
 
 SHAPES = {
@@ -40,7 +40,7 @@ def test_many_small_chunks_stay_small_and_accurate(is_sorted):
     for chunk in np.array_split(x, 400):
         sketch.update(chunk)
     assert sketch.n == x.size
-    assert sketch.points.values.size < 50_000
+    assert sketch.points.values.size <= 16_384
     assert errors_apart(pm.fit(sketch, 2), *pm.fit(x, 2).mixture.parameters.T) < 0.01
 
 
@@ -106,30 +106,47 @@ def test_a_refused_chunk_changes_nothing():
     assert (sketch.n, sketch.missing) == (2, 1)
 
 
-def test_saving_and_pickling_lose_nothing(tmp_path):
-    sketch = pm.sketch(np.r_[np.nan, mix(50_000, *SHAPES["overlapping"])])
-    sketch.save(tmp_path / "a.sketch")
-    for copy in (pm.Sketch.load(tmp_path / "a.sketch"), pickle.loads(pickle.dumps(sketch))):
-        assert np.array_equal(copy.points, sketch.points)
-        assert copy.missing == 1
-    assert [path.name for path in tmp_path.iterdir()] == ["a.sketch"]
+def test_a_chunk_may_be_reused_and_a_sum_leaves_its_terms_alone():
+    chunk, weights = np.array([1.0, 2.0]), np.array([3.0, 4.0])
+    first = pm.sketch(chunk, weights)
+    chunk += 10
+    weights += 1
+    total = sum([first])
+    total.update(chunk)
+    assert np.array_equal(first.points, [[1, 2], [3, 4], [0, 0]])
+    assert np.array_equal(total.points, [[1, 2, 11, 12], [3, 4, 1, 1], [0] * 4])
 
 
-def test_a_version_1_file_opens():
-    sketch = pm.Sketch.load(Path(__file__).with_name("version_1.sketch"))
-    assert (sketch.n, sketch.missing) == (20_000, 1)
-    np.testing.assert_allclose(pm.fit(sketch, 2).means, [0, 4], atol=0.03)
+def test_looking_at_a_sketch_changes_no_later_result():
+    watched, unwatched = pm.Sketch(), pm.Sketch()
+    for chunk in np.array_split(mix(100_000, [1], [0], [1]), 3):
+        assert watched.update(chunk).points.weights.sum() == pytest.approx(watched.n)
+        unwatched.update(chunk)
+    assert np.array_equal(watched.points, unwatched.points)
 
 
-def test_damaged_and_newer_files_are_refused(tmp_path):
-    path = tmp_path / "a.npz"
-    pm.sketch(np.arange(100.0)).save(path)
-    whole = path.read_bytes()
-    middle = len(whole) // 2
-    for content in (b"", b"x\n1\n", whole[:middle], whole[:middle] + b"\x55" + whole[middle + 1 :]):
-        path.write_bytes(content)
-        with pytest.raises(pm.InputError, match="damaged"):
-            pm.Sketch.load(path)
-    np.savez(path, pcfmix_sketch=2)
-    with pytest.raises(pm.InputError, match="upgrade"):
-        pm.Sketch.load(path)
+@pytest.mark.parametrize("size", [1000, 600_000])
+@pytest.mark.parametrize("decimals", [1, 15])
+def test_values_outside_a_window_are_only_counted(size, decimals):
+    x = np.r_[-1, 2, np.nan, np.inf, mix(size, [1], [0], [1]).round(decimals)]
+    inside = x[(x >= -1) & (x <= 2)]
+    sketch = pm.sketch(x, window=(-1, 2)) + pm.Sketch(window=(-1, 2)).update([5])
+    assert (sketch.n, sketch.missing, sketch.outside) == (inside.size, 1, x.size - inside.size)
+    values, weights, _ = sketch.points
+    assert -1 <= values[0] < values[-1] <= 2
+    assert weights @ values**3 == pytest.approx((inside**3).sum())
+
+
+def test_different_windows_refuse_to_merge():
+    assert pm.Sketch(window=(None, 2)).window == (-np.inf, 2)
+    with pytest.raises(pm.InputError, match="different windows"):
+        pm.Sketch(window=(None, 2)) + pm.Sketch()
+    with pytest.raises(pm.InputError, match="window"):
+        pm.sketch([1.0], window=(2, 1))
+
+
+def test_rounded_values_stay_exact_in_memory_beside_far_ones():
+    x = mix(100_000, [1], [50], [3]).round(2)
+    x[::50], x[1], x[2:4] = -9999, 1e12, (0.0, -0.0)
+    points = summarise(as_column(x)).points
+    assert np.array_equal(points[:2], np.unique(x, return_counts=True))

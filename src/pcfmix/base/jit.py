@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,6 +37,14 @@ def _source_digest() -> str:
 _DIGEST = _source_digest()
 
 
+class _OptionalCache(caching.FunctionCache):  # type: ignore[misc]
+    """A full disk costs another compile next time, and not this result."""
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
 def _compile(function: Any, flags: frozenset[str], *, entry: bool) -> Any:
     options = {
         "nogil": True,
@@ -50,10 +58,11 @@ def _compile(function: Any, flags: frozenset[str], *, entry: bool) -> Any:
     # numba stamps a cache with the function's own file only, and names it after the
     # qualified name. The digest makes a change to any callee's file a cache miss.
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return numba.njit(cache=entry, **options)(function)
-    except RuntimeError:  # no writable cache folder
-        return numba.njit(**options)(function)
+    dispatcher = numba.njit(**options)(function)
+    if entry and not numba.config.DISABLE_JIT:
+        with suppress(RuntimeError):  # no writable cache folder
+            dispatcher._cache = _OptionalCache(function)  # as `cache=True` would
+    return dispatcher
 
 
 def kernel(function: Function) -> Function:

@@ -17,11 +17,15 @@ from pcfmix.data.condense import condense
 from pcfmix.data.points import Points, pool, tally
 from pcfmix.data.summarise import EXACT_ROWS, present, summarise
 
-_DETAIL = 4  # a fit can read its values again where it needs finer bins, and a sketch cannot
+# A fit can read its values again where it needs finer bins, and a sketch cannot. The last few
+# values are too few to show a faint peak, so they get the finest.
+_DETAIL, _LAST_DETAIL = 4, 16
 _MOST_HELD = 1 << 19  # raw values
-_MOST_UNMERGED = 1 << 17  # points
+_MOST_UNMERGED = 1 << 18  # points
+_MOST_MERGED = 1 << 16  # more than a finished sketch has, as later data may show where peaks are
 _SHORT = 1 << 12  # shorter runs of values are joined at once, so that they are never many
-_CELLS = (2048, 1448, 1024, 512, 256, 64, 16, 4)  # the first that leaves few enough points
+_POINTS_PER_CELL = (5, 7, 10, 16, 32, 128, 1024)  # guesses, tried until one is enough
+_MOST_PARTS = 512
 _TIES = 256  # the heaviest exact values, which are never merged
 _ENDS = 64  # nor are this many points at each end
 
@@ -60,10 +64,13 @@ class Accumulator:
         held, parts = self.held + other.held, self.parts + other.parts
         if len(held) > 1 and held[-2].size + held[-1].size <= _SHORT:
             held = (*held[:-2], _joined(held[-2:]))
-        if sum(column.size for column in held) >= _MOST_HELD or len(held) > _SHORT:
-            held, parts = (), (*parts, self._summary(held))
-        if sum(max(part.values.size, _SHORT) for part in parts) > _MOST_UNMERGED:
-            parts = (_merged(parts),)
+        if sum(column.size for column in held) >= _MOST_HELD or len(held) > _MOST_PARTS:
+            held, parts = (), (*parts, self._summary(held, _DETAIL))
+        if (
+            sum(max(part.values.size, _MOST_UNMERGED // _MOST_PARTS) for part in parts)
+            > _MOST_UNMERGED
+        ):
+            parts = (_merged(parts, _MOST_MERGED),)
         n, missing = self.n + other.n, self.missing + other.missing
         return Accumulator(
             self.window, self.focus, held, parts, n, missing, self.outside + other.outside
@@ -71,13 +78,13 @@ class Accumulator:
 
     def settled(self) -> Accumulator:
         """The same data as one small set of points."""
-        parts = (*self.parts, self._summary(self.held)) if self.held else self.parts
+        parts = (*self.parts, self._summary(self.held, _LAST_DETAIL)) if self.held else self.parts
         # Rounding can put a cell's point just beyond the window.
-        values, weights, blurs = _merged(parts)
+        values, weights, blurs = _merged(parts, EXACT_ROWS)
         return replace(self, held=(), parts=(tally(values.clip(*self.window), weights, blurs),))
 
-    def _summary(self, held: tuple[Column, ...]) -> Points:
-        return summarise(_joined(held), self.focus, detail=_DETAIL).points
+    def _summary(self, held: tuple[Column, ...], detail: int) -> Points:
+        return summarise(_joined(held), self.focus, detail=detail).points
 
 
 def _joined(columns: tuple[Column, ...]) -> Column:
@@ -88,17 +95,17 @@ def _joined(columns: tuple[Column, ...]) -> Column:
     return Column(values, np.concatenate(weights))
 
 
-def _merged(parts: tuple[Points, ...]) -> Points:
-    """Pool the points. If they are too many, condense all but the ties and the ends."""
+def _merged(parts: tuple[Points, ...], most: int) -> Points:
+    """Pool the points. If there are over `most`, condense all but the ties and the ends."""
     points = parts[0] if len(parts) == 1 else pool([Points(EMPTY, EMPTY, EMPTY), *parts])
-    if points.values.size <= EXACT_ROWS:
+    if points.values.size <= most:
         return points
     counts = np.where(points.blurs == 0, points.weights, 0.0)
     is_kept = counts > np.partition(counts, -_TIES - 1)[-_TIES - 1]
     is_kept[:_ENDS] = is_kept[-_ENDS:] = True
     kept, rest = (Points(*(frozen(x[rows]) for x in points)) for rows in (is_kept, ~is_kept))
-    for cells in _CELLS:
-        fewer = condense(rest, cells)
-        if kept.values.size + fewer.values.size <= EXACT_ROWS:
+    for guess in _POINTS_PER_CELL:
+        fewer = condense(rest, most // guess)
+        if kept.values.size + fewer.values.size <= most:
             break
     return pool([kept, fewer])

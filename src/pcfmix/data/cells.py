@@ -11,7 +11,7 @@ from pcfmix.base.jit import ZERO, kernel
 from pcfmix.base.simd import add_powers
 from pcfmix.base.threads import map_in_order
 from pcfmix.data.grid import FIRST_FILLED, Grid, bin_count, divert, locate, tail_bin
-from pcfmix.data.points import Points, write_cell, written_points
+from pcfmix.data.points import Points, write_cell, write_point, written_points
 
 _BLOCK = 512
 
@@ -56,9 +56,10 @@ def closed_sides(censor: Limits) -> Limits:
     return low, high
 
 
-def to_points(cells: Cells) -> Points:
+def to_points(cells: Cells, counts_rows: bool) -> Points:
+    """`counts_rows` says that every value had a weight of 1."""
     out = np.empty((3, 2 * cells.anchors.size))
-    return written_points(out, _write_cells(cells, out))
+    return written_points(out, _write_cells(cells, counts_rows, out))
 
 
 def _empty_cells(count: int, unit: float) -> Cells:
@@ -136,11 +137,16 @@ def _add_cells(total: Cells, part: Cells) -> None:
 
 
 @kernel
-def _write_cells(cells: Cells, out: Floats) -> int:
+def _write_cells(cells: Cells, counts_rows: bool, out: Floats) -> int:
     count = ZERO
     for cell in range(FIRST_FILLED, cells.anchors.size):
         s = cells.sums[cell]
-        if s[0] > 0.0:
+        if counts_rows and s[0] == 2.0 and s[1] != 0.0:  # the anchor and one other value
+            anchor = cells.anchors[cell]
+            other = anchor + s[1] * cells.unit
+            for value in (min(anchor, other), max(anchor, other)):
+                count = write_point(out, count, value, np.float64(1.0), np.float64(0.0))
+        elif s[0] > 0.0:
             sums = (s[0], s[1], s[2], s[3])
             count = write_cell(out, count, cells.anchors[cell], cells.unit, sums, np.float64(0.0))
     return count

@@ -9,6 +9,10 @@ from pcfmix.base.jit import ZERO, helper, kernel
 from pcfmix.data.points import Points, write_cell, write_point, written_points
 
 _MOST_RUNS = 16  # times the number of cells asked for
+# With very many cells each peak is costly. So it gets a limited number of runs, and a cluster
+# of a few values, of which a large sample has many by chance, must be much tighter to count.
+_FINEST_IN_PEAK = 1 / 64
+_FEW_BY_CHANCE = 800.0
 
 
 def group_starts(points: Points, cells: int) -> Ints:
@@ -58,12 +62,13 @@ def _group(points: Points, cells: float, grain: float, work: Floats, starts: Int
         if weight >= quota:
             blur = (blur_below[end] - blur_below[i]) / weight
             widest[i] = max(borders[end] - borders[i], 2.0 * blur)
-    _narrow_within_peaks(work, 8.0 / cells, grain)
     slope = 8.0 / cells
-    for i in range(1, size):
-        widest[i] = min(widest[i], widest[i - 1] + slope * (values[i] - values[i - 1]))
-    for i in range(size - 2, -1, -1):
-        widest[i] = min(widest[i], widest[i + 1] + slope * (values[i + 1] - values[i]))
+    is_fine = slope < _FINEST_IN_PEAK
+    if is_fine:
+        _widen_gradually(values, widest, slope)
+        slope = _FINEST_IN_PEAK
+    _narrow_within_peaks(work, slope, grain, is_fine)
+    _widen_gradually(values, widest, slope)
 
     count = 0
     starts[0] = 0
@@ -79,10 +84,19 @@ def _group(points: Points, cells: float, grain: float, work: Floats, starts: Int
 
 
 @helper
-def _narrow_within_peaks(work: Floats, fraction: float, grain: float) -> None:
+def _widen_gradually(values: Floats, widest: Floats, slope: float) -> None:
+    for i in range(1, values.size):
+        widest[i] = min(widest[i], widest[i - 1] + slope * (values[i] - values[i - 1]))
+    for i in range(values.size - 2, -1, -1):
+        widest[i] = min(widest[i], widest[i + 1] + slope * (values[i + 1] - values[i]))
+
+
+@helper
+def _narrow_within_peaks(work: Floats, fraction: float, grain: float, is_fine: bool) -> None:
     """Limit runs to a fraction of any stretch that is clearly denser than both its flanks."""
     below, blur_below, borders, widest = work[0], work[1], work[2], work[3]
     size = below.size - 1
+    few, lumps = (_FEW_BY_CHANCE, 5.0) if is_fine else (0.0, 12.0)
     length = 4
     while length < size:
         for first in range(0, size - length + 1, max(length // 4, 2)):
@@ -91,15 +105,18 @@ def _narrow_within_peaks(work: Floats, fraction: float, grain: float) -> None:
             width = borders[end] - borders[first]
             left, right = max(first - length, 0), min(end + length, size)
             flank = 0.0
-            if left < first:
+            # A flank that the data's end cuts short may be the rest of an outlying group.
+            shortest = length if is_fine else 1
+            if first - left >= shortest:
                 flank = (below[first] - below[left]) / (borders[first] - borders[left])
-            if right > end:
+            if right - end >= shortest:
                 flank = max(flank, (below[right] - below[end]) / (borders[right] - borders[end]))
             if not weight > 1.15 * flank * width:
                 continue
             # Allow for chance, and for cells' points being lumps where the values were not.
             count, blur = weight / grain, (blur_below[end] - blur_below[first]) / weight
-            margin = 1.15 + 5.0 / math.sqrt(count) + 24.0 / count + 12.0 * blur / width
+            margin = 1.15 + 5.0 / math.sqrt(count) + (24.0 + few / count) / count
+            margin += lumps * blur / width
             if weight > margin * flank * width and width > 6.0 * blur:
                 for i in range(first, end):
                     widest[i] = min(widest[i], max(fraction * width, 2.0 * blur))

@@ -31,6 +31,7 @@ _MOST_ROUNDS = 8
 # seldom costs a second pass.
 _PILOT_SHARE, _FULL_SHARE = 1 / 64, 1 / 24
 _FLANK = 8
+_MOST_CARE = 4  # past this `detail`, only the bins get finer
 
 
 class Summary(NamedTuple):
@@ -49,10 +50,10 @@ def summarise(
     """Read a column into weighted points.
 
     Each (low, high) in `focus` gets fine bins whatever the data look like there. A column
-    of up to `exact_rows` is kept value for value, as a small one always is. `detail` multiplies
-    the numbers of bins and of pilot values.
+    of up to `exact_rows` is kept value for value, as a small one always is. A `detail` above 1 is
+    for values that cannot be read again: it multiplies the bins, and looks for fainter peaks.
     """
-    if column.size <= max(exact_rows, detail * EXACT_ROWS):
+    if column.size <= max(exact_rows, min(detail, _MOST_CARE) * EXACT_ROWS):
         return _keep_exactly(column)
     pilot = column.read(pilot_rows(column.size))[0]
     if (detail > 1 or looks_rounded(np.sort(pilot))) and (counted := count_distinct(column)):
@@ -82,7 +83,8 @@ def _keep_exactly(column: Column) -> Summary:
 
 
 def _bin(column: Column, focus: Sequence[tuple[float, float]], detail: int) -> Summary:
-    values, weights, _ = present(column, *column.read(pilot_rows(column.size, detail)))
+    care = min(detail, _MOST_CARE)
+    values, weights, _ = present(column, *column.read(pilot_rows(column.size, care)))
     low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
     if not low < high:
         low, high = _range(column)
@@ -103,13 +105,13 @@ def _bin(column: Column, focus: Sequence[tuple[float, float]], detail: int) -> S
             cells = fill_cells(stage, grid, unit)
             if not math.isfinite(cells.sums.sum()):
                 raise InputError("some values lie over 1e90 times farther out than the others")
-            finer = _finer_windows(cells, grid, share / detail, grain)[
+            finer = _finer_windows(cells, grid, share / care, grain, care)[
                 : max(_MOST_WINDOWS - len(windows), 0)
             ]
             if not finer:
                 break
             windows += finer
-    return Summary(to_points(cells), *cells.sums[:FIRST_FILLED, 0].tolist())
+    return Summary(to_points(cells, column.weights is None), *cells.sums[:FIRST_FILLED, 0].tolist())
 
 
 def sort_out(column: Column, values: Floats) -> list[Bools]:
@@ -141,10 +143,10 @@ def _range(column: Column) -> tuple[float, float]:
     return low, high
 
 
-def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float) -> list[Window]:
+def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float, care: int) -> list[Window]:
     """One window for each group of nearby crowded bins, sized by what the bins hold."""
     crowded = np.empty(cells.anchors.size, dtype=np.int64)
-    crowded = crowded[: _find_crowded(cells.sums, grid, share, grain, crowded)]
+    crowded = crowded[: _find_crowded(cells.sums, grid, share, grain, care**-0.5, crowded)]
     if not crowded.size:
         return []
     weight, first, second, _ = cells.sums[crowded].T
@@ -166,13 +168,15 @@ def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float) -> list
             counts[max(first - 24, 0) : max(first - 4, 0)].sum()
             + counts[last + 3 : last + 23].sum()
         )
-        if first < last and shoulders > 0.01 * cells.sums[FIRST_FILLED:, 0].sum():
+        if (first < last or care > 1) and shoulders > 0.01 * cells.sums[FIRST_FILLED:, 0].sum():
             windows.append(Window(low - 4 * (high - low), high + 4 * (high - low), WINDOW_BINS))
     return windows
 
 
 @kernel
-def _find_crowded(sums: Floats, grid: Grid, share: float, grain: float, crowded: Ints) -> int:
+def _find_crowded(
+    sums: Floats, grid: Grid, share: float, grain: float, doubt: float, crowded: Ints
+) -> int:
     """List the bins of unequal values that hold too much, or stand clear of both flanks."""
     total = 0.0
     for cell in range(FIRST_FILLED, sums.shape[0]):
@@ -192,7 +196,8 @@ def _find_crowded(sums: Floats, grid: Grid, share: float, grain: float, crowded:
                     flank = max(flank, sums[max(cell - step, first), 0])
                     flank = max(flank, sums[min(cell + step, end - 1), 0])
                 # A peak that falls this much in two bins has a sigma of under four bins.
-                limit = min(limit, 1.15 * flank + 5.0 * math.sqrt(grain * (flank + grain)))
+                margin = 0.15 * flank + 5.0 * math.sqrt(grain * (flank + grain))
+                limit = min(limit, flank + doubt * margin)
             if sums[cell, 0] > limit:
                 crowded[found] = cell
                 found += 1
