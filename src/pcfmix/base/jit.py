@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching, event
+from numba.core import caching, codegen, compiler, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,6 +45,27 @@ class _OptionalCache(caching.FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
+class _KernelLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Makes a kernel call its own copies of its helpers.
+
+    Otherwise it calls whichever copy was loaded first. Copies round differently, so the run that
+    compiled would differ in its last digits from the runs that read the cache.
+    """
+
+    def _optimize_final_module(self) -> None:
+        super()._optimize_final_module()
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr":
+                function.linkage = "internal"
+
+
+class _KernelCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
 def _compile(function: Any, flags: frozenset[str], *, entry: bool) -> Any:
     options = {
         "nogil": True,
@@ -54,6 +75,7 @@ def _compile(function: Any, flags: frozenset[str], *, entry: bool) -> Any:
         "no_cfunc_wrapper": True,
         # Kernels allocate nothing, so they can do without reference counting.
         "_nrt": False,
+        "pipeline_class": _KernelCompiler if entry else compiler.Compiler,
     }
     # numba stamps a cache with the function's own file only, and names it after the
     # qualified name. The digest makes a change to any callee's file a cache miss.
