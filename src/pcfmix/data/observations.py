@@ -6,62 +6,52 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
+from pcfmix.base.gate import OPEN
 from pcfmix.base.jit import helper
 from pcfmix.data.condense import condense, group_starts
+from pcfmix.data.evidence import Evidence, errors_of
+from pcfmix.data.frame import Frame, frame_of
 from pcfmix.data.histogram import Histogram
+from pcfmix.data.noisy import NoisyPoints, condense_noisy
 from pcfmix.data.points import Points
+
+_NO_ENDS = frozen(np.empty((4, 0)))
 
 
 class Observations(NamedTuple):
-    """Increasing values with positive weights.
+    """Values in order, with positive weights.
 
-    `finest` is the least sigma that can be judged near each value. For bins, `lower` and
-    `upper` hold the edges and `values` the centres. For points those two are empty.
+    Attributes:
+        finest: The least sigma that can be judged near each value.
+        total: The sum of the weights and the censored counts.
+        lower, upper: For bins, their edges, and `values` holds their centres. Else empty.
+        variances: What each value's error adds to a component's variance. May be empty.
+        ends: Further bins, as rows of lower edge, upper edge, weight and variance. The censored
+            values come first. Then comes the window, with negative weights, since the chance of
+            falling in it divides the likelihood.
+        support: The background's two limits and its number of terms. Empty without one.
+        least_sigma: The solver's sigma for a component of no width of its own.
+        step: The recording step, or 0.
     """
 
     values: Floats
     weights: Floats
     finest: Floats
-    lower: Floats
-    upper: Floats
-
-    def in_units_of(self, frame: "Frame") -> "Observations":
-        """The same observations, taken back out of `frame`."""
-        values, lower, upper = (
-            frozen(frame.outward(x)) for x in (self.values, self.lower, self.upper)
-        )
-        return Observations(values, self.weights, frozen(self.finest * frame.unit), lower, upper)
-
-
-class Frame(NamedTuple):
-    """The solver works on (x - origin) / unit. Both steps are exact in floating point."""
-
-    origin: float
-    unit: float
-
-    def inward(self, x: Floats) -> Floats:
-        return frozen((x - self.origin) / self.unit)
-
-    def outward(self, x: Floats) -> Floats:
-        return x * self.unit + self.origin
-
-    def parameters(self, theta: Floats) -> Floats:
-        """Weights, means and sigmas in the data's units, from any array of shape (..., 3)."""
-        with np.errstate(over="ignore"):
-            weights, sigmas = np.exp(theta[..., 0]), np.exp(theta[..., 2]) * self.unit
-        return np.stack([weights, self.outward(theta[..., 1]), sigmas], axis=-1)
+    total: float
+    lower: Floats = EMPTY
+    upper: Floats = EMPTY
+    variances: Floats = EMPTY
+    ends: Floats = _NO_ENDS
+    support: Floats = EMPTY
+    least_sigma: float = 0.0
+    step: float = 0.0
 
 
-def frame_of(low: float, high: float) -> Frame:
-    # A difference of numbers within a factor of two is exact. Any other shift could blur
-    # a narrow peak, and no other is needed.
-    origin = low if high - low <= min(abs(low), abs(high)) else 0.0
-    return Frame(float(origin), math.ldexp(1.0, math.frexp(high - low)[1]))
-
-
-def outward_loglik(loglik: float, source: Points | Histogram, n: float, frame: Frame) -> float:
+def outward_loglik(loglik: float, evidence: Evidence, frame: Frame) -> float:
     """A density changes with the units, and a bin's probability does not."""
-    return loglik - n * math.log(frame.unit) if isinstance(source, Points) else loglik
+    if isinstance(evidence.source, Histogram):
+        return loglik
+    return loglik - evidence.source.weights.sum() * math.log(evidence.setup.step or frame.unit)
 
 
 @helper
@@ -74,35 +64,106 @@ def count_below(values: Floats, limit: float) -> int:
     return low
 
 
-def observe(source: Points | Histogram, cells: int) -> tuple[Observations, Observations, Frame]:
+def observe(
+    evidence: Evidence, cells: int | None, frame: Frame | None = None
+) -> tuple[Observations, Observations, Frame]:
     """Return the data in full, a summary of about `cells` cells to search on, and their frame."""
+    source, setup = evidence.source, evidence.setup
+    frame = frame or frame_of(*evidence.extent, setup.blur)
     if isinstance(source, Histogram):
-        return _observe_bins(source, cells)
-    frame = frame_of(source.values[0], source.values[-1])
-    points = Points(frame.inward(source.values), source.weights, frozen(source.blurs / frame.unit))
-    return observe_points(points), observe_points(condense(points, cells)), frame
+        full, few = _observe_bins(source, cells, frame)
+    elif isinstance(source, NoisyPoints):
+        usual = setup.blur or float(source.errors.max())
+        full = _observe_noisy(source, frame)
+        few = _observe_noisy(condense_noisy(source, cells, usual), frame) if cells else full
+    else:
+        points = _inward(source, frame)
+        full = observe_points(points)
+        few = observe_points(condense(points, cells)) if cells else full
+        if setup.step:
+            full, few = _rounded(full, few, setup.step / frame.unit, cells)
+    if setup.window == setup.censor == OPEN and not (setup.background or setup.blur):
+        return full, few, frame
+    full, few = (
+        data._replace(
+            total=data.total + sum(evidence.censored_counts),
+            ends=_ends(evidence, frame, error_cells),
+            support=frozen([*frame.inward(setup.support), setup.terms]) if setup.terms else EMPTY,
+            least_sigma=frame.blur / frame.unit,
+        )
+        for data, error_cells in ((full, None), (few, cells and max(cells // 10, 3)))
+    )
+    return full, few, frame
 
 
 def observe_points(points: Points) -> Observations:
     # A component narrower than a well-filled cell would mistake its two points for peaks.
     finest = frozen((points.weights > 8) * (2.5 * points.blurs))
-    return Observations(points.values, points.weights, finest, EMPTY, EMPTY)
+    return Observations(points.values, points.weights, finest, float(points.weights.sum()))
 
 
-def _observe_bins(histogram: Histogram, cells: int) -> tuple[Observations, Observations, Frame]:
+def _inward(points: Points | NoisyPoints, frame: Frame) -> Points:
+    return Points(frame.inward(points.values), points.weights, frozen(points.blurs / frame.unit))
+
+
+def _variances(errors: Floats, frame: Frame) -> Floats:
+    return frozen((errors / frame.unit) ** 2 - (frame.blur / frame.unit) ** 2)
+
+
+def _observe_noisy(points: NoisyPoints, frame: Frame) -> Observations:
+    data = observe_points(_inward(points, frame))
+    return data._replace(variances=_variances(points.errors, frame))
+
+
+def _rounded(
+    full: Observations, few: Observations, step: float, cells: int | None
+) -> tuple[Observations, Observations]:
+    """Each value is a bin. Among many, rounding acts as an error of its own, which is quicker."""
+    full, few = (
+        data._replace(finest=frozen(np.maximum(data.finest, step / 8)), step=step)
+        for data in (full, few)
+    )
+    bins = full._replace(lower=frozen(full.values - step / 2), upper=frozen(full.values + step / 2))
+    if not cells or full.values.size <= cells:
+        return bins, bins
+    return bins, few._replace(variances=frozen(np.full(few.values.size, step * step / 12)))
+
+
+def _observe_bins(
+    histogram: Histogram, cells: int | None, frame: Frame
+) -> tuple[Observations, Observations]:
     used = np.flatnonzero(histogram.counts)
-    closed = histogram.closed_edges()
-    frame = frame_of(closed[used[0]], closed[used[-1] + 1])
-    edges, closed = frame.inward(histogram.edges), frame.inward(closed)
+    edges, closed = frame.inward(histogram.edges), frame.inward(histogram.closed_edges())
     counts = frozen(histogram.counts[used])
 
     def bins(firsts: np.ndarray, ends: np.ndarray, counts: Floats) -> Observations:
         centres = (closed[firsts] + closed[ends]) / 2
         finest = (closed[ends] - closed[firsts]) / 8  # any narrower fits inside the bin
-        return Observations(*map(frozen, (centres, counts, finest, edges[firsts], edges[ends])))
+        sides = frozen(edges[firsts]), frozen(edges[ends])
+        return Observations(*map(frozen, (centres, counts, finest)), float(counts.sum()), *sides)
 
     full = bins(used, used + 1, counts)
+    if not cells:
+        return full, full
     # A merged bin keeps no moments, so twice as many are needed.
     starts = group_starts(Points(full.values, counts, frozen(np.zeros(used.size))), 2 * cells)
     few = bins(used[starts[:-1]], used[starts[1:] - 1] + 1, np.add.reduceat(counts, starts[:-1]))
-    return full, few, frame
+    return full, few
+
+
+def _ends(evidence: Evidence, frame: Frame, error_cells: int | None) -> Floats:
+    setup = evidence.setup
+    (low, high), (floor, cap) = frame.inward(setup.window), frame.inward(setup.censor)
+    total = evidence.places[1].sum() + sum(evidence.censored_counts)
+    parts = [(low, floor, evidence.censored[0], 1.0), (cap, high, evidence.censored[1], 1.0)]
+    if setup.window != OPEN or setup.background:
+        errors = setup.errors or errors_of(1)
+        parts.append((low, high, errors, -total / errors.weights.sum()))
+    columns = []
+    for lower, upper, errors, factor in parts:
+        if error_cells and errors.values.size > 1:
+            errors = condense(errors, error_cells)
+        ones = np.ones(errors.values.size)
+        rows = [lower * ones, upper * ones, factor * errors.weights, _variances(errors.values, frame)]
+        columns.append(np.array(rows)[:, errors.weights > 0])
+    return frozen(np.hstack(columns))

@@ -7,8 +7,9 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import kernel, summing_helper
 from pcfmix.base.simd import exp, log
-from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.observations import Observations, count_below
+from pcfmix.estimators.likelihood.background import log_background
 
 # The bank's rows. Each column is one bump, of height 1.
 CENTRE, WIDTH, OBSERVED, EXPECTED, GAIN = range(5)
@@ -29,6 +30,8 @@ def _fill_bank(data: Observations, bank: Floats) -> int:
         for start in range(0, values.size - steps // 2 - 1, steps // 2):
             first = min(start, values.size - 1 - steps)
             low, high = values[first], values[first + steps]
+            if low == high:  # one value with several errors
+                continue
             centre, width = 0.5 * (low + high), 0.5 * (high - low)
             bank[CENTRE, count], bank[WIDTH, count] = centre, width
             left, right = (
@@ -53,10 +56,13 @@ def _under_bump(data: Observations, first: int, end: int, centre: float, width: 
 
 
 @kernel
-def score_bank(bank: Floats, theta: Floats, total: float) -> None:
+def score_bank(bank: Floats, theta: Floats, ground: Floats, support: Floats, total: float) -> None:
     """Set each bump's gain: the Poisson log-likelihood ratio of its excess over the fit."""
     size = bank.shape[1]
     bank[EXPECTED, :] = 1e-300
+    for i in range(size if support.size else 0):
+        height = math.exp(log_background(bank[CENTRE, i], support, ground))
+        bank[EXPECTED, i] += total * height * min(2.5 * bank[WIDTH, i], support[1] - support[0])
     for j in range(theta.shape[0]):
         count, mean = total * math.exp(theta[j, LOG_WEIGHT]), theta[j, MEAN]
         variance = math.exp(2.0 * theta[j, LOG_SIGMA])

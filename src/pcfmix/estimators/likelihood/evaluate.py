@@ -1,74 +1,129 @@
 """The log-likelihood with its exact gradient and Hessian, in one sweep over the observations.
 
 Derivatives are taken in log-weight, mean / sigma and log-sigma, in that order for each
-component. They are those of Σ w·log f - n·Σ weight, whose maximum has weights that sum to
-one, so that the weights need no constraint.
+component, and then in the background's three terms. They are those of a function whose maximum
+has weights that sum to one, so that the weights need no constraint.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper, summing_helper
 from pcfmix.base.simd import exp, log
-from pcfmix.data.model import LOG_WEIGHT
+from pcfmix.data.frame import LOG_WEIGHT
 from pcfmix.data.observations import Observations
-from pcfmix.estimators.likelihood.scoring import raise_bars, score_bins, score_points
+from pcfmix.estimators.likelihood.background import score_background
+from pcfmix.estimators.likelihood.scoring import (
+    raise_bars,
+    score_bins,
+    score_noisy_points,
+    score_points,
+)
 
+LEAST_SEEN = 0.02  # of a component; with less of it in the window, the leash pulls
 BLOCK = 256
 _LANES = 16  # blocks are padded to a multiple of this, which spares the loops their scalar ends
 
 
-def new_scratch(k: int) -> Floats:
+class Value(NamedTuple):
+    loglik: float  # less the leash
+    leash: float
+    population: float  # the peaks' count, in the window or not
+
+
+def new_scratch(rows: int) -> Floats:
     """Five rows of a block for each component, and five for the mixture."""
-    return np.zeros((k + 1, 5, BLOCK))
+    return np.zeros((rows + 1, 5, BLOCK))
 
 
 @helper
-def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Floats) -> float:
-    """Return the log-likelihood of `theta`, whose weights sum to one.
+def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Floats) -> Value:
+    """The log-likelihood of `theta`, whose weights sum to one. A background is its last row.
 
-    Unless `derivatives` is empty, its first 3k rows get the lower triangle of minus the
+    Unless `derivatives` is empty, its first rows get the lower triangle of minus the
     Hessian, its last row the gradient, and the row before that each component's sums of
     1, He₃(z) and He₄(z) over its share of the data.
     """
-    k = theta.shape[0]
-    binned = data.lower.size > 0
+    rows, ends = theta.shape[0], data.ends
+    k = rows - (data.support.size > 0)
     if derivatives.size:
-        for row in range(3 * k):
+        for row in range(3 * rows):
             derivatives[row, : row + 3] = 0.0
         derivatives[-1, :] = 0.0
         derivatives[-2, :] = 0.0
-    loglik = total = 0.0
-    for start in range(0, data.values.size, BLOCK):
-        stop = start + BLOCK
-        weights = data.weights[start:stop]
-        size = (weights.size + _LANES - 1) // _LANES * _LANES
-        lower, upper, bars = data.lower[start:stop], data.upper[start:stop], scratch[k, 4]
-        if binned:
-            bars[:] = -np.inf
-            for j in range(k):
-                raise_bars(lower, upper, theta[j], bars)
-        for j in range(k):
-            if binned:
-                score_bins(lower, upper, theta[j], bars, scratch[j])
-            else:
-                score_points(data.values[start:stop], theta[j], scratch[j])
-            for row in range(5):
-                scratch[j, row, weights.size : size] = 0.0
-        _exponentiate(scratch, k, size)
-        block_loglik, block_total = _sum_logs(weights, scratch[k], size)
-        loglik += block_loglik
-        total += block_total
-        if derivatives.size:
-            _add_derivatives(scratch, k, size, binned, derivatives)
-    if derivatives.size:
-        for j in range(k):
-            expected = total * math.exp(theta[j, LOG_WEIGHT])
+    censored = 0
+    while censored < ends.shape[1] and ends[2, censored] > 0.0:
+        censored += 1
+    loglik = by_window = leash = 0.0
+    lower, upper, weights, variances = data.lower, data.upper, data.weights, data.variances
+    for part in range(3 if ends.size else 1):
+        if part > 0:
+            cut = slice(0, censored) if part == 1 else slice(censored, ends.shape[1])
+            lower, upper, weights, variances = ends[0][cut], ends[1][cut], ends[2][cut], ends[3][cut]
+        for start in range(0, weights.size, BLOCK):
+            block = slice(start, start + BLOCK)
+            count = weights[block].size
+            size = (count + _LANES - 1) // _LANES * _LANES
+            bars = scratch[rows, 4]
+            if lower.size:
+                bars[:] = -np.inf
+                for j in range(0 if variances.size else k):
+                    raise_bars(lower[block], upper[block], theta[j], bars)
+            for j in range(rows):
+                out = scratch[j]
+                if j == k:
+                    lows = lower[block] if lower.size else data.values[block]
+                    score_background(lows, upper[block], data.support, theta[j], out)
+                elif lower.size:
+                    score_bins(lower[block], upper[block], variances[block], theta[j], bars, out)
+                elif variances.size:
+                    score_noisy_points(data.values[block], variances[block], theta[j], out)
+                else:
+                    score_points(data.values[block], theta[j], out)
+                for row in range(5):
+                    out[row, count:size] = 0.0
+                if part == 2 and start == 0 and j < k:
+                    leash += _pull_leash(out, count // 2, theta[j, LOG_WEIGHT], j, derivatives)
+            _exponentiate(scratch, rows, size)
+            added = _sum_logs(weights[block], scratch[rows], size)
+            loglik += -added if part == 2 else added
+            by_window += added if part == 2 else 0.0
+            if derivatives.size:
+                has_moments = lower.size > 0 or variances.size > 0
+                sign = -1.0 if part == 2 else 1.0
+                _add_derivatives(scratch, k, rows, size, has_moments, sign, derivatives)
+    for j in range(k if derivatives.size else 0):
+        expected = data.total * math.exp(theta[j, LOG_WEIGHT])
+        if censored == ends.shape[1]:  # subtract n·Σ weight
             derivatives[-1, 3 * j] -= expected
             derivatives[3 * j, 3 * j] += expected
-    return loglik
+        else:  # the weights' sum has cancelled, so subtract a square that is flat at one
+            for other in range(j + 1):
+                derivatives[3 * j, 3 * other] += expected * math.exp(theta[other, LOG_WEIGHT])
+    return Value(loglik - leash, leash, data.total * math.exp(-by_window / data.total))
+
+
+@helper
+def _pull_leash(scores: Floats, i: int, log_weight: float, j: int, out: Floats) -> float:
+    """Charge for a component that is nearly all outside the window, whose scores are given.
+
+    A Gaussian far outside looks exponential inside, and would run off with all the weight.
+    """
+    slack = math.log(LEAST_SEEN) + log_weight - scores[0, i]
+    if not slack > 0.0:
+        return 0.0
+    if out.size:
+        z1, z2, z3, z4 = scores[1, i], scores[2, i], scores[3, i], scores[4, i]
+        at, wider = 3 * j + 1, z2 - 1.0
+        out[-1, at] += slack * z1
+        out[-1, at + 1] += slack * wider
+        out[at, at] += z1 * z1 - slack * (wider - z1 * z1)
+        out[at + 1, at] += z1 * wider - slack * (z3 - 3.0 * z1 - z1 * wider)
+        out[at + 1, at + 1] += wider * wider - slack * (z4 - 4.0 * z2 + 1.0 - wider * wider)
+    return 0.5 * slack * slack
 
 
 @helper
@@ -92,45 +147,45 @@ def _exponentiate(scratch: Floats, k: int, size: int) -> None:
 
 
 @summing_helper
-def _sum_logs(weights: Floats, mixture: Floats, size: int) -> tuple[float, float]:
-    """Return Σ w·log f and Σ w. Leave √w / sum in row 1 and √w in row 2."""
+def _sum_logs(weights: Floats, mixture: Floats, size: int) -> float:
+    """Return Σ w·log f, for w without its sign. Leave √w / sum in row 1 and √w in row 2."""
     mixture[2, weights.size : size] = 0.0
     for i in range(weights.size):
-        mixture[2, i] = weights[i]
-    loglik = total = 0.0
+        mixture[2, i] = abs(weights[i])
+    loglik = 0.0
     for i in range(size):
         loglik += mixture[2, i] * mixture[0, i]
-        total += mixture[2, i]
         mixture[2, i] = math.sqrt(mixture[2, i])
         mixture[1, i] = mixture[2, i] / mixture[1, i]
-    return loglik, total
+    return loglik
 
 
 @summing_helper
-def _add_derivatives(scratch: Floats, k: int, size: int, binned: bool, out: Floats) -> None:
+def _add_derivatives(scratch: Floats, k: int, rows: int, size: int, has_moments: bool, sign: float, out: Floats) -> None:
     """Add a block's share: minus the Hessian is Σ w·(score ⊗ score - f″/f)."""
-    mixture = scratch[k]
-    for j in range(k):
-        own = scratch[j]
+    mixture = scratch[rows]
+    for j in range(rows):
+        own, is_read = scratch[j], has_moments or j == k
         # s_p = Σ w·posterior·zᵖ. Rows 0 to 2 become the scores, times √w.
         s0 = s1 = s2 = s3 = s4 = 0.0
         for i in range(size):
-            root = mixture[2, i]
+            root = sign * mixture[2, i]
             r0 = own[0, i] * mixture[1, i]
             z = own[1, i] if r0 > 0.0 else 0.0
             r1 = r0 * z
-            r2 = r0 * own[2, i] if binned else r1 * z
-            r3 = r0 * own[3, i] if binned else r2 * z
-            r4 = r0 * own[4, i] if binned else r3 * z
+            r2 = r0 * own[2, i] if is_read else r1 * z
+            r3 = r0 * own[3, i] if is_read else r2 * z
+            r4 = r0 * own[4, i] if is_read else r3 * z
             s0 += root * r0
             s1 += root * r1
             s2 += root * r2
             s3 += root * r3
             s4 += root * r4
             own[0, i], own[1, i], own[2, i] = r0, r1, r2 - r0
-        mixture[3, j] = s0
+        mixture[3, j] = abs(s0)
         at = 3 * j
-        out[-2, at] += s0
+        if sign > 0.0:
+            out[-2, at] += s0
         out[-2, at + 1] += s3 - 3.0 * s1
         out[-2, at + 2] += s4 - 6.0 * s2 + 3.0 * s0
         out[-1, at] += s0
@@ -139,17 +194,18 @@ def _add_derivatives(scratch: Floats, k: int, size: int, binned: bool, out: Floa
         out[at, at] -= s0
         out[at + 1, at] -= s1
         out[at + 2, at] -= s2 - s0
-        out[at + 1, at + 1] -= s2 - s0
-        out[at + 2, at + 1] -= s3 - 3.0 * s1
-        out[at + 2, at + 2] -= s4 - 4.0 * s2 + s0
+        # A Gaussian's log-density is curved in its parameters, and the background's is not.
+        out[at + 1, at + 1] -= s2 - (s0 if j < k else 0.0)
+        out[at + 2, at + 1] -= s3 - (3.0 if j < k else 1.0) * s1
+        out[at + 2, at + 2] -= s4 - (4.0 if j < k else 2.0) * s2 + s0
         for other in range(j + 1):
             # Values are sorted, so with many components most have no share in a block.
-            if min(s0, mixture[3, other]) > 1e-30:
-                _add_products(own, scratch[other], size, out, at, 3 * other)
+            if min(mixture[3, j], mixture[3, other]) > 1e-30:
+                _add_products(own, scratch[other], size, sign, out, at, 3 * other)
 
 
 @summing_helper
-def _add_products(a: Floats, b: Floats, size: int, out: Floats, row: int, column: int) -> None:
+def _add_products(a: Floats, b: Floats, size: int, sign: float, out: Floats, row: int, column: int) -> None:
     """Add the nine dot products of two components' scores, reading each score once."""
     p00 = p01 = p02 = p10 = p11 = p12 = p20 = p21 = p22 = 0.0
     for i in range(size):
@@ -164,4 +220,4 @@ def _add_products(a: Floats, b: Floats, size: int, out: Floats, row: int, column
         p22 += a[2, i] * b[2, i]
     for offset, products in enumerate(((p00, p01, p02), (p10, p11, p12), (p20, p21, p22))):
         for across in range(3):
-            out[row + offset, column + across] += products[across]
+            out[row + offset, column + across] += sign * products[across]

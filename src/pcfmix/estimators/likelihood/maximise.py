@@ -1,16 +1,25 @@
 """From observations to the best maximum: search on the summary, then finish on all the data."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.data.model import MEAN, Model
+from pcfmix.base.errors import InputError
+from pcfmix.data.model import FREE, KNOWN
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.rules import Rules
 from pcfmix.data.observations import Observations
-from pcfmix.estimators.likelihood.newton import Effort, Work, climb, new_work, restrict
+from pcfmix.estimators.likelihood.background import first_background
+from pcfmix.estimators.likelihood.labelled import labelled_maxima
+from pcfmix.estimators.likelihood.newton import Effort, climb
+from pcfmix.estimators.likelihood.restrictions import restrict
 from pcfmix.estimators.likelihood.search import search
 from pcfmix.estimators.likelihood.starts import first_starts
+from pcfmix.estimators.likelihood.surface import Spot
+from pcfmix.estimators.likelihood.work import Work, new_work
 
 _FINISH = Effort(tolerance=1e-6, evaluations=2000, bar=-math.inf, rough_start=False)
 _CLOSE = 0.5  # a rival this near on the summary may win on the full data
@@ -21,6 +30,11 @@ class Maximum(NamedTuple):
     """A maximum of the likelihood, in the solver's frame, with components sorted by mean."""
 
     theta: Floats
+    ground: Floats  # the background's terms
+    rules: Rules
+    counts: Floats  # the values that each component accounts for
+    background: float  # its share of the values
+    population: float  # the components' count, in the window or not
     loglik: float
     score: float
     converged: bool
@@ -29,11 +43,9 @@ class Maximum(NamedTuple):
     scale: Floats
     slots: Ints  # see `assign_slots`
 
-    def in_order(self) -> "Maximum":
-        """The same maximum, with its components sorted by mean."""
-        order = np.argsort(self.theta[:, MEAN], kind="stable")
-        slots = self.slots.reshape(-1, 3)[order].ravel()
-        return self._replace(theta=self.theta[order], holds=self.holds[order], slots=slots)
+    @property
+    def spot(self) -> Spot:
+        return Spot(self.theta, self.ground, self.rules, self.score)
 
 
 def summary_cells(k: int, n: float = 0.0) -> int:
@@ -42,31 +54,29 @@ def summary_cells(k: int, n: float = 0.0) -> int:
 
 
 def maximise(
-    full: Observations, summary: Observations, model: Model, k: int, work: Work | None = None
+    full: Observations, summary: Observations, rules: Rules, k: int, work: Work | None = None
 ) -> Maximum:
     """Return the best maximum with k components, or with fewer if k distinct ones do no better."""
     work = work or new_work(k + 1)
-    maxima = search(summary, model, k, first_starts(summary, model, k), work)
-    # Free weights can copy any smaller mixture exactly. Equal weights can copy only a single peak.
-    sizes = sorted({k, 1}, reverse=True) if model.equal_weights else range(k, 0, -1)
+    if rules.is_labelled:
+        groups: Iterable[Iterable[Spot]] = [labelled_maxima(summary, rules, work)]
+    else:
+        maxima = search(summary, rules, k, first_starts(summary, rules, k), work)
+        # Free weights can copy any smaller mixture exactly. Equal ones copy only a single peak.
+        sizes = sorted({k, 1}, reverse=True) if rules.equal_weights else range(k, 0, -1)
+        groups = (maxima.spots(size, rules) for size in sizes)
     best: Maximum | None = None
     bar = -math.inf
-    for size in sizes:
-        for theta, rough_score in zip(
-            maxima.thetas[size], maxima.scores[size].tolist(), strict=True
-        ):
+    for group in groups:
+        for spot in group:
+            size, rough_score = len(spot.theta), spot.score
             if not rough_score > bar:
                 break
             if size > 3 and full.values.size > 4 * summary.values.size:
                 # Spare components drift a long way for little gain, which is cheap on the summary.
-                climb(
-                    summary,
-                    model,
-                    theta[:size],
-                    work,
-                    _FINISH._replace(tolerance=1e-4, evaluations=300),
-                )
-            found = finish(full, model, theta[:size], work)
+                effort = _FINISH._replace(tolerance=1e-4, evaluations=300)
+                climb(summary, spot.rules, spot.theta, spot.ground, work, effort)
+            found = finish(full, spot, work)
             if found.score == -math.inf:
                 continue
             if best is None or found.score > best.score + (
@@ -75,27 +85,35 @@ def maximise(
                 best = found
             # If the full data thought less of it than the summary did, more rivals deserve a look.
             bar = max(bar, min(rough_score, found.score) - _CLOSE)
-    assert best is not None  # one component always has a maximum
+    if best is None:
+        raise InputError("these data have no fit under this model, apart from spikes on one value")
     return best
 
 
-def finish(data: Observations, model: Model, start: Floats, work: Work) -> Maximum:
+def finish(data: Observations, start: Spot, work: Work) -> Maximum:
     """Climb to full precision, and keep what the standard errors need."""
-    theta = start.copy()
-    loglik, score, converged = climb(data, model, theta, work, _FINISH)
-    size = restrict(model, theta, data.weights.sum(), -1, work)
+    theta, ground, k = start.theta.copy(), start.ground.copy(), len(start.theta)
+    loglik, score, converged = climb(data, start.rules, theta, ground, work, _FINISH)
+    size = restrict(data, start.rules, theta, -1, work)
+    order = np.argsort(theta[:, MEAN], kind="stable")
     return Maximum(
-        theta,
+        theta[order],
+        ground,
+        start.rules.of(order),
+        work.counts[order],
+        float(work.counts[k]) / data.total if data.support.size else 0.0,
+        float(work.counts[-1]),
         loglik,
         score,
         converged,
-        work.holds[0, : len(theta)],
+        work.holds[0, order],
         work.matrices[0, :size, :size].copy(),
         work.vectors[1, :size].copy(),
-        work.slots[: theta.size],
-    ).in_order()
+        work.slots[: 3 * k].reshape(k, 3)[order].ravel(),
+    )
 
 
-def log_likelihood(data: Observations, model: Model, theta: Floats) -> float:
-    """The log-likelihood of `theta` as it stands: a climb that may not take a step."""
-    return climb(data, model, theta, new_work(len(theta)), _FINISH._replace(evaluations=1))[0]
+def log_likelihood(data: Observations, spot: Spot) -> float:
+    """The log-likelihood of a mixture as it stands: a climb that may not take a step."""
+    theta, ground, effort = spot.theta.copy(), spot.ground.copy(), _FINISH._replace(evaluations=1)
+    return climb(data, spot.rules, theta, ground, new_work(len(theta)), effort)[0]

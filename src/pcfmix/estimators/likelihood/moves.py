@@ -7,11 +7,13 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper, kernel
 from pcfmix.base.linear import copy_rows
-from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model
+from pcfmix.data.model import FREE, KNOWN
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.rules import Rules
 
 
 @kernel
-def split(model: Model, parent: Floats, j: int, skew: float, by_width: bool, out: Floats) -> None:
+def split(rules: Rules, parent: Floats, j: int, skew: float, by_width: bool, out: Floats) -> None:
     """Replace component j by two with the same total weight, mean and (if free) variance.
 
     They differ mainly in width or mainly in position. The lighter one takes the long tail.
@@ -26,24 +28,24 @@ def split(model: Model, parent: Floats, j: int, skew: float, by_width: bool, out
         out[row, LOG_WEIGHT] = parent[j, LOG_WEIGHT] + math.log(share)
         out[row, MEAN] = parent[j, MEAN] + shift * side
         out[row, LOG_SIGMA] = parent[j, LOG_SIGMA]
-        if model.sigma_kind == FREE:
+        if rules.sigma_kind == FREE:
             out[row, LOG_SIGMA] += 0.5 * math.log(variance)
 
 
 @kernel
 def insert(
-    model: Model, parent: Floats, weight: float, mean: float, sigma: float, out: Floats
+    rules: Rules, parent: Floats, weight: float, mean: float, sigma: float, out: Floats
 ) -> None:
     """Add a component."""
     k = parent.shape[0]
     copy_rows(parent, out)
     out[k, LOG_WEIGHT] = math.log(weight)
     out[k, MEAN] = mean
-    out[k, LOG_SIGMA] = math.log(sigma) if model.sigma_kind == FREE else parent[0, LOG_SIGMA]
+    out[k, LOG_SIGMA] = math.log(sigma) if rules.sigma_kind == FREE else parent[0, LOG_SIGMA]
 
 
 @kernel
-def remove(model: Model, parent: Floats, j: int, merge: bool, out: Floats) -> None:
+def remove(rules: Rules, parent: Floats, j: int, merge: bool, out: Floats) -> None:
     """Drop component j, or merge it into the one that it resembles most."""
     k = parent.shape[0]
     copy_rows(parent, out)
@@ -56,7 +58,7 @@ def remove(model: Model, parent: Floats, j: int, merge: bool, out: Floats) -> No
                 least, partner = cost, other
         log_weight, mean, log_sigma, _ = _merged(parent[j], parent[partner])
         out[partner, LOG_WEIGHT], out[partner, MEAN] = log_weight, mean
-        if model.sigma_kind == FREE:
+        if rules.sigma_kind == FREE:
             out[partner, LOG_SIGMA] = log_sigma
     for field in range(3):
         out[j, field] = out[k - 1, field]

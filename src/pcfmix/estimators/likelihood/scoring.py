@@ -2,7 +2,8 @@
 
 Each function fills the rows of `out`. Row 0 is the log of weight × density (or probability),
 and row p is E[zᵖ] given the observation, where z = (x - mean) / sigma. For points only p = 1
-is written, since the rest are its powers.
+is written, since the rest are its powers. A value with an error of its own is a blurred view
+of x, which the expectation averages over.
 """
 
 import math
@@ -10,7 +11,7 @@ import math
 from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper
 from pcfmix.base.simd import log
-from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 
 _LOG_SQRT_2PI = 0.5 * math.log(2.0 * math.pi)
 _SQRT_HALF = math.sqrt(0.5)
@@ -29,6 +30,32 @@ def score_points(values: Floats, component: Floats, out: Floats) -> None:
 
 
 @helper
+def score_noisy_points(values: Floats, variances: Floats, component: Floats, out: Floats) -> None:
+    mean, per_sigma = component[MEAN], math.exp(-component[LOG_SIGMA])
+    height = component[LOG_WEIGHT] - component[LOG_SIGMA] - _LOG_SQRT_2PI
+    for i in range(values.size):
+        own = _own_share(variances[i], per_sigma)
+        distance = (values[i] - mean) * per_sigma
+        z, rest = own * distance, 1.0 - own
+        out[0, i] = height + 0.5 * (log(own) - z * distance)
+        out[1, i], out[2, i], out[3, i], out[4, i] = _blurred(z, z * z, z * z * z, z**4, rest)
+
+
+@helper
+def _own_share(variance: float, per_sigma: float) -> float:
+    """The component's share of an observation's variance."""
+    return 1.0 / max(1.0 + variance * per_sigma * per_sigma, 1e-12)
+
+
+@helper
+def _blurred(
+    z1: float, z2: float, z3: float, z4: float, rest: float
+) -> tuple[float, float, float, float]:
+    """Four moments, after adding a normal variable of variance `rest`."""
+    return z1, z2 + rest, z3 + 3.0 * rest * z1, z4 + rest * (6.0 * z2 + 3.0 * rest)
+
+
+@helper
 def raise_bars(lower: Floats, upper: Floats, component: Floats, bars: Floats) -> None:
     """Raise each bin's bar to what makes another component's term negligible beside this one's."""
     mean, per_sigma = component[MEAN], math.exp(-component[LOG_SIGMA])
@@ -41,10 +68,13 @@ def raise_bars(lower: Floats, upper: Floats, component: Floats, bars: Floats) ->
 
 
 @helper
-def score_bins(lower: Floats, upper: Floats, component: Floats, bars: Floats, out: Floats) -> None:
+def score_bins(lower: Floats, upper: Floats, variances: Floats, component: Floats, bars: Floats, out: Floats) -> None:
     """A bin whose term cannot reach its bar gets -inf, which spares most of the integrals."""
-    mean, per_sigma = component[MEAN], math.exp(-component[LOG_SIGMA])
+    mean, per_own_sigma = component[MEAN], math.exp(-component[LOG_SIGMA])
     for i in range(lower.size):
+        own = _own_share(variances[i], per_own_sigma) if variances.size else 1.0
+        root = math.sqrt(own)
+        per_sigma = per_own_sigma * root
         a = min(max((lower[i] - mean) * per_sigma, -_FAR), _FAR)
         b = min(max((upper[i] - mean) * per_sigma, -_FAR), _FAR)
         if component[LOG_WEIGHT] - 0.5 * max(a, -b, 0.0) ** 2 < bars[i]:
@@ -65,7 +95,8 @@ def score_bins(lower: Floats, upper: Floats, component: Floats, bars: Floats, ou
             z3 = 2.0 * z1 + sign * (near * near * at_near - far * far * at_far)
             z4 = 3.0 * z2 + near * near * near * at_near - far * far * far * at_far
         out[0, i] = component[LOG_WEIGHT] + log_mass
-        out[1, i], out[2, i], out[3, i], out[4, i] = z1, z2, z3, z4
+        moments = _blurred(root * z1, own * z2, root * own * z3, own * own * z4, 1.0 - own)
+        out[1, i], out[2, i], out[3, i], out[4, i] = moments
 
 
 @helper

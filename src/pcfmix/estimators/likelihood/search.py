@@ -1,5 +1,6 @@
 """The search among maxima: grow from one component to k + 1, and prune, until nothing improves."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,18 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.jit import helper, kernel, plain_int
 from pcfmix.base.linear import copy_rows
-from pcfmix.data.model import FREE, LOG_WEIGHT, Model
+from pcfmix.data.model import FREE, KNOWN
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.rules import Rules
 from pcfmix.data.observations import Observations
 from pcfmix.estimators.likelihood.bank import build_bank, score_bank, take_best_bump
 from pcfmix.estimators.likelihood.evaluate import evaluate
 from pcfmix.estimators.likelihood.moves import insert, remove, split
-from pcfmix.estimators.likelihood.newton import Effort, Work, climb, normalise
+from pcfmix.estimators.likelihood.newton import Effort, climb, with_ground
+from pcfmix.estimators.likelihood.restrictions import conform
+from pcfmix.estimators.likelihood.work import Work
+from pcfmix.estimators.likelihood.background import first_background
+from pcfmix.estimators.likelihood.surface import Spot
 
 RIVALS = 3
 _SAME_SCORE = 0.03
@@ -32,6 +39,12 @@ class Maxima(NamedTuple):
     thetas: Floats  # (k + 2, RIVALS, k + 1, 3)
     scores: Floats  # (k + 2, RIVALS); -inf where there is none
     pending: Ints  # (k + 2,): the moves not yet made from the best
+    grounds: Floats  # (k + 2, RIVALS, 3): their backgrounds
+
+    def spots(self, size: int, rules: Rules) -> Iterator[Spot]:
+        for rank, score in enumerate(self.scores[size].tolist()):
+            if score > -np.inf:
+                yield Spot(self.thetas[size, rank, :size], self.grounds[size, rank], rules, score)
 
 
 class Starts(NamedTuple):
@@ -39,44 +52,49 @@ class Starts(NamedTuple):
 
     thetas: Floats  # (_MOST_STARTS + 1, k + 1, 3); the last is a draft
     promise: Floats  # (_MOST_STARTS,); -inf where there is none
+    grounds: Floats  # (2, 3): the background that they share, and a working copy
 
 
-def search(data: Observations, model: Model, k: int, starts: list[Floats], work: Work) -> Maxima:
+def search(data: Observations, rules: Rules, k: int, starts: list[Floats], work: Work) -> Maxima:
     """Find maxima with up to k + 1 components. One of `starts` must have a single component."""
     maxima = Maxima(
         np.empty((k + 2, RIVALS, k + 1, 3)),
         np.full((k + 2, RIVALS), -np.inf),
         np.zeros(k + 2, dtype=np.int64),
+        np.empty((k + 2, RIVALS, 3)),
     )
-    queue = Starts(np.empty((_MOST_STARTS + 1, k + 1, 3)), np.full(_MOST_STARTS, -np.inf))
+    queue = Starts(np.empty((_MOST_STARTS + 1, k + 1, 3)), np.full(_MOST_STARTS, -np.inf), np.empty((2, 3)))
+    queue.grounds[0] = first_background()
     bank = build_bank(data)
     for start in starts:
         queue.thetas[0, : len(start)], queue.promise[0] = start, 0.0
-        _climb_all(data, model, queue, len(start), maxima, work)
+        _climb_all(data, rules, queue, len(start), maxima, work)
     # Each move is one compiled call, so that Ctrl-C is seen between them.
     for _ in range(4 * k + 24):
-        size = _propose(data, model, bank, maxima, work, queue)
+        size = _propose(data, rules, bank, maxima, work, queue)
         if size == 0:
             break
-        _climb_all(data, model, queue, size, maxima, work)
+        _climb_all(data, rules, queue, size, maxima, work)
     return maxima
 
 
 @kernel
 def _climb_all(
-    data: Observations, model: Model, queue: Starts, size: int, maxima: Maxima, work: Work
+    data: Observations, rules: Rules, queue: Starts, size: int, maxima: Maxima, work: Work
 ) -> None:
     """Climb from every queued start, all of `size` components, and keep the best ends."""
-    scores, thetas = maxima.scores[size], maxima.thetas[size]
+    scores, thetas, grounds = maxima.scores[size], maxima.thetas[size], maxima.grounds[size]
     for i in range(_MOST_STARTS):
         if queue.promise[i] == -np.inf:
             break
         queue.promise[i] = -np.inf
         theta = queue.thetas[i, :size]
+        copy_rows(queue.grounds[:1], queue.grounds[1:])
         score = climb(
             data,
-            model,
+            rules,
             theta,
+            queue.grounds[1],
             work,
             Effort(_TOLERANCE, _EVALUATIONS, scores[0], True, _NONE_PINNED),
         )[1]
@@ -88,16 +106,18 @@ def _climb_all(
         if score > scores[rank] + _SAME_SCORE:
             for lower in range(RIVALS - 1, rank, -1):
                 copy_rows(thetas[lower - 1], thetas[lower])
+                copy_rows(grounds[lower - 1 : lower], grounds[lower:])
                 scores[lower] = scores[lower - 1]
             if rank == 0:
                 maxima.pending[size] = _GROW | _PRUNE
         copy_rows(theta, thetas[rank])
+        copy_rows(queue.grounds[1:], grounds[rank:])
         scores[rank] = score
 
 
 @kernel
 def _propose(
-    data: Observations, model: Model, bank: Floats, maxima: Maxima, work: Work, queue: Starts
+    data: Observations, rules: Rules, bank: Floats, maxima: Maxima, work: Work, queue: Starts
 ) -> int:
     """Queue the starts of the next move. Return their number of components, or 0 at the end."""
     k = maxima.scores.shape[0] - 2
@@ -108,10 +128,11 @@ def _propose(
         return 0
     maxima.pending[size] &= ~move
     parent = maxima.thetas[size, 0, :size]
+    copy_rows(maxima.grounds[size, :1], queue.grounds)
     if move == _PRUNE:
-        _queue_smaller(data, model, parent, work, queue)
+        _queue_smaller(data, rules, parent, work, queue)
         return size - 1
-    unexplained = _queue_larger(data, model, parent, bank, work, queue)
+    unexplained = _queue_larger(data, rules, parent, bank, work, queue)
     # A swap trades one component for a better one. None can pay if losing any costs far
     # more than the best new one promises.
     if size == k and maxima.scores[k, 0] - maxima.scores[k - 1, 0] > _SURE * (1.0 + unexplained):
@@ -132,53 +153,53 @@ def _next_move(pending: Ints, k: int) -> tuple[int, int]:
 
 @helper
 def _queue_larger(
-    data: Observations, model: Model, parent: Floats, bank: Floats, work: Work, queue: Starts
+    data: Observations, rules: Rules, parent: Floats, bank: Floats, work: Work, queue: Starts
 ) -> float:
     """Queue splits and insertions. Return the largest gain that any of them promises."""
     size = parent.shape[0]
     draft, derivatives = queue.thetas[-1, : size + 1], work.derivatives[1]
-    evaluate(data, parent, work.scratch, derivatives)
-    total = 0.0
+    ground = queue.grounds[0]
+    total = evaluate(data, with_ground(data, parent, ground, work), work.scratch, derivatives)[2]
     for j in range(size):
         count, third, fourth = derivatives[-2, 3 * j : 3 * j + 3]
-        total += count
         gain = (third * third / 12.0 + fourth * fourth / 48.0) / (count + 1.0)
-        by_width = model.sigma_kind == FREE and fourth > 0.0
-        split(model, parent, j, third, by_width, draft)
-        _offer(model, queue, draft, gain, _SPLITS)
-    score_bank(bank, parent, total)
+        by_width = rules.sigma_kind == FREE and fourth > 0.0
+        split(rules, parent, j, third, by_width, draft)
+        _offer(rules, queue, draft, gain, _SPLITS)
+    score_bank(bank, parent, ground, data.support, total)
     for _ in range(_INSERTS if bank.shape[1] else 0):
         gain, weight, mean, sigma = take_best_bump(bank, total)
         if gain > 0.0:
-            insert(model, parent, weight, mean, sigma, draft)
-            _offer(model, queue, draft, gain, queue.promise.size)
+            insert(rules, parent, weight, mean, sigma, draft)
+            _offer(rules, queue, draft, gain, queue.promise.size)
     return queue.promise[0]
 
 
 @helper
 def _queue_smaller(
-    data: Observations, model: Model, parent: Floats, work: Work, queue: Starts
+    data: Observations, rules: Rules, parent: Floats, work: Work, queue: Starts
 ) -> None:
     """Queue the merges and drops that lose the least log-likelihood before any climbing."""
     size = parent.shape[0]
     draft = queue.thetas[-1, : size - 1]
     for j in range(size):
         for merge in (True, False):
-            remove(model, parent, j, merge, queue.thetas[-1])
-            _settle_weights(model, draft)
-            loglik = evaluate(data, draft, work.scratch, work.derivatives[1, :0])
-            _offer(model, queue, draft, loglik, _PRUNES)
+            remove(rules, parent, j, merge, queue.thetas[-1])
+            _settle_weights(rules, draft)
+            whole = with_ground(data, draft, queue.grounds[0], work)
+            loglik = evaluate(data, whole, work.scratch, work.derivatives[1, :0])[0]
+            _offer(rules, queue, draft, loglik, _PRUNES)
 
 
 @helper
-def _settle_weights(model: Model, theta: Floats) -> None:
-    if model.equal_weights:
+def _settle_weights(rules: Rules, theta: Floats) -> None:
+    if rules.equal_weights:
         theta[:, LOG_WEIGHT] = 0.0
-    normalise(theta, _NONE_PINNED)
+    conform(rules, theta, _NONE_PINNED)
 
 
 @helper
-def _offer(model: Model, queue: Starts, theta: Floats, promise: float, places: int) -> None:
+def _offer(rules: Rules, queue: Starts, theta: Floats, promise: float, places: int) -> None:
     """Put a start among the first `places` of the queue, if it earns one and is new."""
     place = 0
     while place < places and queue.promise[place] > promise + 1e-11 * abs(promise):
@@ -188,6 +209,6 @@ def _offer(model: Model, queue: Starts, theta: Floats, promise: float, places: i
     for later in range(places - 1, place, -1):
         copy_rows(queue.thetas[later - 1], queue.thetas[later])
         queue.promise[later] = queue.promise[later - 1]
-    _settle_weights(model, theta)
+    _settle_weights(rules, theta)
     copy_rows(theta, queue.thetas[place])
     queue.promise[place] = promise

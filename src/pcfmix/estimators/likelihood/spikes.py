@@ -6,13 +6,16 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.jit import helper, kernel
-from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.model import FREE, KNOWN
+from pcfmix.data.rules import Rules, is_given
 from pcfmix.data.observations import Observations, count_below
 
 # Why a sigma is held at its floor.
 LOOSE = 0
 TOO_FINE = 1  # the bins or cells there cannot show anything narrower
 ONE_VALUE = 2  # the component is closing on one value, where the likelihood is unbounded
+NO_WIDTH = 3  # the values' own errors account for all of its spread
 
 FEWEST_VALUES = 1.9  # a component that accounts for fewer is no population
 _LONE_PENALTY = 25.0
@@ -22,7 +25,7 @@ _HANDFUL, _SMALL_SAMPLE = 5.0, 60.0
 
 
 @helper
-def hold_at_floor(data: Observations, theta: Floats, holds: Ints) -> None:
+def hold_at_floor(data: Observations, rules: Rules, theta: Floats, holds: Ints) -> None:
     """Raise each loose sigma that is below its floor, and record why in `holds`.
 
     The floor is local and has no units of its own: two distinct values must lie within two
@@ -30,18 +33,25 @@ def hold_at_floor(data: Observations, theta: Floats, holds: Ints) -> None:
     """
     values = data.values
     last = values.size - 1
+    can_spike = rules.sigma_kind == FREE and (
+        theta.shape[0] > 1 or data.lower.size > 0 or data.ends.size > 0
+    )
     for j in range(theta.shape[0]):
-        if holds[j] != LOOSE:
+        if holds[j] != LOOSE or rules.sigma_kind == KNOWN or is_given(rules, j, LOG_SIGMA):
+            continue
+        if data.least_sigma > 0.0 and theta[j, LOG_SIGMA] <= math.log(data.least_sigma):
+            theta[j, LOG_SIGMA], holds[j] = math.log(data.least_sigma), NO_WIDTH
+        if not can_spike:
             continue
         mean = theta[j, MEAN]
         above = min(max(count_below(values, mean), 1), last)
         nearest = above - 1 if mean - values[above - 1] < values[above] - mean else above
         floor, reason = data.finest[nearest], TOO_FINE
-        if floor == 0.0:
+        if floor == 0.0 and data.least_sigma == 0.0:
             before = abs(mean - values[nearest - 1]) if nearest > 0 else np.inf
             after = abs(values[nearest + 1] - mean) if nearest < last else np.inf
             floor, reason = 0.499 * min(before, after), ONE_VALUE
-        elif abs(mean - values[nearest]) > 8.0 * floor:
+        elif abs(mean - values[nearest]) >= 8.0 * floor:
             continue
         if theta[j, LOG_SIGMA] < math.log(floor):
             theta[j, LOG_SIGMA] = math.log(floor)
@@ -61,7 +71,7 @@ def host_of(theta: Floats, j: int) -> int:
 
 
 @helper
-def spike_penalty(theta: Floats, holds: Ints, total: float) -> float:
+def spike_penalty(data: Observations, rules: Rules, theta: Floats, holds: Ints, counts: Floats) -> float:
     """How much log-likelihood a maximum with free sigmas owes to chance, roughly.
 
     Among n values a few always lie close together, and a component on m of them gains about
@@ -70,15 +80,23 @@ def spike_penalty(theta: Floats, holds: Ints, total: float) -> float:
     others.
     """
     k = theta.shape[0]
-    if k == 1:
-        return 0.0
     penalty = 0.0
-    for j in range(k):
-        narrowness = max(theta[host_of(theta, j), LOG_SIGMA] - theta[j, LOG_SIGMA], 0.0)
-        count = total * math.exp(theta[j, LOG_WEIGHT])
+    for j in range(k if rules.sigma_kind == FREE else 0):
+        # A component that was asked for by its place may well be empty, or nearly.
+        is_placed = rules.is_ladder or is_given(rules, j, MEAN)
+        if is_given(rules, j, LOG_SIGMA) or (is_placed and counts[j] < 2.0 * FEWEST_VALUES):
+            continue
+        host = host_of(theta, j)
+        narrowness = max(theta[host, LOG_SIGMA] - theta[j, LOG_SIGMA], 0.0)
         if holds[j] == ONE_VALUE and narrowness > 0.0:
             return np.inf
-        if holds[j] == ONE_VALUE or count < FEWEST_VALUES:
+        if data.step > 2.0 * math.exp(theta[j, LOG_SIGMA]) and narrowness > 1.0:
+            if abs(theta[j, MEAN] - theta[host, MEAN]) < 4.0 * math.exp(theta[host, LOG_SIGMA]):
+                return np.inf
+        if k > 1 and (holds[j] == ONE_VALUE or counts[j] < FEWEST_VALUES):
             penalty += _LONE_PENALTY
-        penalty += narrowness * _HANDFUL * (1.0 + _SMALL_SAMPLE / total) / count
+        if data.support.size:  # the background is a host too
+            spread = (data.support[1] - data.support[0]) * min(counts[k] / counts[j], 0.3)
+            narrowness = max(narrowness, math.log(spread) - theta[j, LOG_SIGMA])
+        penalty += narrowness * _HANDFUL * (1.0 + _SMALL_SAMPLE / data.total) / counts[j]
     return penalty

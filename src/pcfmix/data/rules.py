@@ -1,0 +1,113 @@
+"""A model as the solver reads it. Every model is a restriction of the one full model."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints, frozen
+from pcfmix.base.errors import InputError
+from pcfmix.base.jit import helper, kernel
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame
+from pcfmix.data.model import KNOWN, SHARED, Model, given_parameters
+
+LABEL = 3
+_NOTHING_GIVEN = frozen(np.empty((0, 4)))
+
+
+class Rules(NamedTuple):
+    """`given` is empty unless the model is labelled. Then it has a row for each row of theta:
+    the values asked of it, NaN where free, and its place in the user's lists or on the ladder.
+    """
+
+    sigma_kind: int
+    known_sigma: float
+    equal_weights: bool
+    is_ladder: bool = False
+    given: Floats = _NOTHING_GIVEN
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.given.size > 0
+
+    @property
+    def labels(self) -> Ints:
+        return self.given[:, LABEL].astype(np.int64)
+
+    def is_placed(self, j: int) -> bool:
+        """Whether component j has its place even if no data are there."""
+        return self.is_ladder or (self.is_labelled and not math.isnan(self.given[j, MEAN]))
+
+    def relaxed(self) -> "Rules":
+        return Rules(self.sigma_kind, self.known_sigma, False)
+
+    def of(self, rows: Any) -> "Rules":
+        """The rules for some of the components, or for all in another order."""
+        if not self.is_labelled:
+            return self
+        given = self.given[rows].copy()
+        if not np.isnan(given[:, LOG_WEIGHT]).any():
+            given[:, LOG_WEIGHT] -= np.logaddexp.reduce(given[:, LOG_WEIGHT])
+        return self._replace(given=frozen(given))
+
+
+def rules_for(model: Model, k: int, frame: Frame) -> Rules:
+    """`frame.unit` is about the range of the data."""
+    for sigma in model.sigmas or [model.known_sigma] * (model.sigma_kind == KNOWN):
+        if sigma == 0 and not frame.blur:
+            raise InputError("sigma can be 0 only if every one of the errors is above 0")
+        if sigma is not None and not 1e-15 < math.hypot(sigma, frame.blur) / frame.unit < 1e15:
+            raise InputError(
+                f"sigma = {sigma:g} is out of all proportion to the data, whose range is "
+                f"about {frame.unit:.0e}; give it in the data's units"
+            )
+    known = math.hypot(model.known_sigma, frame.blur) / frame.unit
+    if not model.is_labelled:
+        return Rules(model.sigma_kind, known, model.equal_weights)
+    given = np.column_stack([frame.theta(given_parameters(model, k)), np.arange(k)])
+    if (np.abs(given[:, MEAN]) > 1e30).any():
+        raise InputError("a given mean is out of all proportion to the data")
+    return Rules(model.sigma_kind, known, False, model.is_ladder, frozen(given))
+
+
+@helper
+def is_given(rules: Rules, j: int, field: int) -> bool:
+    return rules.given.size > 0 and rules.given[j, field] == rules.given[j, field]
+
+
+@kernel
+def assign_slots(rules: Rules, k: int, slots: Ints) -> int:
+    """Number the unknowns: slots[3j + field] is the unknown that moves it, or -1 if none does.
+
+    Returns how many there are. Every free log-weight counts, and every mean on a ladder: the
+    solver's objective and steps keep their relations.
+    """
+    count = 0
+    for j in range(k):
+        for field in range(3):
+            if (
+                (field == LOG_WEIGHT and rules.equal_weights)
+                or (field == LOG_SIGMA and rules.sigma_kind == KNOWN)
+                or is_given(rules, j, field)
+            ):
+                slots[3 * j + field] = -1
+            elif field == LOG_SIGMA and rules.sigma_kind == SHARED and j > 0:
+                slots[3 * j + field] = slots[LOG_SIGMA]
+            else:
+                slots[3 * j + field] = count
+                count += 1
+    return count
+
+
+def unknown_moves(rules: Rules, weights: Floats, sigmas: Floats) -> Floats:
+    """How independent unknowns move each weight, mean / sigma and log-sigma: (3k, unknowns)."""
+    k = weights.size
+    slots = np.empty(3 * k, dtype=np.int64)
+    moves = (np.arange(assign_slots(rules, k, slots)) == slots[:, None]).astype(np.float64)
+    by_weight, by_mean, by_sigma = (moves[:, moves[field::3].any(axis=0)] for field in range(3))
+    if by_weight.size:  # the heaviest makes up the sum
+        heaviest = (weights @ by_weight[LOG_WEIGHT::3]).argmax()
+        by_weight = np.delete(by_weight - by_weight[:, [heaviest]], heaviest, axis=1)
+    if rules.is_ladder and k > 2:
+        by_mean = by_mean @ (np.column_stack([np.ones(k), rules.labels]) / sigmas[:, None])
+    return np.hstack([by_mean, by_weight, by_sigma])
