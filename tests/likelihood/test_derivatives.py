@@ -15,7 +15,7 @@ COUNTS = np.histogram(X, EDGES)[0]
 
 @kernel
 def score(lower, upper, component, bars, out):
-    score_bins(lower, upper, component, bars, out)
+    score_bins(lower, upper, lower[:0], component, bars, out)
 
 
 @pytest.mark.parametrize(

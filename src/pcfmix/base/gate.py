@@ -153,9 +153,9 @@ def _as_flat(data: Any, name: str) -> NDArray[Any]:
     return array
 
 
-def as_column(data: Any, sample_weight: Any = None) -> Column:
+def as_column(data: Any, sample_weight: Any = None, name: str = "data") -> Column:
     """Check the shape and type of values and their frequencies."""
-    values = _as_flat(data, "data")
+    values = _as_flat(data, name)
     mask = data.mask.reshape(-1) if _has_masked_cells(data) else None
     if sample_weight is None:
         return Column(values, None, mask)

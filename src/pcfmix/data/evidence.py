@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix.base.arrays import EMPTY, Floats
+from pcfmix.base.arrays import EMPTY, Floats, frozen
 from pcfmix.base.gate import OPEN, Limits
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.noisy import NoisyPoints
 from pcfmix.data.points import Points
 
+Source = Points | NoisyPoints | Histogram
 BACKGROUND_TERMS = {"flat": 1, "smooth": 3}
 
 
-def errors_of(count: float) -> Points:
-    """The errors of values that have none."""
-    return Points(np.zeros(1), np.array([float(count)]), np.zeros(1))
+def errors_of(count: float, error: float = 0.0) -> Points:
+    """The errors of so many values that all have the same one."""
+    return Points(frozen([error]), frozen([count]), frozen([0.0]))
 
 
 class Setup(NamedTuple):
@@ -55,6 +56,11 @@ class Setup(NamedTuple):
         """Where values are both seen and not censored."""
         return max(self.window[0], self.censor[0]), min(self.window[1], self.censor[1])
 
+    def with_ends(self, inner: Floats) -> Floats:
+        """Edges of bins that cover the window: a censored one at each end, perhaps empty."""
+        low, high = self.exact_range
+        return np.concatenate([[self.window[0], low], inner, [high, self.window[1]]])
+
     def edge_below(self, value: float) -> float:
         """The lower edge of the first recording step whose value is not below `value`."""
         if not (self.step and math.isfinite(value)):
@@ -68,7 +74,7 @@ class Setup(NamedTuple):
 class Evidence(NamedTuple):
     """`n` counts the source and the censored values, of which only the errors are kept."""
 
-    source: Points | NoisyPoints | Histogram
+    source: Source
     n: float
     setup: Setup = Setup()
     censored: tuple[Points, Points] = (errors_of(0), errors_of(0))

@@ -81,7 +81,7 @@ def _add_values(
             half >>= 1
         u = (errors[i] * per_usual) ** 2
         kind = (np.float64(u).view(np.int64) - _ONE + (_OCTAVES << 52)) >> shift
-        _add(table[group, min(max(kind, 0), table.shape[1] - 1)], value, weight, u, per_unit)
+        _add(table[group, min(max(int(kind), 0), table.shape[1] - 1)], value, weight, u, per_unit)
 
 
 @helper

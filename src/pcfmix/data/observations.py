@@ -140,7 +140,8 @@ def _observe_bins(
         centres = (closed[firsts] + closed[ends]) / 2
         finest = (closed[ends] - closed[firsts]) / 8  # any narrower fits inside the bin
         sides = frozen(edges[firsts]), frozen(edges[ends])
-        return Observations(*map(frozen, (centres, counts, finest)), float(counts.sum()), *sides)
+        total = float(counts.sum())
+        return Observations(frozen(centres), frozen(counts), frozen(finest), total, *sides)
 
     full = bins(used, used + 1, counts)
     if not cells:
@@ -164,6 +165,11 @@ def _ends(evidence: Evidence, frame: Frame, error_cells: int | None) -> Floats:
         if error_cells and errors.values.size > 1:
             errors = condense(errors, error_cells)
         ones = np.ones(errors.values.size)
-        rows = [lower * ones, upper * ones, factor * errors.weights, _variances(errors.values, frame)]
+        rows = [
+            lower * ones,
+            upper * ones,
+            factor * errors.weights,
+            _variances(errors.values, frame),
+        ]
         columns.append(np.array(rows)[:, errors.weights > 0])
     return frozen(np.hstack(columns))

@@ -36,7 +36,9 @@ class Rules(NamedTuple):
 
     def is_placed(self, j: int) -> bool:
         """Whether component j has its place even if no data are there."""
-        return self.is_ladder or (self.is_labelled and not math.isnan(self.given[j, MEAN]))
+        if self.is_ladder:
+            return len(self.given) > 3  # with fewer, the others' means would follow it
+        return self.is_labelled and not math.isnan(self.given[j, MEAN])
 
     def relaxed(self) -> "Rules":
         return Rules(self.sigma_kind, self.known_sigma, False)

@@ -8,7 +8,7 @@ from pcfmix.data.mixture import Mixture
 from pcfmix.data.observations import Observations, observe_points
 from pcfmix.data.points import Points, tally
 
-_DRAWN_ONE_BY_ONE = 4000
+DRAWN_ONE_BY_ONE = 4000
 _SPAN = 3.0  # sigmas, beyond which the lattice thins out
 DRAWING_DETAIL = 40.0  # points to a sigma, for chance bumps to be as in real samples
 
@@ -50,7 +50,7 @@ class Lattice:
 
     def draw(self, n: int, generator: np.random.Generator, cells: int | None) -> Observations:
         """A random sample of size n. With `cells`, it is summarised as a user's would be."""
-        if n <= _DRAWN_ONE_BY_ONE:
+        if n <= DRAWN_ONE_BY_ONE:
             points = tally(self.mixture.sample(n, generator))
         else:
             points = self._points(generator.multinomial(n, self.probabilities))

@@ -10,17 +10,23 @@ from typing import Any, Protocol
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
+from pcfmix.data.evidence import Evidence
+from pcfmix.data.frame import MEAN, Frame, as_mixture
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.model import FREE, KNOWN, MEAN, SHARED, Model, as_mixture
-from pcfmix.data.observations import Frame, Observations, observe
-from pcfmix.data.points import Points
+from pcfmix.data.model import (
+    FREE,
+    KNOWN,
+    SHARED,
+)
+from pcfmix.data.observations import Observations, observe
 from pcfmix.estimators.likelihood.maximise import Maximum, finish, maximise, summary_cells
-from pcfmix.estimators.likelihood.newton import new_work
+from pcfmix.estimators.likelihood.surface import Surface
+from pcfmix.estimators.likelihood.work import new_work
 from pcfmix.inference import sentences
 from pcfmix.inference.intervals import Region, explore
 from pcfmix.inference.landscape import LEVEL, Landscape
-from pcfmix.inference.profile import Surface
 from pcfmix.inference.sample_size import resolving_sizes
+from pcfmix.inference.simulator import Simulator
 from pcfmix.inference.standard_errors import likelihood_errors
 from pcfmix.inference.verdict import Doubt, chance_gain, find_doubts
 
@@ -45,16 +51,14 @@ class Assessment(Protocol):
 class LikelihoodAssessment:
     """`origins` says which component of `maximum` each of the k reported ones is, or copies."""
 
-    source: Points | Histogram
-    n: float
-    model: Model  # in the solver's frame
+    evidence: Evidence
     maximum: Maximum
     frame: Frame
     origins: Ints
     _lock: Lock = field(default_factory=Lock, init=False)  # the landscape has working memory
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.source, self.n, self.model, self.maximum, self.frame, self.origins)
+        return type(self), (self.evidence, self.maximum, self.frame, self.origins)
 
     @property
     def unresolved(self) -> set[int]:
@@ -103,21 +107,20 @@ class LikelihoodAssessment:
     def _summary(self) -> tuple[Observations, Maximum]:
         """Data that are quick to refit and yet as good as all of them, and their maximum."""
         # Intervals need a finer summary than the search did, and so do merged bins.
-        n = max(1e3 * self.n, 3e7 * isinstance(self.source, Histogram))
+        n = max(1e3 * self.evidence.n, 3e7 * isinstance(self.evidence.source, Histogram))
         k, theta = self.origins.size, self.maximum.theta
         for finer in (1, 8):
-            full, data, _ = observe(self.source, finer * summary_cells(k, n))
-            best = finish(data, self.model, theta, new_work(k))
-            if best.score > -np.inf and np.abs(best.theta - theta)[:, ::2].max() < 0.02:
+            full, data, _ = observe(self.evidence, finer * summary_cells(k, n))
+            best = finish(data, self.maximum.spot, new_work(k))
+            shifts = np.abs(best.theta - theta)[self.maximum.counts > 0.5, ::2]
+            if best.score > -np.inf and shifts.max(initial=0.0) < 0.02:
                 return data, best
         return full, self.maximum
 
     @cached_property
     def _landscape(self) -> Landscape:
         data, best = self._summary
-        return Landscape(
-            Surface(data, self.model, new_work(self.origins.size)), best, self.origins.size
-        )
+        return Landscape(Surface(data, new_work(self.origins.size)), best, self.origins.size)
 
     @cached_property
     def _region(self) -> Region:
@@ -146,6 +149,11 @@ class LikelihoodAssessment:
             return "it accounts for a single value, which is no population."
         if doubt is Doubt.UNDERSAMPLED:
             return "it is narrower than the bins can show, so its sigma is only an upper limit."
+        if doubt is Doubt.UNSEEN:
+            return "nearly all of it lies outside the window, so its weight and place are guesses."
+        if doubt is Doubt.EMPTY:
+            most = self.limits(LEVEL)[j, 0, 1]
+            return f"the data give no sign of it beyond chance. Its weight is below {most:.2g}."
         crowding = sentences.crowding(as_mixture(self.maximum.theta[self.origins]), j)
         if doubt is Doubt.CROWDED:
             return f"{crowding}. Resolving it {self._samples_needed(j)}"
@@ -162,18 +170,25 @@ class LikelihoodAssessment:
         landscape, k = self._landscape, self.origins.size
         if len(self.maximum.theta) < k or not landscape.smaller:
             return False
-        return landscape.best.score - landscape.smaller[0][1] > 0.6 * chance_gain(self.model, k)
+        return landscape.best.score - landscape.smaller[0].score > 0.6 * chance_gain(
+            self.maximum.rules, k
+        )
 
     def _samples_needed(self, j: int) -> str:
-        return sentences.samples_needed(self._resolving_sizes[:, self.origins[j]], self.n)
+        return sentences.samples_needed(self._resolving_sizes[:, self.origins[j]], self.evidence.n)
 
     @cached_property
     def _resolving_sizes(self) -> Floats:
         """For the fit, and for the mixtures at the limits of the first few unresolved means."""
         doubted = sorted({int(self.origins[j]) for j in self._doubts})[:4]
-        ends = [self._region.traces[j, MEAN, side].points[-1] for j in doubted for side in (-1, 1)]
-        mixtures = map(as_mixture, [self.maximum.theta, *ends])
-        return np.array([resolving_sizes(mixture, self.model, 0.9) for mixture in mixtures])
+        ends = [
+            t.points[-1]
+            for (j, f, _), t in self._region.traces.items()
+            if f == MEAN and j in doubted
+        ]
+        best, setup = self._summary[1].spot, self.evidence.setup
+        truths = (best.at(theta) for theta in [best.theta, *ends])
+        return np.array([resolving_sizes(Simulator(t, setup, self.frame), 0.9) for t in truths])
 
     def _other_stories(self) -> list[str]:
         """Notes on rival maxima, and on the other model of the sigmas."""
@@ -182,18 +197,17 @@ class LikelihoodAssessment:
         data, best = self._summary
         k = len(best.theta)
         others = [("Another maximum", rival) for rival in self._region.rivals]
-        if self.model.sigma_kind != KNOWN and k > 1:
-            is_free = self.model.sigma_kind == FREE
-            other = maximise(
-                data, data, self.model._replace(sigma_kind=SHARED if is_free else FREE), k
-            )
+        rules = best.rules
+        if rules.sigma_kind != KNOWN and k > 1 and not rules.is_labelled:
+            is_free = rules.sigma_kind == FREE
+            other = maximise(data, data, rules._replace(sigma_kind=SHARED if is_free else FREE), k)
             is_close = 2 * (best.score - other.score) < chdtri(k - 1, 1 - LEVEL)
             if is_close and len(other.theta) == k:
                 others.append(("A shared sigma" if is_free else "A free sigma for each", other))
         notes: dict[str, str] = {}
         for subject, other in others:
             here, there = (
-                (self.frame.parameters(m.theta), likelihood_errors(m, self.frame.unit))
+                (self.frame.parameters(m.theta), likelihood_errors(m, self.frame))
                 for m in (best, other)
             )
             if note := sentences.other_story(subject, *here, *there, best.loglik - other.loglik):

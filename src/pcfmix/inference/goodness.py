@@ -3,79 +3,110 @@
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.data.density import standardise
+from pcfmix.data.evidence import Evidence
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import Model, assign_slots, parameter_count
+from pcfmix.data.noisy import NoisyPoints
 from pcfmix.data.points import Points
-from pcfmix.data.simulation import Lattice
+from pcfmix.data.prediction import Prediction
+from pcfmix.data.rules import Rules, unknown_moves
 
 _EXTRA_TERMS = 8
 _LEAST_EXPECTED = 5.0
+_EXTRA_GROUPS = 24
 
 
-def goodness_of_fit(source: Points | Histogram, mixture: Mixture, model: Model) -> float | None:
+def goodness_of_fit(evidence: Evidence, prediction: Prediction, rules: Rules) -> float | None:
     """A p-value, or None if the data are too few to test a model with this many parameters."""
-    from scipy.special import chdtrc  # slow to import
+    from scipy.linalg import block_diag  # slow to import
+    from scipy.special import chdtrc
 
-    if isinstance(source, Histogram):
-        statistic, freedom = _pearson(source, mixture, model)
+    weights, _, sigmas = prediction.parameters.T
+    widths = np.hypot(sigmas, evidence.setup.blur)
+    moves = unknown_moves(rules, weights, widths / widths.max())
+    moves = block_diag(moves, np.eye(evidence.setup.terms))
+    if isinstance(evidence.source, Histogram) or evidence.setup.step:
+        statistic, freedom = _pearson(evidence, prediction, moves.shape[1])
     else:
-        statistic, freedom = _neyman(source, mixture, model)
+        statistic, freedom = _neyman(evidence, evidence.source, prediction, moves)
     return float(chdtrc(freedom, statistic)) if freedom > 0 else None
 
 
-def bin_probabilities(histogram: Histogram, mixture: Mixture) -> Floats:
-    """The probability of each bin, with whatever lies outside given to the end bins."""
-    return np.diff(np.concatenate([[0.0], mixture.cdf(histogram.edges[1:-1]), [1.0]])).clip(0.0)
+def misfit(evidence: Evidence, prediction: Prediction) -> float:
+    """The largest gap between the data's and the fit's shares below any value."""
+    if isinstance(evidence.source, NoisyPoints):
+        x, counts, _, errors = evidence.source
+        shares = prediction.cdf(x, errors)
+        order = np.argsort(shares)
+        below = np.cumsum(counts[order]) - counts[order] / 2 + evidence.censored_counts[0]
+        return float(np.abs(below / evidence.n - shares[order]).max())
+    observed, expected = _bins(evidence, prediction)
+    return float(np.abs(np.cumsum(observed - expected)).max() / evidence.n)
 
 
-def _pearson(histogram: Histogram, mixture: Mixture, model: Model) -> tuple[float, int]:
+def _bins(evidence: Evidence, prediction: Prediction) -> tuple[Floats, Floats]:
+    """Observed and expected counts, with whatever lies outside given to the end bins."""
+    source, setup = evidence.source, evidence.setup
+    if isinstance(source, Histogram):
+        inner, counts = source.edges[1:-1], source.counts
+    elif setup.step:
+        inner, counts = source.values[:-1] + setup.step / 2, source.weights
+    else:
+        inner, counts = (source.values[:-1] + source.values[1:]) / 2, source.weights
+    low, high = evidence.censored_counts
+    expected = evidence.n * prediction.bins(setup.with_ends(inner)).sum(axis=0)
+    return np.concatenate([[low], counts, [high]]), expected
+
+
+def _pearson(evidence: Evidence, prediction: Prediction, unknowns: int) -> tuple[float, int]:
     """Pearson's χ², on bins pooled until each expects enough counts."""
-    expected = histogram.n * bin_probabilities(histogram, mixture)
+    observed, expected = _bins(evidence, prediction)
+    least = _LEAST_EXPECTED
+    if evidence.setup.step:  # a bin for each step would test the last digit, not the shape
+        least = max(least, evidence.n / (unknowns + _EXTRA_GROUPS))
     starts, filled = [0], 0.0
     for i, count in enumerate(expected.tolist()):
         filled += count
-        if filled >= _LEAST_EXPECTED:
+        if filled >= least:
             starts.append(i + 1)
             filled = 0.0
     starts = starts[:-1] or [0]  # the remainder joins the last full group
-    observed, expected = (np.add.reduceat(c, starts) for c in (histogram.counts, expected))
-    freedom = len(starts) - 1 - parameter_count(model, mixture.k)
-    return float(((observed - expected) ** 2 / expected).sum()), freedom
+    observed, expected = (np.add.reduceat(c, starts) for c in (observed, expected))
+    return float(((observed - expected) ** 2 / expected).sum()), len(starts) - 1 - unknowns
 
 
-def _neyman(points: Points, mixture: Mixture, model: Model) -> tuple[float, int]:
+def _neyman(
+    evidence: Evidence, points: Points | NoisyPoints, prediction: Prediction, moves: Floats
+) -> tuple[float, int]:
     """Neyman's smooth test, which needs only averages of smooth functions and so suits a sketch.
 
     Under the mixture, cdf(x) is uniform, so its Legendre polynomials average zero. What the
     fitted parameters could absorb is projected out first.
     """
-    n = points.weights.sum()
-    order = parameter_count(model, mixture.k) + _EXTRA_TERMS
-    if n < 2 * order:
+    order, (floor, cap) = moves.shape[1] + _EXTRA_TERMS, evidence.setup.censor
+    if evidence.n < 2 * order:
         return 0.0, 0
 
-    def terms(x: Floats) -> Floats:
-        legendre = np.polynomial.legendre.legvander(2 * mixture.cdf(x) - 1, order)
+    def terms(x: Floats, errors: Floats | float) -> Floats:
+        legendre = np.polynomial.legendre.legvander(2 * prediction.cdf(x, errors) - 1, order)
         return (legendre * np.sqrt(2 * np.arange(order + 1) + 1))[:, 1:].astype(np.float64)
 
-    lattice = Lattice(mixture, per_sigma=5 + order / mixture.k)
-    root = np.sqrt(lattice.probabilities)[:, None]
-    scores, on_lattice = _scores(lattice.values, mixture, model), terms(lattice.values)
-    absorbed = np.linalg.lstsq(root * scores, root * on_lattice, rcond=1e-8)[0]
-    left = root * (on_lattice - scores @ absorbed)
+    tables, censored = [], np.zeros((2, 1 + order))
+    for error, share in zip(*prediction.errors[:2], strict=True):
+        x, chances, _ = prediction.quadrature(error, 2 + order / len(prediction.parameters) / 3)
+        table = np.hstack([terms(x, error), prediction.scores(x, error) @ moves])
+        table -= chances @ table
+        for side, is_beyond in enumerate((x < floor, x > cap)):
+            if mass := chances[is_beyond].sum():  # such values cannot be told apart
+                table[is_beyond] = mean = chances[is_beyond] @ table[is_beyond] / mass
+                censored[side] += share * mass * np.append(1.0, mean[:order])
+        tables.append(np.sqrt(share * chances)[:, None] * table)
+    on_nodes, scores = np.hsplit(np.vstack(tables), [order])
+    scores /= np.linalg.norm(scores, axis=0) + 1e-300
+    left = on_nodes - scores @ np.linalg.lstsq(scores, on_nodes, rcond=1e-8)[0]
     variances, directions = np.linalg.eigh(left.T @ left)
     # The scores themselves sum to zero over the data, at a maximum of the likelihood.
-    sums = (points.weights @ terms(points.values) @ directions)[variances > 0.1]
-    return float((sums**2 / variances[variances > 0.1]).sum() / n), sums.size
-
-
-def _scores(x: Floats, mixture: Mixture, model: Model) -> Floats:
-    """A column of ones, then the derivative of the log-density in each unknown."""
-    z, posterior = standardise(mixture.means, mixture.sigmas, x), mixture.posterior(x).T
-    each = np.stack([posterior, posterior * z, posterior * z * z - posterior], axis=1)
-    slots = np.empty(3 * mixture.k, dtype=np.int64)
-    unknowns = np.arange(assign_slots(model, mixture.k, slots))
-    scores = (slots == unknowns[:, None]) @ each.reshape(slots.size, -1)
-    return np.column_stack([np.ones(x.size), scores.T])
+    errors = points.errors if isinstance(points, NoisyPoints) else evidence.setup.blur
+    sums = points.weights @ terms(points.values, errors)
+    sums += evidence.censored_counts @ (censored[:, 1:] / (censored[:, :1] + 1e-300))
+    sums = (sums @ directions)[variances > 0.1]
+    return float((sums**2 / variances[variances > 0.1]).sum() / evidence.n), sums.size

@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Immutable
-from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.model import (
+    FREE,
+)
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
 from pcfmix.inference.landscape import LEVEL, Landscape, normal_depth
 from pcfmix.inference.neighbours import rival_maxima
 from pcfmix.inference.profile import Profiler, Traces
-from pcfmix.inference.verdict import chance_gain
+from pcfmix.inference.verdict import chance_gain, lacks_a_place
 
 _ALWAYS_SEARCHED = 8  # with more components, rivals are sought only if one is weakly needed
 
@@ -48,15 +51,17 @@ def explore(landscape: Landscape, level: float) -> Region:
 
     smaller = landscape.smaller if len(best.theta) == k else []
     parents = landscape.parents if len(best.theta) == k <= _ALWAYS_SEARCHED else smaller
-    rivals = rival_maxima(surface, best, [theta for theta, _ in parents[:2]], bar)
+    rivals = rival_maxima(surface, best, parents[:2], bar)
     others = [Profiler(surface, rival, best.score) for rival in rivals]
     # A smaller fit belongs to the region for as long as the verdict could not tell it apart.
     reduced, scale = landscape, (normal_depth(level) / normal_depth(LEVEL)) ** 2
-    while reduced.smaller:
-        theta, score = reduced.smaller[0]
-        if reduced.best.score - score > scale * chance_gain(surface.model, len(theta) + 1):
+    # One that only lacks an empty place is on that weight's own profile.
+    while fits := [fit for fit in reduced.smaller if not lacks_a_place(reduced.best.spot, fit)]:
+        if reduced.best.score - fits[0].score > scale * chance_gain(
+            best.rules, len(reduced.best.theta)
+        ):
             break
-        reduced = Landscape(surface, finish(surface.data, surface.model, theta, surface.work), k)
+        reduced = Landscape(surface, finish(surface.data, fits[0], surface.work), k)
         if reduced.best.score == -np.inf:
             break
         others.append(reduced.profiler)
@@ -82,18 +87,17 @@ def _hull(profiler: Profiler, traces: Traces, k: int) -> Floats:
         end = trace.points[-1].copy()
         end[maximum.slots[field::3] == maximum.slots[3 * j + field], field] = trace.limit
         points += [*trace.points, end]
-    cloud = np.array(points)
-    cloud = np.take_along_axis(
-        cloud, np.argsort(cloud[..., MEAN], kind="stable")[..., None], axis=1
-    )
-    for j in _told_apart_by_width_alone(profiler):
+    cloud, rules = np.array(points or [maximum.theta]), maximum.rules
+    if not rules.is_labelled:  # a labelled component stays itself
+        order = np.argsort(cloud[..., MEAN], kind="stable")
+        cloud = np.take_along_axis(cloud, order[..., None], axis=1)
+    for j in [] if rules.is_labelled else _told_apart_by_width_alone(profiler):
         widening = maximum.theta[j + 1, LOG_SIGMA] - maximum.theta[j, LOG_SIGMA]
         crossed = widening * cloud[:, j + 1, LOG_SIGMA] < widening * cloud[:, j, LOG_SIGMA]
         cloud[crossed, j : j + 2] = cloud[crossed, j : j + 2][:, ::-1]
     limits = np.stack([cloud.min(axis=0), cloud.max(axis=0)], axis=-1)
     limits[:, LOG_WEIGHT] = np.minimum(limits[:, LOG_WEIGHT], 0.0)
-    model = profiler.surface.model
-    if model.equal_weights:  # a merged component is several equal ones
+    if rules.equal_weights:  # a merged component is several equal ones
         copies = np.rint(k * np.exp(maximum.theta[:, LOG_WEIGHT])).astype(np.int64)
         limits = np.repeat(limits, copies, axis=0)
     for _ in range(k - len(limits)):
@@ -103,9 +107,9 @@ def _hull(profiler: Profiler, traces: Traces, k: int) -> Floats:
         )
         limits[0, MEAN, 0], limits[-1, MEAN, 1] = -np.inf, np.inf
         limits[:, LOG_WEIGHT, 0] = -np.inf
-        if model.sigma_kind == FREE:
+        if rules.sigma_kind == FREE:
             limits[:, LOG_SIGMA] = -np.inf, np.inf
-    if model.equal_weights:
+    if rules.equal_weights:
         limits[:, LOG_WEIGHT] = -math.log(k)
     return limits
 

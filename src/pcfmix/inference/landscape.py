@@ -8,8 +8,9 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.estimators.likelihood.maximise import Maximum
+from pcfmix.estimators.likelihood.surface import Spot, Surface
 from pcfmix.inference.neighbours import changes_between, smaller_fits
-from pcfmix.inference.profile import Profiler, Surface, Traces
+from pcfmix.inference.profile import Profiler, Traces
 
 LEVEL = 0.95
 # A profile of the usual depth covers too seldom where the likelihood is far from a parabola,
@@ -43,14 +44,14 @@ class Landscape:
         self.profiler = Profiler(surface, best)
 
     @cached_property
-    def parents(self) -> list[tuple[Floats, float]]:
-        """Fits with one component fewer, and their scores, best first. Far worse ones are rough."""
-        return smaller_fits(self.surface, self.best.theta, self.best.score - _CLEARLY_NEEDED)
+    def parents(self) -> list[Spot]:
+        """Fits with one component fewer, best first. Far worse ones are rough."""
+        return smaller_fits(self.surface, self.best.spot, self.best.score - _CLEARLY_NEEDED)
 
     @property
-    def smaller(self) -> list[tuple[Floats, float]]:
+    def smaller(self) -> list[Spot]:
         """The parents that are not far worse."""
-        return [fit for fit in self.parents if fit[1] > self.best.score - _CLEARLY_NEEDED]
+        return [fit for fit in self.parents if fit.score > self.best.score - _CLEARLY_NEEDED]
 
     @cached_property
     def first_traces(self) -> Traces:
@@ -73,11 +74,11 @@ class Landscape:
         """For each component, the factor by which its profiles must go deeper than usual."""
         size = len(self.best.theta)
         doubts = np.full(size, float(size < self.k))
-        for theta, score in self.smaller:
+        for theta, _, _, score in self.smaller:
             doubt = 1 / (1 + (max(self.best.score - score, 0.0) / _BARELY_NEEDED) ** 4)
             doubts = np.maximum(doubts, doubt * (changes_between(self.best.theta, theta) > 0.1))
         bent = np.minimum(bends(self.first_traces, size) / _FULL_BEND, 1.0)
-        bent /= 1 + self.surface.data.weights.sum() / _BEND_MATTERS_BELOW
+        bent /= 1 + self.surface.data.total / _BEND_MATTERS_BELOW
         trouble = _FOR_BEND * bent + _FOR_DOUBT * doubts
         # A component shares the trouble of those whose errors are tied to its own.
         axes = self.profiler.axes.reshape(3 * size, -1)

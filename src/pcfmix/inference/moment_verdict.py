@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.frame import as_theta
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import KNOWN, Model, as_theta
+from pcfmix.data.model import (
+    KNOWN,
+    Model,
+)
 from pcfmix.estimators.likelihood.spikes import host_of
 from pcfmix.inference.landscape import LEVEL, normal_depth
 from pcfmix.inference.sentences import crowding

@@ -3,35 +3,50 @@
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.model import (
+    FREE,
+)
 from pcfmix.estimators.likelihood.bank import build_bank, score_bank, take_best_bump
+from pcfmix.estimators.likelihood.labelled import labelled_maxima
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
 from pcfmix.estimators.likelihood.moves import insert, remove, split
-from pcfmix.inference.profile import Surface
+from pcfmix.estimators.likelihood.newton import VANISHED
+from pcfmix.estimators.likelihood.surface import Spot, Surface
 
 _MOST_RIVALS = 4
 _SAME = 0.1
 
 
-def smaller_fits(surface: Surface, theta: Floats, bar: float) -> list[tuple[Floats, float]]:
-    """Refit without each component in turn. Return the fits and their scores, best first.
+def smaller_fits(surface: Surface, spot: Spot, bar: float) -> list[Spot]:
+    """Refit without each component in turn. Return the fits, best first.
 
-    If the weights are given, the merged component keeps the sum of two.
+    If the weights are equal, the merged component keeps the sum of two.
     Those that cannot reach `bar` are not climbed to their end.
     """
-    k = len(theta)
+    k, rules = len(spot.theta), spot.rules
     found = []
     starts: list[Floats] = []
     for j in range(k if k > 1 else 0):
         start = np.empty((k, 3))
-        remove(surface.model, theta, j, True, start)
-        start = start[:-1][np.argsort(start[:-1, MEAN])]
-        if np.isfinite(start).all() and not any(
-            changes_between(start, other).max() < 1e-9 for other in starts[-2:]
+        remove(rules, spot.theta, j, True, start)
+        order = np.argsort(start[:-1, MEAN])
+        start = start[order]
+        if np.isfinite(start).all() and (
+            rules.is_labelled
+            or not any(changes_between(start, other).max() < 1e-9 for other in starts[-2:])
         ):
             starts.append(start)
-            found.append(surface.climb(start, bar=bar))
-    return sorted(found, key=lambda fit: -fit[1])
+            kept = rules.of(np.where(order == j, k - 1, order))  # the last row has taken j's place
+            found.append(surface.climb(Spot(start, spot.ground, kept), bar=bar))
+    return sorted(found, key=lambda fit: -fit.score)
+
+
+def missing_from(larger: Spot, smaller: Spot) -> int:
+    """The component that a smaller fit does without."""
+    if larger.rules.is_labelled:
+        return int(np.isin(larger.rules.labels, smaller.rules.labels).argmin())
+    return int(changes_between(larger.theta, smaller.theta).argmax())
 
 
 def distances(theta: Floats, other: Floats) -> Floats:
@@ -46,41 +61,49 @@ def changes_between(theta: Floats, other: Floats) -> Floats:
     return distances(theta, other).min(axis=0)
 
 
-def rival_maxima(
-    surface: Surface, best: Maximum, parents: list[Floats], bar: float
-) -> list[Maximum]:
-    """Other maxima that score above `bar`, grown in every way from smaller fits. Best first."""
-    model, total = surface.model, surface.data.weights.sum()
-    bank = build_bank(surface.data)
-    ends = []
-    for parent in parents:
-        starts = np.empty((4 * len(parent) + 3, len(parent) + 1, 3))
-        ways = [
-            (skew, by_width)
-            for skew in (-1.0, 1.0)
-            for by_width in {False, model.sigma_kind == FREE}
-        ]
-        count = 0
-        for j in range(len(parent)):
-            for skew, by_width in ways:
-                split(model, parent, j, skew, by_width, starts[count])
-                count += 1
-        score_bank(bank, parent, total)
-        for _ in range(3 if bank.shape[1] else 0):
-            insert(model, parent, *take_best_bump(bank, total)[1:], starts[count])
-            count += 1
-        if model.equal_weights:
-            starts[..., LOG_WEIGHT] = 0.0
-        ends += [surface.climb(start, bar=bar) for start in starts[:count]]
-
+def rival_maxima(surface: Surface, best: Maximum, parents: list[Spot], bar: float) -> list[Maximum]:
+    """Other maxima that score above `bar`, best first."""
+    if best.rules.is_labelled:
+        ends = labelled_maxima(surface.data, best.rules, surface.work) if parents else []
+    else:
+        ends = _grown(surface, parents, bar)
     rivals: list[Maximum] = []
-    for theta, score in sorted(ends, key=lambda end: -end[1]):
-        if score > bar and len(rivals) < _MOST_RIVALS and _is_new(theta, [best, *rivals]):
-            rival = finish(surface.data, model, theta, surface.work)
+    for end in sorted(ends, key=lambda end: -end.score):
+        if end.score > bar and len(rivals) < _MOST_RIVALS and _is_new(end.theta, [best, *rivals]):
+            rival = finish(surface.data, end, surface.work)
             if rival.score > bar and _is_new(rival.theta, [best, *rivals]):
                 rivals.append(rival)
     return rivals
 
 
+def _grown(surface: Surface, parents: list[Spot], bar: float) -> list[Spot]:
+    """The maxima reached by adding a component in every way."""
+    data = surface.data
+    bank = build_bank(data)
+    ends = []
+    for spot in parents:
+        parent, rules, total = spot.theta, spot.rules, data.total
+        starts = np.empty((4 * len(parent) + 3, len(parent) + 1, 3))
+        ways = [
+            (skew, by_width)
+            for skew in (-1.0, 1.0)
+            for by_width in {False, rules.sigma_kind == FREE}
+        ]
+        count = 0
+        for j in range(len(parent)):
+            for skew, by_width in ways:
+                split(rules, parent, j, skew, by_width, starts[count])
+                count += 1
+        score_bank(bank, parent, spot.ground, data.support, total)
+        for _ in range(3 if bank.shape[1] else 0):
+            insert(rules, parent, *take_best_bump(bank, total)[1:], starts[count])
+            count += 1
+        if rules.equal_weights:
+            starts[..., LOG_WEIGHT] = 0.0
+        ends += [surface.climb(spot.at(start), bar=bar) for start in starts[:count]]
+    return ends
+
+
 def _is_new(theta: Floats, known: list[Maximum]) -> bool:
-    return all(changes_between(theta, maximum.theta).max() > _SAME for maximum in known)
+    is_filled = theta[:, LOG_WEIGHT] > np.log(VANISHED / known[0].population)
+    return all(changes_between(theta[is_filled], other.theta).max() > _SAME for other in known)

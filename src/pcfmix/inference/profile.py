@@ -6,35 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN, Model
-from pcfmix.data.observations import Observations
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.model import (
+    FREE,
+)
 from pcfmix.estimators.likelihood.maximise import Maximum, log_likelihood
-from pcfmix.estimators.likelihood.newton import Effort, Work, climb
+from pcfmix.estimators.likelihood.surface import Surface
 from pcfmix.inference.standard_errors import error_axes
 
 _MOST_STEPS = 40
-_PER_CLIMB = 100_000  # the interpreter's share of a step, in the units of `Work.spent`
 _LONGEST_STEP = {LOG_WEIGHT: 1.0, MEAN: 0.7, LOG_SIGMA: 0.4}  # in log-odds, sigmas and log-sigma
-
-
-class Surface(NamedTuple):
-    """A likelihood to explore."""
-
-    data: Observations
-    model: Model
-    work: Work
-
-    def climb(
-        self, start: Floats, pinned: int = -1, bar: float = -math.inf
-    ) -> tuple[Floats, float]:
-        """Return the maximum above `start`, and its score. A pinned start must be a near one."""
-        theta = start.copy()
-        self.work.spent[0] += _PER_CLIMB
-        effort = Effort(0.004, 150, bar, pinned < 0, pinned)
-        loglik, score, _ = climb(self.data, self.model, theta, self.work, effort)
-        # A component that has faded away leaves a sound fit of the others.
-        has_faded = math.exp(theta[:, LOG_WEIGHT].min()) * self.data.weights.sum() < 0.5
-        return theta, loglik if has_faded else score
 
 
 class Trace(NamedTuple):
@@ -55,7 +36,6 @@ class Profiler:
         self.surface, self.maximum = surface, maximum
         self.top = maximum.score if top is None else top
         self.axes, self.errors = error_axes(maximum)
-        self._total = surface.data.weights.sum()
 
     def _free_parameters(self) -> list[tuple[int, int]]:
         """The (component, field) of each estimated parameter. A shared one is listed once."""
@@ -73,7 +53,8 @@ class Profiler:
 
     def trace(self, j: int, field: int, side: int, depth: float) -> Trace:
         """Push a parameter down (`side` -1) or up (+1)."""
-        here = self.maximum.theta
+        spot = self.maximum.spot
+        here = spot.theta
         points = [here]
         error = self.errors[j, field]
         slope = np.zeros_like(here)
@@ -88,7 +69,8 @@ class Profiler:
             unit = math.exp(here[j, LOG_SIGMA]) if field == MEAN else 1.0
             step = min(step, _LONGEST_STEP[field] * unit * (1 + len(points) / 4))
             start = self._moved(here, slope * step, j, field, side * step)
-            there, score = self.surface.climb(start, 3 * j + field)
+            reached = self.surface.climb(spot.at(start), 3 * j + field)
+            there, score = reached.theta, reached.score
             if field == LOG_SIGMA and there[j, field] > start[j, field] + 1e-9:
                 break  # it has reached the floor
             next_fall = self._fall(score)
@@ -105,6 +87,7 @@ class Profiler:
                     stretch,
                 )
             else:
+                spot = reached
                 points.append(there)
                 if self._has_left(there, j, field, side):
                     break
@@ -120,14 +103,17 @@ class Profiler:
 
         If such a place is not inside the limit, the two have jumped to each other's roles.
         """
-        if field == LOG_WEIGHT:
+        if field == LOG_WEIGHT or self.maximum.rules.is_labelled:
             return points
         path = np.array(points)
         gaps = path[:, :, field] - path[:, j, field, None]
         for step, other in np.argwhere(gaps[:-1] * gaps[1:] < 0).tolist():
             share = gaps[step, other] / (gaps[step, other] - gaps[step + 1, other])
             crossing = path[step] + share * (path[step + 1] - path[step])
-            if self._fall(log_likelihood(self.surface.data, self.surface.model, crossing)) < depth:
+            if (
+                self._fall(log_likelihood(self.surface.data, self.maximum.spot.at(crossing)))
+                < depth
+            ):
                 points.insert(-1, crossing)
         return points
 
@@ -154,7 +140,14 @@ class Profiler:
         values = self.surface.data.values
         span = values[-1] - values[0]
         weight = math.exp(theta[j, LOG_WEIGHT])
-        if self._total * (1 - weight if (field, side) == (LOG_WEIGHT, 1) else weight) < 0.1:
+        count = self.maximum.population * (
+            1 - weight if (field, side) == (LOG_WEIGHT, 1) else weight
+        )
+        rules = self.maximum.rules
+        is_own = (True, not rules.is_ladder, rules.sigma_kind == FREE or not rules.is_labelled)[
+            field
+        ]
+        if count < 0.1 and is_own:
             return True
         if field == MEAN:
             return bool(abs(theta[j, MEAN] - values[0] - span / 2) > 30 * span)

@@ -10,15 +10,19 @@ import numpy as np
 from pcfmix.base.arrays import Bools, Floats, Immutable, frozen, strict
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import is_number_between
-from pcfmix.data.histogram import Histogram
+from pcfmix.data.artefacts import sharp_edges
+from pcfmix.data.evidence import Evidence
+from pcfmix.data.frame import Frame
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import Model, model_options, parameter_count, sigma_word
-from pcfmix.data.points import Points
+from pcfmix.data.model import Model, model_words, parameter_count
+from pcfmix.data.prediction import Prediction
+from pcfmix.data.rules import rules_for
+from pcfmix.data.sketch import as_count
 from pcfmix.inference.assessment import Assessment
-from pcfmix.inference.goodness import goodness_of_fit
+from pcfmix.inference.goodness import goodness_of_fit, misfit
 from pcfmix.inference.intervals import Intervals
 from pcfmix.inference.landscape import LEVEL
-from pcfmix.inference.sentences import shape_notes
+from pcfmix.inference.sentences import POOR_FIT, edge_notes, shape_notes
 from pcfmix.inference.standard_errors import StandardErrors
 from pcfmix.inference.table import render
 
@@ -28,7 +32,8 @@ class Fit(Immutable):
     """A fitted mixture with its errors and verdict, in the data's units. Print it for a table.
 
     Components are sorted by mean. `n` counts the values used, and `loglik` is their total
-    log-likelihood (for a histogram, Σ count · log P(bin)).
+    log-likelihood (for a histogram, Σ count · log P(bin)). `background` is the share of
+    them that a background accounts for, and `spacing` is a ladder's.
     """
 
     mixture: Mixture
@@ -38,10 +43,30 @@ class Fit(Immutable):
     converged: bool
     method: str
     model: Model
-    source: Points | Histogram  # the summary of the data that was fitted
+    evidence: Evidence  # the summary of the data that was fitted
     remarks: tuple[str, ...]  # the notes that were known when the fit was made
     assessment: Assessment
     k_was_chosen: bool = False
+    counts_set_aside: tuple[tuple[str, float], ...] = ()
+    background: float = 0.0
+    background_terms: tuple[float, ...] = (0.0, 0.0, 0.0)  # see `Setup`
+    spacing: float | None = None
+
+    @property
+    def set_aside(self) -> dict[str, float]:
+        """The count of values not used, by reason: "missing", "outside", "ties" or "outliers"."""
+        return dict(self.counts_set_aside)
+
+    @property
+    def parameter_count(self) -> int:
+        """How many parameters were estimated."""
+        return parameter_count(self.model, self.k) + self.evidence.setup.terms
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        """What the fit predicts for the values as they were recorded."""
+        ground = np.array(self.background_terms)
+        return Prediction(self.mixture.parameters, ground, self.evidence.setup)
 
     @property
     def k(self) -> int:
@@ -67,17 +92,13 @@ class Fit(Immutable):
     @property
     def bic(self) -> float:
         """-2 loglik + (estimated parameters) · log n. Lower is better."""
-        return -2 * self.loglik + parameter_count(self.model, self.k) * math.log(self.n)
+        return -2 * self.loglik + self.parameter_count * math.log(self.n)
 
     @property
     def icl(self) -> float:
         """BIC plus twice the entropy of the values' assignment, which favours separate groups."""
-        if isinstance(self.source, Histogram):
-            edges = self.source.closed_edges()
-            values, counts = (edges[:-1] + edges[1:]) / 2, self.source.counts
-        else:
-            values, counts = self.source.values, self.source.weights
-        shares = self.mixture.posterior(values)
+        values, counts = self.evidence.places
+        shares = self._as_recorded.posterior(values)
         return self.bic - 2 * float(counts @ (shares * np.log(shares + 1e-300)).sum(axis=1))
 
     @cached_property
@@ -85,12 +106,24 @@ class Fit(Immutable):
         """A p-value for the mixture against the data. None for too few data, or for moments."""
         if self.method != "likelihood":
             return None
-        return goodness_of_fit(self.source, self.mixture, self.model)
+        setup = self.evidence.setup
+        frame = Frame(0.0, float(self._as_recorded.sigmas.max()), setup.blur)
+        rules = rules_for(self.model, self.k, frame)
+        return goodness_of_fit(self.evidence, self.prediction, rules)
 
     @cached_property
     def mode_count(self) -> int:
         """How many peaks the fitted density has."""
-        return self.mixture.modes().size
+        return self._as_recorded.modes().size
+
+    @property
+    def _as_recorded(self) -> Mixture:
+        """The mixture, widened by a typical error if the values have errors."""
+        if not self.evidence.setup.errors:
+            return self.mixture
+        errors = self.prediction.errors
+        typical = errors.values[np.searchsorted(np.cumsum(errors.weights), 0.5)]
+        return Mixture(self.means, np.hypot(self.sigmas, typical), self.weights)
 
     @property
     def resolved(self) -> Bools:
@@ -101,8 +134,19 @@ class Fit(Immutable):
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """Plain sentences on what was left out, what is not resolved, and what else would fit."""
-        shape = shape_notes(self.k, self.mode_count, self.goodness_of_fit, self.k_was_chosen)
-        return (*self.remarks, *shape, *self.assessment.notes())
+        return (*self.remarks, *self._shape_notes(), *self.assessment.notes())
+
+    def _shape_notes(self) -> list[str]:
+        p_value, evidence = self.goodness_of_fit, self.evidence
+        is_poor = p_value is not None and p_value < POOR_FIT
+        gap = misfit(evidence, self.prediction) if is_poor else None
+        notes = shape_notes(self.k, self.mode_count, gap, self.k_was_chosen)
+        if self.method == "likelihood":
+            low, high = evidence.extent
+            beyond = evidence.n * self.prediction.bins(np.array([-np.inf, low, high, np.inf]))
+            is_open = np.isinf(evidence.setup.exact_range) & (beyond.sum(axis=0)[::2] > 2)
+            notes += edge_notes((low, high), is_open & sharp_edges(*evidence.places))
+        return notes
 
     def intervals(self, level: float = LEVEL) -> Intervals:
         """Confidence intervals. A limit that the data do not set is 0, 1 or infinite."""
@@ -116,21 +160,31 @@ class Fit(Immutable):
             "k": self.k,
             "n": self.n,
             "method": self.method,
-            "model": {
-                "sigma": sigma_word(self.model),
-                "weights": model_options(self.model)["weights"],
-            },
+            "model": model_words(self.model),
             **_by_field(self),
-            "stderr": _by_field(self.stderr),
+            "stderr": _by_field(self.stderr) | {"spacing": strict(self.stderr.spacing)},
             "intervals": _by_field(self.intervals()),
             "pcf": strict(self.pcf),
             "loglik": strict(self.loglik),
             "bic": strict(self.bic),
             "modes": self.mode_count,
             "goodness_of_fit": self.goodness_of_fit,
+            "set_aside": self.set_aside,
+            "background": self.background,
+            **self._recording(),
             "converged": self.converged,
             "resolved": self.resolved.tolist(),
             "notes": list(self.notes),
+        }
+
+    def _recording(self) -> dict[str, Any]:
+        """The entries of `to_dict` that only a fit in one dimension has."""
+        setup = self.evidence.setup
+        return {
+            "spacing": self.spacing,
+            "window": strict(setup.window),
+            "censored": list(map(as_count, self.evidence.censored_counts)),
+            "step": setup.step or None,
         }
 
     def __repr__(self) -> str:

@@ -6,19 +6,20 @@ from statistics import NormalDist
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import Model, as_theta
-from pcfmix.data.simulation import Lattice
+from pcfmix.data.frame import LOG_WEIGHT, MEAN
 from pcfmix.estimators.likelihood.maximise import finish, log_likelihood
-from pcfmix.estimators.likelihood.newton import new_work
 from pcfmix.estimators.likelihood.spikes import host_of
+from pcfmix.estimators.likelihood.surface import Surface
+from pcfmix.estimators.likelihood.work import new_work
 from pcfmix.inference.landscape import Landscape, bends
-from pcfmix.inference.neighbours import changes_between, smaller_fits
-from pcfmix.inference.profile import Surface
+from pcfmix.inference.neighbours import missing_from, smaller_fits
+from pcfmix.inference.simulator import Simulator
+from pcfmix.inference.standard_errors import error_axes, likelihood_errors
 from pcfmix.inference.verdict import chance_gain
 
 LARGEST_N = 1e13  # beyond it, rounding in a log-likelihood exceeds the differences that matter
 _DRAWS = 4000
+_NOISELESS = 1e8
 
 
 def worst_error(covariance: Floats, confidence: float) -> float:
@@ -42,39 +43,54 @@ def worst_error(covariance: Floats, confidence: float) -> float:
     return high
 
 
-def is_parabolic(lattice: Lattice, model: Model, n: float) -> bool:
+def is_parabolic(simulator: Simulator, n: float) -> bool:
     """Whether at this n errors are so far below the gaps that Fisher information foretells them."""
-    mixture = lattice.mixture
-    if n * mixture.weights.min() < 50:
+    theta = simulator.truth.theta
+    k = len(theta)
+    if n * math.exp(theta[:, LOG_WEIGHT].min()) < 50:
         return False
-    surface = Surface(lattice.expected(n), model, new_work(mixture.k))
-    truth = finish(surface.data, model, as_theta(mixture), surface.work)
-    landscape = Landscape(surface, truth, mixture.k)
-    return not landscape.smaller and bends(landscape.first_traces, mixture.k).max() < 0.15
+    surface = Surface(simulator.expected(n), new_work(k))
+    landscape = Landscape(surface, finish(surface.data, simulator.truth, surface.work), k)
+    return not landscape.smaller and bends(landscape.first_traces, k).max() < 0.15
 
 
-def resolving_sizes(mixture: Mixture, model: Model, confidence: float) -> Floats:
+def expected_covariance(simulator: Simulator) -> Floats:
+    """n times the covariance of the 3k parameters, from the curvature at a noiseless sample."""
+    truth, frame = simulator.truth, simulator.frame
+    maximum = finish(simulator.expected(_NOISELESS), truth, new_work(len(truth.theta)))
+    if maximum.score == -math.inf:
+        return np.full((truth.theta.size,) * 2, np.inf)
+    axes = error_axes(maximum)[0].reshape(truth.theta.size, -1)
+    axes /= np.linalg.norm(axes, axis=1, keepdims=True) + 1e-300
+    errors = likelihood_errors(maximum, frame)
+    errors[:, MEAN:] /= frame.unit
+    with np.errstate(invalid="ignore"):
+        covariance = _NOISELESS * (axes @ axes.T) * np.outer(errors, errors)
+    return np.where(np.isnan(covariance), np.where(np.eye(errors.size), np.inf, 0.0), covariance)
+
+
+def resolving_sizes(simulator: Simulator, confidence: float) -> Floats:
     """Roughly the n at which each component is resolved with this probability.
 
     It is where the loss from leaving the component out clears the chance gain, despite its own
     noise. By then its intervals have nearly always parted from its neighbours' too.
     """
-    k, theta = mixture.k, as_theta(mixture)
-    sizes = 5 / mixture.weights
+    truth, theta = simulator.truth, simulator.truth.theta
+    k, sizes = len(theta), 5 / np.exp(theta[:, LOG_WEIGHT])
     if k == 1:
         return sizes
     margin = max(NormalDist().inv_cdf(confidence), 0.0)
-    needed = (math.sqrt(2 * chance_gain(model, k)) + margin) ** 2 / 2
-    lattice, work = Lattice(mixture), new_work(k)
+    needed = (math.sqrt(2 * chance_gain(truth.rules, k)) + margin) ** 2 / 2
+    work = new_work(k)
     # The loss grows in proportion to n, and is measured at the first n that shows it clearly.
     for n in (1e4, 1e7, 1e10, LARGEST_N):
-        surface = Surface(lattice.expected(n), model, work)
-        top = log_likelihood(surface.data, model, theta)
-        fits = smaller_fits(surface, theta, top - 100 * needed)
-        if not fits or top - fits[0][1] > 1:
+        surface = Surface(simulator.expected(n), work)
+        top = log_likelihood(surface.data, truth)
+        fits = smaller_fits(surface, truth, top - 100 * needed)
+        if not fits or top - fits[0].score > 1:
             break
-    for smaller, score in fits:
-        gone = int(changes_between(theta, smaller).argmax())
+    for smaller in fits:
+        gone, score = missing_from(truth, smaller), smaller.score
         size = n * needed / (top - score) if top - score > 0.3 else math.inf
         pair = [gone, host_of(theta, gone)]
         sizes[pair] = np.maximum(sizes[pair], size)

@@ -10,7 +10,7 @@ from pcfmix.data.mixture import Mixture
 from pcfmix.inference.table import with_error
 from pcfmix.theory import local_pcf
 
-_POOR_FIT = 0.001
+POOR_FIT = 0.001
 
 
 def listed(items: Iterable[object]) -> str:
@@ -75,16 +75,28 @@ def other_story(
     )
 
 
-def shape_notes(k: int, modes: int, p_value: float | None, was_chosen: bool) -> list[str]:
+def shape_notes(k: int, modes: int, misfit: float | None, was_chosen: bool) -> list[str]:
+    """`misfit` is the largest gap in cumulative share, or None if the fit is not poor."""
     notes = []
     if was_chosen and modes < k:
         notes.append(
             f"The {k} components make only {'one mode' if modes == 1 else f'{modes} modes'}. "
             f"They may describe a skewed or heavy-tailed shape rather than {k} separate groups."
         )
-    if p_value is not None and p_value < _POOR_FIT:
+    if misfit is not None:
         notes.append(
             "The fit is poor: the data differ from this mixture by more than chance. "
+            f"The shares below any one value differ by up to {100 * misfit:.2g}%. "
             "Errors and intervals assume that the model is right."
         )
     return notes
+
+
+def edge_notes(extent: tuple[float, float], is_sharp: Iterable[bool]) -> list[str]:
+    options = (f"({extent[0]:.3g}, None)", f"(None, {extent[1]:.3g})")
+    return [
+        f"The values stop at a sharp edge, at {edge:.3g}. If those beyond could not be seen, this "
+        f"fit is biased: give that limit as the window, such as {option}."
+        for edge, option, is_there in zip(extent, options, is_sharp, strict=True)
+        if is_there
+    ]

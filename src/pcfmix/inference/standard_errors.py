@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Immutable
-from pcfmix.data.model import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame
+from pcfmix.data.model import (
+    FREE,
+)
 from pcfmix.estimators.likelihood.maximise import Maximum
+from pcfmix.estimators.likelihood.newton import VANISHED
 from pcfmix.estimators.likelihood.spikes import LOOSE
 
 _FLAT = 1e-13  # of the information that labelled data would give
@@ -19,9 +23,14 @@ class StandardErrors(Immutable):
     weights: Floats
     means: Floats
     sigmas: Floats
+    spacing: float | None  # of a ladder
 
-    def __init__(self, weights: Floats, means: Floats, sigmas: Floats) -> None:
-        self.__setstate__({"weights": weights, "means": means, "sigmas": sigmas})
+    def __init__(
+        self, weights: Floats, means: Floats, sigmas: Floats, spacing: float | None = None
+    ) -> None:
+        self.__setstate__(
+            {"weights": weights, "means": means, "sigmas": sigmas, "spacing": spacing}
+        )
 
 
 def error_axes(maximum: Maximum) -> tuple[Floats, Floats]:
@@ -33,20 +42,37 @@ def error_axes(maximum: Maximum) -> tuple[Floats, Floats]:
     curvatures, directions = np.linalg.eigh(maximum.information)
     moves = (directions * maximum.scale[:, None])[slots] * (slots >= 0)[:, None]
     moves = moves.reshape(len(theta), 3, -1)
-    moves[:, LOG_WEIGHT] -= np.exp(theta[:, LOG_WEIGHT]) @ moves[:, LOG_WEIGHT]  # they sum to one
+    if (is_free := slots[LOG_WEIGHT::3] >= 0).any():  # these weights keep their sum
+        weights = np.exp(theta[:, LOG_WEIGHT]) * is_free
+        moves[is_free, LOG_WEIGHT] -= weights @ moves[:, LOG_WEIGHT] / weights.sum()
     moves[:, MEAN] *= np.exp(theta[:, LOG_SIGMA, None])
     axes = moves / np.sqrt(np.maximum(curvatures, _FLAT))
     errors = np.hypot.reduce(axes, axis=2, initial=0.0)
-    if curvatures[0] <= _FLAT:
+    if curvatures.size and curvatures[0] <= _FLAT:
         along_flats = np.abs(moves) @ (curvatures <= _FLAT)
         errors[along_flats > 1e-4 * np.abs(moves).sum(axis=2)] = np.inf
     errors[maximum.holds != LOOSE, LOG_SIGMA] = np.inf
+    if maximum.rules.is_labelled:  # the data say nothing of what is an empty component's own
+        is_own = [True, not maximum.rules.is_ladder, maximum.rules.sigma_kind == FREE]
+        errors[np.outer(maximum.counts < VANISHED, is_own) & (slots.reshape(-1, 3) >= 0)] = np.inf
     return axes, errors
 
 
-def likelihood_errors(maximum: Maximum, unit: float) -> Floats:
-    """The errors of each weight, mean and sigma, (k, 3), for data that were divided by `unit`."""
+def likelihood_errors(maximum: Maximum, frame: Frame) -> Floats:
+    """The errors of each weight, mean and sigma, (k, 3), in the data's units."""
     errors = error_axes(maximum)[1]
     errors[:, ::2] *= np.exp(maximum.theta[:, ::2])
-    errors[:, MEAN:] *= unit
+    errors[:, MEAN:] *= frame.unit
+    if frame.blur:
+        sigmas, is_free = frame.parameters(maximum.theta)[:, 2], errors[:, LOG_SIGMA] > 0
+        with np.errstate(divide="ignore"):
+            errors[is_free, LOG_SIGMA] *= np.hypot(1.0, frame.blur / sigmas[is_free])
+    if maximum.rules.is_labelled:  # a count of none is known to about one value
+        is_empty = (maximum.counts < 1) & (errors[:, LOG_WEIGHT] > 0)
+        errors[is_empty, LOG_WEIGHT] = 1 / maximum.population
     return errors
+
+
+def spacing_error(maximum: Maximum, frame: Frame) -> float:
+    axes = error_axes(maximum)[0][:, MEAN]
+    return float(np.linalg.norm(axes[-1] - axes[0])) * frame.unit / (len(axes) - 1)

@@ -59,7 +59,11 @@ def render(fit: dict[str, Any], limits: dict[str, Floats]) -> str:
     heading = (
         f"{_counted(k, 'component')} ({_counted(fit['modes'], 'mode')}) from {count} values, "
         f"by {METHODS[fit['method']]}: {model['sigma']} sigma, {model['weights']} weights"
+    ) + {"free": "", "ladder": ", means on a ladder"}.get(
+        model["means"], f", {model['means']} means"
     )
+    if fit["spacing"] is not None:
+        rows += ["", f"Spacing {with_error(fit['spacing'], fit['stderr']['spacing'])}"]
     return "\n".join([heading, "", *rows, "", key, f"{summary}.", *paragraphs(fit["notes"])])
 
 

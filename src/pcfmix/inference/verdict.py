@@ -6,14 +6,23 @@ from enum import Enum, auto
 
 import numpy as np
 
-from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, Model
-from pcfmix.estimators.likelihood.maximise import finish
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.model import (
+    FREE,
+    Model,
+)
+from pcfmix.data.rules import Rules
+from pcfmix.estimators.likelihood.evaluate import LEAST_SEEN
+from pcfmix.estimators.likelihood.maximise import Maximum, finish
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE, host_of
+from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.inference.landscape import LEVEL, MOST_DEEPENING, Landscape, normal_depth
-from pcfmix.inference.neighbours import changes_between, distances
+from pcfmix.inference.neighbours import changes_between, distances, missing_from
 from pcfmix.inference.profile import Trace
 
 _DEPTH = normal_depth(LEVEL)
+# Chance has only one place to try: χ² at 5%, for a weight and a sigma, or for a weight alone.
+_CHANCE_IN_PLACE = (3.0, 1.92)
 
 
 class Doubt(Enum):
@@ -23,9 +32,11 @@ class Doubt(Enum):
     CROWDED = auto()  # its intervals overlap a neighbour's
     LONE = auto()  # it accounts for one value
     UNDERSAMPLED = auto()  # it is narrower than the bins
+    EMPTY = auto()  # its place was given, and the data show nothing there
+    UNSEEN = auto()  # nearly all of it is outside the window
 
 
-def chance_gain(model: Model, k: int) -> float:
+def chance_gain(model: Model | Rules, k: int) -> float:
     """The score that a k-th component gains by chance in fewer than 1 sample in 20.
 
     Measured by the calibration benchmark. More components offer chance more places.
@@ -34,17 +45,27 @@ def chance_gain(model: Model, k: int) -> float:
     return by_weights[model.sigma_kind != FREE] + math.log(max(k - 1, 1))
 
 
+def lacks_a_place(larger: Spot, smaller: Spot) -> bool:
+    """Whether the smaller fit does without a component whose place was given."""
+    return larger.rules.is_labelled and larger.rules.is_placed(missing_from(larger, smaller))
+
+
 def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
     """The components of the maximum that are not resolved, each with the main reason."""
     surface, best = landscape.surface, landscape.best
-    counts = surface.data.weights.sum() * np.exp(best.theta[:, LOG_WEIGHT])
+    counts = best.counts
     doubts = {j: Doubt.UNDERSAMPLED for j in np.flatnonzero(best.holds == TOO_FINE).tolist()}
     doubts |= dict.fromkeys(
         np.flatnonzero((best.holds == ONE_VALUE) | (counts < FEWEST_VALUES)).tolist(), Doubt.LONE
     )
-    if spare := _spare_components(landscape):
+    is_unseen = counts < 1.5 * LEAST_SEEN * best.population * np.exp(best.theta[:, LOG_WEIGHT])
+    doubts |= dict.fromkeys(np.flatnonzero(is_unseen).tolist(), Doubt.UNSEEN)
+    empty = _empty_places(landscape)
+    doubts |= dict.fromkeys(empty, Doubt.EMPTY)
+    fits = [fit for fit in landscape.smaller if not lacks_a_place(best.spot, fit)]
+    if spare := _spare_components(best, fits) - empty:
         # The others are judged in the fit without it, where one of them may be spare in turn.
-        smaller = finish(surface.data, surface.model, landscape.smaller[0][0], surface.work)
+        smaller = finish(surface.data, fits[0], surface.work)
         if len(spare) < len(counts):
             inherited = find_doubts(Landscape(surface, smaller, len(smaller.theta)))
             twins = distances(best.theta, smaller.theta).argmin(axis=0).tolist()
@@ -55,21 +76,27 @@ def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
     unplaced = set(doubts)
     for j in range(len(counts) - 1):
         pair = {j, j + 1} - unplaced
-        if pair and not _are_apart(landscape, j, pair):
+        if pair and not empty & {j, j + 1} and not _are_apart(landscape, j, pair):
             doubts |= dict.fromkeys(pair, Doubt.CROWDED)
     return doubts
 
 
-def _spare_components(landscape: Landscape) -> set[int]:
+def _empty_places(landscape: Landscape) -> set[int]:
+    """Components whose place was given, and without which the fit is about as good."""
+    best = landscape.best.spot
+    bar = best.score - _CHANCE_IN_PLACE[best.rules.sigma_kind != FREE]
+    fits = (fit for fit in landscape.smaller if fit.score > bar and lacks_a_place(best, fit))
+    return {missing_from(best, fit) for fit in fits}
+
+
+def _spare_components(best: Maximum, smaller_fits: list[Spot]) -> set[int]:
     """Those missing from a smaller fit that is about as good, and those that absorb them."""
-    surface, best = landscape.surface, landscape.best
     theta = best.theta
-    bar = best.score - chance_gain(surface.model, len(theta))
+    bar = best.score - chance_gain(best.rules, len(theta))
     spare: set[int] = set()
-    for smaller, score in landscape.smaller:
-        if score > bar:
-            changes = changes_between(theta, smaller)
-            gone = int(changes.argmax())
+    for smaller in smaller_fits:
+        if smaller.score > bar:
+            changes, gone = changes_between(theta, smaller.theta), missing_from(best.spot, smaller)
             spare |= {gone, host_of(theta, gone), *np.flatnonzero(changes > 0.5).tolist()}
     return spare
 
@@ -94,9 +121,13 @@ def _are_apart(landscape: Landscape, left: int, tested: set[int]) -> bool:
         inward = [
             (j, field, int(math.copysign(1, gaps[field] * (1 if j == left else -1))))
             for j in tested
+            if landscape.best.slots[3 * j + field] >= 0
         ]
         # Two profiles settle most cases. A close one takes them all, as the intervals do.
-        if gaps[field] == 0 or room(field, (profiler.trace(*way, _DEPTH) for way in inward)) < 1e-6:
+        if (
+            not (inward and gaps[field])
+            or room(field, (profiler.trace(*way, _DEPTH) for way in inward)) < 1e-6
+        ):
             return False
         if room(field, (profiler.trace(*way, _DEPTH * MOST_DEEPENING) for way in inward)) > 0.3:
             return True
@@ -106,5 +137,5 @@ def _are_apart(landscape: Landscape, left: int, tested: set[int]) -> bool:
         )
 
     return are_apart_in(MEAN) or (
-        landscape.surface.model.sigma_kind == FREE and are_apart_in(LOG_SIGMA)
+        landscape.best.rules.sigma_kind == FREE and are_apart_in(LOG_SIGMA)
     )

@@ -5,11 +5,16 @@ from typing import Any
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import InputError
+from pcfmix.data.frame import MEAN, Frame
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import LOG_SIGMA, MEAN, MOST_COMPONENTS, as_method, as_model
+from pcfmix.data.model import (
+    MOST_COMPONENTS,
+    as_method,
+    as_model,
+)
+from pcfmix.data.rules import rules_for, unknown_moves
 from pcfmix.estimators.moments import covariance
-from pcfmix.estimators.moments.information import natural_units, scaled_covariance, unknown_moves
+from pcfmix.estimators.moments.information import natural_units, scaled_covariance
 from pcfmix.theory.arguments import as_line, as_mixture
 
 
@@ -58,22 +63,11 @@ def parameter_covariance(
 
 
 def _moves(mixture: Mixture, sigma: Any, weights: Any) -> Floats:
-    if _is_one_each(weights, "weights", mixture.k):
-        Mixture(mixture.means, weights=weights)  # refuses numbers that are not weights
-        weights = "equal"
-    if not _is_one_each(sigma, "sigma", mixture.k):
-        return unknown_moves(as_model(sigma, weights), mixture.weights)
-    moves = unknown_moves(as_model("free", weights), mixture.weights)
-    is_known = [as_model(entry, weights).known_sigma > 0 for entry in sigma]
-    return moves[:, ~moves[LOG_SIGMA::3][is_known].any(axis=0)]
-
-
-def _is_one_each(option: Any, name: str, k: int) -> bool:
-    if not (isinstance(option, list | tuple) or getattr(option, "ndim", 0) > 0):
-        return False
-    if len(option) != k:
-        raise InputError(f"{name} has {len(option)} entries for {k} components")
-    return True
+    """Only what is given matters, and not its value."""
+    rules = rules_for(
+        as_model(sigma, weights, k=mixture.k), mixture.k, Frame(0.0, mixture.sigmas[0])
+    )
+    return unknown_moves(rules, mixture.weights, mixture.sigmas)
 
 
 def _in_units(matrix: Floats, units: Floats) -> Floats:

@@ -6,16 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.frame import MEAN, Frame
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import FREE, Model, fill_out, model_in_units
-from pcfmix.data.observations import Frame, observe, outward_loglik
-from pcfmix.data.points import Points, blur_errors, join_near_ties
-from pcfmix.data.summarise import summarise
+from pcfmix.data.model import FREE, KNOWN, Model, fill_out, given_parameters
+from pcfmix.data.observations import observe, outward_loglik
+from pcfmix.data.points import Points, blur_errors
+from pcfmix.data.rules import rules_for
 from pcfmix.estimators.likelihood.maximise import Maximum, maximise, summary_cells
 from pcfmix.inference.assessment import LikelihoodAssessment
 from pcfmix.inference.result import Fit
-from pcfmix.inference.standard_errors import StandardErrors, likelihood_errors
+from pcfmix.inference.standard_errors import StandardErrors, likelihood_errors, spacing_error
 from pcfmix.workflows.sample import Sample
 
 # In standard errors: the blur that is worth another pass, and the blur that is worth a warning.
@@ -24,11 +25,9 @@ _EXACT_AS_LAST_RESORT = 1 << 19  # rows; sorting more would take too much memory
 
 
 class _Solution(NamedTuple):
-    source: Points | Histogram
+    sample: Sample
     frame: Frame
     maximum: Maximum
-    loglik: float  # in the data's units
-    parameters: Floats  # (components, 3), in the data's units
     blur: Floats  # see `blur_errors`
 
 
@@ -39,13 +38,26 @@ def fit_by_likelihood(
 
     A fit whose log-likelihood is below `bar` is not worth reading the values again for.
     """
-    solution = _solve(sample.source, sample.n, model, k)
-    if solution.loglik > bar:
-        solution = _in_focus(solution, sample, model, k)
-    source, frame, maximum, loglik, values, _ = solution
-    errors = likelihood_errors(maximum, frame.unit)
-    remarks = sample.remarks()
+    solution = _solve(sample, model, k)
+    if outward_loglik(solution.maximum.loglik, sample.evidence, solution.frame) > bar:
+        solution = _in_focus(solution, model, k)
+    cautions = _cautions(solution)
+    return as_fit(solution.sample, model, k, solution.maximum, solution.frame, cautions), cautions
+
+
+def as_fit(
+    sample: Sample, model: Model, k: int, maximum: Maximum, frame: Frame, cautions: list[str]
+) -> Fit:
+    """Take a maximum with up to k components back to the data's units."""
+    evidence, remarks = sample.evidence, list(sample.remarks)
+    values, errors = frame.parameters(maximum.theta), likelihood_errors(maximum, frame)
     distinct = len(values)
+    if model.is_labelled:
+        model = model.in_order(maximum.rules.labels.tolist())
+        given = given_parameters(model, k)
+        values = np.where(np.isnan(given), values, given)
+    elif model.sigma_kind == KNOWN:
+        values[:, 2] = model.known_sigma
     values, origins = fill_out(values, k)
     errors = errors[origins]
     if distinct < k:
@@ -55,59 +67,73 @@ def fit_by_likelihood(
         remarks.append(
             f"No fit with {k} distinct components beats this one with {distinct}{spikes}."
         )
-    cautions = _cautions(solution, sample)
-    fit = Fit(
+    if evidence.setup.background:
+        remarks.append(
+            f"The {evidence.setup.background} background accounts for "
+            f"{maximum.background * evidence.n:,.0f} values ({100 * maximum.background:.3g}%). "
+            "Weights refer to the peaks alone."
+        )
+    has_spacing = model.is_ladder and k > 1
+    by_weight, by_mean, by_sigma = errors.T
+    by_spacing = spacing_error(maximum, frame) if has_spacing else None
+    return Fit(
         mixture=Mixture.from_parameters(values),
-        stderr=StandardErrors(*errors.T),
-        n=sample.n,
-        loglik=loglik,
+        stderr=StandardErrors(by_weight, by_mean, by_sigma, by_spacing),
+        n=evidence.n,
+        loglik=outward_loglik(maximum.loglik, evidence, frame),
         converged=maximum.converged,
         method="likelihood",
         model=model,
-        source=source,
+        evidence=evidence,
         remarks=(*remarks, *cautions),
-        assessment=LikelihoodAssessment(
-            source, sample.n, model_in_units(model, frame.unit), maximum, frame, origins
-        ),
+        assessment=LikelihoodAssessment(evidence, maximum, frame, origins),
+        counts_set_aside=tuple(sample.set_aside.items()),
+        background=maximum.background,
+        background_terms=tuple(maximum.ground.tolist()),
+        spacing=float(np.ptp(values[:, MEAN])) / (k - 1) if has_spacing else None,
     )
-    return fit, cautions
 
 
-def _in_focus(solution: _Solution, sample: Sample, model: Model, k: int) -> _Solution:
+def _in_focus(solution: _Solution, model: Model, k: int) -> _Solution:
     """Read the values again if the sketch has proved too coarse for a component."""
     focus: list[tuple[float, float]] = []
     for exact_rows in (0, _EXACT_AS_LAST_RESORT):
-        if sample.column is None or solution.blur.max() <= _REFOCUS:
+        reread = solution.sample.reread
+        if reread is None or solution.blur.max() <= _REFOCUS:
             break
-        blurred = solution.parameters[solution.blur > _REFOCUS]
+        blurred = _as_recorded(solution.maximum, solution.frame)[solution.blur > _REFOCUS]
         focus += [(mean - 8 * sigma, mean + 8 * sigma) for _, mean, sigma in blurred]
-        solution = _solve(
-            join_near_ties(summarise(sample.column, focus, exact_rows)[0]), sample.n, model, k
-        )
+        solution = _solve(reread(focus, exact_rows), model, k)
     return solution
 
 
-def _solve(source: Points | Histogram, n: float, model: Model, k: int) -> _Solution:
-    full, summary, frame = observe(source, summary_cells(k, n))
-    maximum = maximise(full, summary, model_in_units(model, frame.unit), k)
-    parameters = frame.parameters(maximum.theta)
-    if model.known_sigma:
-        parameters[:, 2] = model.known_sigma
-    blur = blur_errors(source, *parameters.T) if isinstance(source, Points) else np.zeros(1)
-    loglik = outward_loglik(maximum.loglik, source, n, frame)
-    return _Solution(source, frame, maximum, loglik, parameters, blur)
+def _solve(sample: Sample, model: Model, k: int) -> _Solution:
+    full, summary, frame = observe(sample.evidence, summary_cells(k, sample.n))
+    maximum = maximise(full, summary, rules_for(model, k, frame), k)
+    source, blur = sample.source, np.zeros(1)
+    if not isinstance(source, Histogram) and source.blurs.any():
+        blur = blur_errors(Points(*source[:3]), *_as_recorded(maximum, frame).T)
+    return _Solution(sample, frame, maximum, blur)
 
 
-def _cautions(solution: _Solution, sample: Sample) -> list[str]:
+def _as_recorded(maximum: Maximum, frame: Frame) -> Floats:
+    """Each component's share of the recorded values, its mean, and its width with errors."""
+    parameters = frame._replace(blur=0.0).parameters(maximum.theta)
+    parameters[:, 0] = np.maximum(maximum.counts, 1.0) / maximum.counts.sum()
+    return parameters
+
+
+def _cautions(solution: _Solution) -> list[str]:
     cautions = []
     if not solution.maximum.converged:
         cautions.append("The fit did not converge: the likelihood is still rising slowly.")
     worst = solution.blur.argmax()
     if solution.blur[worst] > _WARN:
+        mean = solution.frame.outward(solution.maximum.theta[worst, MEAN])
         cautions.append(
-            f"The sketch is too coarse for the component at {solution.parameters[worst, 1]:g}, "
+            f"The sketch is too coarse for the component at {mean:g}, "
             f"whose estimates may be off by {solution.blur[worst]:.1g} standard errors."
             + " Fit the values themselves, or sketch larger chunks."
-            * (sample.column is None)
+            * (solution.sample.column is None)
         )
     return cautions

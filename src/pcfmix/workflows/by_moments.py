@@ -9,12 +9,18 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.base.gate import is_number_between
+from pcfmix.data.frame import LOG_SIGMA, MEAN
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import KNOWN, LOG_SIGMA, MEAN, Model, model_in_units
+from pcfmix.data.model import (
+    KNOWN,
+    Model,
+)
 from pcfmix.data.observations import observe, outward_loglik
+from pcfmix.data.rules import Rules, rules_for, unknown_moves
 from pcfmix.estimators.likelihood.maximise import log_likelihood, summary_cells
+from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.moments.covariance import moment_covariance
-from pcfmix.estimators.moments.information import natural_units, scaled_covariance, unknown_moves
+from pcfmix.estimators.moments.information import natural_units, scaled_covariance
 from pcfmix.estimators.moments.methods import Problem, Solution, choose_method
 from pcfmix.inference.moment_verdict import MomentAssessment, moment_doubts
 from pcfmix.inference.result import Fit
@@ -26,14 +32,18 @@ _SKETCH_ACCURACY = 1e-6  # sigmas
 
 
 def check_moment_options(model: Model, k: int, confidence: float | None) -> None:
+    if model.is_labelled:
+        raise InputError(
+            "method 'moments' takes no ladder, and no list of weights, means or sigmas"
+        )
     choose_method(model, k)
     if confidence is not None and not is_number_between(confidence, 0.0, 1.0):
         raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}")
 
 
 def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | None) -> Fit:
-    full, _, frame = observe(sample.source, summary_cells(k))
-    inner_model = model_in_units(model, frame.unit)
+    full, _, frame = observe(sample.evidence, summary_cells(k))
+    rules = rules_for(model, k, frame)
     method = choose_method(model, k)
     sums = gather_sums(sample, model.known_sigma, method.order, confidence)
 
@@ -45,7 +55,7 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
     errors = _errors(solution, model, sums.bin_width) / math.sqrt(sample.n)
     if len(sums.blocks) > 2:
         errors *= math.sqrt(math.pi / 2)  # a median's error, against a mean's
-    remarks = [*sample.remarks(), *sums.remarks, *_rival_remarks(solution)]
+    remarks = [*sample.remarks, *sums.remarks, *_rival_remarks(solution)]
     if sums.doubt is not None:
         shifted = solve(sums.blocks[0] + sums.doubt).mixture
         doubt = np.abs((shifted.means - mixture.means) / mixture.sigmas).max()
@@ -56,13 +66,8 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
             )
             warnings.warn(remarks[-1], FitWarning, stacklevel=3)
 
-    log_weights = np.log(np.maximum(mixture.weights, 1e-300)) * (not model.equal_weights)
-    theta = np.column_stack(
-        [log_weights, frame.inward(mixture.means), np.log(mixture.sigmas / frame.unit)]
-    )
-    loglik = outward_loglik(
-        log_likelihood(full, inner_model, theta), sample.source, sample.n, frame
-    )
+    spot = Spot(frame.theta(mixture.parameters), np.zeros(3), rules)
+    loglik = outward_loglik(log_likelihood(full, spot), sample.evidence, frame)
     doubts = moment_doubts(mixture, errors, model, solution.doubts)
     return Fit(
         mixture=mixture,
@@ -72,9 +77,10 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
         converged=True,
         method="moments",
         model=model,
-        source=sample.source,
+        evidence=sample.evidence,
         remarks=(*remarks,),
         assessment=MomentAssessment(mixture, errors, doubts),
+        counts_set_aside=tuple(sample.set_aside.items()),
     )
 
 
@@ -106,7 +112,7 @@ def _errors(solution: Solution, model: Model, bin_width: float) -> Floats:
         )
         variances[np.isnan(variances)] = np.inf
     else:
-        moves = unknown_moves(model, noisy.weights)
+        moves = unknown_moves(Rules(*model[:3]), noisy.weights, noisy.sigmas)
         variances = np.diag(scaled_covariance(noisy, moves, solution.degree)).reshape(-1, 3)
     with np.errstate(over="ignore"):
         errors = np.sqrt(variances) * natural_units(noisy).reshape(-1, 3)

@@ -8,51 +8,81 @@ from pcfmix.data.model import as_k, as_method, as_model
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.by_moments import check_moment_options, fit_by_moments
-from pcfmix.workflows.sample import as_sample, check_enough
-from pcfmix.workflows.select import select
+from pcfmix.workflows.conditions import Conditions, Each, Pair, as_conditions, check_plain
+from pcfmix.workflows.sample import Sample, as_sample, check_enough
+from pcfmix.workflows.scatter import best_treatment
+from pcfmix.workflows.select import choose, sigma_models
 
 
 def fit(
     data: Any,
     k: int | None = None,
     *,
-    sigma: Literal["free", "shared"] | float | None = None,
-    weights: Literal["free", "equal"] = "free",
+    sigma: Literal["free", "shared"] | float | Each | None = None,
+    weights: Literal["free", "equal"] | Each = "free",
+    means: Literal["free", "ladder"] | Each = "free",
     method: Literal["likelihood", "moments"] = "likelihood",
     confidence: float | None = None,
     sample_weight: Any = None,
+    window: Pair | None = None,
+    censor: Pair | None = None,
+    errors: Any = None,
+    background: Literal["auto", "flat", "smooth"] | None = "auto",
+    step: Literal["auto"] | float | None = "auto",
+    ties: Literal["auto"] | None = "auto",
 ) -> Fit:
     """Fit a mixture of `k` Gaussians. The same input gives the same answer on every run.
 
     Args:
         data: Values of shape (n,) or (n, 1), as an array, list, pandas or Polars object;
-            or a `Histogram`; or a `Sketch`. NaN is left out and counted in a note.
+            a `Histogram` or `Sketch`; or a Dask or Spark collection.
+            NaN is left out and counted in a note.
         k: The number of components, from 1 to 64. Left out, `select` chooses it by BIC.
-        sigma: "free" for one each, "shared" for one unknown sigma, or its known value.
+        sigma: "free" for one each, "shared" for one unknown sigma, its known value, or a
+            list with an entry for each component and None for the free ones.
             Left out, it is "free" if k is given, and otherwise chosen along with k.
-        weights: "free" or "equal".
+        weights: "free", "equal", or such a list.
+        means: "free", "ladder" for equal spacing, or such a list.
         method: "likelihood" finds the best maximum that is not a spike. "moments" solves
             moment equations: with equal weights and a known sigma, by the paper's algorithm.
         confidence: With "moments", take the median over enough random blocks for this level.
         sample_weight: The frequency of each value. Whole numbers act as repeated rows.
+        window: (low, high), each a number or None. Only values inside could be seen, or
+            should be used. Weights refer to the whole population.
+        censor: (low, high). A value at a limit means "there or beyond".
+        errors: The known standard deviation of each value, or one for all. Sigmas are then
+            the components' own widths, and may be 0.
+        background: "flat" or "smooth" fits one under the peaks. "auto" uses one, and sets
+            outliers aside, only against far scatter. None does neither.
+        step: The recording step, by default found from the values. None takes them as exact.
+        ties: "auto" sets aside a pile-up on one value. None keeps it.
 
     Raises:
         InputError: The data or an option cannot be used.
     """
     if as_method(method) == "likelihood" and confidence is not None:
         raise InputError("confidence applies only to method 'moments'")
+    conditions = as_conditions(window, censor, errors, background, step, ties)
+    model = as_model(sigma, weights, means, k if k is None else as_k(k), errors is not None)
+    k = model.listed_k if k is None else as_k(k)
     if k is None:
         if method == "moments":
             raise InputError("method 'moments' needs k; only the default method can choose it")
-        return select(data, sigma=sigma, weights=weights, sample_weight=sample_weight).best
-    k, model = as_k(k), as_model(sigma, weights)
+        models = sigma_models(model, sigma)
+        return choose(data, sample_weight, models, conditions, None, "bic").best
     if method == "moments":
         check_moment_options(model, k, confidence)
-    sample = as_sample(data, sample_weight)
-    check_enough(sample, model, k)
-    if method == "moments":
+        check_plain(conditions, "with method 'moments'")
+        sample = as_sample(data, sample_weight, Conditions())
+        check_plain(Conditions(sample.evidence.setup.window), "with method 'moments'")
+        check_enough(sample, model, k)
         return fit_by_moments(sample, model, k, confidence)
-    result, cautions = fit_by_likelihood(sample, model, k)
+
+    def solve(sample: Sample) -> tuple[Fit, list[str]]:
+        check_enough(sample, model, k)
+        return fit_by_likelihood(sample, model, k)
+
+    result, cautions = best_treatment(as_sample(data, sample_weight, conditions), background, solve)
     for caution in cautions:
         warnings.warn(caution, FitWarning, stacklevel=2)
     return result

@@ -32,6 +32,7 @@ def gather_sums(sample: Sample, sigma: float, order: int, confidence: float | No
         )
     if isinstance(source, Histogram):
         return _histogram_sums(source, sigma, order)
+    assert isinstance(source, Points)  # moments take no errors
     basis = standard_basis(source.values, source.weights, sigma)
     limits = float(source.values[0]), float(source.values[-1])
     if column is not None and confidence is not None:

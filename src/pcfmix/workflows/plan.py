@@ -7,16 +7,31 @@ from typing import Any, Literal
 import numpy as np
 
 from pcfmix import theory
+from pcfmix.base.arrays import EMPTY
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import LARGEST_COUNT, is_number_between
+from pcfmix.base.gate import LARGEST_COUNT, OPEN, as_vector, is_number_between
+from pcfmix.data.evidence import Setup
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import FREE, KNOWN, SHARED, Model, as_k, as_method, as_model, model_options
+from pcfmix.data.model import (
+    KNOWN,
+    SHARED,
+    Model,
+    as_k,
+    as_method,
+    as_model,
+    given_parameters,
+    model_options,
+    model_words,
+)
+from pcfmix.data.points import tally
 from pcfmix.estimators.moments.estimate import MOST_ROOTS
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.result import Fit
+from pcfmix.inference.sentences import listed
 from pcfmix.inference.table import METHODS
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.by_moments import check_moment_options
+from pcfmix.workflows.conditions import Conditions, Each, Pair, as_conditions, check_plain
 from pcfmix.workflows.sample import Sample
 from pcfmix.workflows.study import Study
 
@@ -29,10 +44,15 @@ def plan(
     confidence: float = 0.95,
     *,
     n: int | None = None,
-    sigma: Literal["free", "shared", "known"] | float | None = None,
-    weights: Literal["free", "equal"] | None = None,
+    sigma: Literal["free", "shared", "known"] | float | Each | None = None,
+    weights: Literal["free", "equal"] | Each | None = None,
+    means: Literal["free", "ladder"] | Each | None = None,
     method: Literal["likelihood", "moments"] | None = None,
     of: Literal["means", "all"] = "means",
+    window: Pair | None = None,
+    censor: Pair | None = None,
+    errors: Any = None,
+    step: float | None = None,
 ) -> Plan:
     """Plan a sample size from a guessed mixture or a pilot fit.
 
@@ -44,34 +64,45 @@ def plan(
         precision: The largest error allowed, in the data's units (for weights, as a share).
         confidence: The share of samples in which the goal must be met, from 0.5 to 0.999.
         n: The number of values that will be measured.
-        sigma, weights, method: What will be unknown, and how it will be estimated, as for
+        sigma, weights, means, method: What will be unknown, and how it will be estimated, as for
             `fit`. They default to a pilot's own, and otherwise to everything free.
         of: "means", or "all" for the weights and sigmas too.
+        window, censor, errors, step: How the values will be recorded, as for `fit`; `errors`
+            may be any typical sample of them. They default to a pilot's own, as its bins and
+            background do. n counts the values that will be used.
     """
     _check_goal(precision, confidence, n, of)
     pilot = mixture if isinstance(mixture, Fit) else None
     truth = mixture.mixture if isinstance(mixture, Fit) else mixture
     if not isinstance(truth, Mixture):
         raise InputError(f"plan takes a Mixture or a Fit, not {type(mixture).__name__}")
-    options = model_options(pilot.model) if pilot else {"sigma": "free", "weights": "free"}
-    options |= {
-        name: given for name, given in (("sigma", sigma), ("weights", weights)) if given is not None
-    }
-    if isinstance(sigma, str) and sigma == "known":
-        options["sigma"] = float(truth.sigmas[0])
-    model = as_model(**options)
+    options = model_options(pilot.model if pilot else as_model("free", "free"))
+    asked = {"sigma": sigma, "weights": weights, "means": means}
+    options |= {name: given for name, given in asked.items() if given is not None}
+    is_known = isinstance(sigma, str) and sigma == "known"
+    if is_known:
+        is_common = np.ptp(truth.sigmas) <= 1e-6 * truth.sigmas[0]
+        options["sigma"] = float(truth.sigmas[0]) if is_common else truth.sigmas.tolist()
     estimator = as_method(method or (pilot.method if pilot else "likelihood"))
+    conditions = as_conditions(window, censor, errors, None, step)
+    setup = _planned_setup(pilot.evidence.setup if pilot else Setup(), conditions)
+    model = as_model(**options, k=truth.k, has_errors=setup.blur > 0)
     if estimator == "moments":
         check_moment_options(model, truth.k, None)
-    if pilot and sigma != "known" and _mismatch(truth, model):
+        check_plain(conditions._replace(window=setup.window), "with method 'moments'")
+        setup = Setup()
+    if pilot and not is_known and _mismatch(truth, model):
         # The pilot's own estimates break the model, so take its data's estimates under it.
-        pilot = fit_by_likelihood(Sample(pilot.source, pilot.n), model, pilot.k)[0]
-        truth = pilot.mixture
+        pilot = fit_by_likelihood(Sample(pilot.evidence), model, pilot.k)[0]
+        truth, model = pilot.mixture, pilot.model
     as_k(truth.k)
     if complaint := _mismatch(truth, model):
         raise InputError(complaint)
 
-    study = Study(truth, model, estimator, confidence, of)
+    if of == "means" and model.means and None not in model.means:
+        raise InputError("every mean is given, so plan for the rest with of='all'")
+    ground = pilot.background_terms if pilot else (0.0, 0.0, 0.0)
+    study = Study(truth, model, estimator, confidence, of, setup, ground)
     goal = "expect" if n is not None else "precision" if precision is not None else "resolve"
     size = None if n is None else int(n)
     answer = study.answer(precision, size)
@@ -83,12 +114,13 @@ def plan(
         of=of,
         limiting=answer.limiting,
         basis=answer.basis,
-        assumption=_assumption(model, estimator),
+        assumption=_assumption(model, estimator, setup),
         notes=answer.notes,
     )
     if pilot:
         result = _with_range(result, pilot, study, answer.value, precision, size)
     is_the_papers_case = model.sigma_kind == KNOWN and model.equal_weights and truth.k <= MOST_ROOTS
+    is_the_papers_case &= setup.is_plain and not model.is_labelled
     if precision is not None and is_the_papers_case and answer.value < math.inf:
         bound = truth.means, precision, 1 - confidence
         result = replace(
@@ -97,6 +129,27 @@ def plan(
             certified_n=theory.certified_samples(*bound, sigma=model.known_sigma),
         )
     return result
+
+
+def _planned_setup(setup: Setup, conditions: Conditions) -> Setup:
+    """A pilot's way of recording, with the changes that were asked for."""
+    if conditions.step:
+        setup = setup._replace(step=conditions.step, edges=EMPTY)
+    if conditions.window != OPEN:
+        low, high = conditions.window
+        setup = setup._replace(window=(setup.edge_below(low), setup.edge_above(high)), edges=EMPTY)
+    if conditions.censor != OPEN:
+        low, high = conditions.censor
+        setup = setup._replace(censor=(setup.edge_above(low), setup.edge_below(high)), edges=EMPTY)
+    if conditions.errors is not None:
+        errors = as_vector(conditions.errors, "errors")
+        if not (errors.size and (errors > 0).all() and np.isfinite(errors).all()):
+            raise InputError("errors must be one or more positive numbers")
+        spread, blur = tally(errors), float(np.quantile(errors, 0.1, method="lower"))
+        setup = setup._replace(errors=spread, blur=blur)
+        if spread.values.size > 1:
+            setup = setup._replace(step=0.0, edges=EMPTY)
+    return setup
 
 
 def _with_range(
@@ -114,7 +167,7 @@ def _with_range(
     # The mixtures that crowd or part the components most matter most, and a few are enough.
     mixtures = sorted(
         map(Mixture.from_parameters, extremes),
-        key=lambda m: m.min_gap / m.sigmas.max(),
+        key=lambda m: m.min_gap / math.hypot(m.sigmas.max(), study.setup.blur),
     )
     mixtures = (
         mixtures
@@ -149,19 +202,47 @@ def _mismatch(mixture: Mixture, model: Model) -> str:
         return "a component has weight 0, so no sample would show it"
     if model.equal_weights and np.ptp(mixture.weights) > 1e-6:
         return "weights is 'equal', but the mixture's weights differ"
-    common = model.known_sigma or mixture.sigmas[0]
-    if model.sigma_kind != FREE and np.abs(mixture.sigmas / common - 1).max() > 1e-6:
-        listed = ", ".join(f"{sigma:g}" for sigma in mixture.sigmas)
-        return f"sigma is {model_options(model)['sigma']!r}, but the mixture's sigmas are {listed}"
+    widest = mixture.sigmas.max()
+    given = given_parameters(model, mixture.k)
+    if model.sigma_kind == SHARED:
+        given[:, 2] = widest
+    is_wrong = np.abs(given - mixture.parameters) > 1e-6 * np.array([1.0, widest, widest])
+    if model.is_ladder:
+        is_wrong[:, 1] |= np.abs(np.diff(mixture.means, 2)).sum() > 1e-6 * np.ptp(mixture.means)
+    for name, values, wrong in zip(
+        ("weights", "means", "sigma"), mixture.parameters.T, is_wrong.T, strict=True
+    ):
+        if wrong.any():
+            shown = ", ".join(f"{value:g}" for value in values)
+            return (
+                f"{name} is {model_options(model)[name]!r}, but the mixture's "
+                f"{name.removesuffix('s')}s are {shown}"
+            )
     return ""
 
 
-def _assumption(model: Model, method: str) -> str:
+def _assumption(model: Model, method: str, setup: Setup) -> str:
+    words = model_words(model)
     sigmas = {
-        FREE: "each sigma is unknown",
-        SHARED: "one unknown sigma is shared",
-        KNOWN: "sigma is known",
+        "free": "each sigma is unknown",
+        "shared": "one unknown sigma is shared",
+        "known": "sigma is known",
     }
-    weights = "known to be equal" if model.equal_weights else "unknown"
-    unknowns = f"{sigmas[model.sigma_kind]}, the weights are {weights}"
-    return f"that {unknowns}, and the fit is by {METHODS[method]}"
+    weights = {"free": "unknown", "equal": "known to be equal"}
+    parts = [
+        sigmas.get(words["sigma"], "some sigmas are known"),
+        f"the weights are {weights.get(words['weights'], words['weights'])}",
+    ]
+    if words["means"] != "free":
+        parts.append(f"the means are {'equally spaced' if model.is_ladder else words['means']}")
+    recording = {
+        "cut off by the window": setup.window != OPEN,
+        "censored": setup.censor != OPEN,
+        "binned as in the pilot": setup.edges.size,
+        f"rounded to {setup.step:.4g}": setup.step,
+        "blurred by their errors": setup.errors,
+        "mixed with the pilot's background": setup.background,
+    }
+    if ways := [way for way, applies in recording.items() if applies]:
+        parts.append(f"the values are {listed(ways)}")
+    return f"that {', '.join(parts)}, and the fit is by {METHODS[method]}"

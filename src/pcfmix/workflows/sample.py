@@ -1,45 +1,147 @@
 """Whatever `fit` is given, as one kind of thing, checked to be enough for the model."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import Column, as_column
+from pcfmix.base.gate import OPEN, Column, Limits, as_column
+from pcfmix.data.cutting import cut
+from pcfmix.data.evidence import Evidence, Setup, Source, errors_of
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import KNOWN, Model
-from pcfmix.data.points import Points, join_near_ties
+from pcfmix.data.noisy import NoisyPoints
+from pcfmix.data.points import join_near_ties
 from pcfmix.data.sketch import Sketch, as_count
 from pcfmix.data.summarise import summarise
+from pcfmix.engines import is_distributed, sketch_distributed
+from pcfmix.workflows.conditions import Conditions
+from pcfmix.workflows.errors import with_errors
+from pcfmix.workflows.screening import counted, screen
+
+Focus = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)
 class Sample:
-    source: Points | Histogram
-    n: float
-    missing: float = 0
+    evidence: Evidence
+    set_aside: Mapping[str, float] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+    fences: Limits = OPEN  # finite if some values lie beyond, and may be set aside
     column: Column | None = None  # the raw values, if they can be read again
+    reread: Callable[[Focus, int], "Sample"] | None = None  # takes the options of `summarise`
 
-    def remarks(self) -> list[str]:
-        if not self.missing:
-            return []
-        plural = "s were" if self.missing != 1 else " was"
-        return [f"{self.missing:,} missing value{plural} left out."]
+    @property
+    def source(self) -> Source:
+        return self.evidence.source
+
+    @property
+    def n(self) -> float:
+        return self.evidence.n
 
 
-def as_sample(data: Any, sample_weight: Any) -> Sample:
-    if isinstance(data, Histogram | Sketch) and sample_weight is not None:
-        raise InputError(
-            f"a {type(data).__name__} has its own counts, so it takes no sample_weight"
-        )
-    if isinstance(data, Histogram):
-        return Sample(data, data.n)
+def as_sample(
+    data: Any, sample_weight: Any, conditions: Conditions, focus: Focus = (), exact_rows: int = 0
+) -> Sample:
+    """Read the data once, and apply all that was said or can be seen of how they were recorded."""
+
+    def reread(focus: Focus, exact_rows: int) -> Sample:
+        return as_sample(data, sample_weight, conditions, focus, exact_rows)
+
+    column = None
+    if isinstance(data, Histogram | Sketch):
+        if sample_weight is not None:
+            kind = type(data).__name__
+            raise InputError(f"a {kind} has its own counts, so it takes no sample_weight")
+        evidence, left_out = _from_summary(data, conditions)
+    elif is_distributed(data):
+        summary = sketch_distributed(data, sample_weight, conditions.window, focus)
+        evidence, left_out = _from_summary(summary, conditions)
+    else:
+        column = as_column(data, sample_weight)
+        if (conditions.window, conditions.censor) != (OPEN, OPEN):
+            column = replace(column, window=conditions.window, censor=conditions.censor)
+        points, missing, outside, *censored = summarise(column, focus, exact_rows)
+        setup = Setup(conditions.window, conditions.censor)
+        evidence = _evidence(join_near_ties(points), setup, censored)
+        left_out = {"missing": missing, "outside": outside}
+
+    screened = screen(evidence, conditions)
+    evidence = screened.evidence
+    if conditions.errors is not None:
+        evidence = with_errors(evidence, conditions, column, screened.piles)
+    left_out["outside"] += screened.on_limit
+    left_out["ties"] = sum(screened.piles.values())
+    set_aside = {reason: as_count(count) for reason, count in left_out.items() if count}
+    can_refine = not (
+        isinstance(data, Histogram | Sketch) or isinstance(evidence.source, NoisyPoints)
+    )
+    remarks = (*_remarks(set_aside, evidence, conditions), *screened.remarks)
+    return Sample(
+        evidence, set_aside, remarks, screened.fences, column, reread if can_refine else None
+    )
+
+
+def _evidence(source: Source, setup: Setup, censored: Sequence[float]) -> Evidence:
+    n = source.n if isinstance(source, Histogram) else source.weights.sum()
+    if not any(censored):
+        return Evidence(source, as_count(n), setup)
+    low, high = map(errors_of, censored)
+    return Evidence(source, as_count(n + sum(censored)), setup, (low, high))
+
+
+def _from_summary(
+    data: Histogram | Sketch, conditions: Conditions
+) -> tuple[Evidence, dict[str, float]]:
+    window, censor = conditions.window, conditions.censor
+    source: Source = data if isinstance(data, Histogram) else join_near_ties(data.points)
+    left_out = {"missing": 0.0, "outside": 0.0}
     if isinstance(data, Sketch):
-        return Sample(join_near_ties(data.points), data.n, data.missing)
-    column = as_column(data, sample_weight)
-    points, missing, *_ = summarise(column)
-    return Sample(join_near_ties(points), as_count(points.weights.sum()), as_count(missing), column)
+        window = max(window[0], data.window[0]), min(window[1], data.window[1])
+        left_out = {"missing": data.missing, "outside": data.outside}
+    if window != OPEN:
+        source, below, above = cut(source, *window)
+        left_out["outside"] += below + above
+        window = _at_edges(source, window)
+    censored = [0.0, 0.0]
+    if censor != OPEN:
+        floor, cap = math.nextafter(censor[0], math.inf), math.nextafter(censor[1], -math.inf)
+        source, *censored = cut(source, *(censor if isinstance(data, Histogram) else (floor, cap)))
+        censor = _at_edges(source, censor)
+    setup = Setup(window, censor)
+    if isinstance(source, Histogram):
+        setup = setup._replace(edges=source.edges)
+    return _evidence(source, setup, censored), left_out
+
+
+def _at_edges(source: Source, limits: Limits) -> Limits:
+    """A histogram's limits act at the edges of the bins that are left."""
+    if not isinstance(source, Histogram):
+        return limits
+    low, high = np.where(np.isfinite(limits), source.edges[[0, -1]], limits).tolist()
+    return low, high
+
+
+def _remarks(
+    set_aside: Mapping[str, float], evidence: Evidence, conditions: Conditions
+) -> list[str]:
+    remarks = []
+    if count := set_aside.get("missing"):
+        remarks.append(f"{counted(count, 'missing value')} left out.")
+    if count := set_aside.get("outside"):
+        remarks.append(
+            f"{counted(count, 'value')} outside the window, and left out. Weights refer to the "
+            "whole population, inside it or not."
+        )
+    for count, limit, side in zip(
+        evidence.censored_counts, conditions.censor, ("below", "above"), strict=True
+    ):
+        if count:
+            remarks.append(f"{counted(count, 'value')} censored: taken as {limit:g} or {side}.")
+    return remarks
 
 
 def check_enough(sample: Sample, model: Model, k: int) -> None:
@@ -50,12 +152,17 @@ def check_enough(sample: Sample, model: Model, k: int) -> None:
         constant = "all the counts are in one bin"
     else:
         distinct, kind = source.values.size, "distinct values"
+        if isinstance(source, NoisyPoints):
+            distinct = np.unique(source.values).size
         constant = f"every value is {source.values[0]:g}" if distinct else ""
     if distinct == 0:
-        cause = (
-            "every value is missing (NaN)" if sample.missing else "no values, or only zero counts"
-        )
-        raise InputError(f"the data are empty: {cause}")
+        causes = {
+            "every value is censored": sample.n,
+            "no value lies in the window": sample.set_aside.get("outside"),
+            "every value is missing (NaN)": sample.set_aside.get("missing"),
+            "no values, or only zero counts": True,
+        }
+        raise InputError(f"the data are empty: {next(c for c in causes if causes[c])}")
     if sample.n < max(k, 2):
         hint = "; weights and counts are frequencies, not shares" if sample.n < distinct else ""
         raise InputError(f"too few values: n = {sample.n:g} is not enough for k = {k}{hint}")

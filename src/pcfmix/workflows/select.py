@@ -16,7 +16,9 @@ from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection, merit, ratio_test
 from pcfmix.inference.sentences import listed
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
+from pcfmix.workflows.conditions import Conditions, Each, Pair, as_conditions
 from pcfmix.workflows.sample import Sample, as_sample, check_enough
+from pcfmix.workflows.scatter import best_treatment
 
 _CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
 _ALWAYS_TRIED = 9
@@ -29,30 +31,65 @@ def select(
     data: Any,
     ks: Iterable[int] | None = None,
     *,
-    sigma: Literal["free", "shared"] | float | None = None,
-    weights: Literal["free", "equal"] = "free",
+    sigma: Literal["free", "shared"] | float | Each | None = None,
+    weights: Literal["free", "equal"] | Each = "free",
+    means: Literal["free", "ladder"] | Each = "free",
     criterion: Literal["bic", "icl", "test"] = "bic",
     sample_weight: Any = None,
+    window: Pair | None = None,
+    censor: Pair | None = None,
+    errors: Any = None,
+    background: Literal["auto", "flat", "smooth"] | None = "auto",
+    step: Literal["auto"] | float | None = "auto",
+    ties: Literal["auto"] | None = "auto",
 ) -> Selection:
     """Fit each number of components, and choose among them.
 
     Args:
-        data, weights, sample_weight: As for `fit`.
         ks: The values of k to try. By default 1 to 9, and on until three in a row are no better.
         sigma: As for `fit`. Left out, both "shared" and "free" are tried.
         criterion: "bic"; "icl", which counts overlap against a fit; or "test", which adds
             components while a bootstrap likelihood-ratio test asks for one at the 5% level.
 
+    The other options are those of `fit`. What is set aside is the same for every k.
+
     A `FitWarning` and a note say so if the largest k tried is the one chosen.
     """
     if not (isinstance(criterion, str) and criterion in _CRITERIA):
         raise InputError(f"criterion must be 'bic', 'icl' or 'test', not {criterion!r}")
-    models = [
-        as_model(option, weights) for option in (("shared", "free") if sigma is None else (sigma,))
-    ]
+    conditions = as_conditions(window, censor, errors, background, step, ties)
+    model = as_model(sigma, weights, means, None, errors is not None)
     wanted = None if ks is None else _as_ks(ks, criterion)
-    sample = as_sample(data, sample_weight)
-    cautions = _fit_each(sample, models, wanted, criterion)
+    if listed_k := model.listed_k:
+        if wanted not in (None, [listed_k]):
+            raise InputError(
+                f"the options have entries for {listed_k} components, so k is not open"
+            )
+        wanted = [listed_k]
+    return choose(data, sample_weight, sigma_models(model, sigma), conditions, wanted, criterion)
+
+
+def sigma_models(model: Model, sigma: Any) -> list[Model]:
+    """With `sigma` left out, a shared one is tried too."""
+    return [model._replace(sigma_kind=SHARED), model] if sigma is None else [model]
+
+
+def choose(
+    data: Any,
+    sample_weight: Any,
+    models: list[Model],
+    conditions: Conditions,
+    wanted: list[int] | None,
+    criterion: str,
+) -> Selection:
+    """`select`, with its options checked."""
+
+    def sweep(sample: Sample) -> tuple[Fit, dict[Fit, list[str]]]:
+        found = _fit_each(sample, models, wanted, criterion)
+        return min(found, key=lambda fit: fit.bic), found
+
+    sample = as_sample(data, sample_weight, conditions)
+    cautions = best_treatment(sample, conditions.background, sweep)[1]
     candidates = list(cautions)
     best = min(candidates, key=lambda fit: merit(fit, criterion))
     p_values: dict[int, float] = {}
@@ -75,7 +112,7 @@ def select(
     if best.k == tried[0] > 1:
         remarks.append("That is the smallest k tried, so a smaller one may be right.")
     for caution in cautions[best] + remarks[1:]:
-        warnings.warn(caution, FitWarning, stacklevel=2)
+        warnings.warn(caution, FitWarning, stacklevel=3)
     chosen = replace(best, remarks=(*best.remarks, *remarks), k_was_chosen=True)
     compared = tuple(chosen if fit is best else fit for fit in candidates)
     return Selection(chosen, compared, criterion, p_values)
@@ -117,7 +154,7 @@ def _fit_each(
             if found and model.sigma_kind == SHARED and _is_a_comb(fit):
                 continue
             # A component on one value is no group, unless that value is a gross outlier.
-            is_lone = fit.n * fit.weights.min() < FEWEST_VALUES
+            is_lone = fit.n * fit.weights.min() < FEWEST_VALUES and not model.is_labelled
             if is_lone and best_merit - _OUTLIER_GAIN < merit(fit, criterion) < best_merit:
                 continue
             found[fit] = cautions
@@ -128,9 +165,10 @@ def _fit_each(
 
 def _is_a_comb(fit: Fit) -> bool:
     """Whether a shared sigma has shrunk until most of the weight sits on single, tied values."""
-    if not isinstance(fit.source, Points):
+    source = fit.evidence.source
+    if not isinstance(source, Points) or fit.evidence.setup.errors:
         return False
     first, end = np.searchsorted(
-        fit.source.values, [fit.means - 2 * fit.sigmas, fit.means + 2 * fit.sigmas]
+        source.values, [fit.means - 2 * fit.sigmas, fit.means + 2 * fit.sigmas]
     )
     return bool(fit.weights[end - first < 2].sum() > 0.5)

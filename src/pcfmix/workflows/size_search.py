@@ -27,7 +27,7 @@ def find_size(
     """
     from scipy.special import log_ndtr  # slow to import
 
-    fewest = 4 * trials.lattice.mixture.k
+    fewest = 4 * trials.k
     centre = math.log(min(max(guess, fewest), LARGEST_N))
     sizes = centre + np.linspace(-9, 9, 601)[:, None]
     powers = steepness * np.exp(np.linspace(-1.2, 1.2, 13))

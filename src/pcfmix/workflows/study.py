@@ -10,15 +10,25 @@ import numpy as np
 from pcfmix import theory
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
+from pcfmix.data.evidence import Setup
+from pcfmix.data.frame import Frame, as_mixture
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import KNOWN, Model, model_in_units, model_options
+from pcfmix.data.model import (
+    KNOWN,
+    Model,
+    model_options,
+)
+from pcfmix.data.rules import rules_for
+from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.inference.moment_verdict import shortfalls
 from pcfmix.inference.sample_size import (
     LARGEST_N,
+    expected_covariance,
     is_parabolic,
     resolving_sizes,
     worst_error,
 )
+from pcfmix.inference.simulator import Simulator
 from pcfmix.workflows.size_search import find_size
 from pcfmix.workflows.trials import Trials
 
@@ -46,6 +56,8 @@ class Study:
     method: str
     confidence: float
     of: str
+    setup: Setup
+    background_terms: tuple[float, ...]
 
     def answer(self, precision: float | None, n: int | None) -> Answer:
         """The precision at `n`, the size for `precision`, or the size that resolves everything."""
@@ -114,25 +126,28 @@ class Study:
 
     @cached_property
     def _unit(self) -> float:
-        return float(self.mixture.sigmas.max())
+        return math.hypot(self.mixture.sigmas.max(), self.setup.blur)
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        """Simulation runs on the standard mixture: moved to zero, and with a sigma of one."""
+        frame = Frame(float(self.mixture.means[0]), self._unit, self.setup.blur)
+        rules = rules_for(self.model, self.mixture.k, frame)
+        truth = Spot(frame.theta(self.mixture.parameters), np.array(self.background_terms), rules)
+        return Simulator(truth, self.setup, frame)
 
     @cached_property
     def _trials(self) -> Trials:
-        """Simulation runs on the mixture moved to zero and scaled to a sigma of one."""
-        mixture, unit = self.mixture, self._unit
-        standard = Mixture(
-            (mixture.means - mixture.means[0]) / unit, mixture.sigmas / unit, mixture.weights
-        )
-        return Trials(standard, model_in_units(self.model, unit), self.method)
+        return Trials(self._simulator, self.method)
 
     def _errors(self, n: int) -> Floats:
         return self._targeted(self._trials.errors(n))
 
     @cached_property
     def _resolving_sizes(self) -> Floats:
-        mixture, model = self._trials.lattice.mixture, self._trials.model
         if self.method == "likelihood":
-            return resolving_sizes(mixture, model, self.confidence)
+            return resolving_sizes(self._simulator, self.confidence)
+        mixture, model = as_mixture(self._simulator.truth.theta), self.model
         errors = np.sqrt(np.diag(self._covariance)).reshape(-1, 3)
         # The estimated gap is noisy too, which costs about half as much again.
         return np.maximum(
@@ -142,12 +157,20 @@ class Study:
     @cached_property
     def _covariance(self) -> Floats:
         """n times the estimator's covariance, for the standard mixture."""
-        mixture, options = self._trials.lattice.mixture, model_options(self._trials.model)
-        return theory.parameter_covariance(mixture, method=self.method, **options)
+        truth = self._simulator.truth
+        if not self.setup.is_plain or self.model.is_labelled:
+            return expected_covariance(self._simulator)
+        options = model_options(Model(*truth.rules[:3]))
+        return theory.parameter_covariance(
+            as_mixture(truth.theta),
+            method=self.method,
+            sigma=options["sigma"],
+            weights=options["weights"],
+        )
 
     def _theory_holds(self, n: float) -> bool:
         if self.method == "likelihood":
-            return is_parabolic(self._trials.lattice, self._trials.model, n)
+            return is_parabolic(self._simulator, n)
         # High powers make averages slow to turn normal.
         error = self._unit * math.sqrt(np.diag(self._covariance).max() / n)
         is_uniform = self.model.sigma_kind == KNOWN and self.model.equal_weights

@@ -62,7 +62,12 @@ def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Fl
     for part in range(3 if ends.size else 1):
         if part > 0:
             cut = slice(0, censored) if part == 1 else slice(censored, ends.shape[1])
-            lower, upper, weights, variances = ends[0][cut], ends[1][cut], ends[2][cut], ends[3][cut]
+            lower, upper, weights, variances = (
+                ends[0][cut],
+                ends[1][cut],
+                ends[2][cut],
+                ends[3][cut],
+            )
         for start in range(0, weights.size, BLOCK):
             block = slice(start, start + BLOCK)
             count = weights[block].size
@@ -161,7 +166,9 @@ def _sum_logs(weights: Floats, mixture: Floats, size: int) -> float:
 
 
 @summing_helper
-def _add_derivatives(scratch: Floats, k: int, rows: int, size: int, has_moments: bool, sign: float, out: Floats) -> None:
+def _add_derivatives(
+    scratch: Floats, k: int, rows: int, size: int, has_moments: bool, sign: float, out: Floats
+) -> None:
     """Add a block's share: minus the Hessian is Σ w·(score ⊗ score - f″/f)."""
     mixture = scratch[rows]
     for j in range(rows):
@@ -205,7 +212,9 @@ def _add_derivatives(scratch: Floats, k: int, rows: int, size: int, has_moments:
 
 
 @summing_helper
-def _add_products(a: Floats, b: Floats, size: int, sign: float, out: Floats, row: int, column: int) -> None:
+def _add_products(
+    a: Floats, b: Floats, size: int, sign: float, out: Floats, row: int, column: int
+) -> None:
     """Add the nine dot products of two components' scores, reading each score once."""
     p00 = p01 = p02 = p10 = p11 = p12 = p20 = p21 = p22 = 0.0
     for i in range(size):

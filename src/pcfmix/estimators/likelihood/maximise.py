@@ -8,11 +8,9 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.errors import InputError
-from pcfmix.data.model import FREE, KNOWN
-from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.rules import Rules
+from pcfmix.data.frame import MEAN
 from pcfmix.data.observations import Observations
-from pcfmix.estimators.likelihood.background import first_background
+from pcfmix.data.rules import Rules
 from pcfmix.estimators.likelihood.labelled import labelled_maxima
 from pcfmix.estimators.likelihood.newton import Effort, climb
 from pcfmix.estimators.likelihood.restrictions import restrict

@@ -7,8 +7,8 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper, kernel
 from pcfmix.base.linear import copy_rows
-from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.model import FREE
 from pcfmix.data.rules import Rules
 
 

@@ -45,7 +45,10 @@ def climb(
     or collapsed.
     """
     k, total = theta.shape[0], data.total
-    here, trial = with_ground(data, theta, ground, work), work.thetas[1, : k + (data.support.size > 0)]
+    here, trial = (
+        with_ground(data, theta, ground, work),
+        work.thetas[1, : k + (data.support.size > 0)],
+    )
     holds, trial_holds = work.holds[0], work.holds[1]
     holds[:] = LOOSE
     if effort.rough_start and data.support.size and ground[0] < -math.log(total):

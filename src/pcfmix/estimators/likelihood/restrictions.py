@@ -178,5 +178,7 @@ def _keep_to_ladder(rules: Rules, theta: Floats, pinned: int, work: Work) -> Non
         a = work.slots[3 * j + MEAN]
         gradient[a] = shift[j] * by_shift / shift_size + stretch[j] * by_stretch / stretch_size
         for other in range(j + 1):
-            along = shift[j] * shift[other] / shift_size + stretch[j] * stretch[other] / stretch_size
+            along = (
+                shift[j] * shift[other] / shift_size + stretch[j] * stretch[other] / stretch_size
+            )
             system[a, work.slots[3 * other + MEAN]] += _STIFF * ((j == other) - along)

@@ -68,7 +68,9 @@ def raise_bars(lower: Floats, upper: Floats, component: Floats, bars: Floats) ->
 
 
 @helper
-def score_bins(lower: Floats, upper: Floats, variances: Floats, component: Floats, bars: Floats, out: Floats) -> None:
+def score_bins(
+    lower: Floats, upper: Floats, variances: Floats, component: Floats, bars: Floats, out: Floats
+) -> None:
     """A bin whose term cannot reach its bar gets -inf, which spares most of the integrals."""
     mean, per_own_sigma = component[MEAN], math.exp(-component[LOG_SIGMA])
     for i in range(lower.size):

@@ -8,18 +8,18 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.jit import helper, kernel, plain_int
 from pcfmix.base.linear import copy_rows
-from pcfmix.data.model import FREE, KNOWN
-from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.rules import Rules
+from pcfmix.data.frame import LOG_WEIGHT
+from pcfmix.data.model import FREE
 from pcfmix.data.observations import Observations
+from pcfmix.data.rules import Rules
+from pcfmix.estimators.likelihood.background import first_background
 from pcfmix.estimators.likelihood.bank import build_bank, score_bank, take_best_bump
 from pcfmix.estimators.likelihood.evaluate import evaluate
 from pcfmix.estimators.likelihood.moves import insert, remove, split
 from pcfmix.estimators.likelihood.newton import Effort, climb, with_ground
 from pcfmix.estimators.likelihood.restrictions import conform
-from pcfmix.estimators.likelihood.work import Work
-from pcfmix.estimators.likelihood.background import first_background
 from pcfmix.estimators.likelihood.surface import Spot
+from pcfmix.estimators.likelihood.work import Work
 
 RIVALS = 3
 _SAME_SCORE = 0.03
@@ -63,7 +63,9 @@ def search(data: Observations, rules: Rules, k: int, starts: list[Floats], work:
         np.zeros(k + 2, dtype=np.int64),
         np.empty((k + 2, RIVALS, 3)),
     )
-    queue = Starts(np.empty((_MOST_STARTS + 1, k + 1, 3)), np.full(_MOST_STARTS, -np.inf), np.empty((2, 3)))
+    queue = Starts(
+        np.empty((_MOST_STARTS + 1, k + 1, 3)), np.full(_MOST_STARTS, -np.inf), np.empty((2, 3))
+    )
     queue.grounds[0] = first_background()
     bank = build_bank(data)
     for start in starts:

@@ -8,8 +8,8 @@ from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.jit import helper, kernel
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import FREE, KNOWN
-from pcfmix.data.rules import Rules, is_given
 from pcfmix.data.observations import Observations, count_below
+from pcfmix.data.rules import Rules, is_given
 
 # Why a sigma is held at its floor.
 LOOSE = 0
@@ -71,7 +71,9 @@ def host_of(theta: Floats, j: int) -> int:
 
 
 @helper
-def spike_penalty(data: Observations, rules: Rules, theta: Floats, holds: Ints, counts: Floats) -> float:
+def spike_penalty(
+    data: Observations, rules: Rules, theta: Floats, holds: Ints, counts: Floats
+) -> float:
     """How much log-likelihood a maximum with free sigmas owes to chance, roughly.
 
     Among n values a few always lie close together, and a component on m of them gains about
@@ -90,9 +92,10 @@ def spike_penalty(data: Observations, rules: Rules, theta: Floats, holds: Ints, 
         narrowness = max(theta[host, LOG_SIGMA] - theta[j, LOG_SIGMA], 0.0)
         if holds[j] == ONE_VALUE and narrowness > 0.0:
             return np.inf
-        if data.step > 2.0 * math.exp(theta[j, LOG_SIGMA]) and narrowness > 1.0:
-            if abs(theta[j, MEAN] - theta[host, MEAN]) < 4.0 * math.exp(theta[host, LOG_SIGMA]):
-                return np.inf
+        # On a grid, one step that stands out on a wider peak is heaping, not a population.
+        is_on_host = abs(theta[j, MEAN] - theta[host, MEAN]) < 4 * math.exp(theta[host, LOG_SIGMA])
+        if data.step > 2.0 * math.exp(theta[j, LOG_SIGMA]) and narrowness > 1.0 and is_on_host:
+            return np.inf
         if k > 1 and (holds[j] == ONE_VALUE or counts[j] < FEWEST_VALUES):
             penalty += _LONE_PENALTY
         if data.support.size:  # the background is a host too

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.rules import Rules
+from pcfmix.data.model import KNOWN
 from pcfmix.data.observations import Observations
+from pcfmix.data.rules import Rules
 from pcfmix.estimators.moments.estimate import roots_from_sums
 from pcfmix.estimators.moments.power_sums import Basis, hermite_sums, standard_basis
 from pcfmix.estimators.moments.quadrature import gauss_rule

@@ -11,28 +11,12 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import FREE, LOG_SIGMA, LOG_WEIGHT, MEAN, SHARED, Model
 
 _REACH = 16.0  # sigmas
 _PANEL_EDGES = np.arange(-_REACH, _REACH + 1)
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(10)
 _LEAST_WEIGHT = 1e-100
 _ROUNDING = 1e-13  # a singular value of the unit-length scores that float64 cannot tell from 0
-
-
-def unknown_moves(model: Model, weights: Floats) -> Floats:
-    """How each unknown of the model moves each weight, mean and sigma: shape (3k, unknowns)."""
-    k = weights.size
-    axes = np.eye(3 * k).reshape(k, 3, 3 * k)
-    moves = [axes[:, MEAN]]
-    if not model.equal_weights:  # the heaviest makes up the sum
-        heaviest = weights.argmax()
-        moves.append(np.delete(axes[:, LOG_WEIGHT] - axes[heaviest, LOG_WEIGHT], heaviest, axis=0))
-    if model.sigma_kind == FREE:
-        moves.append(axes[:, LOG_SIGMA])
-    elif model.sigma_kind == SHARED:
-        moves.append(axes[:, LOG_SIGMA].sum(axis=0, keepdims=True))
-    return np.vstack(moves).T
 
 
 def natural_units(mixture: Mixture) -> Floats:
