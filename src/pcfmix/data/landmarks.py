@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pcfmix.base.arrays import Bools, Floats, Immutable, Ints
-from pcfmix.data.density import log_terms, standardise
+from pcfmix.data.density import log_terms, standardise, widths
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ class Thresholds(Immutable):
 
 def find_modes(weights: Floats, means: Floats, sigmas: Floats) -> Floats:
     """A mode lies within one sigma of some mean, since only there is any term concave."""
+    sigmas = widths(means, sigmas)
 
     def is_rising(x: Floats) -> Bools:
         terms = log_terms(weights, means, sigmas, x)
@@ -59,6 +60,7 @@ def find_modes(weights: Floats, means: Floats, sigmas: Floats) -> Floats:
 def find_thresholds(weights: Floats, means: Floats, sigmas: Floats) -> Thresholds:
     from scipy.special import ndtr  # slow to import
 
+    sigmas = widths(means, sigmas)
     # Two terms are equal at the roots of a quadratic in the first one's z.
     i, j = np.triu_indices(means.size, 1)
     ratio, gap = sigmas[i] / sigmas[j], (means[j] - means[i]) / sigmas[j]

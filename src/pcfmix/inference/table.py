@@ -74,7 +74,8 @@ def _interval(value: float, error: float | None, low: float, high: float) -> str
         abs(side - 1.96 * error) <= _MISLEADING * 1.96 * error for side in sides
     ):
         return ""
-    nearest = min((side for side in sides if 0 < side < math.inf), default=abs(value) or 1.0)
+    finite = [side for side in sides if 0 < side < math.inf] or [abs(value) or 1.0]
+    nearest = min(side for side in finite if side > 1e-3 * max(finite))
     return _to_the_place_of(nearest, "[{}, {}]", low, high)
 
 

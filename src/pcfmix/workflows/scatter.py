@@ -37,7 +37,7 @@ def best_treatment(
     for limits in _candidate_limits(sample):
         inside = values[(values >= limits[0]) & (values <= limits[1])]
         has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * 5 / FAR
-        for kind in [asked] if asked or limits == OPEN or not has_tails else [None, "flat"]:
+        for kind in [asked] if asked or not has_tails else [None, "flat"]:
             try:
                 result = solve(_treated(sample, limits, kind, kind != asked))
             except InputError as error:  # too little is left
@@ -107,7 +107,7 @@ def _treated(sample: Sample, limits: Limits, background: str | None, is_scatter:
             if count
         ]
         remarks.append(
-            f"{counted(sum(beyond), 'value')} set aside as outliers, far from the rest "
+            f"{counted(sum(beyond), 'outlier')} set aside, far from the rest "
             f"({' or '.join(sides)})."
         )
     if background and evidence.places[0].size:

@@ -45,10 +45,8 @@ def climb(
     or collapsed.
     """
     k, total = theta.shape[0], data.total
-    here, trial = (
-        with_ground(data, theta, ground, work),
-        work.thetas[1, : k + (data.support.size > 0)],
-    )
+    rows = with_ground(data, theta, ground, work)
+    here, trial = work.thetas[0, :rows], work.thetas[1, :rows]
     holds, trial_holds = work.holds[0], work.holds[1]
     holds[:] = LOOSE
     if effort.rough_start and data.support.size and ground[0] < -math.log(total):
@@ -120,13 +118,13 @@ def climb(
 
 
 @helper
-def with_ground(data: Observations, theta: Floats, ground: Floats, work: Work) -> Floats:
-    """Copy the components, and the background if there is one, as `evaluate` takes them."""
+def with_ground(data: Observations, theta: Floats, ground: Floats, work: Work) -> int:
+    """Put the components and any background in `work.thetas[0]`, and count those rows."""
     k = theta.shape[0]
     copy_rows(theta, work.thetas[0])
     for field in range(3):
         work.thetas[0, k, field] = ground[field]
-    return work.thetas[0, : k + (data.support.size > 0)]
+    return k + (data.support.size > 0)
 
 
 @helper

@@ -161,7 +161,8 @@ def _queue_larger(
     size = parent.shape[0]
     draft, derivatives = queue.thetas[-1, : size + 1], work.derivatives[1]
     ground = queue.grounds[0]
-    total = evaluate(data, with_ground(data, parent, ground, work), work.scratch, derivatives)[2]
+    whole = work.thetas[0, : with_ground(data, parent, ground, work)]
+    total = evaluate(data, whole, work.scratch, derivatives)[2]
     for j in range(size):
         count, third, fourth = derivatives[-2, 3 * j : 3 * j + 3]
         gain = (third * third / 12.0 + fourth * fourth / 48.0) / (count + 1.0)
@@ -188,7 +189,7 @@ def _queue_smaller(
         for merge in (True, False):
             remove(rules, parent, j, merge, queue.thetas[-1])
             _settle_weights(rules, draft)
-            whole = with_ground(data, draft, queue.grounds[0], work)
+            whole = work.thetas[0, : with_ground(data, draft, queue.grounds[0], work)]
             loglik = evaluate(data, whole, work.scratch, work.derivatives[1, :0])[0]
             _offer(rules, queue, draft, loglik, _PRUNES)
 
