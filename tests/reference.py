@@ -34,10 +34,10 @@ def load(case):
     return pm.Histogram(edges, np.histogram(values, edges)[0])
 
 
-def compare(case):
+def compare(case, **options):
     """Our log-likelihood less the reference's, and the largest relative gap in standard errors."""
     data = load(case)
-    fit = pm.fit(data, case["k"], sigma=case["sigma"])
+    fit = pm.fit(data, case["k"], sigma=case["sigma"], **options)
     found = fit.weights, fit.means, fit.sigmas
     if isinstance(data, pm.Histogram):
         loglik = oracles.binned_loglik(data.edges, data.counts, *found)

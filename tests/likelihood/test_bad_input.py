@@ -42,7 +42,7 @@ def test_bad_data_are_refused_with_the_cause(data, k, cause):
         ({"sigma": "tied"}, "sigma must be"),
         ({"sigma": -1}, "sigma must be"),
         ({"sigma": 1e-30}, "out of all proportion"),
-        ({"weights": [0.5, 0.5]}, "weights must be"),
+        ({"weights": [0.5, -0.5]}, "weights must be"),
         ({"method": "em"}, "method must be"),
         ({"confidence": 0.9}, "only to method 'moments'"),
         ({"sample_weight": [1, 2]}, "2 entries for 50"),

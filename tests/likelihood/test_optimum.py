@@ -17,10 +17,12 @@ def shortfall(x, weights, means, sigmas):
 def test_real_data_reach_the_reference_fits(real_data):
     assert len(reference.cases()) == 23
     for case in reference.cases():
-        fit, gain, error_gap = reference.compare(case)
+        fit, gain, error_gap = reference.compare(case, step=None)
         assert gain > -1e-3, case["id"]
         assert error_gap < 1e-3, case["id"]
         assert fit.converged, case["id"]
+        # By default, rounded values are intervals, whose maximum is a little apart.
+        assert reference.compare(case)[1] > -0.25, case["id"]
 
 
 @pytest.mark.parametrize("number", [2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 15])
@@ -98,8 +100,8 @@ def test_tiny_samples():
     np.testing.assert_allclose(pm.fit([1, 2, 6], 1).mixture.parameters, [[1, 3, np.std([1, 2, 6])]])
 
 
-def test_a_lone_far_value_takes_a_spare_component_and_leaves_the_rest():
-    fit = pm.fit(np.r_[mix(5000, [1, 1], [0, 4], [1, 1]), 1e12], 3)
+def test_a_lone_far_value_that_is_kept_takes_a_spare_component():
+    fit = pm.fit(np.r_[mix(5000, [1, 1], [0, 4], [1, 1]), 1e12], 3, background=None)
     np.testing.assert_allclose(fit.means[:2], [0, 4], atol=0.1)
     assert fit.resolved.tolist() == [True, True, False]
 

@@ -44,15 +44,16 @@ def fences(values: Floats, weights: Floats) -> tuple[float, float]:
 @helper
 def _find_step(values: Floats, weights: Floats, blurs: Floats) -> float:
     """A grid matters, and is no accident, only if it has made several ties."""
-    tied, repeats, total, least = 0, 0.0, 0.0, np.inf
+    tied, repeats, total, most, least = 0, 0.0, 0.0, 0.0, np.inf
     for i in range(values.size):
         if blurs[i] > 0.0:
             return 0.0
         tied += weights[i] >= 2.0
         repeats += max(weights[i] - 1.0, 0.0)
-        total += weights[i]
+        total, most = total + weights[i], max(most, weights[i])
         least = min(least, values[i] - values[i - 1]) if i else least
-    if tied < 3 or repeats < 0.02 * total or values[-1] - values[0] > 1e9 * least:
+    is_coarse = repeats > 0.25 * total or (most >= 8.0 and repeats > 0.02 * total)
+    if tied < 3 or not is_coarse or values[-1] - values[0] > 1e9 * least:
         return 0.0
     # Steps such as a third are seldom saved exactly, but a few values could fit any loose grid.
     slack = 0.02 if values.size > 7 else 1e-4

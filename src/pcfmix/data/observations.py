@@ -15,6 +15,7 @@ from pcfmix.data.histogram import Histogram
 from pcfmix.data.noisy import NoisyPoints, condense_noisy
 from pcfmix.data.points import Points
 
+_MOST_BINS = 256
 _NO_ENDS = frozen(np.empty((4, 0)))
 
 
@@ -79,9 +80,10 @@ def observe(
     else:
         points = _inward(source, frame)
         full = observe_points(points)
-        few = observe_points(condense(points, cells)) if cells else full
+        is_long = cells and not (setup.step and points.values.size <= 4 * cells)
+        few = observe_points(condense(points, cells)) if cells and is_long else full
         if setup.step:
-            full, few = _rounded(full, few, setup.step / frame.unit, cells)
+            full, few = _rounded(full, few, setup.step / frame.unit)
     if setup.window == setup.censor == OPEN and not (setup.background or setup.blur):
         return full, few, frame
     full, few = (
@@ -115,18 +117,29 @@ def _observe_noisy(points: NoisyPoints, frame: Frame) -> Observations:
     return data._replace(variances=_variances(points.errors, frame))
 
 
-def _rounded(
-    full: Observations, few: Observations, step: float, cells: int | None
-) -> tuple[Observations, Observations]:
-    """Each value is a bin. Among many, rounding acts as an error of its own, which is quicker."""
+def _rounded(full: Observations, few: Observations, step: float) -> tuple[Observations, Observations]:
+    """Each value is a bin. Under peaks a few steps wide, it is as good and much quicker to take
+    rounding for an error of its own.
+    """
+
+    def as_bins(data: Observations) -> Observations:
+        return data._replace(lower=frozen(data.values - step / 2), upper=frozen(data.values + step / 2))
+
+    def as_errors(data: Observations) -> Observations:
+        return data._replace(variances=frozen(np.full(data.values.size, step * step / 12)))
+
+    counts, is_joined = full.weights, np.diff(full.values) < 1.5 * step
+    beside = (np.append(0.0, counts[:-1] * is_joined) + np.append(counts[1:] * is_joined, 0.0)) / 2
+    has_narrow_peak = (counts > 1.25 * beside + 4 * np.sqrt(beside) + 6).any()
+    is_whole = few is full
     full, few = (
         data._replace(finest=frozen(np.maximum(data.finest, step / 8)), step=step)
         for data in (full, few)
     )
-    bins = full._replace(lower=frozen(full.values - step / 2), upper=frozen(full.values + step / 2))
-    if not cells or full.values.size <= cells:
-        return bins, bins
-    return bins, few._replace(variances=frozen(np.full(few.values.size, step * step / 12)))
+    return (
+        as_bins(full) if has_narrow_peak or counts.size <= _MOST_BINS else as_errors(full),
+        as_bins(few) if is_whole and (has_narrow_peak or counts.size <= 16) else as_errors(few),
+    )
 
 
 def _observe_bins(
