@@ -117,13 +117,17 @@ def _observe_noisy(points: NoisyPoints, frame: Frame) -> Observations:
     return data._replace(variances=_variances(points.errors, frame))
 
 
-def _rounded(full: Observations, few: Observations, step: float) -> tuple[Observations, Observations]:
+def _rounded(
+    full: Observations, few: Observations, step: float
+) -> tuple[Observations, Observations]:
     """Each value is a bin. Under peaks a few steps wide, it is as good and much quicker to take
     rounding for an error of its own.
     """
 
     def as_bins(data: Observations) -> Observations:
-        return data._replace(lower=frozen(data.values - step / 2), upper=frozen(data.values + step / 2))
+        return data._replace(
+            lower=frozen(data.values - step / 2), upper=frozen(data.values + step / 2)
+        )
 
     def as_errors(data: Observations) -> Observations:
         return data._replace(variances=frozen(np.full(data.values.size, step * step / 12)))

@@ -32,10 +32,12 @@ class Prediction:
     def bins(self, edges: Floats) -> Floats:
         """The chance that a recorded value is in each bin and from each row: (k + 1, bins)."""
         edges = np.clip(edges, *self.setup.window)
-        return np.add.reduce([
-            share * self.masses(edges[:-1], edges[1:], error) / self.seen(error)
-            for error, share in zip(*self.errors[:2], strict=True)
-        ])
+        return np.add.reduce(
+            [
+                share * self.masses(edges[:-1], edges[1:], error) / self.seen(error)
+                for error, share in zip(*self.errors[:2], strict=True)
+            ]
+        )
 
     def curves(self, x: Floats) -> Floats:
         """The density of the recorded values at `x` from each row: (k + 1, x.size)."""

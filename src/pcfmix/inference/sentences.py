@@ -60,7 +60,8 @@ def other_story(
 ) -> str | None:
     """Say how another fit differs, if it does by much. Arrays are (k, 3), in the data's units."""
     gaps = np.abs(other_values - values)[:, :2]
-    sizes = gaps / np.column_stack([np.full(len(gaps), 0.1), 0.5 * values[:, 2]])
+    widths = np.where(values[:, 2] > 0, values[:, 2], errors[:, 1] + 1e-300)
+    sizes = gaps / np.column_stack([np.full(len(gaps), 0.1), 0.5 * widths])
     sizes[gaps <= 2 * np.minimum(errors, other_errors)[:, :2]] = 0.0
     j, field = divmod(int(sizes.round(6).argmax()), 2)
     if sizes[j, field] < 1:
