@@ -51,6 +51,7 @@ class Fit(Immutable):
     background: float = 0.0
     background_terms: tuple[float, ...] = (0.0, 0.0, 0.0)  # see `Setup`
     spacing: float | None = None
+    names: tuple[str, ...] | None = None  # of the columns, if the data had any
 
     @property
     def set_aside(self) -> dict[str, float]:

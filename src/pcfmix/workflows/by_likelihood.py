@@ -88,6 +88,7 @@ def as_fit(
         remarks=(*remarks, *cautions),
         assessment=LikelihoodAssessment(evidence, maximum, frame, origins),
         counts_set_aside=tuple(sample.set_aside.items()),
+        names=sample.names,
         background=maximum.background,
         background_terms=tuple(maximum.ground.tolist()),
         spacing=float(np.ptp(values[:, MEAN])) / (k - 1) if has_spacing else None,

@@ -80,6 +80,7 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
         evidence=sample.evidence,
         remarks=(*remarks,),
         assessment=MomentAssessment(mixture, errors, doubts),
+        names=sample.names,
         counts_set_aside=tuple(sample.set_aside.items()),
     )
 

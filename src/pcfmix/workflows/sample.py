@@ -33,6 +33,7 @@ class Sample:
     fences: Limits = OPEN  # finite if some values lie beyond, and may be set aside
     column: Column | None = None  # the raw values, if they can be read again
     reread: Callable[[Focus, int], "Sample"] | None = None  # takes the options of `summarise`
+    names: tuple[str, ...] | None = None
 
     @property
     def source(self) -> Source:
@@ -80,9 +81,16 @@ def as_sample(
         isinstance(data, Histogram | Sketch) or isinstance(evidence.source, NoisyPoints)
     )
     remarks = (*_remarks(set_aside, evidence, conditions), *screened.remarks)
-    return Sample(
-        evidence, set_aside, remarks, screened.fences, column, reread if can_refine else None
+    again = reread if can_refine else None
+    return Sample(evidence, set_aside, remarks, screened.fences, column, again, _names(data))
+
+
+def _names(data: Any) -> tuple[str, ...] | None:
+    """Of a pandas or Polars series, or of a frame's one column."""
+    name = (
+        next(iter(data.columns)) if hasattr(type(data), "columns") else getattr(data, "name", None)
     )
+    return (name,) if isinstance(name, str) and name and not is_distributed(data) else None
 
 
 def _evidence(source: Source, setup: Setup, censored: Sequence[float]) -> Evidence:
