@@ -64,6 +64,20 @@ def test_simulate_writes_every_digit_of_a_seeded_sample(values):
             "fit x.csv -k 2 --sigma 1 --weights equal --method moments --confidence 0.9",
             lambda x: pm.fit(x, 2, sigma=1, weights="equal", method="moments", confidence=0.9),
         ),
+        (
+            "fit x.csv --means -2,free --window -3 none --censor ,3 --ties none",
+            lambda x: pm.fit(x, means=[-2, None], window=(-3, None), censor=(None, 3), ties=None),
+        ),
+        (
+            "plan x.csv -k 2 --means ladder --window -3, --n 1e5",
+            lambda x: pm.plan(pm.fit(x, 2, means="ladder", window=(-3, None)), n=10**5),
+        ),
+        (
+            "plan --means 0,8 --known-means 0,free --errors 0.5 --window -1, --n 1e5",
+            lambda _: pm.plan(
+                pm.Mixture([0, 8]), n=10**5, means=[0, None], errors=0.5, window=(-1, None)
+            ),
+        ),
         ("plan x.csv -k 2 --precision 0.01", lambda x: pm.plan(pm.fit(x, 2), 0.01)),
         (
             "plan --means 0,8 --weights 1,3 --sigma 2 --n 1e6 --of all",
@@ -174,6 +188,27 @@ def test_assignments_match_the_input_row_for_row(values, name, load):
     assert table[:, 0].to_list() == values.tolist()
     assert table["component"].to_list() == (terms.argmax(axis=1) + 1).tolist()
     np.testing.assert_allclose(table["posterior_2"], terms[:, 1] / terms.sum(axis=1))
+
+
+def test_assignments_allow_for_each_rows_error(real_data, tmp_path):
+    fit = fitted(
+        f"{real_data}/raw/LudwigMixture.csv --errors 's[t]' --sigma 0 -k 2 --assign {tmp_path}/o.csv"
+    )
+    ages, errors = np.loadtxt(real_data / "ludwig_ages.csv", delimiter=",", skiprows=1).T
+    assert fit == pm.fit(ages, 2, errors=errors, sigma=0).to_dict()
+    terms = fit["weights"] * norm.pdf(ages[:, None], fit["means"], errors[:, None])
+    found = pl.read_csv(tmp_path / "o.csv")["posterior_1"]
+    np.testing.assert_allclose(found, terms[:, 0] / terms.sum(axis=1))
+
+
+def test_a_streamed_fit_in_a_window_matches_the_fit_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("pcfmix.files.gather.HELD_ROWS", 1000)
+    x = pm.Mixture([0, 3]).sample(600_000, 1)
+    np.save(tmp_path / "x.npy", x)
+    streamed = fitted(f"{tmp_path}/x.npy -k 2 --window -0.5,4")
+    held = pm.fit(x, 2, window=(-0.5, 4))
+    assert streamed["n"] == held.n
+    assert (abs(streamed["means"] - held.means) < 0.01 * held.stderr.means).all()
 
 
 def test_a_small_fit_imports_nothing_slow(values):

@@ -19,13 +19,14 @@ def fit(
     column: options.Column = None,
     sigma: options.Sigma = None,
     weights: options.Weights = None,
-    means: options.FitMeans = None,
+    means: options.Means = None,
     shape: options.Shape = None,
     window: options.Window = None,
     censor: options.Censor = None,
     errors: options.Errors = None,
     background: options.Background = None,
     step: options.Step = None,
+    ties: options.Ties = None,
     method: options.Method = None,
     criterion: Annotated[
         str | None, typer.Option(help="To choose k: 'bic' (default), 'icl' or 'test'.")
@@ -57,7 +58,9 @@ def fit(
 
         model = options.keywords(sigma=sigma, weights=weights, means=means, shape=shape)
         model |= options.keywords(window=window, censor=censor, background=background, step=step)
-        model |= options.keywords(method=method, criterion=criterion, confidence=confidence)
+        model |= options.keywords(
+            ties=ties, method=method, criterion=criterion, confidence=confidence
+        )
         ks = _ks(k, model)
         errors = options.take_one_error(errors, model)
         if assign is not None:
@@ -75,7 +78,7 @@ def fit(
         if assign is not None:
             from pcfmix.cli.assign import write_assignments
 
-            write_assignments(assign, best, reading, files)
+            write_assignments(assign, best, reading, (model | extras).get("errors"), files)
         show(result, as_json)
 
 

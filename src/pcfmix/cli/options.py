@@ -39,7 +39,7 @@ Sheet = Annotated[str | None, _text("A workbook's sheet, if not the first.", "NA
 # The model
 Sigma = Annotated[str | None, _text("'free', 'shared', one known value, or one each.", "WORD|LIST")]
 Weights = Annotated[str | None, _text("'free', 'equal', or one each.", "WORD|LIST")]
-FitMeans = Annotated[
+Means = Annotated[
     str | None, _text("'free', 'ladder', or one each, such as 0,free,5.", "WORD|LIST", "--means")
 ]
 Shape = Annotated[str | None, _text("For several columns: 'full', 'diag' or 'spherical'.", "WORD")]
@@ -54,14 +54,12 @@ Censor = Annotated[
 ]
 Errors = Annotated[str | None, _text("Each value's known standard deviation.", "COLUMN|NUMBER")]
 Background = Annotated[str | None, _text("'auto', 'flat', 'smooth' or 'none'.", "WORD")]
+Ties = Annotated[str | None, _text("'auto' sets aside a pile-up on one value; or 'none'.", "WORD")]
 Step = Annotated[
     str | None, _text("The recording step: 'auto', 'none' or its size.", "WORD|NUMBER")
 ]
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, not text.")]
-Means = Annotated[
-    str | None, typer.Option(metavar="LIST", help="The mixture's means, such as 0,2.5.")
-]
 Sigmas = Annotated[
     str | None,
     typer.Option(metavar="LIST", help="Its sigmas: one for all, or one each. Default 1."),

@@ -12,9 +12,16 @@ from pcfmix.cli.console import reporting, show
 
 def plan(
     files: Annotated[
-        list[Path] | None, typer.Argument(help="Pilot data or sketches, in place of --means.")
+        list[Path] | None, typer.Argument(help="Pilot data or sketches, in place of a guess.")
     ] = None,
-    means: options.Means = None,
+    means: Annotated[
+        str | None,
+        typer.Option(metavar="LIST", help="A guess, such as 0,2.5. With a file, as for fit."),
+    ] = None,
+    known_means: Annotated[
+        str | None,
+        typer.Option(metavar="WORD|LIST", help="For a guess: 'ladder', or a list such as 0,free."),
+    ] = None,
     sigmas: options.Sigmas = None,
     weights: Annotated[
         str,
@@ -37,6 +44,7 @@ def plan(
     errors: options.Errors = None,
     background: options.Background = None,
     step: options.Step = None,
+    ties: options.Ties = None,
     sample_weight: options.SampleWeight = None,
     counts: options.Counts = None,
     bins: options.Bins = None,
@@ -55,23 +63,29 @@ def plan(
         from pcfmix.cli.inputs import fit_arguments, read_files
         from pcfmix.files.table import Choice
 
-        measured = options.keywords(window=window, censor=censor, background=background, step=step)
-        errors = options.take_one_error(errors, measured)
+        model = options.keywords(
+            sigma=sigma, method=method, window=window, censor=censor, step=step
+        )
+        errors = options.take_one_error(errors, model)
+        cleaning = options.keywords(background=background, ties=ties)
         choice = Choice(column or (), sample_weight, errors, counts, bins, decimal, header, sheet)
-        if (not files) == (means is None):
-            raise pcfmix.InputError("give a file of pilot data or --means, but not both")
-        if sigmas if files else k is not None or measured or choice != Choice():
+        if not files and means is None:
+            raise pcfmix.InputError("give a file of pilot data, or a guess with --means")
+        if (sigmas or known_means) if files else (k is not None or cleaning or choice != Choice()):
             raise pcfmix.InputError(
-                "--sigmas goes with --means; -k and the options that describe data go with a file"
+                "--sigmas and --known-means go with a guess; "
+                "-k, --background, --ties and the options that name columns go with a file"
             )
-        is_guess = weights not in ("free", "equal")
-        known_weights = "free" if is_guess and not files else weights
-        model = options.keywords(sigma=sigma, weights=known_weights, method=method)
         source: pcfmix.Fit | pcfmix.Mixture
         if files:
-            data, extras = fit_arguments(read_files(files, choice, measured, hold=False))
-            source = pcfmix.fit(data, k, **model, **measured, **extras)
+            # The plan takes all of these from the pilot's fit.
+            fitting = model | cleaning | options.keywords(means=means, weights=weights)
+            model = {"sigma": fitting.pop("sigma")} if fitting.get("sigma") == "known" else {}
+            data, extras = fit_arguments(read_files(files, choice, fitting, hold=False))
+            source = pcfmix.fit(data, k, **fitting, **extras)
         else:
+            is_guess = weights not in ("free", "equal")
+            model |= options.keywords(weights=None if is_guess else weights, means=known_means)
             known = isinstance(model.get("sigma"), float | list) and sigmas is None
             source = pcfmix.Mixture(
                 options.numbers(means or "", "--means"),
