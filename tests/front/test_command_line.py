@@ -191,9 +191,8 @@ def test_assignments_match_the_input_row_for_row(values, name, load):
 
 
 def test_assignments_allow_for_each_rows_error(real_data, tmp_path):
-    fit = fitted(
-        f"{real_data}/raw/LudwigMixture.csv --errors 's[t]' --sigma 0 -k 2 --assign {tmp_path}/o.csv"
-    )
+    options = f"--errors 's[t]' --sigma 0 -k 2 --assign {tmp_path}/o.csv"
+    fit = fitted(f"{real_data}/raw/LudwigMixture.csv {options}")
     ages, errors = np.loadtxt(real_data / "ludwig_ages.csv", delimiter=",", skiprows=1).T
     assert fit == pm.fit(ages, 2, errors=errors, sigma=0).to_dict()
     terms = fit["weights"] * norm.pdf(ages[:, None], fit["means"], errors[:, None])
