@@ -13,6 +13,7 @@ from pcfmix.estimators.likelihood.maximise import Maximum, finish
 from pcfmix.estimators.likelihood.moves import insert, remove, split
 from pcfmix.estimators.likelihood.newton import VANISHED
 from pcfmix.estimators.likelihood.surface import Spot, Surface
+from pcfmix.estimators.likelihood.work import new_work
 
 _MOST_RIVALS = 4
 _SAME = 0.1
@@ -64,7 +65,11 @@ def changes_between(theta: Floats, other: Floats) -> Floats:
 def rival_maxima(surface: Surface, best: Maximum, parents: list[Spot], bar: float) -> list[Maximum]:
     """Other maxima that score above `bar`, best first."""
     if best.rules.is_labelled:
-        ends = labelled_maxima(surface.data, best.rules, surface.work) if parents else []
+        ends = (
+            labelled_maxima(surface.data, best.rules, new_work(len(best.theta) + 1))
+            if parents
+            else []
+        )
     else:
         ends = _grown(surface, parents, bar)
     rivals: list[Maximum] = []

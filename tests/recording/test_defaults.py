@@ -1,0 +1,119 @@
+"""What is found with no options: hard inputs 6, 9 to 11, 13 and 26, and their relatives."""
+
+import numpy as np
+import pytest
+
+import pcfmix as pm
+from tests.oracles import errors_apart, mix
+
+TWO = [0.6, 0.4], [0, 4], [1, 1]
+
+
+def says(fit, text):
+    return any(text in note for note in fit.notes)
+
+
+@pytest.mark.parametrize("n", [5000, 200_000])
+@pytest.mark.parametrize(
+    ("step", "dtype"), [(1, float), (1, int), (0.1, np.float32), (1e-9, float)]
+)
+def test_a_recording_step_is_fitted_as_intervals(n, step, dtype):
+    fit = pm.fit((mix(n, [1], [10], [1]).round() * step).astype(dtype))
+    assert fit.k == 1
+    assert errors_apart(fit, [1], [10 * step], [step]) < 3
+    assert says(fit, f"steps of {step:g}")
+    assert fit.to_dict()["step"] == pytest.approx(step, rel=1e-5)
+
+
+def test_peaks_narrower_than_the_step_keep_their_widths():
+    truth = [0.5, 0.5], [10.2, 15.6], [0.35, 0.45]
+    assert errors_apart(pm.fit(mix(20_000, *truth).round(), 2), *truth) < 3
+
+
+def test_a_window_recovers_the_truth_and_its_absence_is_noted():
+    x = mix(5000, *TWO, seed=1)
+    fit = pm.fit(x, 2, window=(0, None))
+    assert errors_apart(fit, *TWO) < 3
+    assert (fit.n, fit.set_aside) == ((x >= 0).sum(), {"outside": (x < 0).sum()})
+    assert says(pm.fit(x[x > 0], 2), "sharp edge") and says(pm.fit(-x[x > 0], 2), "sharp edge")
+    assert not says(fit, "sharp edge") and not says(pm.fit(x, 1), "sharp edge")
+
+
+@pytest.mark.parametrize("cut", ["before rounding", "above the limit", "from the limit"])
+def test_a_window_on_a_recorded_value_is_right_however_the_cut_was_made(cut):
+    x = mix(100_000, *TWO)
+    is_kept = {"before rounding": x > -1, "above the limit": x > -0.75}.get(cut, x > -1.25)
+    assert errors_apart(pm.fit((2 * x[is_kept]).round() / 2, 2, window=(-1, None)), *TWO) < 3
+
+
+@pytest.mark.parametrize("n", [5000, 300_000])
+@pytest.mark.parametrize("decimals", [12, 1])
+def test_pile_ups_at_the_limits_take_no_component(n, decimals):
+    truth = [0.7, 0.3], [0, 4], [1, 1]
+    x = mix(n, *truth, seed=1).clip(0, 5.5).round(decimals)
+    fit = pm.fit(x, 2)
+    assert errors_apart(fit, *truth) < 3
+    assert fit.set_aside == {"ties": np.isin(x, [0, 5.5]).sum()}
+    assert says(fit, f"{(x == 0).sum():,} values were tied at 0 ")
+
+
+@pytest.mark.parametrize("value", [0, 7.25, -999, -9999.99])
+@pytest.mark.parametrize("n", [3500, 140_000])
+def test_excess_ties_are_set_aside_with_their_share(value, n):
+    x = mix(n, [1, 1], [5, 10], [1, 1])
+    fit = pm.fit(np.r_[np.full(n * 3 // 7, value), x])
+    assert (fit.k, fit.n, fit.set_aside) == (2, n, {"ties": n * 3 // 7})
+    assert errors_apart(pm.fit(x, 2, sigma="shared"), *fit.mixture.parameters.T) < 0.1
+    assert says(fit, "(30%)")
+
+
+@pytest.mark.parametrize("k", [2, None])
+@pytest.mark.parametrize("n", [5000, 100_000])
+@pytest.mark.parametrize("far", ["one", "three", "scatter", "both"])
+def test_far_values_do_not_bend_the_fit(far, n, k):
+    scatter = np.random.default_rng(1).uniform(-100, 100, n // 100)
+    extra = {"one": [1e12], "three": [-1e5, 1e8, 1e12], "scatter": scatter}.get(
+        far, np.r_[scatter, 1e12]
+    )
+    fit = pm.fit(np.r_[mix(n, *TWO), extra], k)
+    assert fit.k == 2 and errors_apart(fit, *TWO) < 3
+    aside = fit.set_aside.get("outliers", 0) + fit.background * fit.n
+    assert aside == pytest.approx(len(extra), rel=0.15)
+    assert says(fit, "set aside") or says(fit, "background accounts for")
+
+
+def test_an_outlier_hides_neither_a_far_population_nor_the_step():
+    truth = [0.5, 0.45, 0.05], [0, 4, 1000], [1, 1, 2]
+    fit = pm.fit(np.r_[mix(5000, *truth).round(), 1e12 + 0.3], 3)
+    assert errors_apart(fit, *truth) < 3
+    assert fit.set_aside == {"outliers": 1} and says(fit, "steps of 1")
+
+
+def test_cauchy_peaks_are_found_and_their_tails_reported():
+    generator = np.random.default_rng(0)
+    fit = pm.fit(generator.standard_cauchy(5000) + 8 * generator.integers(2, size=5000), 2)
+    np.testing.assert_allclose(fit.means, [0, 8], atol=0.3)
+    assert says(fit, "tails poorly") and fit.goodness_of_fit < 0.001
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        TWO,
+        ([0.9, 0.1], [0, 1000], [1, 1]),
+        ([0.98, 0.02], [0, 0], [1, 60]),
+        ([0.9, 0.1], [0, 0], [0.1, 1]),
+        ([0.7, 0.3], [0, 0.5], [1e-4, 1]),
+    ],
+)
+@pytest.mark.parametrize("n", [5000, 100_000])
+def test_a_clean_fit_is_left_as_it_is(truth, n):
+    x = mix(n, *truth)
+    fit, bare = pm.fit(x, 2), pm.fit(x, 2, background=None, step=None, ties=None)
+    assert fit.loglik == bare.loglik and not fit.set_aside and not fit.background
+
+
+def test_heaping_on_whole_numbers_is_no_pile_up(real_data):
+    x = np.genfromtxt(real_data / "galton_heights.csv", delimiter=",", names=True)["height_in"]
+    fit = pm.fit(x)
+    assert fit.n == 934 and fit.k <= 2 and fit.sigmas.min() > 2
