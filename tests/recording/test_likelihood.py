@@ -105,7 +105,10 @@ def test_a_background_is_fitted_with_the_peaks_and_widens_their_errors(backgroun
     errors = np.sqrt(np.diag(moves.T @ covariance[:8, :8] @ moves))
     np.testing.assert_allclose(stacked_errors(fit), errors, rtol=3e-3)
     assert fit.parameter_count == 8 + terms
-    assert fit.background == pytest.approx(1 - N / x.size, abs=0.12)
+    grid = np.linspace(*recording["window"], 2001)
+    under = np.trapezoid(np.exp(np.polyval(ground[::-1], np.linspace(0, 1, 2001))), grid)
+    seen = np.ptp(fit.mixture.cdf(recording["window"]))
+    assert fit.background == pytest.approx(under / (under + seen), abs=1e-4)
 
 
 @pytest.mark.parametrize("way", ["window", "censor", "rounding", "errors", "all but rounding"])

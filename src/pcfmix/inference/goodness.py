@@ -61,7 +61,8 @@ def _pearson(evidence: Evidence, prediction: Prediction, unknowns: int) -> tuple
     """Pearson's χ², on bins pooled until each expects enough counts."""
     observed, expected = _bins(evidence, prediction)
     least = _LEAST_EXPECTED
-    if evidence.setup.step:  # a bin for each step would test the last digit, not the shape
+    # Among many steps, a bin for each would test the last digit and not the shape.
+    if evidence.setup.step and observed.size > 2 * (unknowns + _EXTRA_GROUPS):
         least = max(least, evidence.n / (unknowns + _EXTRA_GROUPS))
     starts, filled = [0], 0.0
     for i, count in enumerate(expected.tolist()):

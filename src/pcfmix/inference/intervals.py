@@ -13,9 +13,9 @@ from pcfmix.data.model import (
 )
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
 from pcfmix.inference.landscape import LEVEL, Landscape, normal_depth
-from pcfmix.inference.neighbours import rival_maxima
+from pcfmix.inference.neighbours import lacks_a_place, rival_maxima
 from pcfmix.inference.profile import Profiler, Traces
-from pcfmix.inference.verdict import chance_gain, lacks_a_place
+from pcfmix.inference.verdict import chance_gain
 
 _ALWAYS_SEARCHED = 8  # with more components, rivals are sought only if one is weakly needed
 

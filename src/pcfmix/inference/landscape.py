@@ -9,7 +9,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.estimators.likelihood.maximise import Maximum
 from pcfmix.estimators.likelihood.surface import Spot, Surface
-from pcfmix.inference.neighbours import changes_between, smaller_fits
+from pcfmix.inference.neighbours import changes_between, lacks_a_place, smaller_fits
 from pcfmix.inference.profile import Profiler, Traces
 
 LEVEL = 0.95
@@ -74,7 +74,10 @@ class Landscape:
         """For each component, the factor by which its profiles must go deeper than usual."""
         size = len(self.best.theta)
         doubts = np.full(size, float(size < self.k))
-        for theta, _, _, score in self.smaller:
+        for fit in self.smaller:
+            if lacks_a_place(self.best.spot, fit):  # an empty place throws no doubt on the others
+                continue
+            theta, score = fit.theta, fit.score
             doubt = 1 / (1 + (max(self.best.score - score, 0.0) / _BARELY_NEEDED) ** 4)
             doubts = np.maximum(doubts, doubt * (changes_between(self.best.theta, theta) > 0.1))
         bent = np.minimum(bends(self.first_traces, size) / _FULL_BEND, 1.0)

@@ -50,6 +50,11 @@ def missing_from(larger: Spot, smaller: Spot) -> int:
     return int(changes_between(larger.theta, smaller.theta).argmax())
 
 
+def lacks_a_place(larger: Spot, smaller: Spot) -> bool:
+    """Whether the smaller fit does without a component whose place was given."""
+    return larger.rules.is_labelled and larger.rules.is_placed(missing_from(larger, smaller))
+
+
 def distances(theta: Floats, other: Floats) -> Floats:
     """From each component (column) to each in `other` (row), in sigmas or in log units."""
     shifts = np.abs(other[:, None] - theta)

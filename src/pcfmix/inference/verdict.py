@@ -12,12 +12,11 @@ from pcfmix.data.model import (
     Model,
 )
 from pcfmix.data.rules import Rules
-from pcfmix.estimators.likelihood.evaluate import LEAST_SEEN
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
-from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE, host_of
+from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE, UNSEEN, host_of
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.inference.landscape import LEVEL, MOST_DEEPENING, Landscape, normal_depth
-from pcfmix.inference.neighbours import changes_between, distances, missing_from
+from pcfmix.inference.neighbours import changes_between, distances, lacks_a_place, missing_from
 from pcfmix.inference.profile import Trace
 
 _DEPTH = normal_depth(LEVEL)
@@ -45,11 +44,6 @@ def chance_gain(model: Model | Rules, k: int) -> float:
     return by_weights[model.sigma_kind != FREE] + math.log(max(k - 1, 1))
 
 
-def lacks_a_place(larger: Spot, smaller: Spot) -> bool:
-    """Whether the smaller fit does without a component whose place was given."""
-    return larger.rules.is_labelled and larger.rules.is_placed(missing_from(larger, smaller))
-
-
 def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
     """The components of the maximum that are not resolved, each with the main reason."""
     surface, best = landscape.surface, landscape.best
@@ -58,7 +52,7 @@ def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
     doubts |= dict.fromkeys(
         np.flatnonzero((best.holds == ONE_VALUE) | (counts < FEWEST_VALUES)).tolist(), Doubt.LONE
     )
-    is_unseen = counts < 1.5 * LEAST_SEEN * best.population * np.exp(best.theta[:, LOG_WEIGHT])
+    is_unseen = counts < UNSEEN * best.population * np.exp(best.theta[:, LOG_WEIGHT])
     doubts |= dict.fromkeys(np.flatnonzero(is_unseen).tolist(), Doubt.UNSEEN)
     empty = _empty_places(landscape)
     doubts |= dict.fromkeys(empty, Doubt.EMPTY)

@@ -21,6 +21,8 @@ from pcfmix.workflows.screening import counted
 
 Extra = TypeVar("Extra")
 _MOST_FENCES = 3
+_TAILS = 6.0  # robust sigmas
+_STEEPEST = 2.0
 _MOST_SCATTER = 0.25  # a larger share of far values is no scatter
 
 
@@ -36,7 +38,8 @@ def best_treatment(
     failure = None
     for limits in _candidate_limits(sample):
         inside = values[(values >= limits[0]) & (values <= limits[1])]
-        has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * 5 / FAR
+        has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * _TAILS / FAR
+        has_tails |= limits[1] < high
         for kind in [asked] if asked or not has_tails else [None, "flat"]:
             try:
                 result = solve(_treated(sample, limits, kind, kind != asked))
@@ -57,8 +60,15 @@ def best_treatment(
 
 
 def _candidate_limits(sample: Sample) -> Iterator[Limits]:
-    """The bulk's fences, then wider ones that take in the far values' own bulk, then none."""
+    """The bulk's fences, then wider ones that take in the far values' own bulk, then none.
+
+    Before them come closer ones, if the tails are heavy: no wide, flat background suits those.
+    """
     (low, high), (values, counts) = sample.fences, sample.evidence.places
+    centre, reach = (low + high) / 2, (high - low) / 2 * _TAILS / FAR
+    near, farther = (counts[np.abs(values - centre) > r].sum() for r in (reach, 2 * reach))
+    if max(1.25 * farther, 2) < near <= _MOST_SCATTER * sample.n:
+        yield centre - reach, centre + reach
     for _ in range(_MOST_FENCES):
         is_far = (values < low) | (values > high)
         if not is_far.any():
@@ -76,14 +86,15 @@ def _candidate_limits(sample: Sample) -> Iterator[Limits]:
 
 
 def _cost_outside(sample: Sample, limits: Limits) -> float:
-    """What the values beyond `limits` add to BIC, as scatter that is even in log-distance."""
+    """What the values beyond `limits` add to BIC, as scatter that falls off by a power law."""
     values, counts = sample.evidence.places
     is_far = (values < limits[0]) | (values > limits[1])
     if not is_far.any():
         return 0.0
     centre, reach = (limits[0] + limits[1]) / 2, (limits[1] - limits[0]) / 2
-    logs, share = np.log(np.abs(values[is_far] - centre)), counts[is_far].sum() / sample.n
-    densities = math.log(share / 2 / (1 + logs.max() - math.log(reach))) - logs
+    logs, share = np.log(np.abs(values[is_far] - centre) / reach), counts[is_far].sum() / sample.n
+    power = min(1 / np.average(logs + 1e-9, weights=counts[is_far]), _STEEPEST)
+    densities = math.log(share * power / 2 / reach) - (1 + power) * logs
     if isinstance(sample.source, Histogram):
         widths = np.diff(sample.source.closed_edges())[sample.source.counts > 0][is_far]
         densities = np.minimum(densities + np.log(widths), math.log(share))

@@ -13,7 +13,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper, summing_helper
 from pcfmix.base.simd import exp, log
-from pcfmix.data.frame import LOG_WEIGHT
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT
 from pcfmix.data.observations import Observations
 from pcfmix.estimators.likelihood.background import score_background
 from pcfmix.estimators.likelihood.scoring import (
@@ -91,7 +91,7 @@ def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Fl
                 for row in range(5):
                     out[row, count:size] = 0.0
                 if part == 2 and start == 0 and j < k:
-                    leash += _pull_leash(out, count // 2, theta[j, LOG_WEIGHT], j, derivatives)
+                    leash += _pull_leash(data, out, count // 2, theta[j], j, derivatives)
             _exponentiate(scratch, rows, size)
             added = _sum_logs(weights[block], scratch[rows], size)
             loglik += -added if part == 2 else added
@@ -112,15 +112,19 @@ def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Fl
 
 
 @helper
-def _pull_leash(scores: Floats, i: int, log_weight: float, j: int, out: Floats) -> float:
+def _pull_leash(data: Observations, scores: Floats, i: int, component: Floats, j: int, out: Floats) -> float:
     """Charge for a component that is nearly all outside the window, whose scores are given.
 
     A Gaussian far outside looks exponential inside, and would run off with all the weight.
     """
-    slack = math.log(LEAST_SEEN) + log_weight - scores[0, i]
-    if not slack > 0.0:
-        return 0.0
-    if out.size:
+    slack = max(math.log(LEAST_SEEN) + component[LOG_WEIGHT] - scores[0, i], 0.0)
+    # Nor may it grow flat, where its place and width would trade off without end.
+    widest = 2.0 * (data.values[-1] - data.values[0] + data.least_sigma)
+    excess = max(component[LOG_SIGMA] - math.log(widest), 0.0)
+    if out.size and excess > 0.0:
+        out[-1, 3 * j + LOG_SIGMA] -= excess
+        out[3 * j + LOG_SIGMA, 3 * j + LOG_SIGMA] += 1.0
+    if out.size and slack > 0.0:
         z1, z2, z3, z4 = scores[1, i], scores[2, i], scores[3, i], scores[4, i]
         at, wider = 3 * j + 1, z2 - 1.0
         out[-1, at] += slack * z1
@@ -128,7 +132,7 @@ def _pull_leash(scores: Floats, i: int, log_weight: float, j: int, out: Floats) 
         out[at, at] += z1 * z1 - slack * (wider - z1 * z1)
         out[at + 1, at] += z1 * wider - slack * (z3 - 3.0 * z1 - z1 * wider)
         out[at + 1, at + 1] += wider * wider - slack * (z4 - 4.0 * z2 + 1.0 - wider * wider)
-    return 0.5 * slack * slack
+    return 0.5 * (slack * slack + excess * excess)
 
 
 @helper

@@ -22,7 +22,7 @@ from pcfmix.estimators.likelihood.surface import Spot, Surface
 from pcfmix.estimators.likelihood.work import Work
 
 _MOST_ROUNDS, _MOST_KEPT = 12, 5
-_FEW = 5  # with up to this many components, every swap is tried, and a ladder from a free fit
+_FEW = 5  # with more components, the costlier starts and moves are left out
 _SAME_SCORE = 0.03
 
 
@@ -69,7 +69,7 @@ def _first_starts(surface: Surface, rules: Rules) -> Iterator[Spot]:
             if size == k:
                 yield Spot(theta, spot.ground, rules)
             if not rules.is_ladder:
-                yield Spot(_matched(theta, rules.given[:, :LABEL]), spot.ground, rules)
+                yield Spot(_matched(theta, rules.given[:, :LABEL], data.total), spot.ground, rules)
 
 
 def _at_means(data: Observations, rules: Rules) -> Floats:
@@ -79,19 +79,20 @@ def _at_means(data: Observations, rules: Rules) -> Floats:
     return np.column_stack([np.zeros(means.size), means, np.full(means.size, np.log(sigma))])
 
 
-def _matched(peaks: Floats, given: Floats) -> Floats:
+def _matched(peaks: Floats, given: Floats, total: float) -> Floats:
     """Give each label the peak that suits it best. One that is left over gets a faint copy."""
-    misfits = peaks - given[:, None]
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    misfits = (peaks - given[:, None]) * (1.0, 1.0, 2**0.5)
     misfits[..., MEAN] /= np.exp(peaks[:, LOG_SIGMA])
+    costs = np.nansum(misfits**2, axis=2) * total * np.exp(peaks[:, LOG_WEIGHT])
     # A label that asks for nothing takes what the others leave, or what suits them badly.
-    costs = np.where(np.isnan(given).all(axis=1, keepdims=True), 9.0, np.nansum(misfits**2, axis=2))
+    costs[np.isnan(given).all(axis=1)] = 50.0
     theta = np.tile(peaks[peaks[:, LOG_WEIGHT].argmax()], (len(given), 1))
     theta[:, LOG_WEIGHT] -= 2.0
     theta[:, MEAN] += np.exp(theta[:, LOG_SIGMA]) * np.linspace(-1.0, 1.1, len(given))
-    for _ in peaks:
-        label, peak = np.unravel_index(costs.argmin(), costs.shape)
-        theta[label] = peaks[peak]
-        costs[label], costs[:, peak] = np.inf, np.inf
+    labels, chosen = linear_sum_assignment(costs)
+    theta[labels] = peaks[chosen]
     return theta
 
 
@@ -110,7 +111,7 @@ def _neighbours(data: Observations, spot: Spot) -> Iterator[Spot]:
     order, asked = np.argsort(theta[:, MEAN]), rules.given[:, :LABEL]
     for (i, a), (j, b) in combinations(enumerate(order.tolist()), 2):
         differ = not np.array_equal(asked[a], asked[b], equal_nan=True)
-        if differ and (k <= _FEW or j == i + 1) and np.isnan(asked[[a, b], MEAN]).any():
+        if differ and (k <= 2 * _FEW or j == i + 1) and np.isnan(asked[[a, b], MEAN]).any():
             swapped = theta.copy()
             swapped[[a, b]] = theta[[b, a]]
             yield spot.at(swapped)

@@ -10,6 +10,7 @@ from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.observations import Observations, count_below
 from pcfmix.data.rules import Rules, is_given
+from pcfmix.estimators.likelihood.evaluate import LEAST_SEEN
 
 # Why a sigma is held at its floor.
 LOOSE = 0
@@ -19,6 +20,9 @@ NO_WIDTH = 3  # the values' own errors account for all of its spread
 
 FEWEST_VALUES = 1.9  # a component that accounts for fewer is no population
 _LONE_PENALTY = 25.0
+# With a smaller share in the window, a component is a slope under the others, and no peak.
+# A background, if there is one, does that job.
+UNSEEN, _UNSEEN_PENALTY = 1.5 * LEAST_SEEN, 10.0
 # A handful is about this many values. It is more in a small sample, where a chance bump need
 # not be very narrow.
 _HANDFUL, _SMALL_SAMPLE = 5.0, 60.0
@@ -83,7 +87,11 @@ def spike_penalty(
     """
     k = theta.shape[0]
     penalty = 0.0
-    for j in range(k if rules.sigma_kind == FREE else 0):
+    for j in range(k):
+        if k > 1 and 1.0 < counts[j] < UNSEEN * counts[-1] * math.exp(theta[j, LOG_WEIGHT]):
+            penalty += np.inf if data.support.size else _UNSEEN_PENALTY
+        if rules.sigma_kind != FREE:
+            continue
         # A component that was asked for by its place may well be empty, or nearly.
         is_placed = rules.is_ladder or is_given(rules, j, MEAN)
         if is_given(rules, j, LOG_SIGMA) or (is_placed and counts[j] < 2.0 * FEWEST_VALUES):

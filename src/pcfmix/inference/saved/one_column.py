@@ -1,0 +1,98 @@
+"""A fit of one column, as it is saved. Intervals and the verdict are worked out again on use."""
+
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.data.evidence import Evidence
+from pcfmix.data.mixture import Mixture
+from pcfmix.data.model import Model, as_k, as_method, as_model, model_options
+from pcfmix.data.observations import observe
+from pcfmix.data.rules import rules_for
+from pcfmix.data.sketch import as_count
+from pcfmix.estimators.likelihood.maximise import finish
+from pcfmix.estimators.likelihood.surface import Spot
+from pcfmix.estimators.likelihood.work import new_work
+from pcfmix.inference.assessment import Assessment, LikelihoodAssessment
+from pcfmix.inference.moment_verdict import MomentAssessment
+from pcfmix.inference.result import Fit
+from pcfmix.inference.saved import evidence as saved_evidence
+from pcfmix.inference.saved.fields import Fields, require
+from pcfmix.inference.standard_errors import StandardErrors
+
+
+def parts_of(fit: Fit) -> tuple[dict[str, Any], dict[str, Floats]]:
+    facts, arrays = saved_evidence.parts_of(fit.evidence)
+    doubts = fit.assessment.doubts if isinstance(fit.assessment, MomentAssessment) else {}
+    facts |= {
+        "method": fit.method,
+        "model": model_options(fit.model),
+        "converged": bool(fit.converged),
+        "k_was_chosen": fit.k_was_chosen,
+        "remarks": fit.remarks,
+        "set_aside": fit.set_aside,
+        "names": fit.names or (),
+        "doubts": [doubts.get(j, "") for j in range(fit.k)],
+    }
+    arrays |= {
+        "parameters": fit.mixture.parameters,
+        "stderr": np.column_stack([fit.stderr.weights, fit.stderr.means, fit.stderr.sigmas]),
+        "n": np.array(float(fit.n)),
+        "loglik": np.array(fit.loglik),
+        "background": np.array([fit.background, *fit.background_terms]),
+        "spacing": np.array([] if fit.spacing is None else [fit.spacing, fit.stderr.spacing]),
+    }
+    return facts, arrays
+
+
+def restore(fields: Fields) -> Fit:
+    evidence, parameters = saved_evidence.restore(fields), fields.array("parameters", None, 3)
+    k, method = as_k(len(parameters)), as_method(fields.facts["method"])
+    mixture, errors = Mixture.from_parameters(parameters), fields.array("stderr", k, 3)
+    require(np.abs(mixture.parameters - parameters) <= 1e-12 * np.abs(parameters))
+    require(errors >= 0)
+    require((mixture.sigmas > 0) | (evidence.setup.blur > 0))
+    model = as_model(**fields.fact("model", dict), k=k, has_errors=evidence.setup.blur > 0)
+    share, *terms = fields.array("background", 4).tolist()
+    spacing, spacing_error = fields.array("spacing", None).tolist() or (None, None)
+    set_aside = {str(why): as_count(float(n)) for why, n in fields.fact("set_aside", dict).items()}
+    assessment: Assessment
+    if method == "moments":
+        doubts = dict(zip(range(k), fields.texts("doubts"), strict=True))
+        assessment = MomentAssessment(mixture, errors, {j: d for j, d in doubts.items() if d})
+    else:
+        assessment = _assessment(evidence, model, parameters, np.array(terms))
+    by_weight, by_mean, by_sigma = errors.T
+    return Fit(
+        mixture=mixture,
+        stderr=StandardErrors(by_weight, by_mean, by_sigma, spacing_error),
+        n=evidence.n,
+        loglik=fields.number("loglik"),
+        converged=fields.fact("converged", bool),
+        method=method,
+        model=model,
+        evidence=evidence,
+        remarks=fields.texts("remarks"),
+        assessment=assessment,
+        k_was_chosen=fields.fact("k_was_chosen", bool),
+        counts_set_aside=tuple(set_aside.items()),
+        background=share,
+        background_terms=tuple(terms),
+        spacing=spacing,
+        names=fields.texts("names") or None,
+    )
+
+
+def _assessment(
+    evidence: Evidence, model: Model, parameters: Floats, ground: Floats
+) -> LikelihoodAssessment:
+    """Find the curvature at the saved maximum. Identical components are one, filled out to k."""
+    is_new = np.append(True, np.diff(parameters, axis=0).any(axis=1) | model.is_labelled)
+    origins, distinct = np.cumsum(is_new) - 1, parameters[is_new]
+    distinct[:, 0] = np.bincount(origins, parameters[:, 0])
+    data, _, frame = observe(evidence, None)
+    spot = Spot(frame.theta(distinct), ground, rules_for(model, len(parameters), frame))
+    maximum = finish(data, spot, new_work(len(distinct)))
+    require(maximum.score > -np.inf)
+    return LikelihoodAssessment(evidence, maximum, frame, origins)
