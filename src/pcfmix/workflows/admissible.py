@@ -26,7 +26,9 @@ def is_suspect(fit: Fit) -> bool:
     window = fit.evidence.setup.window
     if fit.k == 1 or np.isinf(window).all():
         return False
-    seen = fit.prediction.masses(np.array(window[:1]), np.array(window[1:]), fit.evidence.setup.blur)
+    seen = fit.prediction.masses(
+        np.array(window[:1]), np.array(window[1:]), fit.evidence.setup.blur
+    )
     return bool((seen[:-1, 0] < UNSEEN * fit.weights).any())
 
 

@@ -112,7 +112,9 @@ def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Fl
 
 
 @helper
-def _pull_leash(data: Observations, scores: Floats, i: int, component: Floats, j: int, out: Floats) -> float:
+def _pull_leash(
+    data: Observations, scores: Floats, i: int, component: Floats, j: int, out: Floats
+) -> float:
     """Charge for a component that is nearly all outside the window, whose scores are given.
 
     A Gaussian far outside looks exponential inside, and would run off with all the weight.
