@@ -18,8 +18,8 @@ from pcfmix.estimators.multivariate.passes import Pass, Sweeper, pass_cost
 from pcfmix.estimators.multivariate.search import Search
 
 MOST_PASSES = 1000
-_MEMORY = 60
-_FEWEST_SEARCHED = 2048
+_MEMORY = 150
+_FEWEST_SEARCHED, _PASSES_SEARCHED = 2048, 800
 # Nats left to gain. Passes over rows in hand are cheap enough to go on to the last digits.
 _TOLERANCE, _TOLERANCE_IN_HAND = 3e-3, 1e-6
 
@@ -68,25 +68,41 @@ def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -
 
 
 def search_rows(setting: Setting, kept: Block, has_gaps: bool, k: int, n: float) -> Search:
-    """Search a sample of the rows, and go on from its best maxima with more of them."""
+    """Search a few rows, and then more of them, until the answer is clear or the work is done."""
     family, rows = setting.family, len(kept.values)
-    size = max(_FEWEST_SEARCHED, k * max(128, 8 * family.fewest_rows))
-    # Enough for a few hundred passes over a small sample, and more if the finish will dwarf it.
-    budget = 5e6 + 200 * pass_cost(family, 1000, k)
-    budget += 4e3 * k * math.sqrt(1000 * min(max(n - 1000, 0), 2e4)) / 4
-    search = Search(setting, kept if rows < 1.5 * size else kept.thinned(size), has_gaps)
-    search.explore(k, budget)
-    if search.block is not kept:
-        smaller, search = search, Search(setting, kept, has_gaps)
-        budget = 0.5 * budget + 5 * pass_cost(family, int(min(n, 1e7)), k)
-        for summit in smaller.found.get(k, []):
-            if search.spent < budget / 3:
+
+    def on_rows(size: float) -> Search:
+        block = kept if rows < 1.5 * size else kept.thinned(int(size))
+        return Search(setting, block, has_gaps, block.counts.sum() < 0.999 * n)
+
+    fewest = max(_FEWEST_SEARCHED, k * max(128, 8 * family.fewest_rows))
+    search = on_rows(fewest)
+    budget = _budget(family, k, n, search.sound(k))
+    each = (pass_cost(family, 2 * fewest, k) - pass_cost(family, fewest, k)) / fewest
+    stages = ((budget / (_PASSES_SEARCHED * each), 0.15), (rows, 0.6))
+    for size, share in stages:
+        if search.block is kept or min(size, rows) < 1.5 * len(search.block.values):
+            continue
+        search.explore(k, share * budget)
+        if k == 1 or search.is_clear(k):
+            return search
+        earlier, search = search, on_rows(size)
+        search.spent = earlier.spent
+        for summit in earlier.found.get(k, []):
+            if k not in search.found or search.spent < (share + 0.1) * budget:
                 search.settle(summit.theta, k)
-        if k in search.found:
-            search.improve(k, budget)
-        else:
-            search.explore(k, budget)
+    search.explore(k, budget)
     return search
+
+
+def _budget(family: Family, k: int, n: float, passes: int) -> float:
+    """The work for a search, in the units of `pass_cost`.
+
+    There is more if the first climbs took many `passes`, since overlap breeds rival maxima.
+    """
+    base = 2e6 + k * (5e5 * math.sqrt(family.d) + 20 * family.covariance_size**1.25)
+    for_size = min(max(n / 1000, 1.0), 8.0, 14 / family.d ** (1 / 3))
+    return base * (1 + min(passes, 45) / 9) * for_size
 
 
 def finish(
@@ -97,10 +113,17 @@ def finish(
     most_passes: int = MOST_PASSES,
 ) -> Summit:
     """Climb from `start` on all the rows."""
-    climber = Climber(setting, len(start), _MEMORY)
-    is_cheap = survey.is_whole and pass_cost(setting.family, survey.census.rows, len(start)) < 1e6
+    climber, kept = Climber(setting, len(start), _MEMORY), survey.kept
+    is_cheap = survey.is_whole and pass_cost(setting.family, len(kept.values), len(start)) < 1e6
     tolerance = _TOLERANCE_IN_HAND if is_cheap else _TOLERANCE
-    return climber.climb(full_pass(survey, setting), start, tolerance, most_passes, bar)
+    if survey.census.rows > 8 * len(kept.values) and most_passes == MOST_PASSES:
+        # Climbs on samples learn the curvature, which saves passes over all the rows.
+        sweeper, warm = Sweeper(setting, survey.has_gaps), start
+        for block, gain in ((kept.thinned(len(kept.values) // 2), 1e-2), (kept, 1e-4)):
+            summit = climber.climb(partial(sweeper, block), warm, gain, 60, resume=True)
+            warm = summit.theta
+        start = start if summit.culprit is not None else warm
+    return climber.climb(full_pass(survey, setting), start, tolerance, most_passes, bar, True)
 
 
 def _with_strays(survey: Survey, search: Search, summit: Summit) -> Summit:

@@ -135,6 +135,13 @@ def replaced(family: Family, theta: Floats, gone: tuple[int, ...], pages: Floats
     return new
 
 
+def loosened(family: Family, theta: Floats, share: float) -> Floats:
+    """Blend each covariance with their average, to free rows held only by their own pull."""
+    weights, means, covariances = unpack(family, theta)
+    pooled = np.tensordot(weights, covariances, 1)
+    return pack(family, weights, means, covariances + share * (pooled - covariances))
+
+
 def pooled_metric(family: Family, theta: Floats) -> Floats:
     """The matrix that whitens the components' average covariance."""
     weights, means, covariances = unpack(family, theta)

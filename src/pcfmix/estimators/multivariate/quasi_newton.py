@@ -72,7 +72,7 @@ def advance(
         tolerance = max(state[TOLERANCE], _FAR_BELOW * (state[BAR] - loglik))
         # The promise falls short along directions not yet explored, so it must stay small.
         state[_CALM] = state[_CALM] + 1 if promise < tolerance else 0.0
-        if state[_CALM] >= 3 or promise < 1e-3 * tolerance:
+        if state[_CALM] >= 3 + state[STORED] // 30 or promise < 1e-3 * tolerance:
             return CONVERGED
     else:
         state[_REFUSALS] += 1

@@ -14,7 +14,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, frozen
 from pcfmix.data.family import DIAG, SPHERICAL
-from pcfmix.data.model import SHARED
+from pcfmix.data.model import FREE, SHARED
 from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate import moves
 from pcfmix.estimators.multivariate.climb import Climber, Summit
@@ -26,8 +26,9 @@ _TOLERANCE, _SAME = 0.02, 0.1  # nats
 _NEGLIGIBLE = 1e-6
 _MOST_PASSES, _BRIEF = 150, 10
 _MEMORY = 10
+_LOCAL_CELLS = 1 << 15  # enough to rank the ways to split a component
 _FIRST_FLAT = 0.05
-_MOST_STARTS, _AGREEING = 24, 3
+_MOST_STARTS, _AGREEING, _HOPELESS = 40, 2, 3
 _CALL = 2.5e4  # what a few NumPy calls cost, in the units of `pass_cost`
 
 
@@ -39,11 +40,15 @@ class _Split(NamedTuple):
 class Search:
     """`found[k]` lists the distinct maxima with k components, best first."""
 
-    def __init__(self, setting: Setting, block: Block, has_gaps: bool) -> None:
+    def __init__(
+        self, setting: Setting, block: Block, has_gaps: bool, is_sample: bool = False
+    ) -> None:
         self.setting, self.block, self.family = setting, block, setting.family
         self.found: dict[int, list[Summit]] = {}
         self.spent = 0.0
-        self._has_gaps = has_gaps
+        self._has_gaps, self._is_sample = has_gaps, is_sample
+        self._moving: tuple[Summit, Iterator[bool]] | None = None
+        self._clear: Summit | None = None
         self._points = setting.inward(block.values)
         self._sweepers: dict[tuple[object, ...], tuple[Sweeper, dict[int, Climber]]] = {}
         self._known_splits: list[tuple[Floats, list[_Split]]] = []
@@ -52,21 +57,25 @@ class Search:
     def best(self, k: int) -> Summit | None:
         return self.found[k][0] if k in self.found else None
 
+    def sound(self, k: int) -> int:
+        """Make the first two starts. Returns the passes that they took: overlap takes many."""
+        summits = [self.settle(self._start(k, number), k) for number in range(min(k, 2))]
+        return max((one.passes for one in summits if one), default=_MOST_PASSES)
+
     def explore(self, k: int, budget: float) -> None:
-        """Alternate fresh starts with moves from the best, until they agree or the work is done."""
-        agreeing, improved, top = 0, -math.inf, -math.inf
-        for number in range(_MOST_STARTS if k > 1 else 1):
-            if number and self.spent > budget and (k in self.found or self.spent > 4 * budget):
+        """Alternate moves from the best with fresh starts, until they agree or the work is done."""
+        self.improve(k, 0.6 * budget)
+        agreeing = 0
+        for number in range(2, _MOST_STARTS if k > 1 else 0):
+            if self.spent > budget * (1 if k in self.found else 3) or agreeing >= _AGREEING:
                 break
-            summit = self.settle(self._start(k, number), k)
-            if number and self._bar(k) > improved + _SAME:
-                self.improve(k, budget)
-                improved = self._bar(k)
-            if self._bar(k) > top + _SAME:
-                agreeing, top = 0, self._bar(k)
-            agreeing += summit is not None and summit.score > top - _SAME
-            if agreeing >= _AGREEING:
-                break
+            top, summit = self._bar(k), self.settle(self._start(k, number), k)
+            if summit is not None and summit.score > top + _SAME:
+                agreeing = 0
+                self.improve(k, (self.spent + budget) / 2)
+            elif summit is not None:
+                agreeing += summit.score > top - _SAME or self.is_clear(k)
+        self.improve(k, budget)
 
     def settle(self, theta: Floats, k: int) -> Summit | None:
         """Climb to a maximum with k components, replacing any that collapse."""
@@ -85,14 +94,37 @@ class Search:
     def improve(self, k: int, budget: float) -> None:
         """Make moves from the best maximum, until none of them helps."""
         while k > 1 and (best := self.best(k)) and self.spent < budget:
-            doubts = 0.0
-            for _, start in self._growths(best.theta):
-                larger = self.climb(start, most_passes=2 * _BRIEF, tolerance=10 * _TOLERANCE)
-                doubts += 1.0 if self._prune(larger, best) else 0.5 * k
-                if self._bar(k) > best.score + _SAME or self.spent > budget or doubts > 1.5 * k + 2:
-                    break
-            if self._bar(k) <= best.score + _SAME:
+            if self._moving is None or self._moving[0] is not best:
+                self._moving = best, self._moves(best)
+            if next(self._moving[1], None) is None:
                 return
+
+    def _moves(self, best: Summit) -> Iterator[bool]:
+        """Try each move from `best` in turn, pausing after each."""
+        k, theta = len(best.theta), best.theta
+        fewest = theta[:, HEAD, WEIGHT].min() * self.block.counts.sum()
+        if self.family.sigma_kind == FREE and fewest < 10 * self.family.covariance_size:
+            for share in (0.25, 0.6):
+                self.climb(moves.loosened(self.family, theta, share))
+                yield True
+        hopeless = 0
+        for tried, (_, start) in enumerate(self._growths(theta), 1):
+            larger = self.climb(start, most_passes=3 * _BRIEF, tolerance=2 * _TOLERANCE)
+            hopeless = 0 if self._prune(larger, best) else hopeless + 1
+            yield True
+            if hopeless == tried == _HOPELESS and self._is_separate(theta):
+                self._clear = best
+            if hopeless >= (_HOPELESS if self._clear is best else 2 * _HOPELESS):
+                return
+
+    def is_clear(self, k: int) -> bool:
+        """Whether every merge from the best maximum costs far more than a split gains."""
+        return k in self.found and self._clear is self.best(k)
+
+    def _is_separate(self, theta: Floats) -> bool:
+        """Whether each component has most of its rows to itself, so that losses are accurate."""
+        shares = self._shares(theta)
+        return bool(((shares * shares) @ (1 / self.block.counts) > 0.75 * shares.sum(axis=1)).all())
 
     def merges(self, theta: Floats) -> list[moves.Merge]:
         self.spent += 10 * _CALL + 3 * pass_cost(self.family, len(self._points), len(theta))
@@ -118,7 +150,9 @@ class Search:
             return True
         k, room = len(best.theta), larger.score - best.score
         options = [m for m in self.merges(larger.theta) if m.pair != (k - 1, k)]
-        hopeful = [m for m in options[:2] if m.loss < 4 * room + 20]
+        # A refit wins back much of a merge's loss, but not the part that is owed to chance.
+        chance = 0.5 * self.family.covariance_size * (self.family.sigma_kind == FREE)
+        hopeful = [m for m in options[:2] if m.loss < 4 * max(room - chance, 0) + 2 * chance + 20]
         for merge in hopeful:
             start = moves.replaced(self.family, larger.theta, merge.pair, merge.page)
             if self.climb(start).score > best.score + _SAME:
@@ -130,9 +164,9 @@ class Search:
         shares = self._shares(theta)
         metric = moves.pooled_metric(self.family, theta) if len(theta) > 1 else None
         ranked = [
-            (split.gain, j, split.pages)
+            (split.gain * 0.6**rank, j, split.pages)
             for j, page in enumerate(theta)
-            for split in self._splits(page, shares[j], metric)
+            for rank, split in enumerate(self._splits(page, shares[j], metric))
         ]
         for gain, j, pages in sorted(ranked, key=lambda entry: -entry[0]):
             halves = pages.copy()
@@ -147,6 +181,9 @@ class Search:
             if is_as_heavy and moves.are_alike(family, known, page):
                 return splits
         held = np.flatnonzero(shares > 0.02 * self.block.counts)
+        total = shares[held].sum()
+        most = max(_LOCAL_CELLS // (family.d + 2), 32 * family.d)
+        held = held[:: 1 + held.size // most]
         counts, points = shares[held], self._points[held]
         if held.size < 2 or counts.sum() < 2 * (
             1 if self.setting.has_ridge else family.fewest_rows
@@ -165,9 +202,12 @@ class Search:
             ruler = np.eye(family.d) if metric is None else metric
             for start in moves.split_starts(family, page, points, counts, ruler):
                 pair = self._run(local, block, start, 5 * _TOLERANCE, _BRIEF)
-                gain = pair.score - alone.loglik
-                if gain > -math.inf and all(abs(gain - s.gain) > 0.2 + 0.01 * gain for s in splits):
-                    splits.append(_Split(gain, pair.theta))
+                gain = pair.score - alone.score
+                if math.isfinite(gain) and all(
+                    abs(gain - s.gain) > 0.2 + 0.01 * gain for s in splits
+                ):
+                    splits.append(_Split(gain * total / counts.sum(), pair.theta))
+        splits.sort(key=lambda split: -split.gain)
         self._known_splits = [(page, splits), *self._known_splits[:200]]
         return splits
 
@@ -208,7 +248,11 @@ class Search:
         k = len(theta)
         if k not in climbers:
             climbers[k] = Climber(setting, k, _MEMORY)
+        # A sample's own noise is half a nat for each unknown, so its last digits mean nothing.
+        tolerance = max(tolerance, 1e-4 * setting.unknowns(k) * self._is_sample)
         summit = climbers[k].climb(partial(sweeper, block), theta, tolerance, most_passes, bar)
+        if self._is_sample and setting.family.sigma_kind == FREE:
+            summit = summit._replace(score=summit.score - _luck(setting, block, summit.theta))
         self.spent += _CALL + summit.passes * pass_cost(setting.family, len(block.values), k)
         return summit
 
@@ -223,3 +267,10 @@ class Search:
 
     def _bar(self, k: int) -> float:
         return self.found[k][0].score if k in self.found else -math.inf
+
+
+def _luck(setting: Setting, block: Block, theta: Floats) -> float:
+    """What small components gain on a sample, and would not gain on the rest of the rows."""
+    size = setting.family.d + 1 + setting.family.covariance_size
+    counts = theta[:, HEAD, WEIGHT] * block.counts.sum()
+    return float((0.6 * size + 6) * (1 / (1 + counts / (2 * size + 30))).sum())
