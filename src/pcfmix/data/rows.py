@@ -18,8 +18,8 @@ from pcfmix.base.threads import map_in_order
 Sum = TypeVar("Sum")
 
 _BLOCK_CELLS = 1 << 18  # once converted, a block is still in cache when its kernel reads it
-_BLOCK_ROWS = 1 << 15
-_FEWEST_TASK_CELLS = 1 << 16
+_BLOCK_ROWS = 1 << 16
+_FEWEST_TASK_CELLS = 1 << 17
 _MOST_TASKS = 64
 _SEED = 1894
 

@@ -34,8 +34,12 @@ class Summit(NamedTuple):
     loglik: float
     score: float  # the log-likelihood, less what it owes to spikes
     converged: bool
-    passes: int
+    history: list[float]  # the log-likelihood after each pass
     culprit: int | None = None
+
+    @property
+    def passes(self) -> int:
+        return len(self.history)
 
 
 class Climber:
@@ -69,15 +73,17 @@ class Climber:
         trial = points[qn.TRIAL]
         trial[:] = start
         facts = (self._form, self._columns, state, *self._room)
-        status, passes = qn.RUNNING, 0
-        while status == qn.RUNNING and passes < most_passes:
+        history = []
+        for _ in range(most_passes):
             status = qn.advance(points, measure(trial), *facts)
-            passes += 1
-        theta, loglik = points[qn.ACCEPTED], float(state[qn.BEST])
+            history.append(state.item(qn.BEST))
+            if status != qn.RUNNING:
+                break
+        theta, loglik = points[qn.ACCEPTED].copy(), history[-1]
         if status >= 0:
-            return Summit(theta, loglik, -math.inf, False, passes, status)
+            return Summit(theta, loglik, -math.inf, False, history, status)
         penalty = _spike_penalty(theta, points[qn.ACCEPTED_STATS], self._form, self._columns)
-        return Summit(theta, loglik, loglik - penalty, status == qn.CONVERGED, passes)
+        return Summit(theta, loglik, loglik - penalty, status == qn.CONVERGED, history)
 
 
 def new_work(setting: Setting, width: int) -> Floats:

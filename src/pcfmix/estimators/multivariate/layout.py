@@ -41,8 +41,8 @@ class Setting(NamedTuple):
 
     @property
     def form(self) -> Ints:
-        fewest = 1 if self.has_ridge else self.family.fewest_rows
-        return np.array([*self.family, self.has_flat, self.has_ridge, fewest], dtype=np.int64)
+        facts = *self.family, self.has_flat, self.has_ridge, self.family.fewest_rows
+        return np.array(facts, dtype=np.int64)
 
     def unknowns(self, k: int) -> int:
         """The length of a step: the background, weights and means, then the covariances."""

@@ -58,7 +58,7 @@ def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -
 
     A log-likelihood far below `bar` is not worth its last digits.
     """
-    search = search_rows(setting, survey.kept, survey.has_gaps, k, survey.census.n)
+    search = search_rows(setting, survey.kept, k, survey.census.n)
     for count in sorted((count for count in search.found if count <= k), reverse=True):
         for start in search.found[count]:
             summit = finish(survey, setting, start.theta, bar)
@@ -67,13 +67,13 @@ def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -
     return None
 
 
-def search_rows(setting: Setting, kept: Block, has_gaps: bool, k: int, n: float) -> Search:
+def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
     """Search a few rows, and then more of them, until the answer is clear or the work is done."""
     family, rows = setting.family, len(kept.values)
 
     def on_rows(size: float) -> Search:
         block = kept if rows < 1.5 * size else kept.thinned(int(size))
-        return Search(setting, block, has_gaps, block.counts.sum() < 0.999 * n)
+        return Search(setting, block, block.counts.sum() < 0.999 * n)
 
     fewest = max(_FEWEST_SEARCHED, k * max(128, 8 * family.fewest_rows))
     search = on_rows(fewest)
@@ -87,7 +87,7 @@ def search_rows(setting: Setting, kept: Block, has_gaps: bool, k: int, n: float)
         if k == 1 or search.is_clear(k):
             return search
         earlier, search = search, on_rows(size)
-        search.spent = earlier.spent
+        search.runner.spent = earlier.spent
         for summit in earlier.found.get(k, []):
             if k not in search.found or search.spent < (share + 0.1) * budget:
                 search.settle(summit.theta, k)
@@ -116,7 +116,10 @@ def finish(
     climber, kept = Climber(setting, len(start), _MEMORY), survey.kept
     is_cheap = survey.is_whole and pass_cost(setting.family, len(kept.values), len(start)) < 1e6
     tolerance = _TOLERANCE_IN_HAND if is_cheap else _TOLERANCE
-    if survey.census.rows > 8 * len(kept.values) and most_passes == MOST_PASSES:
+    if (
+        survey.census.rows > 8 * len(kept.values) > 8 * _FEWEST_SEARCHED
+        and most_passes == MOST_PASSES
+    ):
         # Climbs on samples learn the curvature, which saves passes over all the rows.
         sweeper, warm = Sweeper(setting, survey.has_gaps), start
         for block, gain in ((kept.thinned(len(kept.values) // 2), 1e-2), (kept, 1e-4)):
@@ -155,5 +158,5 @@ def _with_strays(survey: Survey, search: Search, summit: Summit) -> Summit:
         if summit.loglik - full_pass(survey, setting)(start)[0, HEAD, LOGLIK] < gain:
             other = finish(survey, setting, start, summit.loglik)
             if other.score > summit.score:
-                return other._replace(passes=summit.passes + other.passes + 1)
+                return other
     return summit

@@ -1,4 +1,4 @@
-"""Ways to split one component in two, and to merge two into one."""
+"""Changes to a mixture between climbs: merges, replacements and loosening."""
 
 from typing import NamedTuple
 
@@ -25,51 +25,6 @@ class Merge(NamedTuple):
     loss: float  # of log-likelihood, before the other components adapt
     pair: tuple[int, int]
     page: Floats  # (1, rows, width)
-
-
-def split_starts(
-    family: Family, page: Floats, points: Floats, counts: Floats, metric: Floats
-) -> Floats:
-    """Pairs that might fit one component's rows better than it does: (ways, 2, rows, width).
-
-    The rows are cut across their longest axis in `metric`, across the axis on which they look
-    most like two peaks, into a tail and the rest, and into a core and a halo.
-    """
-    d, total = family.d, counts.sum()
-    shares, offsets = counts / total, points - page[MEAN, :d]
-    white = offsets @ whiteners(family, page[None])[0].T
-    radii = np.einsum("ia,ia->i", white, white)
-    measured = offsets @ metric.T
-    scatters = [(measured.T * shares) @ measured, (white.T * (shares * radii)) @ white]
-    longest, flattest = np.linalg.eigh(scatters)[1]
-    skew = white @ ((shares * radii) @ white)
-    sides = [
-        _signless(measured @ longest[:, -1], shares) > 0,
-        _signless(white @ flattest[:, 0], shares) > 0,
-        skew > np.sqrt(shares @ skew**2),
-    ]
-    if family.sigma_kind == FREE:
-        sides.append(radii > shares @ radii)
-    parts = np.array([part for side in sides for part in (side, ~side)]) * shares
-    weights = parts.sum(axis=1) + 1e-3
-    shifts = parts @ offsets / weights[:, None]
-    pages = np.repeat(page[None], len(parts), axis=0)
-    if family.sigma_kind == FREE:
-        # A little of the parent keeps a half with few rows from being singular.
-        parent, prior = unpack(family, page[None])[2], 1e-3 + 2 / total
-        spreads = [
-            ((offsets - s).T * p) @ (offsets - s) for p, s in zip(parts, shifts, strict=True)
-        ]
-        covariances = (spreads + prior * parent) / (weights + prior)[:, None, None]
-        pages = pack(family, weights, shifts, covariances)
-    pages[:, HEAD, WEIGHT] = 0.5 if family.equal_weights else weights / 1.002
-    pages[:, MEAN, :d] = page[MEAN, :d] + shifts
-    return pages.reshape(len(sides), 2, *page.shape)
-
-
-def _signless(places: Floats, shares: Floats) -> Floats:
-    """An eigenvector's sign is arbitrary, and no result may depend on it."""
-    return places if shares @ (places * places * places) > 0 else -places
 
 
 def find_merges(family: Family, theta: Floats, shares: Floats) -> list[Merge]:

@@ -56,7 +56,7 @@ def advance(
         _copy(trial, accepted)
         _copy(stats, kept)
         state[BEST], state[_REFUSALS] = loglik, 0.0
-        fewest = form[FEWEST_ROWS] - 0.1 if form[FEWEST_ROWS] > 1 else 1e-6
+        fewest = form[FEWEST_ROWS] - 0.1 if form[FEWEST_ROWS] > 1 and not form[HAS_RIDGE] else 1e-6
         if not stats[lightest, HEAD, WEIGHT] > fewest:
             return lightest
         find_gradient(accepted, kept, form, columns, work, vectors[_FRESH], vectors[_COUNTS])

@@ -3,11 +3,50 @@
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.family import DIAG, SPHERICAL
+from pcfmix.data.model import SHARED
+from pcfmix.data.rows import Block
+from pcfmix.estimators.multivariate.layout import Setting, pack, unpack
+from pcfmix.estimators.multivariate.moves import pooled_metric
+from pcfmix.estimators.multivariate.runner import CALL, Runner
 
 _MOST_ROWS = 2048
+_FIRST_FLAT = 0.05
+_SEED = 1894
 
 
-def spread_seeds(
+def new_start(
+    setting: Setting, block: Block, runner: Runner, k: int, number: int, best: Floats | None
+) -> Floats:
+    """Start `number`. Most take too many seeds and merge them, which finds small components.
+
+    Every other one measures distance within the components of the `best` maximum so far.
+    """
+    family, d, points = setting.family, setting.family.d, setting.inward(block.values)
+    points = np.nan_to_num(points) if runner.has_gaps else points
+    metric, shape = np.eye(d), SPHERICAL if family.shape == SPHERICAL else DIAG
+    if best is not None and number % 2 == 0:
+        metric, shape = pooled_metric(family, best), family.shape
+    count = k if k == 1 or number % 3 == 1 else min(k + 1 + k // 2, max(len(points) // 2, k))
+    generator = np.random.default_rng([_SEED, number, len(points)])
+    seeds, variance = _spread_seeds(points @ metric.T, block.counts, count, generator)
+    root = np.linalg.inv(metric)
+    runner.spent += (10 + count) * CALL
+
+    rough = family._replace(shape=shape, sigma_kind=SHARED, equal_weights=False)
+    weights = np.full(count, (1 - _FIRST_FLAT * setting.has_flat) / count)
+    theta = pack(rough, weights, points[seeds], root @ root.T * max(variance, 1e-12))
+    if k > 1:
+        theta = runner.climb(setting._replace(family=rough), block, theta, 1.0, 6).theta
+    weights, means, covariances = unpack(rough, theta)
+    weights, means = _ward_merge(weights, means, pooled_metric(rough, theta), k)
+    if family.equal_weights:
+        weights[:] = weights.mean()
+    covariance = setting.sigma**2 * np.eye(d) if setting.sigma else covariances[0]
+    return pack(family, weights, means, covariance)
+
+
+def _spread_seeds(
     points: Floats, counts: Floats, k: int, generator: np.random.Generator
 ) -> tuple[list[int], float]:
     """Greedy k-means++: k rows, and the mean squared distance to the nearest, for each column."""
@@ -29,15 +68,16 @@ def spread_seeds(
     return seeds, float(odds.sum() / counts.sum()) / len(columns)
 
 
-def ward_merge(weights: Floats, means: Floats, metric: Floats, k: int) -> tuple[Floats, Floats]:
+def _ward_merge(weights: Floats, means: Floats, metric: Floats, k: int) -> tuple[Floats, Floats]:
     """Join components until k remain, each time the pair that adds least to the scatter."""
     weights, means = weights.copy(), means.copy()
     while weights.size > k:
         places = means @ metric.T
-        squares = ((places[:, None] - places) ** 2).sum(axis=2)
+        products = places @ places.T
+        squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
         costs = squares / (1 / weights + 1 / weights[:, None])
         np.fill_diagonal(costs, np.inf)
-        i, j = divmod(int(costs.argmin()), weights.size)
+        i, j = sorted(divmod(int(costs.argmin()), weights.size))
         means[i] += (means[j] - means[i]) * (weights[j] / (weights[i] + weights[j]))
         weights[i] += weights[j]
         is_kept = np.arange(weights.size) != j

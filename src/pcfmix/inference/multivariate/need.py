@@ -32,8 +32,7 @@ def chance_gain(family: Family, k: int) -> float:
 def observed_losses(setting: Setting, block: Block, summit: Summit) -> Floats:
     """For each component, the least score lost by a smaller fit that merges it with another."""
     family, k = setting.family, len(summit.theta)
-    has_gaps = bool(np.isnan(block.values).any())
-    search, losses = Search(setting, block, has_gaps), np.full(k, np.inf)
+    search, losses = Search(setting, block), np.full(k, np.inf)
     merges = _cheapest_for_each(search, summit.theta)
     for merge in merges:
         loss = merge.loss
@@ -43,7 +42,7 @@ def observed_losses(setting: Setting, block: Block, summit: Summit) -> Floats:
         losses[list(merge.pair)] = np.minimum(losses[list(merge.pair)], loss)
     if merges and chance_gain(family, k) < losses.min() < 3 * chance_gain(family, k):
         # A close call: the best smaller fit may be none of those.
-        best = search_rows(setting, block, has_gaps, k - 1, block.counts.sum()).best(k - 1)
+        best = search_rows(setting, block, k - 1, block.counts.sum()).best(k - 1)
         loss = summit.score - best.score if best else np.inf
         losses[losses == losses.min()] = min(losses.min(), loss)
     return losses
@@ -52,7 +51,7 @@ def observed_losses(setting: Setting, block: Block, summit: Summit) -> Floats:
 def expected_losses(family: Family, theta: Floats) -> Floats:
     """The same for each row drawn from `theta`: the divergence from the nearest smaller mixture."""
     setting, block, theta = ideal_sample(family, theta)
-    search, losses = Search(setting, block, False), np.full(len(theta), np.inf)
+    search, losses = Search(setting, block), np.full(len(theta), np.inf)
     own = _logpdf(family, theta, block.values)
     for merge in _cheapest_for_each(search, theta):
         start = moves.replaced(family, theta, merge.pair, merge.page)

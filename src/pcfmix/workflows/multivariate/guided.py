@@ -1,0 +1,60 @@
+"""Fits as scikit-learn's users ask for them: with an added variance, or from a given start."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.data.family import Family
+from pcfmix.data.model import Model
+from pcfmix.data.survey import Survey
+from pcfmix.estimators.multivariate.climb import Summit
+from pcfmix.estimators.multivariate.layout import Setting, pack, unpack
+from pcfmix.estimators.multivariate.maximise import finish, maximise, new_setting
+from pcfmix.inference.multivariate.result import MultivariateFit
+from pcfmix.workflows.multivariate.by_likelihood import as_fit
+from pcfmix.workflows.multivariate.checks import SingularError, check_enough_rows
+
+
+class Start(NamedTuple):
+    """Any of the weights (k,), means (k, d) and covariances (k, d, d), and a limit on steps."""
+
+    weights: Floats | None
+    means: Floats | None
+    covariances: Floats | None
+    most_steps: int
+
+
+def fit_guided(
+    survey: Survey, model: Model, family: Family, k: int, ridge: float, start: Start | None
+) -> tuple[MultivariateFit, list[str]]:
+    """With no `ridge`, a SingularError says why k sound components cannot be had."""
+    if not ridge:
+        check_enough_rows(survey, family, k)
+    setting = new_setting(survey, family, ridge=ridge)
+    summit = _from_start(survey, setting, k, start) if start else None
+    if summit is None or (ridge and summit.culprit is not None):
+        summit = maximise(survey, setting, k)
+    if summit is None or summit.culprit is not None or (len(summit.theta) < k and not ridge):
+        raise SingularError("a component collapses on a few rows or on tied values")
+    return as_fit(survey, model, setting, summit, k)
+
+
+def _from_start(survey: Survey, setting: Setting, k: int, start: Start) -> Summit | None:
+    family, scales = setting.family, np.outer(setting.units, setting.units)
+    if start.means is not None:
+        weights, means = np.full(k, 1 / k), setting.inward(start.means)
+        points = setting.inward(survey.kept.thinned(2048).values)
+        nearest = np.argmin([((points - mean) ** 2).sum(axis=1) for mean in means], axis=0)
+        covariances = np.diag(((points - means[nearest]) ** 2).mean(axis=0) + 1e-12)
+    elif (found := maximise(survey, setting, k)) and len(found.theta) == k:
+        weights, means, covariances = unpack(family, found.theta)
+    else:
+        return None
+    theta = pack(
+        family,
+        weights if start.weights is None else np.maximum(start.weights, 1e-300),
+        means,
+        covariances if start.covariances is None else start.covariances / scales,
+    )
+    return finish(survey, setting, theta, most_passes=start.most_steps + 1)
