@@ -60,10 +60,10 @@ def take_census(usual: Floats, fence: Floats, block: Block) -> Census:
     strays = np.flatnonzero(outside(values, usual))[:_MOST_STRAYS]
     return Census(
         rows=len(block.values),
-        n=total + weights @ is_used,
-        incomplete=weights @ (is_used & gaps.any(axis=1)),
+        n=float(total + weights @ is_used),
+        incomplete=float(weights @ (is_used & gaps.any(axis=1))),
         empty=float(weights @ is_empty),
-        outside=weights @ is_outside,
+        outside=float(weights @ is_outside),
         gaps=(weights * is_used) @ gaps,
         ranges=ranges_of(known),
         extreme=float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0)),

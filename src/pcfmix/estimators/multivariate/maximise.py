@@ -58,12 +58,14 @@ def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -
 
     A log-likelihood far below `bar` is not worth its last digits.
     """
-    search = search_rows(setting, survey.kept, k, survey.census.n)
-    for count in sorted((count for count in search.found if count <= k), reverse=True):
-        for start in search.found[count]:
+    while k:
+        search = search_rows(setting, survey.kept, k, survey.census.n)
+        k = max((count for count in search.found if count <= k), default=1)
+        for start in search.found.get(k, []):
             summit = finish(survey, setting, start.theta, bar)
             if summit.culprit is None:
                 return summit if survey.is_whole else _with_strays(survey, search, summit)
+        k -= 1
     return None
 
 

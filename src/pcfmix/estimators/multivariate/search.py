@@ -52,17 +52,17 @@ class Search:
 
     def explore(self, k: int, budget: float) -> None:
         """Alternate moves from the best with fresh starts, until they agree or the work is done."""
-        self.improve(k, 0.6 * budget)
+        self.improve(k, 0.3 * self.spent + 0.7 * budget)
         agreeing = 0
         for number in range(2, _MOST_STARTS if k > 1 else 0):
             if self.spent > budget * (1 if k in self.found else 3) or agreeing >= _AGREEING:
                 break
             top, summit = self._bar(k), self.settle(self._start(k, number), k)
-            if summit is not None and summit.score > top + _SAME:
+            if summit is not None and summit.score > top + self._sameness(k):
                 agreeing = 0
                 self.improve(k, (self.spent + budget) / 2)
             elif summit is not None:
-                agreeing += summit.score > top - _SAME or self.is_clear(k)
+                agreeing += summit.score > top - self._sameness(k) or self.is_clear(k)
         self.improve(k, budget)
 
     def settle(self, theta: Floats, k: int) -> Summit | None:
@@ -82,7 +82,7 @@ class Search:
     def improve(self, k: int, budget: float) -> None:
         """Make moves from the best maximum, until none of them helps."""
         while k > 1 and (best := self.best(k)) and self.spent < budget:
-            if self._moving is None or self._moving[0] is not best:
+            if self._moving is None or not self._is_the_same(self._moving[0], best):
                 self._moving = best, self._moves(best)
             if next(self._moving[1], None) is None:
                 return
@@ -107,7 +107,7 @@ class Search:
 
     def is_clear(self, k: int) -> bool:
         """Whether every merge from the best maximum costs far more than a split gains."""
-        return k in self.found and self._clear is self.best(k)
+        return self._clear is not None and self._is_the_same(self._clear, self.found[k][0])
 
     def _is_separate(self, theta: Floats) -> bool:
         """Whether each component has most of its rows to itself, so that losses are accurate."""
@@ -150,6 +150,13 @@ class Search:
             if self.climb(start).score > best.score + _SAME:
                 break
         return bool(hopeful)
+
+    def _is_the_same(self, earlier: Summit, later: Summit) -> bool:
+        return later.score < earlier.score + self._sameness(len(later.theta))
+
+    def _sameness(self, k: int) -> float:
+        """Maxima this close differ by a few rows' labels, and have the same moves."""
+        return max(_SAME, 0.002 * self.setting.unknowns(k))
 
     def _shares(self, theta: Floats) -> Floats:
         return self.runner.shares(self.setting, self.block, theta)

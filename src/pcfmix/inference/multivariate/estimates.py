@@ -76,4 +76,5 @@ class MultivariateIntervals(Intervals):
     covariances: Floats
 
     def __init__(self, family: Family, limits: Floats) -> None:
-        self.__setstate__(by_field(family, limits, limits[:, sigma_columns(family.d)] ** 2))
+        with np.errstate(over="ignore"):
+            self.__setstate__(by_field(family, limits, limits[:, sigma_columns(family.d)] ** 2))

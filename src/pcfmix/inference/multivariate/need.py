@@ -26,7 +26,7 @@ def chance_gain(family: Family, k: int) -> float:
     Measured by the dimensions benchmark. More components offer chance more places.
     """
     added = family.d + 1 + family.covariance_size * (family.sigma_kind == FREE)
-    return 0.75 * added + 2.5 * math.sqrt(added) + math.log(max(k - 1, 1))
+    return 1.3 * added + 2 * math.sqrt(added) + math.log(max(k - 1, 1))
 
 
 def observed_losses(setting: Setting, block: Block, summit: Summit) -> Floats:
@@ -43,7 +43,7 @@ def observed_losses(setting: Setting, block: Block, summit: Summit) -> Floats:
     if merges and chance_gain(family, k) < losses.min() < 3 * chance_gain(family, k):
         # A close call: the best smaller fit may be none of those.
         best = search_rows(setting, block, k - 1, block.counts.sum()).best(k - 1)
-        loss = summit.score - best.score if best else np.inf
+        loss = summit.score - search.climb(best.theta).score if best else np.inf
         losses[losses == losses.min()] = min(losses.min(), loss)
     return losses
 
