@@ -1,12 +1,12 @@
-"""Where each column's far outliers begin: beyond 25 robust sigmas, if few and scattered."""
+"""Where each column's far outliers begin: many robust sigmas out, if they are few and scattered."""
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.artefacts import FAR
 from pcfmix.data.rows import Block
 
-_REACH = 25.0
-_MOST_SCATTER = 0.1  # more than this share of a column is a population, however wide
+_MOST_SCATTER = 0.2  # more than this share of a column is a population, however wide
 _FEWEST_IN_GROUP = 5
 _MOST_WIDENINGS = 64
 
@@ -21,11 +21,11 @@ def centres_and_spreads(block: Block) -> tuple[Floats, Floats]:
     return centres, 1.4826 * np.nan_to_num(_medians(distances, block.weights))
 
 
-def first_fence(centres: Floats, spreads: Floats) -> Floats:
+def first_fence(centres: Floats, reaches: Floats) -> Floats:
     """Low and high limits, (2, d). A column that seems constant has none."""
     with np.errstate(over="ignore", invalid="ignore"):
-        limits = centres + _REACH * spreads * np.array([[-1.0], [1.0]])
-    return np.where(spreads > 0, limits, [[-np.inf], [np.inf]])
+        limits = centres + reaches * np.array([[-1.0], [1.0]])
+    return np.where(reaches > 0, limits, [[-np.inf], [np.inf]])
 
 
 def widened(fence: Floats, centres: Floats, far: Block, n: float) -> Floats:
@@ -41,7 +41,7 @@ def widened(fence: Floats, centres: Floats, far: Block, n: float) -> Floats:
                 break
             group = Block(offsets[members, None], counts[members])
             middle, spread = (float(one[0]) for one in centres_and_spreads(group))
-            reach = max(_REACH * spread, 0.05 * abs(middle))
+            reach = max(FAR * spread, 0.05 * abs(middle))
             fence[0, a] = min(fence[0, a], centres[a] + middle - reach)
             fence[1, a] = max(fence[1, a], centres[a] + middle + reach)
     return fence

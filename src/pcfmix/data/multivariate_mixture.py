@@ -130,7 +130,7 @@ class MultivariateMixture(Mixture):
         results = np.empty((rows.size, *shape))
         for part in rows.slices(range(rows.size)):
             results[part] = finish(self._log_terms(rows.read(part).values))
-        return results.reshape(*table.shape[:-1], *shape)[()]
+        return results.reshape((*table.shape[:-1], *shape))[()]
 
     def _log_terms(self, x: Floats) -> Floats:
         check_magnitude(float(np.fmax.reduce(np.abs(x), axis=None, initial=0.0)))

@@ -72,8 +72,8 @@ def leftovers(covariance: Floats) -> Floats:
     return shares
 
 
-def survey(rows: Rows, sets_aside: bool) -> Survey:
-    """Sample the rows and count them. Far outliers are fenced off if `sets_aside`."""
+def take_survey(rows: Rows, reach: float | None = None) -> Survey:
+    """Sample the rows and count them. Outliers beyond `reach` robust sigmas are fenced off."""
     drawn = rows.subsample(min(max(_KEPT_CELLS // rows.d, _FEWEST_KEPT), _MOST_KEPT))
     sample = Block(frozen(drawn.values), frozen(drawn.weights))
     if not sample.counts.all():
@@ -86,7 +86,7 @@ def survey(rows: Rows, sets_aside: bool) -> Survey:
     check_magnitude(float(np.nanmax(np.abs(span))))
     centres, spreads = centres_and_spreads(sample.thinned(_PILOT))
     centres = np.where(np.isnan(centres), span[0], centres)
-    fence = first_fence(centres, spreads * sets_aside)
+    fence = first_fence(centres, spreads * (reach or 0.0))
     if outside(span, fence).any():
         fence = widened(fence, centres, sample, sample.counts.sum())
     for is_last in (False, True):
@@ -101,7 +101,7 @@ def survey(rows: Rows, sets_aside: bool) -> Survey:
             break
         fence = wider
     if not len(inside.values):
-        return survey(rows, False)  # each row is far in some column, so none is an outlier
+        return take_survey(rows)  # each row is far in some column, so none is an outlier
 
     is_whole = census.rows == len(drawn.values)
     if not is_whole and inside.weights.size:

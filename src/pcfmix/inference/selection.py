@@ -6,7 +6,6 @@ from typing import Any, cast
 
 from pcfmix.base.arrays import strict
 from pcfmix.data.model import sigma_word
-from pcfmix.inference.assessment import LikelihoodAssessment
 from pcfmix.inference.bootstrap import bootstrap_p_value
 from pcfmix.inference.result import Fit
 from pcfmix.inference.table import lay_out, p_text, paragraphs
@@ -52,7 +51,7 @@ class Selection:
     @property
     def table(self) -> list[dict[str, Any]]:
         """A row for each candidate. The tests next to the chosen k are run now, if k is small."""
-        for k in (self.k, self.k + 1) if self.k <= _MOST_TESTED_UNASKED else ():
+        for k in (self.k, self.k + 1) if _is_quick_to_test(self.best) else ():
             self.p_value(k)
         return [
             {
@@ -102,6 +101,17 @@ def merit(fit: Fit, criterion: str) -> float:
 
 
 def ratio_test(smaller: Fit, larger: Fit) -> float:
-    return bootstrap_p_value(
-        *(cast(LikelihoodAssessment, fit.assessment) for fit in (smaller, larger))
-    )
+    assessments: Any = smaller.assessment, larger.assessment
+    if smaller.means.ndim == 1:
+        return bootstrap_p_value(*assessments)
+    from pcfmix.inference.multivariate import bootstrap  # a fit of one column does without it
+
+    return bootstrap.bootstrap_p_value(*assessments)
+
+
+def _is_quick_to_test(fit: Fit) -> bool:
+    if fit.means.ndim == 1:
+        return fit.k <= _MOST_TESTED_UNASKED
+    from pcfmix.inference.multivariate import bootstrap
+
+    return bootstrap.is_cheap(cast(Any, fit.assessment))

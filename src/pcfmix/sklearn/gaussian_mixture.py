@@ -15,7 +15,7 @@ from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.data.family import Family, as_shape
 from pcfmix.data.model import as_model
 from pcfmix.data.rows import array_rows
-from pcfmix.data.survey import survey
+from pcfmix.data.survey import take_survey
 from pcfmix.inference.result import Fit
 from pcfmix.sklearn.covariance_types import OPTIONS, as_matrices, from_matrices
 from pcfmix.workflows.fit import fit
@@ -99,7 +99,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         shape, sigma = OPTIONS[self.covariance_type]
         model, k = as_model(sigma, "free"), int(self.n_components)
         family = Family(X.shape[1], as_shape(shape), model.sigma_kind, False)
-        table = survey(array_rows(X, weights, getattr(self, "feature_names_in_", None)), False)
+        table = take_survey(array_rows(X, weights, getattr(self, "feature_names_in_", None)))
         # The default is a safety net in no particular units, so it is kept for when it is needed.
         ridge = 0.0 if self.reg_covar == _DEFAULT_REG_COVAR else float(self.reg_covar)
         try:

@@ -4,10 +4,12 @@ import warnings
 from typing import Any, Literal
 
 from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.family import as_shape
 from pcfmix.data.model import as_k, as_method, as_model
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.by_moments import check_moment_options, fit_by_moments
+from pcfmix.workflows.columns import check_for_several, has_several_columns
 from pcfmix.workflows.conditions import Conditions, Each, Pair, as_conditions, check_plain
 from pcfmix.workflows.sample import Sample, as_sample, check_enough
 from pcfmix.workflows.scatter import best_treatment
@@ -21,6 +23,7 @@ def fit(
     sigma: Literal["free", "shared"] | float | Each | None = None,
     weights: Literal["free", "equal"] | Each = "free",
     means: Literal["free", "ladder"] | Each = "free",
+    shape: Literal["full", "diag", "spherical"] | None = None,
     method: Literal["likelihood", "moments"] = "likelihood",
     confidence: float | None = None,
     sample_weight: Any = None,
@@ -34,15 +37,17 @@ def fit(
     """Fit a mixture of `k` Gaussians. The same input gives the same answer on every run.
 
     Args:
-        data: Values of shape (n,) or (n, 1), as an array, list, pandas or Polars object;
+        data: Values of shape (n,) or (n, d), as an array, list, pandas or Polars object;
             a `Histogram` or `Sketch`; or a Dask or Spark collection.
-            NaN is left out and counted in a note.
+            NaN is missing: it is left out and counted in a note, and the rest of its row is used.
         k: The number of components, from 1 to 64. Left out, `select` chooses it by BIC.
         sigma: "free" for one each, "shared" for one unknown sigma, its known value, or a
             list with an entry for each component and None for the free ones.
             Left out, it is "free" if k is given, and otherwise chosen along with k.
         weights: "free", "equal", or such a list.
         means: "free", "ladder" for equal spacing, or such a list.
+        shape: For several columns, the covariances are "full" (the default), "diag" or
+            "spherical". A known sigma and the method of moments imply "spherical".
         method: "likelihood" finds the best maximum that is not a spike. "moments" solves
             moment equations: with equal weights and a known sigma, by the paper's algorithm.
         confidence: With "moments", take the median over enough random blocks for this level.
@@ -57,6 +62,9 @@ def fit(
         step: The recording step, by default found from the values. None takes them as exact.
         ties: "auto" sets aside a pile-up on one value. None keeps it.
 
+    Lists, ladders, `confidence`, `window`, `censor`, `errors`, a given `step` and a smooth
+    background are for one column only.
+
     Raises:
         InputError: The data or an option cannot be used.
     """
@@ -65,11 +73,24 @@ def fit(
     conditions = as_conditions(window, censor, errors, background, step, ties)
     model = as_model(sigma, weights, means, k if k is None else as_k(k), errors is not None)
     k = model.listed_k if k is None else as_k(k)
+    as_shape(shape)
     if k is None:
         if method == "moments":
             raise InputError("method 'moments' needs k; only the default method can choose it")
         models = sigma_models(model, sigma)
-        return choose(data, sample_weight, models, conditions, None, "bic").best
+        return choose(data, sample_weight, models, conditions, None, "bic", shape).best
+    if has_several_columns(data, sample_weight):
+        check_for_several(model, conditions)
+        # Loaded here, so that a fit of one column does not wait for them.
+        from pcfmix.workflows.multivariate import by_moments, table
+
+        rows = table.open_rows(data, sample_weight, model)
+        if method == "likelihood":
+            return _warned(*table.fit_table(rows, model, shape, background, k))
+        if confidence is not None:
+            raise InputError("confidence cannot be used with several columns")
+        check_plain(conditions, "with method 'moments'")
+        return by_moments.fit_by_moments(rows, model, shape, k)
     if method == "moments":
         check_moment_options(model, k, confidence)
         check_plain(conditions, "with method 'moments'")
@@ -82,7 +103,10 @@ def fit(
         check_enough(sample, model, k)
         return fit_by_likelihood(sample, model, k)
 
-    result, cautions = best_treatment(as_sample(data, sample_weight, conditions), background, solve)
+    return _warned(*best_treatment(as_sample(data, sample_weight, conditions), background, solve))
+
+
+def _warned(result: Fit, cautions: list[str]) -> Fit:
     for caution in cautions:
-        warnings.warn(caution, FitWarning, stacklevel=2)
+        warnings.warn(caution, FitWarning, stacklevel=3)
     return result

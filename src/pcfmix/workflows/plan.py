@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from pcfmix.base.arrays import EMPTY
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import LARGEST_COUNT, OPEN, as_vector, is_number_between
 from pcfmix.data.evidence import Setup
+from pcfmix.data.family import SHAPES, as_shape
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import (
     KNOWN,
@@ -31,11 +32,19 @@ from pcfmix.inference.sentences import listed
 from pcfmix.inference.table import METHODS
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.by_moments import check_moment_options
+from pcfmix.workflows.columns import check_for_several
 from pcfmix.workflows.conditions import Conditions, Each, Pair, as_conditions, check_plain
 from pcfmix.workflows.sample import Sample
-from pcfmix.workflows.study import Study
+from pcfmix.workflows.study import Answer, Study
 
 _MOST_EXTREMES = 8
+
+
+class _Goal(NamedTuple):
+    precision: float | None
+    n: int | None
+    confidence: float
+    of: str
 
 
 def plan(
@@ -47,6 +56,7 @@ def plan(
     sigma: Literal["free", "shared", "known"] | float | Each | None = None,
     weights: Literal["free", "equal"] | Each | None = None,
     means: Literal["free", "ladder"] | Each | None = None,
+    shape: Literal["full", "diag", "spherical"] | None = None,
     method: Literal["likelihood", "moments"] | None = None,
     of: Literal["means", "all"] = "means",
     window: Pair | None = None,
@@ -64,8 +74,8 @@ def plan(
         precision: The largest error allowed, in the data's units (for weights, as a share).
         confidence: The share of samples in which the goal must be met, from 0.5 to 0.999.
         n: The number of values that will be measured.
-        sigma, weights, means, method: What will be unknown, and how it will be estimated, as for
-            `fit`. They default to a pilot's own, and otherwise to everything free.
+        sigma, weights, means, shape, method: What will be unknown, and how it will be estimated,
+            as for `fit`. They default to a pilot's own, and otherwise to everything free.
         of: "means", or "all" for the weights and sigmas too.
         window, censor, errors, step: How the values will be recorded, as for `fit`; `errors`
             may be any typical sample of them. They default to a pilot's own, as its bins and
@@ -81,10 +91,17 @@ def plan(
     options |= {name: given for name, given in asked.items() if given is not None}
     is_known = isinstance(sigma, str) and sigma == "known"
     if is_known:
-        is_common = np.ptp(truth.sigmas) <= 1e-6 * truth.sigmas[0]
-        options["sigma"] = float(truth.sigmas[0]) if is_common else truth.sigmas.tolist()
+        first = float(truth.sigmas.flat[0])
+        is_common = np.ptp(truth.sigmas) <= 1e-6 * first or truth.means.ndim > 1
+        options["sigma"] = first if is_common else truth.sigmas.tolist()
     estimator = as_method(method or (pilot.method if pilot else "likelihood"))
     conditions = as_conditions(window, censor, errors, None, step)
+    goal = _Goal(precision, None if n is None else int(n), confidence, of)
+    as_shape(shape)
+    if truth.means.ndim > 1:
+        model = as_model(**options, k=as_k(truth.k))
+        check_for_several(model, conditions)
+        return _plan_for_several(mixture, model, shape, estimator, goal)
     setup = _planned_setup(pilot.evidence.setup if pilot else Setup(), conditions)
     model = as_model(**options, k=truth.k, has_errors=setup.blur > 0)
     if estimator == "moments":
@@ -103,22 +120,11 @@ def plan(
         raise InputError("every mean is given, so plan for the rest with of='all'")
     ground = pilot.background_terms if pilot else (0.0, 0.0, 0.0)
     study = Study(truth, model, estimator, confidence, of, setup, ground)
-    goal = "expect" if n is not None else "precision" if precision is not None else "resolve"
-    size = None if n is None else int(n)
-    answer = study.answer(precision, size)
-    result = Plan(
-        goal=goal,
-        n=size or (math.ceil(answer.value) if answer.value < math.inf else math.inf),
-        precision=answer.value if goal == "expect" else precision,
-        confidence=confidence,
-        of=of,
-        limiting=answer.limiting,
-        basis=answer.basis,
-        assumption=_assumption(model, estimator, setup),
-        notes=answer.notes,
-    )
+    answer = study.answer(precision, goal.n)
+    result = _as_plan(goal, answer, _assumption(model, estimator, setup))
     if pilot:
-        result = _with_range(result, pilot, study, answer.value, precision, size)
+        others = _at_the_limits(study, pilot)
+        result = _with_range(result, goal, answer.value, pilot.n, study, others)
     is_the_papers_case = model.sigma_kind == KNOWN and model.equal_weights and truth.k <= MOST_ROOTS
     is_the_papers_case &= setup.is_plain and not model.is_labelled
     if precision is not None and is_the_papers_case and answer.value < math.inf:
@@ -152,32 +158,60 @@ def _planned_setup(setup: Setup, conditions: Conditions) -> Setup:
     return setup
 
 
-def _with_range(
-    result: Plan, pilot: Fit, study: Study, value: float, precision: float | None, n: int | None
-) -> Plan:
-    """Scale the answer by how large-sample theory varies over the edge of the pilot's region."""
+def _plan_for_several(subject: Any, model: Model, shape: Any, method: str, goal: _Goal) -> Plan:
+    from pcfmix.workflows.multivariate.plan import table_study  # one column does without it
+
+    study, pilot = table_study(subject, model, shape, method, goal.confidence, goal.of)
+    answer = study.answer(goal.precision, goal.n)
+    assumption = _assumption(model, method, Setup(), SHAPES[study.family.shape])
+    result = _as_plan(goal, answer, assumption)
+    if pilot is None:
+        return result
+    return _with_range(result, goal, answer.value, pilot.n, study, study.at_the_limits_of(pilot))
+
+
+def _as_plan(goal: _Goal, answer: Answer, assumption: str) -> Plan:
+    precision, n, confidence, of = goal
+    return Plan(
+        goal="expect" if n is not None else "precision" if precision is not None else "resolve",
+        n=n or (math.ceil(answer.value) if answer.value < math.inf else math.inf),
+        precision=precision if n is None else answer.value,
+        confidence=confidence,
+        of=of,
+        limiting=answer.limiting,
+        basis=answer.basis,
+        assumption=assumption,
+        notes=answer.notes,
+    )
+
+
+def _at_the_limits(study: Study, pilot: Fit) -> list[Study] | None:
+    """Studies of mixtures on the edge of the pilot's region. None if it has a spare component."""
     extremes = pilot.assessment.extremes()
-    if extremes is None or value == math.inf:
-        note = (
-            "The pilot does not show every component, so this rests on estimates that may be noise."
-        )
-        least = 0.0 if n else min(pilot.n, value)
-        return replace(result, range=(least, math.inf), notes=(*result.notes, note))
-    centre = study.rough_answer(precision, n)
+    if extremes is None:
+        return None
     # The mixtures that crowd or part the components most matter most, and a few are enough.
     mixtures = sorted(
         map(Mixture.from_parameters, extremes),
         key=lambda m: m.min_gap / math.hypot(m.sigmas.max(), study.setup.blur),
     )
-    mixtures = (
-        mixtures
-        if len(mixtures) <= 2 * _MOST_EXTREMES
-        else mixtures[:_MOST_EXTREMES] + mixtures[-_MOST_EXTREMES:]
-    )
-    ratios = [
-        1.0,
-        *(replace(study, mixture=m).rough_answer(precision, n) / centre for m in mixtures),
-    ]
+    if len(mixtures) > 2 * _MOST_EXTREMES:
+        mixtures = mixtures[:_MOST_EXTREMES] + mixtures[-_MOST_EXTREMES:]
+    return [replace(study, mixture=mixture) for mixture in mixtures]
+
+
+def _with_range(
+    result: Plan, goal: _Goal, value: float, pilot_n: float, study: Any, others: list[Any] | None
+) -> Plan:
+    """Scale the answer by how large-sample theory varies over the edge of the pilot's region."""
+    if others is None or value == math.inf:
+        note = (
+            "The pilot does not show every component, so this rests on estimates that may be noise."
+        )
+        least = 0.0 if goal.n else min(pilot_n, value)
+        return replace(result, range=(least, math.inf), notes=(*result.notes, note))
+    centre = study.rough_answer(goal.precision, goal.n)
+    ratios = [1.0, *(other.rough_answer(goal.precision, goal.n) / centre for other in others)]
     return replace(
         result, range=(value * float(np.nanmin(ratios)), value * float(np.nanmax(ratios)))
     )
@@ -221,7 +255,7 @@ def _mismatch(mixture: Mixture, model: Model) -> str:
     return ""
 
 
-def _assumption(model: Model, method: str, setup: Setup) -> str:
+def _assumption(model: Model, method: str, setup: Setup, shape: str = "") -> str:
     words = model_words(model)
     sigmas = {
         "free": "each sigma is unknown",
@@ -233,6 +267,8 @@ def _assumption(model: Model, method: str, setup: Setup) -> str:
         sigmas.get(words["sigma"], "some sigmas are known"),
         f"the weights are {weights.get(words['weights'], words['weights'])}",
     ]
+    if shape:
+        parts.append(f"the covariances' shape is {shape}")
     if words["means"] != "free":
         parts.append(f"the means are {'equally spaced' if model.is_ladder else words['means']}")
     recording = {

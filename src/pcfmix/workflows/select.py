@@ -6,18 +6,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
 from pcfmix.base.errors import FitWarning, InputError
-from pcfmix.data.model import MOST_COMPONENTS, SHARED, Model, as_k, as_model, parameter_count
-from pcfmix.data.points import Points
-from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
+from pcfmix.data.family import as_shape
+from pcfmix.data.model import MOST_COMPONENTS, SHARED, Model, as_k, as_model
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection, merit, ratio_test
 from pcfmix.inference.sentences import listed
-from pcfmix.workflows.by_likelihood import fit_by_likelihood
+from pcfmix.workflows.columns import check_for_several, has_several_columns
 from pcfmix.workflows.conditions import Conditions, Each, Pair, as_conditions
-from pcfmix.workflows.sample import Sample, as_sample, check_enough
+from pcfmix.workflows.fitter import ColumnFitter, Fitter
+from pcfmix.workflows.sample import as_sample
 from pcfmix.workflows.scatter import best_treatment
 
 _CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
@@ -34,6 +32,7 @@ def select(
     sigma: Literal["free", "shared"] | float | Each | None = None,
     weights: Literal["free", "equal"] | Each = "free",
     means: Literal["free", "ladder"] | Each = "free",
+    shape: Literal["full", "diag", "spherical"] | None = None,
     criterion: Literal["bic", "icl", "test"] = "bic",
     sample_weight: Any = None,
     window: Pair | None = None,
@@ -66,7 +65,9 @@ def select(
                 f"the options have entries for {listed_k} components, so k is not open"
             )
         wanted = [listed_k]
-    return choose(data, sample_weight, sigma_models(model, sigma), conditions, wanted, criterion)
+    as_shape(shape)
+    models = sigma_models(model, sigma)
+    return choose(data, sample_weight, models, conditions, wanted, criterion, shape)
 
 
 def sigma_models(model: Model, sigma: Any) -> list[Model]:
@@ -81,15 +82,24 @@ def choose(
     conditions: Conditions,
     wanted: list[int] | None,
     criterion: str,
+    shape: str | None = None,
 ) -> Selection:
     """`select`, with its options checked."""
 
-    def sweep(sample: Sample) -> tuple[Fit, dict[Fit, list[str]]]:
-        found = _fit_each(sample, models, wanted, criterion)
+    def sweep(fitter: Fitter) -> tuple[Fit, dict[Fit, list[str]]]:
+        found = _fit_each(fitter, models, wanted, criterion)
         return min(found, key=lambda fit: fit.bic), found
 
-    sample = as_sample(data, sample_weight, conditions)
-    cautions = best_treatment(sample, conditions.background, sweep)[1]
+    background = conditions.background
+    if has_several_columns(data, sample_weight):
+        check_for_several(models[0], conditions)
+        from pcfmix.workflows.multivariate import table  # a fit of one column does without it
+
+        rows = table.open_rows(data, sample_weight, models[0])
+        cautions = table.best_table(rows, shape, background, sweep)[1]
+    else:
+        sample = as_sample(data, sample_weight, conditions)
+        cautions = best_treatment(sample, background, lambda one: sweep(ColumnFitter(one)))[1]
     candidates = list(cautions)
     best = min(candidates, key=lambda fit: merit(fit, criterion))
     p_values: dict[int, float] = {}
@@ -130,45 +140,35 @@ def _as_ks(ks: Iterable[int], criterion: str) -> list[int]:
 
 
 def _fit_each(
-    sample: Sample, models: list[Model], wanted: list[int] | None, criterion: str
+    fitter: Fitter, models: list[Model], wanted: list[int] | None, criterion: str
 ) -> dict[Fit, list[str]]:
     """Every candidate that the data allow, with its cautions."""
     found: dict[Fit, list[str]] = {}
-    best_k, best_merit = 0, np.inf
+    best, best_merit = None, math.inf
     for k in wanted or range(1, MOST_COMPONENTS + 1):
-        if wanted is None and k > max(_ALWAYS_TRIED, best_k + _LOOK_AHEAD):
+        if wanted is None and k > max(_ALWAYS_TRIED, (best.k if best else 0) + _LOOK_AHEAD):
             break
         for model in models:
             try:
-                check_enough(sample, model, k)
+                fitter.check(model, k)
             except InputError:
-                if found:
-                    return found
+                if found:  # a shared sigma may still do with fewer rows
+                    continue
                 raise
             # With a parameter for every other value, a likelihood measures nothing but luck.
-            if found and k > 1 and 2 * parameter_count(model, k) > sample.n:
+            count = fitter.parameter_count(model, k)
+            if found and k > 1 and 2 * count > fitter.value_count:
                 continue
             # The log-likelihood that would bring BIC, and so ICL, anywhere near the best.
-            bar = (parameter_count(model, k) * math.log(sample.n) - best_merit) / 2 - _NEAR
-            fit, cautions = fit_by_likelihood(sample, model, k, bar)
-            if found and model.sigma_kind == SHARED and _is_a_comb(fit):
+            bar = (count * math.log(fitter.n) - best_merit) / 2 - _NEAR
+            fit, cautions = fitter.fit(model, k, bar)
+            if best and fitter.is_ruled_out(fit, best):
                 continue
             # A component on one value is no group, unless that value is a gross outlier.
-            is_lone = fit.n * fit.weights.min() < FEWEST_VALUES and not model.is_labelled
-            if is_lone and best_merit - _OUTLIER_GAIN < merit(fit, criterion) < best_merit:
+            is_narrow_win = best_merit - _OUTLIER_GAIN < merit(fit, criterion) < best_merit
+            if is_narrow_win and fitter.is_suspect(fit):
                 continue
             found[fit] = cautions
             if merit(fit, criterion) < best_merit:
-                best_k, best_merit = k, merit(fit, criterion)
+                best, best_merit = fit, merit(fit, criterion)
     return found
-
-
-def _is_a_comb(fit: Fit) -> bool:
-    """Whether a shared sigma has shrunk until most of the weight sits on single, tied values."""
-    source = fit.evidence.source
-    if not isinstance(source, Points) or fit.evidence.setup.errors:
-        return False
-    first, end = np.searchsorted(
-        source.values, [fit.means - 2 * fit.sigmas, fit.means + 2 * fit.sigmas]
-    )
-    return bool(fit.weights[end - first < 2].sum() > 0.5)

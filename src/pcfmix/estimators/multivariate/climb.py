@@ -21,8 +21,8 @@ from pcfmix.estimators.multivariate.layout import (
     WEIGHT,
     D,
     Setting,
+    root_diagonals,
 )
-from pcfmix.estimators.multivariate.sweep import LOG_ROOT_TAU
 
 _MOST_REMEMBERED = 1 << 22  # numbers
 
@@ -49,6 +49,7 @@ class Climber:
         size, width = setting.unknowns(k), setting.columns.shape[1]
         memory = max(min(memory, _MOST_REMEMBERED // size), 3)
         self._form, self._columns = setting.form, setting.columns
+        self._setting, self._is_rounded = setting, bool(setting.columns[STEP].any())
         self._state = np.zeros(qn.STATE_SIZE)
         self._room = (
             np.zeros((qn.FIRST_PAIR + 2 * memory, size)),
@@ -82,7 +83,10 @@ class Climber:
         theta, loglik = points[qn.ACCEPTED].copy(), history[-1]
         if status >= 0:
             return Summit(theta, loglik, -math.inf, False, history, status)
-        penalty = _spike_penalty(theta, points[qn.ACCEPTED_STATS], self._form, self._columns)
+        penalty = _spike_penalty(theta, points[qn.ACCEPTED_STATS], self._form)
+        if self._is_rounded:
+            counts = points[qn.ACCEPTED_STATS, :, HEAD, WEIGHT]
+            penalty += float(counts @ grid_inflation(self._setting, theta))
         return Summit(theta, loglik, loglik - penalty, status == qn.CONVERGED, history)
 
 
@@ -91,13 +95,25 @@ def new_work(setting: Setting, width: int) -> Floats:
     return np.zeros((2, width if setting.family.shape == FULL else 1, width))
 
 
+def grid_inflation(setting: Setting, theta: Floats) -> Floats:
+    """For each component, the most log-likelihood that a row gains by being rounded.
+
+    A narrow density, summed over the recording grid, exceeds 1. The sum is a theta function, and
+    the larger of its two series, each cut short, is close to it.
+    """
+    steps = setting.columns[STEP, : setting.family.d]
+    sharpness = (root_diagonals(setting.family, theta) * steps)[:, steps > 0]
+    narrow = sharpness / math.sqrt(math.tau) * (1 + 2 * np.exp(-0.5 * sharpness**2))
+    wide = 1 + 2 * np.exp(-2 * (math.pi / np.minimum(sharpness, 3.0)) ** 2)
+    return np.log(np.maximum(narrow, wide)).sum(axis=1)
+
+
 @kernel
-def _spike_penalty(theta: Floats, stats: Floats, form: Ints, columns: Floats) -> float:
-    """How much log-likelihood a maximum owes to chance and to ties, roughly.
+def _spike_penalty(theta: Floats, stats: Floats, form: Ints) -> float:
+    """How much log-likelihood a maximum owes to chance, roughly.
 
     Any d rows lie in a plane, and a few more always lie near one. A component on them gains in
     proportion to the log of its narrowness, and this share of that fades for a real population.
-    On rounded values, a density above one for each step is no gain at all.
     """
     d, k, is_full = form[D], theta.shape[0], form[SHAPE] == FULL
     handful = 0.8 * form[FEWEST_ROWS] * (form[FEWEST_ROWS] + 1) * (form[SIGMA_KIND] == FREE)
@@ -109,6 +125,4 @@ def _spike_penalty(theta: Floats, stats: Floats, form: Ints, columns: Floats) ->
         for j in range(k):
             count, sharpness = stats[j, HEAD, WEIGHT], math.log(theta[j, row, a])
             penalty += max(sharpness - usual, 0.0) * handful / max(count, 1.0)
-            if columns[STEP, a] > 0.0:
-                penalty += count * max(sharpness + math.log(columns[STEP, a]) - LOG_ROOT_TAU, 0.0)
     return penalty

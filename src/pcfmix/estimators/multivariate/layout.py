@@ -96,6 +96,14 @@ def whiteners(family: Family, theta: Floats) -> Floats:
     return theta[:, MATRIX, :d, None] * np.eye(d)
 
 
+def root_diagonals(family: Family, theta: Floats) -> Floats:
+    """W's diagonal, (k, d): one over each column's sigma, given the earlier columns."""
+    d = family.d
+    if family.shape == FULL:
+        return theta[:, MATRIX : MATRIX + d, :d].diagonal(axis1=1, axis2=2)
+    return theta[:, MATRIX, :d]
+
+
 def unpack(family: Family, theta: Floats) -> tuple[Floats, Floats, Floats]:
     """Weights (k,), means (k, d) and covariances (k, d, d)."""
     d = family.d

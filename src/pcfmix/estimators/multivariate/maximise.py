@@ -21,7 +21,7 @@ MOST_PASSES = 1000
 _MEMORY = 150
 _FEWEST_SEARCHED, _PASSES_SEARCHED = 2048, 800
 # Nats left to gain. Passes over rows in hand are cheap enough to go on to the last digits.
-_TOLERANCE, _TOLERANCE_IN_HAND = 3e-3, 1e-6
+_TOLERANCE, _TOLERANCE_IN_HAND = 3e-3, 1e-9
 
 
 def new_setting(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.data.family import DIAG, FULL, Family
+from pcfmix.data.family import DIAG, Family
 from pcfmix.data.model import FREE
 from pcfmix.estimators.multivariate.layout import (
     HEAD,
@@ -13,6 +13,7 @@ from pcfmix.estimators.multivariate.layout import (
     MEAN,
     WEIGHT,
     pack,
+    root_diagonals,
     unpack,
     whiteners,
 )
@@ -70,14 +71,6 @@ def _x_log_x(rows: Floats) -> Floats:
 def log_determinants(family: Family, theta: Floats) -> Floats:
     """log det W for each component."""
     return np.log(root_diagonals(family, theta)).sum(axis=1)
-
-
-def root_diagonals(family: Family, theta: Floats) -> Floats:
-    """W's diagonal, (k, d): one over each column's sigma, given the earlier columns."""
-    d = family.d
-    if family.shape == FULL:
-        return theta[:, MATRIX : MATRIX + d, :d].diagonal(axis1=1, axis2=2)
-    return theta[:, MATRIX, :d]
 
 
 def replaced(family: Family, theta: Floats, gone: tuple[int, ...], pages: Floats) -> Floats:

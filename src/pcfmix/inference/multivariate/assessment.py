@@ -1,7 +1,7 @@
 """What a fit of several columns works out on demand: errors, intervals and the verdict."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -81,17 +81,26 @@ class MultivariateAssessment(ABC):
         shifts = toward * np.minimum(normal_depth(LEVEL) / lengths, 0.45)
         return [means + shifts, means - shifts]
 
-    @cached_property
-    def _doubts(self) -> dict[int, str]:
+    def shortfalls(self, exact: Iterable[int] = ()) -> Floats:
+        """By what factor each component's errors are too large to part it from the others.
+
+        It passes below 1. Components in `exact` count as points.
+        """
         compared = slice(1, None if self.family.sigma_kind == FREE else 1 + self.family.d)
         values, reach = self.estimates[:, compared], self._gap_depth * self.errors[:, compared]
-        own, crowded = self._own_doubts(), []
-        # One that is in doubt has no interval to speak of, and counts as a point.
-        reach[list(own)] = 0.0
-        for j in range(self.mixture.k):
-            is_apart = (np.abs(values - values[j]) > reach + reach[j]).any(axis=1)
-            crowded += [j] if np.count_nonzero(~is_apart) > 1 else []
-        return dict.fromkeys(crowded, _CROWDED) | own
+        reach[list(exact)] = 0.0
+        factors = np.zeros(len(values))
+        for j in range(len(values)):
+            with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+                ways = (reach + reach[j]) / np.abs(values - values[j])
+            pairs = np.where(ways >= 0, ways, np.inf).min(axis=1)
+            factors[j] = np.delete(pairs, j).max(initial=0.0)
+        return factors
+
+    @cached_property
+    def _doubts(self) -> dict[int, str]:
+        own = self._own_doubts()  # these have no interval to speak of
+        return dict.fromkeys(np.flatnonzero(self.shortfalls(own) >= 1).tolist(), _CROWDED) | own
 
     @property
     def _gap_depth(self) -> float:

@@ -51,7 +51,7 @@ class MultivariateErrors(StandardErrors):
     _assessment: Any
 
     def __init__(self, assessment: Any) -> None:
-        self.__setstate__({"_assessment": assessment})
+        self.__setstate__({"_assessment": assessment, "spacing": None})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._assessment,)

@@ -69,8 +69,8 @@ def resolving_sizes(family: Family, theta: Floats, confidence: float) -> Floats:
     """Roughly the n at which each component's loss clears the chance gain, despite its noise."""
     margin = max(NormalDist().inv_cdf(confidence), 0.0)
     gain = chance_gain(family, len(theta))
-    # Its own free parameters gain about half a nat each, and help it over the bar.
-    given = (family.parameter_count(len(theta) + 1) - family.parameter_count(len(theta))) / 2
+    # Its free parameters gain half a nat each, but add noise too, so half of that is counted.
+    given = (family.parameter_count(len(theta) + 1) - family.parameter_count(len(theta))) / 4
     needed = (math.sqrt(2 * (gain - given)) + margin) ** 2 / 2
     with np.errstate(divide="ignore"):
         sizes = needed / np.where((losses := expected_losses(family, theta)) > 1e-14, losses, 0.0)

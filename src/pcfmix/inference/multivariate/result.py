@@ -1,10 +1,8 @@
 """The result of a fit of several columns."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -12,15 +10,17 @@ from pcfmix.base.arrays import Floats, frozen, strict
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import is_number_between
 from pcfmix.data.family import SHAPES
-from pcfmix.data.model import model_options, sigma_word
+from pcfmix.data.model import model_words
 from pcfmix.data.multivariate_mixture import MultivariateMixture
 from pcfmix.data.rows import Block
+from pcfmix.inference.display import View, as_text
 from pcfmix.inference.landscape import LEVEL
 from pcfmix.inference.multivariate.assessment import MultivariateAssessment
 from pcfmix.inference.multivariate.estimates import FIELDS, MultivariateIntervals
 from pcfmix.inference.multivariate.goodness import radial_goodness
-from pcfmix.inference.multivariate.table import render
+from pcfmix.inference.multivariate.view import fit_view
 from pcfmix.inference.result import Fit
+from pcfmix.inference.sentences import POOR_FIT, shape_notes
 from pcfmix.theory import variance_aware_pcf
 
 _PLOTTED_ROWS = 4096
@@ -30,16 +30,13 @@ _PLOTTED_ROWS = 4096
 class MultivariateFit(Fit):
     """A `Fit` whose means and sigmas are (k, d), with `covariances` (k, d, d).
 
-    `names` are the columns' names, if the data had any. `kept` is the bounded sample of rows
-    from which errors and the verdict are found.
+    `kept` is the bounded sample of rows from which errors and the verdict are found.
     """
 
     mixture: MultivariateMixture
     assessment: MultivariateAssessment
-    names: tuple[str, ...] | None
     kept: Block
-    set_aside: Mapping[str, float]
-    background: float = 0.0
+    evidence: Any = None  # only one column is summarised
 
     @property
     def d(self) -> int:
@@ -66,10 +63,13 @@ class MultivariateFit(Fit):
         return variance_aware_pcf(self.mixture)
 
     @property
-    def bic(self) -> float:
-        """-2 loglik + (estimated parameters) · log n. Lower is better."""
-        count = self.assessment.family.parameter_count(self.k) + (self.background > 0)
-        return -2 * self.loglik + count * math.log(self.n)
+    def parameter_count(self) -> int:
+        """How many parameters were estimated."""
+        return self.assessment.family.parameter_count(self.k) + (self.background > 0)
+
+    @property
+    def prediction(self) -> NoReturn:
+        raise AttributeError("prediction is for one column; use mixture.marginal(column)")
 
     @cached_property
     def icl(self) -> float:
@@ -98,14 +98,13 @@ class MultivariateFit(Fit):
 
     def to_dict(self) -> dict[str, Any]:
         """The fit as strict JSON data: a number that is not finite becomes None."""
-        weights = model_options(self.model)["weights"]
         return {
             "k": self.k,
             "n": self.n,
             "d": self.d,
             "columns": self.names and list(self.names),
             "method": self.method,
-            "model": {"sigma": sigma_word(self.model), "weights": weights, "shape": self.shape},
+            "model": model_words(self.model) | {"shape": self.shape},
             **_by_field(self),
             "stderr": _by_field(self.stderr),
             "intervals": _by_field(self.intervals()),
@@ -116,14 +115,26 @@ class MultivariateFit(Fit):
             "modes": self.mode_count,
             "goodness_of_fit": self.goodness_of_fit,
             "background": self.background,
-            "set_aside": dict(self.set_aside),
+            "set_aside": self.set_aside,
             "converged": self.converged,
             "resolved": self.resolved.tolist(),
             "notes": list(self.notes),
         }
 
+    def view(self) -> View:
+        return fit_view(self.to_dict())
+
     def __repr__(self) -> str:
-        return render(self.to_dict())
+        return as_text(self.view())
+
+    def _shape_notes(self) -> list[str]:
+        notes = shape_notes(self.k, self.mode_count, None, self.k_was_chosen)
+        if self.goodness_of_fit is not None and self.goodness_of_fit < POOR_FIT:
+            notes.append(
+                "The fit is poor: rows lie nearer to or farther from their components than "
+                "Gaussian rows would. Errors and intervals assume that the model is right."
+            )
+        return notes
 
 
 def _by_field(holder: Any) -> dict[str, Any]:

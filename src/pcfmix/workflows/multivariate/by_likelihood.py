@@ -11,9 +11,8 @@ from pcfmix.data.multivariate_mixture import MultivariateMixture, sorted_order
 from pcfmix.data.sketch import as_count
 from pcfmix.data.survey import Survey
 from pcfmix.estimators.multivariate.climb import Summit
-from pcfmix.estimators.multivariate.layout import FLOOR, Setting, unpack
+from pcfmix.estimators.multivariate.layout import FLOOR, Setting, root_diagonals, unpack
 from pcfmix.estimators.multivariate.maximise import maximise, new_setting
-from pcfmix.estimators.multivariate.moves import root_diagonals
 from pcfmix.inference.multivariate.assessment import MaximumAssessment
 from pcfmix.inference.multivariate.estimates import MultivariateErrors
 from pcfmix.inference.multivariate.result import MultivariateFit
@@ -86,12 +85,11 @@ def as_fit(
         converged=summit.converged,
         method="likelihood",
         model=model,
-        source=None,  # type: ignore[arg-type]
         remarks=(*remarks, *cautions),
         assessment=assessment,
         names=survey.rows.names,
         kept=survey.kept,
-        set_aside=set_aside(survey),
+        counts_set_aside=tuple(set_aside(survey).items()),
         background=background,
     )
     return fit, cautions

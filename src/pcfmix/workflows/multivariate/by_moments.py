@@ -13,8 +13,9 @@ from pcfmix.data.census import complete_rows, mean_and_covariance, raw_moments
 from pcfmix.data.family import SPHERICAL, Family, as_shape
 from pcfmix.data.model import KNOWN, SHARED, Model
 from pcfmix.data.multivariate_mixture import MultivariateMixture, sorted_order
+from pcfmix.data.rows import Rows
 from pcfmix.data.sketch import as_count
-from pcfmix.data.survey import Survey
+from pcfmix.data.survey import Survey, take_survey
 from pcfmix.estimators.moments.methods import choose_method
 from pcfmix.estimators.multivariate.layout import HEAD, LOGLIK, pack
 from pcfmix.estimators.multivariate.maximise import new_setting
@@ -25,7 +26,7 @@ from pcfmix.inference.multivariate.estimates import MultivariateErrors
 from pcfmix.inference.multivariate.projection_errors import projection_errors
 from pcfmix.inference.multivariate.result import MultivariateFit
 from pcfmix.workflows.multivariate.by_likelihood import check_known_sigma
-from pcfmix.workflows.multivariate.checks import survey_remarks
+from pcfmix.workflows.multivariate.checks import check_enough_rows, survey_remarks
 
 
 def moment_family(d: int, model: Model, shape: Any, k: int) -> Family:
@@ -65,7 +66,10 @@ def new_projector(survey: Survey, model: Model, k: int) -> tuple[Projector, Floa
     return projector, origin, unit, noise
 
 
-def fit_by_moments(survey: Survey, model: Model, family: Family, k: int) -> MultivariateFit:
+def fit_by_moments(rows: Rows, model: Model, shape: Any, k: int) -> MultivariateFit:
+    family = moment_family(rows.d, model, shape, k)
+    survey = take_survey(rows)
+    check_enough_rows(survey, family, k)
     projector, origin, unit, noise = new_projector(survey, model, k)
     estimate = projector.best()
     line, means = estimate.line, origin + unit * estimate.means
@@ -93,10 +97,9 @@ def fit_by_moments(survey: Survey, model: Model, family: Family, k: int) -> Mult
         converged=True,
         method="moments",
         model=model,
-        source=None,  # type: ignore[arg-type]
         remarks=(*survey_remarks(survey, uses_gaps=False), *[remark] * (k > 1)),
         assessment=assessment,
         names=survey.rows.names,
         kept=survey.kept,
-        set_aside={"missing": missing} if missing else {},
+        counts_set_aside=(("missing", missing),) if missing else (),
     )

@@ -76,6 +76,6 @@ def survey_remarks(survey: Survey, uses_gaps: bool = True) -> list[str]:
     remarks = (
         (census.empty, "with no values left out."),
         (census.incomplete, f"with some cells missing: {fate}."),
-        (census.outside, "set aside as outliers, beyond 25 robust sigmas in some column."),
+        (census.outside, "set aside as outliers, far from the rest in some column."),
     )
     return [f"{as_count(n):,} row{'s' * (n != 1)} {words}" for n, words in remarks if n]

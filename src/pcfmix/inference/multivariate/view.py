@@ -1,17 +1,18 @@
-"""The plain-text table of a fit of several columns."""
+"""What is shown of a fit of several columns."""
 
 from typing import Any
 
-from pcfmix.inference.table import METHODS, lay_out, p_text, paragraphs, with_error
+from pcfmix.inference.display import Table, View
+from pcfmix.inference.table import METHODS, p_text, with_error
 
 _MOST_SHOWN = 12  # columns
 
 
-def render(fit: dict[str, Any]) -> str:
+def fit_view(fit: dict[str, Any]) -> View:
     """Lay out `MultivariateFit.to_dict()`, with a line for each column of each component."""
     k, d, model, errors = fit["k"], fit["d"], fit["model"], fit["stderr"]
-    names = [_printable(name) for name in fit["columns"] or map(str, range(1, d + 1))]
-    lines = [["", "weight", "column", "mean", "sigma", "PCF", "resolved"]]
+    names = fit["columns"] or list(map(str, range(1, d + 1)))
+    lines = []
     for j in range(k):
         pcf = fit["variance_aware_pcf"][j]
         before = [str(j + 1), with_error(fit["weights"][j], errors["weights"][j])]
@@ -32,11 +33,5 @@ def render(fit: dict[str, Any]) -> str:
     summary = f"Log-likelihood {fit['loglik']:.2f}, BIC {fit['bic']:.2f}"
     if fit["goodness_of_fit"] is not None:
         summary += f", goodness of fit {p_text(fit['goodness_of_fit'])}"
-    rows = lay_out([list(column) for column in zip(*lines, strict=True)])
-    ending = paragraphs([key, f"{summary}.", *fit["notes"]])
-    return "\n".join([*paragraphs([heading]), "", *rows, "", *ending])
-
-
-def _printable(name: str) -> str:
-    """A column's name may hold control codes, which a terminal would obey."""
-    return name if name.isprintable() else repr(name)
+    table = Table(["", "weight", "column", "mean", "sigma", "PCF", "resolved"], lines)
+    return [heading, table, key, f"{summary}.", *fit["notes"]]
