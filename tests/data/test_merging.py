@@ -55,3 +55,10 @@ def test_a_sketch_stays_small_whatever_the_values(is_weighted):
     points = pm.sketch(x, weights if is_weighted else None).points
     assert points.values.size <= 16_384
     assert points.weights.sum() == pytest.approx(weights.sum())
+
+
+def test_a_narrow_peak_that_sorted_chunks_cut_in_two_keeps_fine_flanks():
+    x = np.sort(mix(3_000_000, [0.7, 0.3], [0, 0.5], [1, 1e-5]))
+    for cut in np.searchsorted(x, [0.5 - 1.5e-5, 0.5 - 0.5e-5, 0.5 + 1.2e-5]):
+        values, _, blurs = (pm.sketch(x[:cut]) + pm.sketch(x[cut:])).points
+        assert blurs[np.abs(values - 0.5) < 1e-4].max() < 1e-6

@@ -21,10 +21,11 @@ def count_distinct(column: Column) -> tuple[Points, float] | None:
     Infinite values, and those outside the column's limits, are counted like any other.
     """
     # Most columns show in their first rows that they are continuous.
-    if _count(column, range(min(column.size, 2 * MOST_DISTINCT))) is None:
+    tasks = column.tasks()
+    if len(tasks) > 1 and _count(column, range(2 * MOST_DISTINCT)) is None:
         return None
     points, missing = tally(np.empty(0)), 0.0
-    for counted in map_in_order(lambda rows: _count(column, rows), column.tasks()):
+    for counted in map_in_order(lambda rows: _count(column, rows), tasks):
         if counted is None:
             return None
         points, missing = pool([points, counted[0]]), missing + counted[1]

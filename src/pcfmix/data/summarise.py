@@ -156,7 +156,7 @@ def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float, care: i
     reach = 8 * deviation + 2 * np.spacing(np.abs(centre))
     segment = np.searchsorted(grid.firsts, crowded, side="right")
     breaks = np.flatnonzero((np.diff(crowded) > 4 * _FLANK) | (np.diff(segment) > 0)) + 1
-    windows = []
+    windows, steps = [], []
     for group in np.split(np.arange(crowded.size), breaks):
         first, last = crowded[group[[0, -1]]].tolist()
         low, high = (centre - reach)[group].min(), (centre + reach)[group].max()
@@ -168,9 +168,10 @@ def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float, care: i
             counts[max(first - 24, 0) : max(first - 4, 0)].sum()
             + counts[last + 3 : last + 23].sum()
         )
-        if (first < last or care > 1) and shoulders > 0.01 * cells.sums[FIRST_FILLED:, 0].sum():
-            windows.append(Window(low - 4 * (high - low), high + 4 * (high - low), WINDOW_BINS))
-    return windows
+        is_broad = first < last and shoulders > 0.01 * cells.sums[FIRST_FILLED:, 0].sum()
+        if is_broad or (care > 1 and shoulders > 0):
+            steps.append(Window(low - 4 * (high - low), high + 4 * (high - low), WINDOW_BINS))
+    return windows + steps
 
 
 @kernel
