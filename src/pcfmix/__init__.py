@@ -50,8 +50,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "theory":
-        return import_module("pcfmix.theory")
+    if name in ("plot", "theory"):
+        return import_module(f"pcfmix.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'pcfmix' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"pcfmix.{_HOMES[name]}"), name)

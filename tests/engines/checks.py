@@ -14,8 +14,9 @@ COUNTS = np.random.default_rng(1).integers(0, 4, VALUES.size)
 TABLE = np.c_[mix(100_000, [0.4, 0.6], [0, 4], [1, 1]), mix(100_000, [0.4, 0.6], [9, 5], [1, 2], 1)]
 
 
-def assert_fits_alike(data, values, counts=None):
-    found, expected = pm.fit(data, 3), pm.fit(values, 3, sample_weight=counts)
+def assert_fits_alike(data, values, weights=None, counts=None):
+    found = pm.fit(data, 3, sample_weight=weights)
+    expected = pm.fit(values, 3, sample_weight=counts)
     assert found.n == expected.n
     assert errors_apart(found, *expected.mixture.parameters.T) < 0.01
 

@@ -20,6 +20,7 @@ from tests.engines.checks import (
     die_once,
     listening_addresses,
 )
+from tests.oracles import errors_apart, mix
 
 pytestmark = pytest.mark.usefixtures("client")
 FRAME = pd.DataFrame({"w": COUNTS, "x": VALUES})
@@ -42,7 +43,20 @@ def test_collections_are_told_from_other_data():
 @pytest.mark.parametrize("chunks", [15_000, ((0, 550_000, 0, 1, 49_999, 0),)])
 def test_any_partitions_give_the_fit_in_memory(chunks, is_sorted):
     array = da.from_array(np.sort(VALUES) if is_sorted else VALUES, chunks)
-    assert_fits_alike(pm.sketch(array), VALUES)
+    assert_fits_alike(array, VALUES)
+
+
+@pytest.mark.parametrize("sigma", [1e-3, 1e-5])
+def test_a_narrow_peak_in_a_partition_of_its_own_is_read_again_in_focus(sigma):
+    broad, narrow = mix(1_200_000, [1], [0], [1]), mix(30_000, [1], [0.5], [sigma], seed=1)
+    array = da.concatenate([da.from_array(broad, 600_000), narrow])
+    expected = pm.fit(np.random.default_rng(2).permutation(np.r_[broad, narrow]), 2)
+    assert errors_apart(pm.fit(array, 2), *expected.mixture.parameters.T) < 0.01
+
+
+def test_k_is_chosen_for_a_series():
+    chosen = pm.select(dd.from_pandas(pd.Series(TABLE[:, 0]), 3), [1, 2, 3]).best
+    assert errors_apart(chosen, *pm.select(TABLE[:, 0], [1, 2, 3]).best.mixture.parameters.T) < 0.01
 
 
 def test_the_scheduler_changes_nothing():

@@ -41,11 +41,11 @@ def test_a_frame_is_told_from_other_data(frame):
 
 def test_sorted_partitions_give_the_fit_in_memory(frame):
     ordered = frame.select("x").repartitionByRange(4, "x").sortWithinPartitions("x")
-    assert_fits_alike(pm.sketch(ordered), VALUES)
+    assert_fits_alike(ordered, VALUES)
 
 
 def test_empty_partitions_and_weights_give_the_fit_in_memory(frame):
-    assert_fits_alike(pm.sketch(frame.repartition(7, "w"), "w"), VALUES, COUNTS)
+    assert_fits_alike(frame.repartition(7, "w"), VALUES, "w", COUNTS)
 
 
 @pytest.mark.parametrize("kind", ["smallint", "float", "decimal(9, 2)"])

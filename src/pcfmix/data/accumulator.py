@@ -70,7 +70,7 @@ class Accumulator:
             sum(max(part.values.size, _MOST_UNMERGED // _MOST_PARTS) for part in parts)
             > _MOST_UNMERGED
         ):
-            parts = (_merged(parts, _MOST_MERGED),)
+            parts = (_merged(parts, self.focus, _MOST_MERGED),)
         n, missing = self.n + other.n, self.missing + other.missing
         return Accumulator(
             self.window, self.focus, held, parts, n, missing, self.outside + other.outside
@@ -80,7 +80,7 @@ class Accumulator:
         """The same data as one small set of points."""
         parts = (*self.parts, self._summary(self.held, _LAST_DETAIL)) if self.held else self.parts
         # Rounding can put a cell's point just beyond the window.
-        values, weights, blurs = _merged(parts, EXACT_ROWS)
+        values, weights, blurs = _merged(parts, self.focus, EXACT_ROWS)
         return replace(self, held=(), parts=(tally(values.clip(*self.window), weights, blurs),))
 
     def _summary(self, held: tuple[Column, ...], detail: int) -> Points:
@@ -95,7 +95,7 @@ def _joined(columns: tuple[Column, ...]) -> Column:
     return Column(values, np.concatenate(weights))
 
 
-def _merged(parts: tuple[Points, ...], most: int) -> Points:
+def _merged(parts: tuple[Points, ...], focus: tuple[Limits, ...], most: int) -> Points:
     """Pool the points. If there are over `most`, condense all but the ties and the ends."""
     points = parts[0] if len(parts) == 1 else pool([Points(EMPTY, EMPTY, EMPTY), *parts])
     if points.values.size <= most:
@@ -103,9 +103,16 @@ def _merged(parts: tuple[Points, ...], most: int) -> Points:
     counts = np.where(points.blurs == 0, points.weights, 0.0)
     is_kept = counts > np.partition(counts, -_TIES - 1)[-_TIES - 1]
     is_kept[:_ENDS] = is_kept[-_ENDS:] = True
-    kept, rest = (Points(*(frozen(x[rows]) for x in points)) for rows in (is_kept, ~is_kept))
+    # What is in focus gets cells of its own, however little of the weight it has.
+    in_focus = np.zeros_like(is_kept)
+    for low, high in focus:
+        in_focus |= (points.values >= low) & (points.values <= high)
+    kept, *rest = (
+        Points(*(frozen(field[rows]) for field in points))
+        for rows in (is_kept, ~is_kept & in_focus, ~is_kept & ~in_focus)
+    )
     for guess in _POINTS_PER_CELL:
-        fewer = condense(rest, most // guess)
-        if kept.values.size + fewer.values.size <= most:
+        fewer = [kept, *(condense(part, most // guess) for part in rest if part.values.size)]
+        if sum(part.values.size for part in fewer) <= most:
             break
-    return pool([kept, fewer])
+    return pool(fewer)
