@@ -150,3 +150,11 @@ def test_rounded_values_stay_exact_in_memory_beside_far_ones():
     x[::50], x[1], x[2:4] = -9999, 1e12, (0.0, -0.0)
     points = summarise(as_column(x)).points
     assert np.array_equal(points[:2], np.unique(x, return_counts=True))
+
+
+def test_a_window_that_ends_within_a_peak_hides_none_of_it():
+    x = mix(1_000_000, [0.996, 0.004], [0, 0.5], [1, 1e-4])
+    for end in (1.5, 2, 2.5):
+        values, weights, _ = summarise(as_column(x), [(0.499, 0.5 + end * 1e-4)]).points
+        near, expected = (np.exp(-(((v - 0.5) / 2e-4) ** 2)) for v in (values, x))
+        assert weights @ near == pytest.approx(expected.sum(), abs=0.1)

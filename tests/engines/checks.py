@@ -21,6 +21,15 @@ def assert_fits_alike(data, values, weights=None, counts=None):
     assert errors_apart(found, *expected.mixture.parameters.T) < 0.01
 
 
+def assert_tables_fit_alike(data, weights=None, counts=None):
+    found = pm.fit(data, 2, sample_weight=weights)
+    expected = pm.fit(TABLE, 2, sample_weight=counts)
+    assert found.n == expected.n
+    for name in ("weights", "means", "sigmas"):
+        gaps = np.abs(getattr(found, name) - getattr(expected, name))
+        assert (gaps < 0.01 * getattr(expected.stderr, name)).all()
+
+
 def assert_holds_exactly(sketch, values, weights, missing=0):
     assert sketch.points.values.tolist() == values
     assert (sketch.points.weights.tolist(), sketch.missing) == (weights, missing)

@@ -16,6 +16,7 @@ from tests.engines.checks import (
     VALUES,
     assert_fits_alike,
     assert_holds_exactly,
+    assert_tables_fit_alike,
     column_sums,
     die_once,
     listening_addresses,
@@ -139,6 +140,14 @@ def test_several_columns_are_added_up_and_sampled():
     np.testing.assert_allclose(sampled / sampled[0], sums / sums[0], atol=0.05)
     everything = rows.subsample(100_000)
     assert np.array_equal(np.c_[everything], np.c_[table, counts])
+
+
+def test_several_sorted_columns_give_the_fit_in_memory():
+    ordered = da.from_array(TABLE[np.argsort(TABLE[:, 0])], ((0, 60_000, 0, 40_000), 2))
+    assert_tables_fit_alike(ordered)
+    counts = COUNTS[: len(TABLE)]
+    frame = pd.DataFrame({"a": TABLE[:, 0], "w": counts, "b": TABLE[:, 1]})
+    assert_tables_fit_alike(dd.from_pandas(frame, 3), "w", counts)
 
 
 def test_a_worker_killed_during_the_pass_changes_nothing(tmp_path):

@@ -11,10 +11,12 @@ from tests.engines.checks import (
     VALUES,
     assert_fits_alike,
     assert_holds_exactly,
+    assert_tables_fit_alike,
     column_sums,
     die_once,
     listening_addresses,
 )
+from tests.front.test_documentation import ROOT, blocks
 
 # PySpark says this at every use of Arrow, even one like ours that makes no pandas object.
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
@@ -56,6 +58,14 @@ def test_nulls_are_missing_in_every_type_of_number(spark, kind):
     assert sketch.outside == 1
 
 
+def test_the_documented_example_runs(spark, tmp_path):
+    names = {"pm": pm}
+    exec(next(b for b in blocks(ROOT / "docs/large-data.md", "python") if "spark" in b), names)
+    frame_of(spark, tmp_path / "a.parquet", length=TABLE[:500, 0], count=COUNTS[:500])
+    found = names["fit_lengths"](spark, str(tmp_path / "a.parquet"))
+    assert found.loglik == pm.fit(TABLE[:500, 0], 2, sample_weight=COUNTS[:500]).loglik
+
+
 def test_no_rows_give_an_empty_sketch(frame):
     assert pm.sketch(frame.select("x").limit(0)).n == 0
 
@@ -74,15 +84,14 @@ def test_bad_input_names_its_cause(spark):
             pm.sketch(numbers.selectExpr(*columns), weights)
 
 
-def test_several_columns_are_added_up_and_sampled(spark, tmp_path):
+def test_several_columns_are_added_up_and_fitted(spark, tmp_path):
     counts = COUNTS[: len(TABLE)]
     table = frame_of(spark, tmp_path / "a.parquet", a=TABLE[:, 0], w=counts, b=TABLE[:, 1])
     rows = distributed_rows(table.repartition(3, "w"), "w")
     assert (rows.d, rows.names) == (2, ("a", "b"))
     sums = np.r_[counts.sum(), counts @ TABLE]
     np.testing.assert_allclose(rows.total(column_sums), sums, rtol=1e-12)
-    sampled = column_sums(rows.subsample(20_000))
-    np.testing.assert_allclose(sampled / sampled[0], sums / sums[0], atol=0.05)
+    assert_tables_fit_alike(table.repartition(3, "w").cache(), "w", counts)
 
 
 def test_a_worker_killed_during_the_pass_changes_nothing(frame, tmp_path):

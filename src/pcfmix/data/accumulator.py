@@ -7,10 +7,11 @@ peak or a tie that no small chunk would.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from pcfmix.base.arrays import EMPTY, frozen
+from pcfmix.base.arrays import EMPTY, Bools, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Column, Limits, check_magnitude
 from pcfmix.data.condense import condense
@@ -103,16 +104,17 @@ def _merged(parts: tuple[Points, ...], focus: tuple[Limits, ...], most: int) -> 
     counts = np.where(points.blurs == 0, points.weights, 0.0)
     is_kept = counts > np.partition(counts, -_TIES - 1)[-_TIES - 1]
     is_kept[:_ENDS] = is_kept[-_ENDS:] = True
-    # What is in focus gets cells of its own, however little of the weight it has.
-    in_focus = np.zeros_like(is_kept)
-    for low, high in focus:
-        in_focus |= (points.values >= low) & (points.values <= high)
-    kept, *rest = (
-        Points(*(frozen(field[rows]) for field in points))
-        for rows in (is_kept, ~is_kept & in_focus, ~is_kept & ~in_focus)
-    )
+    kept, rest = _some(points, is_kept), _some(points, ~is_kept)
+    # Each stretch in or out of focus gets cells of its own, however little weight it has.
+    cuts = np.unique([0, *np.searchsorted(rest.values, np.ravel(focus)), rest.values.size])
+    stretches = [_some(rest, slice(*ends)) for ends in pairwise(cuts)]
     for guess in _POINTS_PER_CELL:
-        fewer = [kept, *(condense(part, most // guess) for part in rest if part.values.size)]
+        cells = max(most // (guess * len(stretches)), 1)
+        fewer = [kept, *(condense(stretch, cells) for stretch in stretches)]
         if sum(part.values.size for part in fewer) <= most:
             break
     return pool(fewer)
+
+
+def _some(points: Points, rows: Bools | slice) -> Points:
+    return Points(*(frozen(field[rows]) for field in points))

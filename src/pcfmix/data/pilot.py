@@ -66,7 +66,7 @@ def _cluster_windows(ordered: Floats) -> list[Window]:
     for low, high in zip(lows.tolist(), highs.tolist(), strict=True):
         if low == high:
             windows.append(Window(low, math.nextafter(low, math.inf), 1))
-        else:  # a few values say little of a peak's width, hence the second, wider window
-            reaches = (10 * (high - low), 300 * (high - low))
+        else:  # a few values say little of a peak's width, hence the wider windows
+            reaches = (spans * (high - low) for spans in (10, 300, 10_000))
             windows += [Window(low - reach, high + reach, WINDOW_BINS) for reach in reaches]
     return windows

@@ -15,7 +15,7 @@ import numpy as np
 from pcfmix.base.arrays import Bools, Floats, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Column, check_magnitude
-from pcfmix.base.jit import kernel
+from pcfmix.base.jit import helper, kernel
 from pcfmix.data.cells import Cells, closed_sides, fill_cells, to_points
 from pcfmix.data.distinct import count_distinct
 from pcfmix.data.grid import FIRST_FILLED, WINDOW_BINS, Grid, Window, grid_over
@@ -197,9 +197,39 @@ def _find_crowded(
                     flank = max(flank, sums[max(cell - step, first), 0])
                     flank = max(flank, sums[min(cell + step, end - 1), 0])
                 # A peak that falls this much in two bins has a sigma of under four bins.
-                margin = 0.15 * flank + 5.0 * math.sqrt(grain * (flank + grain))
-                limit = min(limit, flank + doubt * margin)
+                limit = min(limit, flank + doubt * _margin(flank, grain))
+            elif 0 < part < grid.firsts.size:
+                for side, edge in ((-1, first), (1, end - 1)):
+                    if cell == edge and _continues_peak(sums, grid, part - 1, cell, side, grain):
+                        limit = 0.0
             if sums[cell, 0] > limit:
                 crowded[found] = cell
                 found += 1
     return found
+
+
+@helper
+def _margin(count: float, grain: float) -> float:
+    """How far chance and a smooth slope can raise a count above its neighbour's."""
+    return 0.15 * count + 5.0 * math.sqrt(grain * (count + grain))
+
+
+@helper
+def _continues_peak(
+    sums: Floats, grid: Grid, segment: int, cell: int, side: int, grain: float
+) -> bool:
+    """Whether finer bins end beside this one while still far denser, and so cut a peak in two."""
+    edges, firsts, other = grid.edges, grid.firsts, segment + side
+    if not 0 <= other < edges.size - 1:
+        return False
+    bins = firsts[other + 1] - firsts[other]
+    ratio = (edges[other + 1] - edges[other]) / (edges[segment + 1] - edges[segment])
+    ratio *= (firsts[segment + 1] - firsts[segment]) / bins  # their width over this one's
+    count = 0.0
+    for step in range(1, int(min(bins, 0.25 / ratio)) + 1):
+        beside = cell + side * step
+        count += sums[beside, 0] if sums[beside, 2] else min(sums[beside, 0], grain)  # not a tie
+        expected = sums[cell, 0] * ratio * step
+        if count > expected + _margin(expected, grain):
+            return True
+    return False
