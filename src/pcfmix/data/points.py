@@ -124,9 +124,15 @@ def blur_errors(points: Points, weights: Floats, means: Floats, sigmas: Floats) 
     errors, counts = np.zeros(means.size), weights * points.weights.sum()
     if points.blurs.any():
         bounds = np.searchsorted(points.values, [means - 6 * sigmas, means + 6 * sigmas])
+        # A full cell extends 0.73 blurs beyond its points, and a sparse one may not.
+        reaches = points.blurs * (0.65 - 2 / np.sqrt(points.weights))
         for j, (first, end) in enumerate(bounds.T):
             masses = points.weights[first:end]
             fourths = np.square(np.square(np.minimum(points.blurs[first:end] / sigmas[j], 1.0)))
             own = min(counts[j] / max(masses.sum(), 1e-300), 1.0)
             errors[j] = 0.4 * (masses * fourths * np.minimum(own + 300 * fourths, 1.0)).sum()
+            # A much wider cell hides values that lay here, though its points lie elsewhere.
+            distances = np.abs(points.values - means[j])
+            around = (distances > 6 * sigmas[j]) & (distances < reaches)
+            errors[j] += 30 * sigmas[j] * (points.weights[around] / points.blurs[around]).sum()
     return errors / np.sqrt(counts)
