@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,19 @@ from pcfmix.data.prediction import Prediction
 from pcfmix.data.rules import rules_for
 from pcfmix.data.sketch import as_count
 from pcfmix.inference.assessment import Assessment
+from pcfmix.inference.display import Displayed, View
+from pcfmix.inference.fit_fields import FitFields, fit_fields
 from pcfmix.inference.goodness import goodness_of_fit, misfit
 from pcfmix.inference.intervals import Intervals
 from pcfmix.inference.landscape import LEVEL
 from pcfmix.inference.sentences import POOR_FIT, edge_notes, shape_notes
 from pcfmix.inference.standard_errors import StandardErrors
-from pcfmix.inference.table import render
+
+_FIELDS = ("weights", "means", "sigmas")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Immutable):
+class Fit(Immutable, Displayed):
     """A fitted mixture with its errors and verdict, in the data's units. Print it for a table.
 
     Components are sorted by mean. `n` counts the values used, and `loglik` is their total
@@ -188,10 +192,32 @@ class Fit(Immutable):
             "step": setup.step or None,
         }
 
-    def __repr__(self) -> str:
-        return render(
-            self.to_dict(), vars(self._around_estimates(self.assessment.printed_limits()))
-        )
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit to a file, from which `Fit.load` gives it back without the data."""
+        from pcfmix.inference.saved import save_fit
+
+        save_fit(self, path)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Fit":
+        """Read a fit that `save` wrote."""
+        from pcfmix.inference.saved import load_fit
+
+        return load_fit(path)
+
+    def fields(self, every_interval: bool = False) -> FitFields:
+        """The parts that the printed form, a notebook and the report all show."""
+        limits = self._printed_intervals()
+        by_field = {field: getattr(limits, field) for field in _FIELDS}
+        return fit_fields(self.to_dict(), by_field, every_interval)
+
+    def view(self) -> View:
+        return self.fields().view()
+
+    def _printed_intervals(self) -> Intervals:
+        if self.means.ndim == 2:
+            return self.intervals()
+        return self._around_estimates(self.assessment.printed_limits())
 
     def _around_estimates(self, limits: Floats) -> Intervals:
         """Mend rounding: an interval holds its estimate, and is that alone if it was given."""
@@ -203,4 +229,4 @@ class Fit(Immutable):
 
 
 def _by_field(holder: Any) -> dict[str, Any]:
-    return {field: strict(getattr(holder, field)) for field in ("weights", "means", "sigmas")}
+    return {field: strict(getattr(holder, field)) for field in _FIELDS}

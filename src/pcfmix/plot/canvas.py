@@ -1,0 +1,72 @@
+"""What every picture shares: colours, panels, and labels that stay text."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pcfmix.base.errors import InputError
+from pcfmix.inference.display import printable
+
+# Okabe and Ito's colours, less black and yellow, and two of Tol's. Components are numbered too.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255")
+INK, GREY, PALE = "#1a1a1a", "#6e6e6e", "#dcdcdc"
+UNRESOLVED = (0, (4, 2))  # a dash pattern
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+_LONGEST_LABEL = 60
+
+Size = tuple[float, float]  # inches
+
+
+def colour(j: int) -> str:
+    return COLOURS[j % len(COLOURS)]
+
+
+def label_text(name: object, longest: int = _LONGEST_LABEL) -> str:
+    """A user's name for something, to be drawn with `PLAIN`."""
+    text = printable(str(name))
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def axes_or_new(ax: Axes | None, size: Size) -> Axes:
+    """A new figure belongs to pyplot, so that `plt.show()` and notebooks display it."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.figure(figsize=size, layout="constrained").add_subplot()
+    if not isinstance(ax, Axes):
+        raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
+    return ax
+
+
+def detached_axes(size: Size) -> Axes:
+    """Axes on a figure that pyplot does not know, which needs no screen and no closing."""
+    return Figure(figsize=size, layout="constrained").add_subplot()
+
+
+def divide(
+    ax: Axes, heights: list[float], columns: int = 1, gap: float = 0.06
+) -> list[list[Axes]]:
+    """Share the place of `ax` among rows of panels. `ax` itself becomes the first."""
+    figure, place = ax.figure, ax.get_subplotspec()
+    shape: dict[str, Any] = {"nrows": len(heights), "ncols": columns, "height_ratios": heights}
+    if not figure.get_constrained_layout():
+        shape |= {"hspace": gap, "wspace": gap}
+    if place is None:
+        left, bottom, right, top = ax.get_position().extents
+        grid: Any = figure.add_gridspec(left=left, bottom=bottom, right=right, top=top, **shape)
+    else:
+        grid = place.subgridspec(**shape)
+    ax.set_subplotspec(grid[0, 0])
+    return [
+        [figure.add_subplot(grid[row, at]) if row or at else ax for at in range(columns)]
+        for row in range(len(heights))
+    ]
+
+
+def tidy(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def add_legend(ax: Axes, **options: Any) -> None:
+    ax.legend(**{"fontsize": "small", "frameon": False, "loc": "best"} | options)

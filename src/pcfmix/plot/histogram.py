@@ -1,0 +1,171 @@
+"""A fit of one column: the data's histogram, the components, their sum, and the residuals."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from pcfmix.base.arrays import Bools, Floats
+from pcfmix.base.gate import Limits
+from pcfmix.data.prediction import Prediction
+from pcfmix.inference.bars import Bars, as_bars, seen_sigmas
+from pcfmix.inference.result import Fit
+from pcfmix.inference.table import count_text
+from pcfmix.plot.canvas import (
+    GREY,
+    INK,
+    PALE,
+    PLAIN,
+    UNRESOLVED,
+    add_legend,
+    colour,
+    divide,
+    tidy,
+)
+
+_SAMPLES = 600
+_LOG_FLOOR = 0.4  # counts
+_MOST_NUMBERED = 24
+_NOT_SHOWN = {
+    "outside": ("value", " outside the window"),
+    "ties": ("tied value", " set aside"),
+    "outliers": ("outlier", " set aside"),
+    "hidden": ("value", " beyond the axes"),
+}
+
+
+def draw_fit(
+    fit: Fit, ax: Axes, label: str, log: bool, bins: Any, limits: Limits, residuals: bool
+) -> None:
+    bars = as_bars(fit.evidence, fit.prediction, bins, limits)
+    panels = [row[0] for row in divide(ax, [4, 1])] if residuals else [ax]
+    draw_peaks(ax, bars, fit.prediction, fit.n, fit.resolved, log)
+    _mark_window(ax, fit.evidence.setup.window)
+    for reason, count in (*fit.set_aside.items(), ("hidden", bars.hidden)):
+        if count and reason in _NOT_SHOWN:
+            ax.plot([], [], " ", label=count_text(count, _NOT_SHOWN[reason][0]) + _NOT_SHOWN[reason][1])
+    is_even = np.allclose(bars.scales, 1.0, rtol=1e-3)
+    ax.set_ylabel(f"Count per {'bin of' if is_even else 'width of'} {bars.width:.3g}")
+    add_legend(ax)
+    if residuals:
+        panels[1].sharex(ax)
+        ax.tick_params(labelbottom=False)
+        ax.xaxis.get_offset_text().set_visible(False)
+        _draw_residuals(panels[1], bars)
+        ax.figure.align_ylabels(panels)
+    panels[-1].set_xlabel(label, **PLAIN)
+
+
+def draw_peaks(
+    ax: Axes, bars: Bars, prediction: Prediction, n: float, resolved: Bools, log: bool = False
+) -> None:
+    """The histogram and the curves, in counts for a bin of the usual width."""
+    edges, heights = bars.closed_edges, bars.counts * bars.scales
+    is_closed = np.isfinite(np.diff(bars.edges))
+    inner = bars.edges[np.isfinite(bars.edges)]
+    ax.stairs(heights[is_closed], inner, fill=True, color=PALE, label=count_text(n, "value"))
+    ax.stairs(heights[is_closed], inner, color=GREY, linewidth=0.5)
+
+    x = _places(prediction, inner[0], inner[-1])
+    curves = n * bars.width * prediction.curves(x)
+    total, expected = curves.sum(axis=0), bars.expected.sum(axis=0) * bars.scales
+    name = "Fit, blurred by the errors" if prediction.setup.errors else "Fit"
+    ax.plot(x, total, color=INK, linewidth=1.5, label=name, zorder=3)
+    top = max(heights[is_closed].max(), expected[is_closed].max())
+    if total.max() > 1.25 * top:  # a peak is narrower than its bin, so the curve is no guide
+        ax.stairs(expected[is_closed], inner, color=INK, linestyle=":", label="Fit, in the bins")
+    top = max(top, min(total.max(), 1.25 * top), 1.0)
+    if prediction.setup.background:
+        ax.plot(x, curves[-1], color=GREY, linewidth=1.2, linestyle="-.", label="Background")
+
+    floor = _LOG_FLOOR if not log else max(_LOG_FLOOR, 0.3 * heights[is_closed].min())
+    ax.set_yscale("log" if log else "linear")
+    ax.set_ylim((floor, top * (top / floor) ** 0.2) if log else (0, 1.2 * top))
+    if not log:
+        ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+        ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}" if top < 1e8 else "{x:.2g}"))
+    ceilings = np.maximum(total, heights[np.searchsorted(edges[1:-1], x)])
+    _draw_components(ax, x, curves[:-1], np.minimum(ceilings, top), resolved)
+    for at in np.flatnonzero(~is_closed).tolist():
+        _draw_open_bin(ax, bars, at)
+    margin = 0.015 * (edges[-1] - edges[0])
+    ax.set_xlim(edges[0] - margin, edges[-1] + margin)
+    tidy(ax)
+
+
+def _places(prediction: Prediction, low: float, high: float) -> Floats:
+    """Where to evaluate the curves: evenly, and closely about each peak however narrow."""
+    near = prediction.parameters[:, 1] + np.linspace(-6, 6, 97)[:, None] * seen_sigmas(prediction)
+    first, last = prediction.setup.support
+    low, high = max(low, first), min(high, last)
+    return np.union1d(np.linspace(low, high, _SAMPLES), near[(near > low) & (near < high)])
+
+
+def _draw_components(
+    ax: Axes, x: Floats, curves: Floats, ceilings: Floats, resolved: Bools
+) -> None:
+    taken: list[tuple[float, float]] = []
+    floor = ax.get_ylim()[0]
+    for j, curve in enumerate(curves):
+        is_seen = curve > (0.5 * floor or 2e-3 * curve.max())
+        shown = np.where(is_seen, curve, np.nan)
+        style: Any = "-" if resolved[j] else UNRESOLVED
+        ax.plot(x, shown, color=colour(j), linewidth=1.3, linestyle=style, gid=f"component {j + 1}")
+        if resolved[j]:
+            ax.fill_between(x, floor, curve, where=curve > floor, color=colour(j), alpha=0.16, lw=0)
+        if not is_seen.any() or not 1 < len(curves) <= _MOST_NUMBERED:
+            continue
+        # The number goes over the peak, clear of the data, and above any that is there already.
+        peak, span = x[curve.argmax()], x[-1] - x[0]
+        height = ceilings[np.abs(x - peak) < 0.015 * span].max()
+        if not floor and height - curve.max() > 0.2 * ceilings.max():  # it is deep under the rest
+            height = curve.max()
+        crowd = [
+            other
+            for place, other in taken
+            if abs(place - peak) < 0.03 * span and (floor or abs(other - height) < 0.07 * ceilings.max())
+        ]
+        taken.append((peak, max([height, *crowd])))
+        ax.annotate(
+            f"{j + 1}{'' if resolved[j] else '?'}",
+            (peak, max(taken[-1][1], floor)),
+            xytext=(0, 3 + 10 * len(crowd)),
+            textcoords="offset points",
+            ha="center",
+            color=colour(j),
+            fontweight="bold",
+        )
+    if not resolved.all():
+        ax.plot([], [], color=GREY, linewidth=1.3, linestyle=UNRESOLVED, label="? Not resolved")
+
+
+def _draw_open_bin(ax: Axes, bars: Bars, at: int) -> None:
+    """Values known only to lie beyond an edge. A tall bar is cut, so the legend has its count."""
+    low, high = bars.closed_edges[at : at + 2]
+    count, expected = bars.counts[at], bars.expected[:, at].sum()
+    side = f"below {high:.6g}" if at == 0 else f"above {low:.6g}"
+    is_cut = count > ax.get_ylim()[1]
+    label = f"{count_text(count, 'value')} {side}{' (bar cut)' * bool(is_cut)}"
+    look: dict[str, Any] = {"facecolor": "white", "edgecolor": GREY, "linewidth": 0.5}
+    ax.bar(low, count, high - low, align="edge", hatch="//////", label=label, **look)
+    ax.plot([low, high], [expected, expected], color=INK, linewidth=1.5, solid_capstyle="butt")
+
+
+def _mark_window(ax: Axes, window: Limits) -> None:
+    low, high = ax.get_xlim()
+    for at, limit in enumerate(side for side in window if low < side < high):
+        ax.axvline(limit, color=GREY, linewidth=0.9, linestyle=":", label="_" * at + "Window")
+
+
+def _draw_residuals(ax: Axes, bars: Bars) -> None:
+    edges, residuals = bars.closed_edges, bars.residuals
+    ax.axhspan(-2, 2, color=PALE, alpha=0.6, linewidth=0)
+    ax.axhline(0, color=GREY, linewidth=0.6)
+    size = 3.0 if residuals.size < 90 else 2.0
+    ax.plot((edges[:-1] + edges[1:]) / 2, residuals, "o", color=INK, markersize=size, mew=0)
+    reach = max(3.5, 1.2 * np.abs(residuals).max())
+    ax.set_ylim(-reach, reach)
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], symmetric=True))
+    ax.set_ylabel("Residual (σ)")
+    tidy(ax)

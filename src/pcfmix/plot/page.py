@@ -1,0 +1,164 @@
+"""The report: one HTML page that needs no network and no other file."""
+
+import base64
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from html import escape
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+
+import pcfmix
+from pcfmix.base.atomic import replacing
+from pcfmix.base.errors import InputError
+from pcfmix.inference.display import as_html, html_text, printable
+from pcfmix.inference.plan_result import Plan
+from pcfmix.inference.result import Fit
+from pcfmix.inference.selection import Selection
+from pcfmix.plot import pictures, wording
+from pcfmix.plot.canvas import Size, detached_axes
+from pcfmix.plot.saving import encoded
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_PHONE_INCHES = 4.3
+_FAINT = 0.03  # of the tallest peak: a lower one needs a log scale to be seen
+_MANY = 50_000  # values: with more, the tails are worth a look
+
+Sections = dict[str, str]  # the HTML under each heading; "" is the answer, which has none
+
+
+def check_report_name(path: str | PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"a report's name must end in .html, unlike {path}")
+
+
+def report(
+    result: Any,
+    path: str | PathLike[str],
+    *,
+    title: str | None = None,
+    label: str | Sequence[str] | None = None,
+    command: str | None = None,
+) -> None:
+    """Write a result as one self-contained HTML page, whole or not at all.
+
+    Args:
+        result: From `fit`, `select`, `plan` or `fit_many`. A selection adds the choice of k.
+        path: A name that ends in .html.
+        title: By default, made from the columns' names.
+        label: The axis label, as for `plot.fit`.
+        command: The command or code that made the result, to be shown with it.
+    """
+    check_report_name(path)
+    best = result.best if isinstance(result, Selection) else result
+    if isinstance(best, Fit):
+        sections = _of_fit(best, label) | {"The choice of k": _choice(result)}
+        sections["How much more data would help"] = as_html(wording.more_data(best))
+        sections["What was set aside"] = as_html(wording.set_aside(best))
+        names = [label] if isinstance(label, str) else label or best.names or ()
+        subject = "Mixture fit" + f" of {', '.join(map(str, names))}" * (0 < len(names) <= 4)
+    else:
+        figure = _figure(partial(pictures.draw, result), pictures.size_of(result), "")
+        first, *rest = result.view()
+        sections = {"": _answer([first]), "Details": as_html(rest), "Picture": figure}
+        subject = "Sample size plan" if isinstance(result, Plan) else "Mixture fits"
+    sections["To reproduce this"] = _origin(best, command)
+    page = _page(str(title or subject), sections)
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def _of_fit(fit: Fit, label: Any) -> Sections:
+    fields = fit.fields(every_interval=True)
+    items = "".join(f"<li>{html_text(line)}</li>" for line in wording.components(fit))
+    draw, size = partial(pictures.fit, fit, label=label), pictures.size_of(fit)
+    if fit.means.ndim == 2:
+        figures = _figure(draw, size, "Rows, coloured by their likeliest component, and the fit.")
+    else:
+        caption = "The data and the fit. About 19 residuals in 20 should lie in the grey band."
+        figures = _figure(draw, size, caption)
+        heights = fit.prediction.curves(fit.means).diagonal()
+        if fit.n > _MANY or heights.min() < _FAINT * heights.max():
+            on_log = partial(draw, log=True, residuals=False)
+            figures += _figure(on_log, (size[0], 0.8 * size[1]), "The same, on a log scale.")
+    return {
+        "": _answer(wording.answer(fit)) + f"<ol>{items}</ol>" * bool(items),
+        "Estimates": as_html([f"{fields.heading}.", *fields.estimates, fields.summary]),
+        "Picture": figures,
+        "Verdict": as_html(wording.verdict(fit)),
+    }
+
+
+def _answer(lines: list[str]) -> str:
+    return f'<p class="answer">{html_text(lines[0])}</p>{as_html(lines[1:])}'
+
+
+def _choice(result: Fit | Selection) -> str:
+    if isinstance(result, Selection):
+        by = {"test": "a bootstrap test"}.get(result.criterion, result.criterion.upper())
+        text = as_html([f"k = {result.k} was chosen by {by}.", *result.comparison()])
+        draw = partial(pictures.selection, result)
+        return text + _figure(draw, pictures.size_of(result), "Lower is better.")
+    if result.k_was_chosen:
+        return as_html([f"k = {result.k} was chosen by BIC. A report of select shows the others."])
+    return as_html([f"k = {result.k} was given, and not chosen from the data."])
+
+
+def _origin(result: Any, command: str | None) -> str:
+    made = f"Made by pcfmix {pcfmix.__version__}"
+    if command is not None:
+        return f"<p>{made}, with:</p><pre>{html_text(str(command))}</pre>"
+    if not isinstance(result, Fit):
+        return f"<p>{made}, from Python.</p>"
+    call = html_text(wording.python_call(result))
+    return f"<p>{made}, from Python. This fits the same model:</p><pre>{call}</pre>"
+
+
+def _figure(draw: Callable[[Axes], Axes], size: Size, caption: str) -> str:
+    """Drawn twice, since the wide picture's text would be too small on a phone."""
+
+    def source(inches: Size) -> str:
+        ax = draw(detached_axes(inches))
+        for points in (c for panel in ax.figure.axes for c in panel.collections):
+            points.set_rasterized(len(points.get_offsets()) > 500)  # type: ignore[arg-type]
+        with warnings.catch_warnings():  # the browser has fonts of its own
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            content = encoded(ax, "svg", 150)
+        return f"data:image/svg+xml;base64,{base64.b64encode(content).decode()}"
+
+    width = max(_PHONE_INCHES, 0.75 * size[1])
+    narrow = source((width, min(size[1], max(width, 0.85 * size[1]))))
+    return (
+        f'<figure><picture><source media="(max-width: 560px)" srcset="{narrow}">'
+        f'<img src="{source(size)}" alt="{caption or "A plot of the result."}"></picture>'
+        f"<figcaption>{caption}</figcaption></figure>"
+    )
+
+
+def _page(title: str, sections: Sections) -> str:
+    style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
+    body = "\n".join(
+        "<section>" + f"<h2>{heading}</h2>\n" * bool(heading) + f"{content}</section>"
+        for heading, content in sections.items()
+    )
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<link rel="icon" href="data:,">
+<title>{escape(printable(title))}</title>
+<style>
+{style}</style>
+</head>
+<body>
+<h1>{html_text(title)}</h1>
+{body}
+</body>
+</html>
+"""

@@ -1,0 +1,109 @@
+"""The picture of each kind of result. Each function accepts and returns matplotlib's `ax`."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from matplotlib.axes import Axes
+
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import OPEN, as_limits
+from pcfmix.inference.multivariate.result import MultivariateFit
+from pcfmix.inference.plan_result import Plan
+from pcfmix.inference.result import Fit
+from pcfmix.inference.selection import Selection
+from pcfmix.plot.canvas import Size, axes_or_new, label_text
+from pcfmix.plot.choice import draw_choice
+from pcfmix.plot.ellipses import as_columns, draw_columns
+from pcfmix.plot.histogram import draw_fit
+from pcfmix.plot.precision import draw_precision
+
+Kind = TypeVar("Kind")
+_WIDE, _LOW = (7.0, 4.6), (6.0, 3.6)
+
+
+def fit(
+    result: Fit | Selection,
+    ax: Axes | None = None,
+    *,
+    label: str | Sequence[str] | None = None,
+    log: bool = False,
+    bins: Any = None,
+    limits: tuple[float | None, float | None] | None = None,
+    residuals: bool = True,
+    columns: Any = None,
+) -> Axes:
+    """Draw a fit over its data: a histogram for one column, and ellipses for several.
+
+    Args:
+        result: A fit, or a selection for its chosen fit.
+        ax: Where to draw. Further panels share its place. Left out, a figure is made.
+        label: The axis label, or one for each column shown. By default, the columns' names.
+        log: Put the counts on a log scale.
+        bins: About how many bins, or their edges. No recording step or given bin is split.
+        limits: (low, high) of the values to show. A side may be None.
+        residuals: Add the panel of residuals.
+        columns: For a fit of several, the names or positions of those to show.
+    """
+    best = _checked(result.best if isinstance(result, Selection) else result, Fit, "fit")
+    if not isinstance(best, MultivariateFit):
+        if columns is not None:
+            raise InputError("columns applies only to a fit of several columns")
+        (name,) = _labels(label, best.names or ["Value"])
+        shown = OPEN if limits is None else as_limits(limits, "limits")
+        ax = axes_or_new(ax, _WIDE)
+        draw_fit(best, ax, label_text(name), log, bins, shown, residuals)
+        return ax
+    if log or bins is not None or limits is not None:
+        raise InputError("log, bins and limits apply only to a fit of one column")
+    places = as_columns(best, columns)
+    names = _labels(label, [best.names[a] if best.names else f"Column {a + 1}" for a in places])
+    ax = axes_or_new(ax, size_of(best, places))
+    draw_columns(best, ax, places, names)
+    return ax
+
+
+def selection(result: Selection, ax: Axes | None = None) -> Axes:
+    """Draw the criterion against k, and ring the choice."""
+    _checked(result, Selection, "selection")
+    ax = axes_or_new(ax, _LOW)
+    draw_choice(result, ax)
+    return ax
+
+
+def plan(result: Plan, ax: Axes | None = None) -> Axes:
+    """Draw the precision to expect against n, and mark the plan's answer."""
+    _checked(result, Plan, "plan")
+    ax = axes_or_new(ax, _LOW)
+    draw_precision(result, ax)
+    return ax
+
+
+def draw(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
+    """Draw any result. `pm.plot(result)` calls this. Options are those of its own function."""
+    for kind, picture in ((Fit, fit), (Selection, selection), (Plan, plan)):
+        if isinstance(result, kind):
+            return picture(result, ax, **options)  # type: ignore[operator]
+    raise InputError(
+        f"plot takes a result of fit, select, plan or fit_many, not {type(result).__name__}"
+    )
+
+
+def size_of(result: Any, columns: Any = None) -> Size:
+    """A size of figure that suits the result's picture."""
+    if isinstance(result, MultivariateFit):
+        count = len(as_columns(result, columns))
+        return _LOW if count == 1 else (6.0, 5.2) if count == 2 else (1.5 * count + 1.5,) * 2
+    return _LOW if isinstance(result, Selection | Plan) else _WIDE
+
+
+def _checked(result: Any, kind: type[Kind], name: str) -> Kind:
+    if not isinstance(result, kind):
+        raise InputError(f"plot.{name} takes a {kind.__name__}, not {type(result).__name__}")
+    return result
+
+
+def _labels(label: Any, names: Sequence[str]) -> Sequence[str]:
+    given = names if label is None else label if isinstance(label, list | tuple) else [label]
+    if len(given) != len(names):
+        raise InputError(f"label needs one entry for each column shown: {len(names)}")
+    return given

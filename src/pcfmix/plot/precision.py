@@ -1,0 +1,66 @@
+"""A plan: the precision to expect against the number of values."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from pcfmix.base.gate import LARGEST_COUNT
+from pcfmix.inference.plan_result import Plan
+from pcfmix.inference.sentences import roughly
+from pcfmix.plot.canvas import GREY, INK, add_legend, colour, tidy
+
+_REACH = 20.0  # the axis runs this factor to each side of the plan's n
+_CHECKS = (0.1, 0.3, 3.0, 10.0)  # multiples of it at which theory is checked
+_FEWEST = 10
+
+
+def draw_precision(plan: Plan, ax: Axes) -> None:
+    """Theory gives a line. Where it cannot be trusted, simulation gives points."""
+    tidy(ax)
+    ax.set_xlabel("Number of values, n")
+    what = "mean" if plan.of == "means" else "parameter"
+    ax.set_ylabel(f"Largest error of a {what}\nin {100 * plan.confidence:g}% of samples")
+    if not plan.n < LARGEST_COUNT or plan.precision == math.inf:
+        ax.set(xticks=[], yticks=[])
+        message = "No number of values meets this goal"
+        ax.text(0.5, 0.5, message, ha="center", va="center", transform=ax.transAxes)
+        return
+
+    ax.set(xscale="log", yscale="log")
+    sizes = np.geomspace(max(plan.n / _REACH, min(_FEWEST, plan.n)), plan.n * _REACH, 30)
+    theory = plan.outlook.in_theory(plan.n) * np.sqrt(plan.n / sizes)
+    ax.plot(sizes, theory, color=colour(0), linewidth=1.5, label="Large-sample theory")
+    checks = {round(plan.n * factor) for factor in _CHECKS if plan.n * factor >= sizes[0]}
+    found = {n: plan.outlook.simulated(n) for n in sorted(checks)}
+    if simulated := {n: error for n, error in found.items() if error is not None}:
+        ax.plot(*zip(*simulated.items(), strict=True), "s", color=colour(1), label="Simulation")
+
+    if plan.precision is None:
+        label = f"Resolved from n = {roughly(plan.n)}"
+        ax.axvline(plan.n, color=INK, linewidth=1, linestyle="--", label=label)
+    else:
+        count = f"{plan.n:,}" if plan.goal == "expect" else roughly(plan.n)
+        label = f"Within {plan.precision:.2g} at n = {count}"
+        ax.plot(plan.n, plan.precision, "o", color=INK, markersize=7, label=label, zorder=3)
+    if plan.range is not None:
+        _draw_range(plan, plan.range, ax)
+    low, high = ax.get_ylim()
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.yaxis.set_minor_formatter(NullFormatter())
+    ax.grid(color=GREY, alpha=0.2, linewidth=0.6)
+    add_legend(ax, loc="upper right")
+
+
+def _draw_range(plan: Plan, span: tuple[float, float], ax: Axes) -> None:
+    """A side that the pilot leaves open runs to the edge of the axes."""
+    look: dict[str, Any] = {"color": GREY, "alpha": 0.18, "lw": 0, "label": "Range from the pilot"}
+    limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
+    if plan.goal == "expect":
+        ax.axhspan(*np.clip(span, *limits["ylim"]), **look)
+    else:
+        ax.axvspan(*np.clip(span, *limits["xlim"]), **look)
+    ax.set(**limits)

@@ -1,0 +1,124 @@
+"""What a report says of a fit, in plain words."""
+
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import OPEN
+from pcfmix.data.model import model_options
+from pcfmix.inference.display import Table, View
+from pcfmix.inference.result import Fit
+from pcfmix.inference.sentences import POOR_FIT, listed
+from pcfmix.inference.table import count_text, p_text, with_error
+from pcfmix.workflows.plan import plan
+
+_MOST_LISTED = 8  # components
+_MORE = 4  # times the data, which halves an error
+_ON_THE_DATA = ("set aside", "left out", "censored", "recorded in steps")
+_REASONS = {
+    "missing": "missing",
+    "outside": "outside the window",
+    "ties": "piled up on one value",
+    "outliers": "far from the rest",
+}
+
+
+def answer(fit: Fit) -> list[str]:
+    """The finding, and then whatever a reader must know before quoting it."""
+    doubted = np.flatnonzero(~fit.resolved) + 1
+    groups = count_text(fit.k, "component")
+    if doubted.size == fit.k:
+        finding = f"The data do not resolve {groups}. Do not quote these estimates as groups."
+    elif doubted.size:
+        which = f"Component {doubted[0]} is" if doubted.size == 1 else f"Components {listed(doubted)} are"
+        finding = f"The data resolve {fit.k - doubted.size} of {groups}. {which} not resolved."
+    elif fit.k == 1:
+        finding = "One component was chosen." if fit.k_was_chosen else "One component was fitted."
+    else:
+        finding = f"The data resolve {'both components' if fit.k == 2 else f'all {groups}'}."
+    cautions = {
+        "The fit did not converge.": not fit.converged,
+        "The mixture fits poorly, so its errors may be too small.": is_poor(fit),
+        f"The components make only {count_text(fit.mode_count, 'peak')}, so they may describe a "
+        "shape and not separate groups.": fit.mode_count < fit.k and not doubted.size,
+    }
+    return [finding, *(caution for caution, applies in cautions.items() if applies)]
+
+
+def components(fit: Fit) -> list[str]:
+    """A line for each component, if they are few enough to read in that form."""
+    if fit.k > _MOST_LISTED or fit.means[0].size > 3:
+        return []
+    lines = []
+    for j, weight in enumerate(fit.weights):
+        means = map(with_error, np.ravel(fit.means[j]), np.ravel(fit.stderr.means[j]))
+        place = ", ".join(means)
+        share = f"{100 * weight:.0f}%" if 0.095 < weight < 0.99 else f"{100 * weight:.3g}%"
+        share = f"{100 * weight:.2g}%" if weight <= 0.095 else share
+        doubt = "" if fit.resolved[j] else " (not resolved)"
+        lines.append(f"{share} centred at {place if fit.means.ndim == 1 else f'({place})'}{doubt}")
+    return lines
+
+
+def is_poor(fit: Fit) -> bool:
+    return fit.goodness_of_fit is not None and fit.goodness_of_fit < POOR_FIT
+
+
+def verdict(fit: Fit) -> View:
+    lines = [
+        "A component is resolved if the data need it, and its intervals set it apart from each "
+        f"neighbour. {'Here every one is.' if fit.resolved.all() else ''}".strip()
+    ]
+    if fit.goodness_of_fit is not None and not is_poor(fit):
+        sign = "no" if fit.goodness_of_fit > 0.05 else "some"
+        lines.append(f"The data show {sign} sign of misfit ({p_text(fit.goodness_of_fit)}).")
+    return [*lines, *(note for note in fit.notes if note not in _on_the_data(fit))]
+
+
+def set_aside(fit: Fit) -> View:
+    noun = "value" if fit.means.ndim == 1 else "row"
+    counts = {reason: count for reason, count in fit.set_aside.items() if count}
+    rows = [[_REASONS.get(reason, reason), count_text(n, noun)] for reason, n in counts.items()]
+    used = f"The fit uses {count_text(fit.n, noun)}."
+    lines: View = [used, Table(["set aside as", "count"], rows)] if rows else [f"Nothing. {used}"]
+    ground = [f"A background accounts for {100 * fit.background:.2g}% of those used."]
+    return [*lines, *_on_the_data(fit), *ground * bool(fit.background)]
+
+
+def _on_the_data(fit: Fit) -> list[str]:
+    return [note for note in fit.remarks if any(words in note for words in _ON_THE_DATA)]
+
+
+def more_data(fit: Fit) -> View:
+    """One plan, whose work is bounded. If there can be none, say why."""
+    if fit.assessment.extremes() is None and not fit.resolved.all():
+        return [
+            "These data do not show every component, so a plan made from them would rest on "
+            "noise. Plan from the mixture that you expect, with pcfmix plan --means."
+        ]
+    try:
+        if not fit.resolved.all():
+            return plan(fit).view()
+        larger = plan(fit, n=round(_MORE * fit.n)).view()
+    except InputError as error:
+        return [f"No plan can be made from this fit: {error}."]
+    bias = ["More data will not mend a poor fit, and this takes the mixture to be right."]
+    return [f"Errors halve when there are {_MORE} times the data.", *larger, *bias * is_poor(fit)]
+
+
+def python_call(fit: Fit) -> str:
+    """A call that fits the same model."""
+    options: dict[str, Any] = model_options(fit.model) | {"method": fit.method}
+    if fit.means.ndim == 1:
+        setup = fit.evidence.setup
+        for name, limits in (("window", setup.window), ("censor", setup.censor)):
+            if limits != OPEN:
+                options[name] = tuple(float(x) if np.isfinite(x) else None for x in limits)
+        options["background"] = setup.background or "auto"
+    else:
+        options["shape"] = getattr(fit, "shape", "full")
+    usual = ("free", "likelihood", "auto", "full")
+    given = [f"{name}={value!r}" for name, value in options.items() if value not in usual]
+    given += ["errors=errors"] * bool(fit.means.ndim == 1 and fit.evidence.setup.errors)
+    return f"pcfmix.fit({', '.join(['data', str(fit.k), *given])})"
