@@ -7,10 +7,11 @@ import typer
 
 import pcfmix
 from pcfmix.cli import options
-from pcfmix.cli.console import reporting, show, status
+from pcfmix.cli.console import reporting, status
 
 
 def fit(
+    context: typer.Context,
     files: options.Files,
     k: Annotated[
         str | None,
@@ -44,6 +45,9 @@ def fit(
         Path | None,
         typer.Option(metavar="FILE", help="Write each row's component, as .csv or .parquet."),
     ] = None,
+    plot: options.Plot = None,
+    log_counts: options.LogCounts = False,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Fit the values, histograms or sketches in one or more files, pooled.
@@ -54,6 +58,7 @@ def fit(
         # These import NumPy, so they are kept out of --help's start-up.
         from pcfmix.base.table_file import table_format
         from pcfmix.cli.inputs import check_output, fit_arguments, read_files
+        from pcfmix.cli.pictures import Pictures
         from pcfmix.files.table import Choice
 
         model = options.keywords(sigma=sigma, weights=weights, means=means, shape=shape)
@@ -66,6 +71,8 @@ def fit(
         if assign is not None:
             table_format(assign)
             check_output(assign, files)
+        pictures = Pictures(plot, report, context.meta["typed"], log_counts)
+        pictures.check(files, len(column or ()))
 
         cells = (column or (), sample_weight, errors, counts, bins, decimal, header, sheet)
         choice = Choice(*cells, keep_empty=assign is not None)
@@ -79,7 +86,7 @@ def fit(
             from pcfmix.cli.assign import write_assignments
 
             write_assignments(assign, best, reading, (model | extras).get("errors"), files)
-        show(result, as_json)
+        pictures.deliver(result, as_json, reading)
 
 
 def _ks(k: str | None, model: dict[str, Any]) -> range | None:

@@ -59,6 +59,14 @@ Step = Annotated[
     str | None, _text("The recording step: 'auto', 'none' or its size.", "WORD|NUMBER")
 ]
 
+# What is made of the result
+Plot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Draw the result, as .png, .svg or .pdf.")
+]
+LogCounts = Annotated[bool, typer.Option("--log-counts", help="Give --plot a log scale.")]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write a page to hand on, as .html.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, not text.")]
 Sigmas = Annotated[
     str | None,
@@ -73,6 +81,7 @@ class Command(TyperCommand):
     """Takes `--window 40 800` as `--window 40,800`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["typed"] = ["pcfmix", ctx.info_name, *args]  # for a report
         args = list(args)
         for at in reversed(range(len(args) - 2)):
             pair = args[at + 1 : at + 3]

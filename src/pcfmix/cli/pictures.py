@@ -1,36 +1,27 @@
-"""`--plot` and `--report`. matplotlib is loaded only if one of them is given."""
+"""Hand over a command's result. matplotlib is loaded only for `--plot` or `--report`."""
 
 import shlex
 import warnings
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
-
-import typer
+from typing import Any, NamedTuple
 
 from pcfmix.base.errors import InputError
-from pcfmix.cli.console import say, status
-
-Plot = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Draw the result, as .png, .svg or .pdf.")
-]
-Report = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write a page to hand on, as .html.")
-]
-LogCounts = Annotated[bool, typer.Option("--log-counts", help="Give --plot a log scale.")]
+from pcfmix.cli.console import say, show, status
+from pcfmix.cli.inputs import check_output
+from pcfmix.cli.terminal import readable, show_histogram
+from pcfmix.files.read import Reading
 
 
 class Pictures(NamedTuple):
-    """The files that a command was asked for. `arguments` are its own, as they were typed."""
+    """The files that a command was asked for, and the command as it was typed."""
 
     plot: Path | None
     report: Path | None
-    arguments: list[str]
+    typed: list[str]
     log: bool = False
 
     def check(self, inputs: list[Path], columns: int = 1) -> None:
         """Refuse a bad name before the work."""
-        from pcfmix.cli.inputs import check_output
-
         if self.log and (self.plot is None or columns > 1):
             raise InputError("--log-counts goes with --plot, for one column")
         if self.plot is not None:
@@ -44,24 +35,32 @@ class Pictures(NamedTuple):
             check_output(self.report, inputs)
             check_report_name(self.report)
 
-    def write(self, result: Any) -> None:
-        if self.plot is not None:
-            status("Drawing ...")
-            self._draw(getattr(result, "best", result), self.plot)
-        if self.report is not None:
-            from pcfmix.plot import report
+    def deliver(self, result: Any, as_json: bool, reading: Reading | None = None) -> None:
+        """Write the files, and print the result even if one of them fails."""
+        # Several columns carry their names in the fit itself.
+        label = reading.names[0] if reading and len(reading.names) == 1 else None
+        try:
+            if self.plot is not None:
+                self._draw(getattr(result, "best", result), self.plot, label)
+            if self.report is not None:
+                from pcfmix.plot import report
 
-            status("Writing the report ...")
-            report(result, self.report, command=shlex.join(["pcfmix", *self.arguments]))
-            say(f"Wrote {self.report}.")
+                status("Writing the report ...")
+                report(result, self.report, label=label, command=shlex.join(self.typed))
+                say(f"Wrote {self.report}.")
+        finally:
+            show(result if as_json else readable(str(result)), as_json)
+        if not as_json:
+            show_histogram(result, label)
 
-    def _draw(self, result: Any, path: Path) -> None:
+    def _draw(self, result: Any, path: Path, label: str | None) -> None:
         from pcfmix.plot import save
 
-        options: dict[str, Any] = {"log": True} if self.log else {}
+        status("Drawing ...")
+        options: dict[str, Any] = {"log": self.log, "label": label}
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "Glyph .* missing from")
-            save(result, path, **options)
+            save(result, path, **{name: value for name, value in options.items() if value})
         say(f"Wrote {path}.")
         if any("Glyph" in str(w.message) for w in caught) and path.suffix.lower() != ".svg":
             say("The font lacks some letters of a name. An .svg picture keeps them.")

@@ -7,10 +7,11 @@ import typer
 
 import pcfmix
 from pcfmix.cli import options
-from pcfmix.cli.console import reporting, show
+from pcfmix.cli.console import reporting
 
 
 def plan(
+    context: typer.Context,
     files: Annotated[
         list[Path] | None, typer.Argument(help="Pilot data or sketches, in place of a guess.")
     ] = None,
@@ -51,6 +52,8 @@ def plan(
     decimal: options.Decimal = None,
     header: options.Header = None,
     sheet: options.Sheet = None,
+    plot: options.Plot = None,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Plan a sample size, from a guessed mixture or from pilot data.
@@ -61,6 +64,7 @@ def plan(
     with reporting():
         # These import NumPy, so they are kept out of --help's start-up.
         from pcfmix.cli.inputs import fit_arguments, read_files
+        from pcfmix.cli.pictures import Pictures
         from pcfmix.files.table import Choice
 
         model = options.keywords(
@@ -76,6 +80,8 @@ def plan(
                 "--sigmas and --known-means go with a guess; "
                 "-k, --background, --ties and the options that name columns go with a file"
             )
+        pictures = Pictures(plot, report, context.meta["typed"])
+        pictures.check(files or [])
         source: pcfmix.Fit | pcfmix.Mixture
         if files:
             # The plan takes all of these from the pilot's fit.
@@ -93,4 +99,4 @@ def plan(
                 options.numbers(weights, "--weights") if is_guess else None,
             )
         goal: dict[str, Any] = {"n": n, "of": of}
-        show(pcfmix.plan(source, precision, confidence, **goal, **model), as_json)
+        pictures.deliver(pcfmix.plan(source, precision, confidence, **goal, **model), as_json)

@@ -15,25 +15,33 @@ _HEIGHT, _WIDEST, _NARROWEST = 8, 72, 24
 _BLOCKS, _ASCII = " ▁▂▃▄▅▆▇█•─", "  ..::###o-"  # eighths of a cell, the fit, and the axis
 
 
-def show_histogram(result: Any) -> None:
+def readable(text: str) -> str:
+    """For an output that has no ±. The columns of a table stay in line."""
+    has_sign = "±".encode(sys.stdout.encoding or "utf-8", "ignore")
+    return text if has_sign else text.replace(" ± ", "+/-").replace("±", "+/-")
+
+
+def show_histogram(result: Any, label: str | None) -> None:
     """Only for a person: a pipe or a file gets the table alone."""
     fit = getattr(result, "best", result)
     width = min(shutil.get_terminal_size().columns - 1, _WIDEST)
     if sys.stdout.isatty() and isinstance(fit, Fit) and fit.means.ndim == 1 and width >= _NARROWEST:
         is_unicode = codecs.lookup(sys.stdout.encoding).name == "utf-8"
-        print("", *histogram_lines(fit, width, is_unicode), sep="\n", flush=True)
+        print("", *histogram_lines(fit, label, width, is_unicode), sep="\n", flush=True)
 
 
-def histogram_lines(fit: Fit, width: int, is_unicode: bool) -> list[str]:
+def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -> list[str]:
     """Bars for the data, dots for the fit, and each component's number under its mean."""
-    *eighths, dot, dash = _BLOCKS if is_unicode else _ASCII
+    *eighths, dot, dash = list(_BLOCKS if is_unicode else _ASCII)
     bars = as_bars(fit.evidence, fit.prediction, most=width - 2)
     edges = bars.edges[np.isfinite(bars.edges)]
     is_closed = np.isfinite(np.diff(bars.edges))
     width -= width % (edges.size - 1)  # so that equal bins look equal
     places = np.linspace(edges[0], edges[-1], 2 * width + 1)[1::2]
     at = np.searchsorted(edges[1:-1], places)
-    data, model = ((c * bars.scales)[is_closed][at] for c in (bars.counts, bars.expected.sum(axis=0)))
+    data, model = (
+        (c * bars.scales)[is_closed][at] for c in (bars.counts, bars.expected.sum(axis=0))
+    )
     per_row = max(data.max(), model.max(), 1e-300) / _HEIGHT
     fills = np.maximum(np.rint(8 * data / per_row), data > 0).astype(int)
     grid = [[eighths[min(max(fill - 8 * row, 0), 8)] for fill in fills] for row in range(_HEIGHT)]
@@ -51,7 +59,7 @@ def histogram_lines(fit: Fit, width: int, is_unicode: bool) -> list[str]:
     digits = int(np.log10(np.abs(edges).max() / np.ptp(edges) + 1)) + 3
     low, high = (f"{edge:.{digits}g}" for edge in edges[[0, -1]])
     room = max(width - len(low) - len(high) - 2, 0)
-    key = f"{printable(fit.names[0]) if fit.names else 'data'}; {dot} fit"
+    key = f"{printable(label or 'data')}; {dot} fit"
     key = key if len(key) <= room else f"{dot} fit"
     rows = ["".join(row).rstrip() for row in (*reversed(grid), axis)]
     return [*rows, f"{low} {key:^{room}} {high}"]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
+from pcfmix.base.arrays import EMPTY, Floats
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Limits, as_vector, as_whole_number
 from pcfmix.data.evidence import Evidence, Setup
@@ -72,8 +72,8 @@ def as_bars(
     else:
         low, high = np.where(np.isfinite(limits), limits, _span(evidence, prediction)).tolist()
         low, high = max(low, setup.exact_range[0]), min(high, setup.exact_range[1])
-        edges = _even_edges(evidence, prediction, low, high, bins, most) if low < high else None
-    if edges is None or edges.size < 2:
+        edges = _even_edges(evidence, prediction, low, high, bins, most) if low < high else EMPTY
+    if edges.size < 2:
         first, last = evidence.extent
         raise InputError(f"there is nothing to draw there: values run from {first:g} to {last:g}")
 
@@ -161,9 +161,14 @@ def _even_edges(
         if bins is not None:
             return np.linspace(low, high, count + 1)
         return _round_edges(low, high, count, most, evidence.setup.exact_range)
-    first, last = math.ceil((low - on_grid) / step - 0.01), math.floor((high - on_grid) / step + 0.01)
+    first, last = (
+        math.ceil((low - on_grid) / step - 0.01),
+        math.floor((high - on_grid) / step + 0.01),
+    )
     steps = last - first + 1
-    each = max(round(steps / count), math.ceil(steps / most) if bins is None else 1, 1)
+    each = max(round(steps / count), 1)
+    if bins is None:  # people heap values on round numbers, so each bin should hold as many
+        each = round(_nearest(max(steps / count, 1), (1, 2, 4, 5, 10, 20), steps / most))
     marks = first + each * np.arange(math.ceil(steps / each) + 1.0)
     if high >= evidence.setup.exact_range[1] and low > evidence.setup.exact_range[0]:
         marks -= marks[-1] - last - 1  # whole bins end at the limit
@@ -172,16 +177,20 @@ def _even_edges(
 
 def _round_edges(low: float, high: float, count: int, most: int, limits: Limits) -> Floats:
     """Bins of a round width, which start at a limit of recording if the range does."""
-    wanted = (high - low) / count
-    widths = 10 ** math.floor(math.log10(wanted)) * np.array([1, 1.5, 2, 2.5, 3, 4, 5, 7.5, 10, 15])
-    widths = widths[(high - low) / widths <= max(most - 2, 1)]
-    width = widths[np.abs(np.log(widths / wanted)).argmin()]
+    width = _nearest((high - low) / count, (1, 2, 2.5, 4, 5, 10, 20), (high - low) / (most - 2))
     start = low if low == limits[0] else high if high == limits[1] else 0.0
     first, last = math.floor((low - start) / width), math.ceil((high - start) / width)
     edges = np.unique((start + width * np.arange(first, last + 1.0)).clip(*limits))
     if edges.size > 2 and edges[-1] - edges[-2] < width / 3:  # a sliver would be mostly noise
         edges = np.delete(edges, -2)
     return edges
+
+
+def _nearest(wanted: float, digits: tuple[float, ...], least: float) -> float:
+    """The nearest round number that is not below `least`."""
+    choices = 10.0 ** math.floor(math.log10(wanted)) * np.array(digits)
+    choices = choices[choices >= min(least, choices[-1])]
+    return float(choices[np.abs(np.log(choices / wanted)).argmin()])
 
 
 def _grid(evidence: Evidence) -> tuple[float, float]:
@@ -207,5 +216,7 @@ def _snapped(evidence: Evidence, edges: Floats) -> Floats:
         edges = own[np.searchsorted((own[:-1] + own[1:]) / 2, edges)]
     elif step:
         edges = on_grid + step * (np.ceil((edges - on_grid) / step - 1e-6) - 0.5)
-        edges = np.where(edges < low + step / 4, low, np.where(edges > high - step / 4, high, edges))
+        edges = np.where(
+            edges < low + step / 4, low, np.where(edges > high - step / 4, high, edges)
+        )
     return np.unique(edges.clip(low, high))

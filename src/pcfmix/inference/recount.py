@@ -53,12 +53,26 @@ def _spread_below(cells: Points, edges: Floats, limits: Limits) -> Floats:
         steps = ndtr(z) + z * np.exp(-z * z / 2) / math.sqrt(8 * math.pi)
         return totals[first] + weights[first:end] @ steps
 
-    below = totals[values.searchsorted(edges)]
+    below = _side_by_side(cells, totals, edges)
+    below[edges <= low], below[edges >= high] = 0.0, totals[-1]
     for i, at in enumerate(values.searchsorted(edges).tolist()):
         edge, near = edges[i], slice(max(at - _NEIGHBOURS, 0), at + _NEIGHBOURS)
         shares = weights[near] * (np.abs(values[near] - edge) < 3 * blurs[near])
-        if low < edge < high and shares.any():
-            width = _BANDWIDTH * (shares @ blurs[near]) / shares.sum()
+        if not (low < edge < high and shares.any()):
+            continue
+        width = _BANDWIDTH * (shares @ blurs[near]) / shares.sum()
+        reach = slice(*values.searchsorted([edge - 5 * width, edge + 5 * width]))
+        is_fine = blurs[reach] < width / 10  # a narrow peak, which the kernel would smear
+        if weights[reach] @ is_fine < 0.1 * weights[reach].sum():
             mirrored = sum(smoothly_below(2 * end - edge, width) for end in (low, high))
             below[i] = smoothly_below(edge, width) + totals[-1] - mirrored
     return below
+
+
+def _side_by_side(cells: Points, totals: Floats, edges: Floats) -> Floats:
+    """Rougher: each point is spread evenly over its half of a cell, up to the next point's."""
+    values, _, blurs = cells
+    gaps = np.diff(values) / (blurs[:-1] + blurs[1:])
+    reaches = np.minimum(np.concatenate([[_TO_CELL_END], gaps, [_TO_CELL_END]]), 2.0)
+    knots = np.column_stack([values - reaches[:-1] * blurs, values + reaches[1:] * blurs]).ravel()
+    return np.interp(edges, np.maximum.accumulate(knots), totals.repeat(2)[1:-1])

@@ -44,14 +44,13 @@ def detached_axes(size: Size) -> Axes:
     return Figure(figsize=size, layout="constrained").add_subplot()
 
 
-def divide(
-    ax: Axes, heights: list[float], columns: int = 1, gap: float = 0.06
-) -> list[list[Axes]]:
+def divide(ax: Axes, heights: list[float], widths: list[float]) -> list[list[Axes]]:
     """Share the place of `ax` among rows of panels. `ax` itself becomes the first."""
     figure, place = ax.figure, ax.get_subplotspec()
-    shape: dict[str, Any] = {"nrows": len(heights), "ncols": columns, "height_ratios": heights}
+    shape: dict[str, Any] = {"nrows": len(heights), "ncols": len(widths)}
+    shape |= {"height_ratios": heights, "width_ratios": widths}
     if not figure.get_constrained_layout():
-        shape |= {"hspace": gap, "wspace": gap}
+        shape |= {"hspace": 0.1, "wspace": 0.1}
     if place is None:
         left, bottom, right, top = ax.get_position().extents
         grid: Any = figure.add_gridspec(left=left, bottom=bottom, right=right, top=top, **shape)
@@ -59,7 +58,7 @@ def divide(
         grid = place.subgridspec(**shape)
     ax.set_subplotspec(grid[0, 0])
     return [
-        [figure.add_subplot(grid[row, at]) if row or at else ax for at in range(columns)]
+        [figure.add_subplot(grid[row, at]) if row or at else ax for at in range(len(widths))]
         for row in range(len(heights))
     ]
 

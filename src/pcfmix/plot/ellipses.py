@@ -73,7 +73,7 @@ def draw_columns(fit: MultivariateFit, ax: Axes, columns: list[int], labels: Seq
         add_legend(ax, handles=_key(fit, size), frameon=True, framealpha=0.85, edgecolor="none")
         return
 
-    panels = divide(ax, [1.0] * size, size, gap=0.12)
+    panels = divide(ax, [1.0] * size, [1.0] * size)
     for row, line in enumerate(panels):
         for at, panel in enumerate(line):
             if at > row:
@@ -118,7 +118,8 @@ def _draw_pair(ax: Axes, fit: MultivariateFit, pair: list[int], owners: Any) -> 
     """Each row has the colour of its likeliest component."""
     is_few = len(fit.rows) < 600
     ax.scatter(
-        *fit.rows[:, pair].T,
+        fit.rows[:, pair[0]],
+        fit.rows[:, pair[1]],
         c=[colour(j) for j in owners],
         s=7 if is_few else 4,
         alpha=0.55 if is_few else 0.3,
@@ -135,7 +136,7 @@ def _draw_pair(ax: Axes, fit: MultivariateFit, pair: list[int], owners: Any) -> 
                 gid=f"component {j + 1}",
             )
         number = f"{j + 1}{'' if fit.resolved[j] else '?'}"
-        ax.text(*centre, number, ha="center", va="center", fontweight="bold", path_effects=halo)
+        ax.annotate(number, centre, ha="center", va="center", fontweight="bold", path_effects=halo)
     ax.set_xlim(_range(fit, pair[0]))
     ax.set_ylim(_range(fit, pair[1]))
     tidy(ax)

@@ -39,12 +39,13 @@ def draw_fit(
     fit: Fit, ax: Axes, label: str, log: bool, bins: Any, limits: Limits, residuals: bool
 ) -> None:
     bars = as_bars(fit.evidence, fit.prediction, bins, limits)
-    panels = [row[0] for row in divide(ax, [4, 1])] if residuals else [ax]
+    panels = [row[0] for row in divide(ax, [4, 1], [1])] if residuals else [ax]
     draw_peaks(ax, bars, fit.prediction, fit.n, fit.resolved, log)
     _mark_window(ax, fit.evidence.setup.window)
     for reason, count in (*fit.set_aside.items(), ("hidden", bars.hidden)):
         if count and reason in _NOT_SHOWN:
-            ax.plot([], [], " ", label=count_text(count, _NOT_SHOWN[reason][0]) + _NOT_SHOWN[reason][1])
+            noun, fate = _NOT_SHOWN[reason]
+            ax.plot([], [], " ", label=count_text(count, noun) + fate)
     is_even = np.allclose(bars.scales, 1.0, rtol=1e-3)
     ax.set_ylabel(f"Count per {'bin of' if is_even else 'width of'} {bars.width:.3g}")
     add_legend(ax)
@@ -81,12 +82,14 @@ def draw_peaks(
 
     floor = _LOG_FLOOR if not log else max(_LOG_FLOOR, 0.3 * heights[is_closed].min())
     ax.set_yscale("log" if log else "linear")
-    ax.set_ylim((floor, top * (top / floor) ** 0.2) if log else (0, 1.2 * top))
+    ax.set_ylim((floor, top * (top / floor) ** 0.2) if log else (0, 1.25 * top))
     if not log:
         ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}" if top < 1e8 else "{x:.2g}"))
-    ceilings = np.maximum(total, heights[np.searchsorted(edges[1:-1], x)])
-    _draw_components(ax, x, curves[:-1], np.minimum(ceilings, top), resolved)
+    _draw_components(ax, x, curves[:-1], resolved)
+    if 1 < resolved.size <= _MOST_NUMBERED:
+        skyline = np.maximum(total, heights[is_closed][np.searchsorted(inner[1:-1], x)])
+        _number_peaks(ax, x, curves, skyline, resolved)
     for at in np.flatnonzero(~is_closed).tolist():
         _draw_open_bin(ax, bars, at)
     margin = 0.015 * (edges[-1] - edges[0])
@@ -102,49 +105,51 @@ def _places(prediction: Prediction, low: float, high: float) -> Floats:
     return np.union1d(np.linspace(low, high, _SAMPLES), near[(near > low) & (near < high)])
 
 
-def _draw_components(
-    ax: Axes, x: Floats, curves: Floats, ceilings: Floats, resolved: Bools
-) -> None:
-    taken: list[tuple[float, float]] = []
+def _draw_components(ax: Axes, x: Floats, curves: Floats, resolved: Bools) -> None:
     floor = ax.get_ylim()[0]
     for j, curve in enumerate(curves):
-        is_seen = curve > (0.5 * floor or 2e-3 * curve.max())
-        shown = np.where(is_seen, curve, np.nan)
+        shown = np.where(curve > (0.5 * floor or 2e-3 * curve.max()), curve, np.nan)
         style: Any = "-" if resolved[j] else UNRESOLVED
         ax.plot(x, shown, color=colour(j), linewidth=1.3, linestyle=style, gid=f"component {j + 1}")
         if resolved[j]:
             ax.fill_between(x, floor, curve, where=curve > floor, color=colour(j), alpha=0.16, lw=0)
-        if not is_seen.any() or not 1 < len(curves) <= _MOST_NUMBERED:
+    if not resolved.all():
+        ax.plot([], [], color=GREY, linewidth=1.3, linestyle=UNRESOLVED, label="? Not resolved")
+
+
+def _number_peaks(ax: Axes, x: Floats, curves: Floats, skyline: Floats, resolved: Bools) -> None:
+    """A number goes over its peak: clear of other numbers, and of the data if it is on top."""
+    (floor, ceiling), span = ax.get_ylim(), x[-1] - x[0]
+    taken: list[tuple[float, float]] = []  # as shares of the axes
+    for j, curve in enumerate(curves[:-1]):
+        at = curve.argmax()
+        if curve[at] <= max(floor, 1e-3):
             continue
-        # The number goes over the peak, clear of the data, and above any that is there already.
-        peak, span = x[curve.argmax()], x[-1] - x[0]
-        height = ceilings[np.abs(x - peak) < 0.015 * span].max()
-        if not floor and height - curve.max() > 0.2 * ceilings.max():  # it is deep under the rest
-            height = curve.max()
-        crowd = [
-            other
-            for place, other in taken
-            if abs(place - peak) < 0.03 * span and (floor or abs(other - height) < 0.07 * ceilings.max())
-        ]
-        taken.append((peak, max([height, *crowd])))
+        is_on_top = curve[at] > 0.7 * curves[:, at].sum() or curve[at] < 0.05 * ceiling
+        height = skyline[np.abs(x - x[at]) < 0.015 * span].max() if is_on_top else curve[at]
+        up = np.log(height / floor) / np.log(ceiling / floor) if floor else height / ceiling
+        is_cut, up = up > 0.92, min(up, 0.92)
+        for place, other in sorted(taken, key=lambda spot: spot[1]):
+            if abs(place - x[at] / span) < 0.03 and abs(other - up) < 0.055:
+                up = other + 0.055
+        taken.append((x[at] / span, up))
         ax.annotate(
             f"{j + 1}{'' if resolved[j] else '?'}",
-            (peak, max(taken[-1][1], floor)),
-            xytext=(0, 3 + 10 * len(crowd)),
+            (x[at], min(up, 0.95)),
+            xycoords=ax.get_xaxis_transform(),
+            xytext=(4 * is_cut, 3),
             textcoords="offset points",
-            ha="center",
+            ha="left" if is_cut else "center",
             color=colour(j),
             fontweight="bold",
         )
-    if not resolved.all():
-        ax.plot([], [], color=GREY, linewidth=1.3, linestyle=UNRESOLVED, label="? Not resolved")
 
 
 def _draw_open_bin(ax: Axes, bars: Bars, at: int) -> None:
     """Values known only to lie beyond an edge. A tall bar is cut, so the legend has its count."""
     low, high = bars.closed_edges[at : at + 2]
     count, expected = bars.counts[at], bars.expected[:, at].sum()
-    side = f"below {high:.6g}" if at == 0 else f"above {low:.6g}"
+    side = f"below {high:.10g}" if at == 0 else f"above {low:.10g}"
     is_cut = count > ax.get_ylim()[1]
     label = f"{count_text(count, 'value')} {side}{' (bar cut)' * bool(is_cut)}"
     look: dict[str, Any] = {"facecolor": "white", "edgecolor": GREY, "linewidth": 0.5}

@@ -1,6 +1,6 @@
 """The picture of each kind of result. Each function accepts and returns matplotlib's `ax`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from matplotlib.axes import Axes
@@ -78,11 +78,14 @@ def plan(result: Plan, ax: Axes | None = None) -> Axes:
     return ax
 
 
+_PICTURES: dict[type, Callable[..., Axes]] = {Fit: fit, Selection: selection, Plan: plan}
+
+
 def draw(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw any result. `pm.plot(result)` calls this. Options are those of its own function."""
-    for kind, picture in ((Fit, fit), (Selection, selection), (Plan, plan)):
+    for kind, picture in _PICTURES.items():
         if isinstance(result, kind):
-            return picture(result, ax, **options)  # type: ignore[operator]
+            return picture(result, ax, **options)
     raise InputError(
         f"plot takes a result of fit, select, plan or fit_many, not {type(result).__name__}"
     )

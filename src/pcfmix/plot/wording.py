@@ -31,7 +31,11 @@ def answer(fit: Fit) -> list[str]:
     if doubted.size == fit.k:
         finding = f"The data do not resolve {groups}. Do not quote these estimates as groups."
     elif doubted.size:
-        which = f"Component {doubted[0]} is" if doubted.size == 1 else f"Components {listed(doubted)} are"
+        which = (
+            f"Component {doubted[0]} is"
+            if doubted.size == 1
+            else f"Components {listed(doubted)} are"
+        )
         finding = f"The data resolve {fit.k - doubted.size} of {groups}. {which} not resolved."
     elif fit.k == 1:
         finding = "One component was chosen." if fit.k_was_chosen else "One component was fitted."
