@@ -123,7 +123,9 @@ def test_names_are_never_mathtext(d, tmp_path):
     assert r"$\frac{$ <&\x1b" in list(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
 
 
-@pytest.mark.parametrize(("form", "start"), [("png", b"\x89PNG"), ("SVG", b"<?xml"), ("pdf", b"%PDF")])
+@pytest.mark.parametrize(
+    ("form", "start"), [("png", b"\x89PNG"), ("SVG", b"<?xml"), ("pdf", b"%PDF")]
+)
 def test_files_are_the_same_every_time(fit, tmp_path, form, start):
     paths = [tmp_path / f"{name}.{form}" for name in "ab"]
     for path in paths:

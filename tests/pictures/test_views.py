@@ -15,7 +15,7 @@ from tests.pictures.samples import HOSTILE, TRUTH, rows, values
 RESULTS = {
     "fit": lambda: pm.fit(values(200), 3),
     "columns": lambda: pm.fit(pd.DataFrame(rows(2), columns=[HOSTILE, "b"]), 2),
-    "selection": lambda: pm.select(values(), range(1, 3)),
+    "selection": lambda: pm.select(values(), range(1, 4)),
     "plan": lambda: pm.plan(TRUTH, precision=0.01),
 }
 

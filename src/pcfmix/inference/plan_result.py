@@ -1,16 +1,16 @@
 """The result of planning a sample size."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pcfmix.base.arrays import strict
+from pcfmix.inference.display import Displayed, View
 from pcfmix.inference.sentences import roughly
-from pcfmix.inference.table import paragraphs
 
 
 @dataclass(frozen=True, repr=False)
-class Plan:
+class Plan(Displayed):
     """How many values a goal takes, or what a number of values gives. Print it for a summary.
 
     Attributes:
@@ -37,17 +37,18 @@ class Plan:
     corollary1_n: float | None = None
     certified_n: float | None = None
     notes: tuple[str, ...] = ()
+    study: Any = field(default=None, compare=False)  # what the picture asks about other n
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as strict JSON data: a number that is not finite becomes None."""
         numbers = ("n", "precision", "range", "corollary1_n", "certified_n")
         return (
-            asdict(self)
+            {name: value for name, value in vars(self).items() if name != "study"}
             | {name: strict(getattr(self, name)) for name in numbers}
             | {"notes": list(self.notes)}
         )
 
-    def __repr__(self) -> str:
+    def view(self) -> View:
         chance = f"{100 * self.confidence:g}% of samples"
         every = "every mean" if self.of == "means" else "every weight, mean and sigma"
         count = "No number of" if self.n == math.inf else f"About {roughly(self.n)}"
@@ -74,4 +75,4 @@ class Plan:
                 f"For the paper's estimator, {roughly(self.certified_n)} values are certified "
                 f"to be enough, and its Corollary 1 asks for {roughly(self.corollary1_n)}."
             )
-        return "\n".join(paragraphs([*lines, *self.notes]))
+        return [*lines, *self.notes]

@@ -215,8 +215,6 @@ class Fit(Immutable, Displayed):
         return self.fields().view()
 
     def _printed_intervals(self) -> Intervals:
-        if self.means.ndim == 2:
-            return self.intervals()
         return self._around_estimates(self.assessment.printed_limits())
 
     def _around_estimates(self, limits: Floats) -> Intervals:

@@ -7,14 +7,15 @@ from typing import Any, cast
 from pcfmix.base.arrays import strict
 from pcfmix.data.model import sigma_word
 from pcfmix.inference.bootstrap import bootstrap_p_value
+from pcfmix.inference.display import Displayed, Table, View
 from pcfmix.inference.result import Fit
-from pcfmix.inference.table import lay_out, p_text, paragraphs
+from pcfmix.inference.table import p_text
 
 _MOST_TESTED_UNASKED = 8  # beyond this, a hundred searches take seconds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Selection(Displayed):
     """`best` is the chosen fit. `candidates` holds every fit that was compared, by k and then
     by model of the sigmas. Print it for the table and the chosen fit.
     """
@@ -73,26 +74,30 @@ class Selection:
         """The chosen fit's `to_dict()`, with `criterion` and the table as `selection`."""
         return self.best.to_dict() | {"criterion": self.criterion, "selection": self.table}
 
-    def __repr__(self) -> str:
+    def comparison(self) -> View:
+        """The table of candidates as it is shown, and its key."""
         rows = self.table
         least = {name: min(row[name] for row in rows) for name in ("bic", "icl")}
-        columns = [
-            ["", *("*" * row["chosen"] for row in rows)],
-            *([name, *(str(row[name]) for row in rows)] for name in ("k", "sigma", "modes")),
-            *(
-                [name.upper(), *(f"{row[name] - least[name]:+.1f}" for row in rows)]
-                for name in least
-            ),
-            *(
-                [title, *("" if row[name] is None else p_text(row[name]) for row in rows)]
-                for title, name in (("fit", "goodness_of_fit"), ("against k - 1", "p_value"))
-            ),
+        lines = [
+            [
+                "*" * row["chosen"],
+                *(str(row[name]) for name in ("k", "sigma", "modes")),
+                *(f"{row[name] - least[name]:+.1f}" for name in least),
+                *("" if p is None else p_text(p) for p in (row["goodness_of_fit"], row["p_value"])),
+            ]
+            for row in rows
         ]
         key = (
             "BIC and ICL are shown above their least; lower is better. The last column is a "
             "bootstrap test, whose p is never below 0.01."
         )
-        return "\n".join([*lay_out(columns), "", *paragraphs([key]), "", repr(self.best)])
+        return [
+            Table(["", "k", "sigma", "modes", "BIC", "ICL", "fit", "against k - 1"], lines),
+            key,
+        ]
+
+    def view(self) -> View:
+        return [*self.comparison(), "", *self.best.view()]
 
 
 def merit(fit: Fit, criterion: str) -> float:

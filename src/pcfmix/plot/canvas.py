@@ -4,6 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 
 from pcfmix.base.errors import InputError
 from pcfmix.inference.display import printable
@@ -67,5 +68,5 @@ def tidy(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def add_legend(ax: Axes, **options: Any) -> None:
-    ax.legend(**{"fontsize": "small", "frameon": False, "loc": "best"} | options)
+def add_legend(ax: Axes, **options: Any) -> Legend:
+    return ax.legend(**{"fontsize": "small", "frameon": False, "loc": "best"} | options)

@@ -69,7 +69,7 @@ def draw_columns(fit: MultivariateFit, ax: Axes, columns: list[int], labels: Seq
         ax.set_ylabel(label_text(labels[1]), **PLAIN)
         across, up = fit.weights @ fit.sigmas[:, columns]
         if 0.8 < across / up < 1.25:  # probably one unit, so round peaks should look round
-            ax.set_aspect("equal", anchor="N")
+            ax.set_aspect("equal")
         add_legend(ax, handles=_key(fit, size), frameon=True, framealpha=0.85, edgecolor="none")
         return
 
@@ -85,18 +85,16 @@ def draw_columns(fit: MultivariateFit, ax: Axes, columns: list[int], labels: Seq
                 panel.spines["left"].set_visible(False)
             else:
                 _draw_pair(panel, fit, [columns[at], columns[row]], owners)
-                panel.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+                panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             panel.set_xlim(_range(fit, columns[at]))
-            panel.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+            panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
             panel.tick_params(labelbottom=row == size - 1, labelleft=at == 0, labelsize="small")
     for at, label in enumerate(labels):
         text = label_text(label, 80 // size)
         panels[-1][at].set_xlabel(text, fontsize="small", **PLAIN)
         panels[at][0].set_ylabel(text if at else "", fontsize="small", **PLAIN)
     ax.figure.align_ylabels([line[0] for line in panels])
-    corner = panels[0][-1]
-    add_legend(corner, handles=_key(fit, size), loc="upper right")
-    corner.set_in_layout(False)
+    add_legend(panels[0][-1], handles=_key(fit, size), loc="upper right").set_in_layout(False)
 
 
 def _range(fit: MultivariateFit, column: int) -> Limits:
@@ -125,6 +123,8 @@ def _draw_pair(ax: Axes, fit: MultivariateFit, pair: list[int], owners: Any) -> 
         alpha=0.55 if is_few else 0.3,
         linewidths=0,
     )
+    limits = [_range(fit, column) for column in pair]
+    ax.set(xlim=limits[0], ylim=limits[1])
     halo = [withStroke(linewidth=2.5, foreground="white")]
     for j, centre in enumerate(fit.means[:, pair]):
         for share, width in _REGIONS:
@@ -135,10 +135,11 @@ def _draw_pair(ax: Axes, fit: MultivariateFit, pair: list[int], owners: Any) -> 
                 linestyle="-" if fit.resolved[j] else UNRESOLVED,
                 gid=f"component {j + 1}",
             )
+        apart = np.abs(fit.means[:, pair] - centre) / np.ptp(limits, axis=1)
+        if np.count_nonzero(apart.max(axis=1) < 0.05) > 1:
+            continue  # two numbers here would hide each other
         number = f"{j + 1}{'' if fit.resolved[j] else '?'}"
         ax.annotate(number, centre, ha="center", va="center", fontweight="bold", path_effects=halo)
-    ax.set_xlim(_range(fit, pair[0]))
-    ax.set_ylim(_range(fit, pair[1]))
     tidy(ax)
 
 

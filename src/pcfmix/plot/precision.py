@@ -1,12 +1,14 @@
 """A plan: the precision to expect against the number of values."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from pcfmix.base.errors import InputError
 from pcfmix.base.gate import LARGEST_COUNT
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.sentences import roughly
@@ -31,10 +33,9 @@ def draw_precision(plan: Plan, ax: Axes) -> None:
 
     ax.set(xscale="log", yscale="log")
     sizes = np.geomspace(max(plan.n / _REACH, min(_FEWEST, plan.n)), plan.n * _REACH, 30)
-    theory = plan.outlook.in_theory(plan.n) * np.sqrt(plan.n / sizes)
+    theory = plan.study.rough_answer(None, 1) / np.sqrt(sizes)
     ax.plot(sizes, theory, color=colour(0), linewidth=1.5, label="Large-sample theory")
-    checks = {round(plan.n * factor) for factor in _CHECKS if plan.n * factor >= sizes[0]}
-    found = {n: plan.outlook.simulated(n) for n in sorted(checks)}
+    found = {n: _simulated(plan, n) for n in (round(plan.n * factor) for factor in _CHECKS)}
     if simulated := {n: error for n, error in found.items() if error is not None}:
         ax.plot(*zip(*simulated.items(), strict=True), "s", color=colour(1), label="Simulation")
 
@@ -53,6 +54,15 @@ def draw_precision(plan: Plan, ax: Axes) -> None:
     ax.yaxis.set_minor_formatter(NullFormatter())
     ax.grid(color=GREY, alpha=0.2, linewidth=0.6)
     add_legend(ax, loc="upper right")
+
+
+def _simulated(plan: Plan, n: int) -> float | None:
+    """The precision at `n`, unless theory gives it or there is none."""
+    try:
+        answer = replace(plan.study).answer(None, n)  # a copy has a fresh budget of work
+    except InputError:  # too few values for the model
+        return None
+    return answer.value if answer.basis == "simulation" and answer.value < math.inf else None
 
 
 def _draw_range(plan: Plan, span: tuple[float, float], ax: Axes) -> None:

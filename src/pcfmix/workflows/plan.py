@@ -121,7 +121,7 @@ def plan(
     ground = pilot.background_terms if pilot else (0.0, 0.0, 0.0)
     study = Study(truth, model, estimator, confidence, of, setup, ground)
     answer = study.answer(precision, goal.n)
-    result = _as_plan(goal, answer, _assumption(model, estimator, setup))
+    result = _as_plan(goal, study, answer, _assumption(model, estimator, setup))
     if pilot:
         others = _at_the_limits(study, pilot)
         result = _with_range(result, goal, answer.value, pilot.n, study, others)
@@ -164,13 +164,13 @@ def _plan_for_several(subject: Any, model: Model, shape: Any, method: str, goal:
     study, pilot = table_study(subject, model, shape, method, goal.confidence, goal.of)
     answer = study.answer(goal.precision, goal.n)
     assumption = _assumption(model, method, Setup(), SHAPES[study.family.shape])
-    result = _as_plan(goal, answer, assumption)
+    result = _as_plan(goal, study, answer, assumption)
     if pilot is None:
         return result
     return _with_range(result, goal, answer.value, pilot.n, study, study.at_the_limits_of(pilot))
 
 
-def _as_plan(goal: _Goal, answer: Answer, assumption: str) -> Plan:
+def _as_plan(goal: _Goal, study: Any, answer: Answer, assumption: str) -> Plan:
     precision, n, confidence, of = goal
     return Plan(
         goal="expect" if n is not None else "precision" if precision is not None else "resolve",
@@ -182,6 +182,7 @@ def _as_plan(goal: _Goal, answer: Answer, assumption: str) -> Plan:
         basis=answer.basis,
         assumption=assumption,
         notes=answer.notes,
+        study=replace(study),  # without its working memory
     )
 
 

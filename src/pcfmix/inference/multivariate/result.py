@@ -13,12 +13,10 @@ from pcfmix.data.family import SHAPES
 from pcfmix.data.model import model_words
 from pcfmix.data.multivariate_mixture import MultivariateMixture
 from pcfmix.data.rows import Block
-from pcfmix.inference.display import View, as_text
 from pcfmix.inference.landscape import LEVEL
 from pcfmix.inference.multivariate.assessment import MultivariateAssessment
 from pcfmix.inference.multivariate.estimates import FIELDS, MultivariateIntervals
 from pcfmix.inference.multivariate.goodness import radial_goodness
-from pcfmix.inference.multivariate.view import fit_view
 from pcfmix.inference.result import Fit
 from pcfmix.inference.sentences import POOR_FIT, shape_notes
 from pcfmix.theory import variance_aware_pcf
@@ -121,11 +119,8 @@ class MultivariateFit(Fit):
             "notes": list(self.notes),
         }
 
-    def view(self) -> View:
-        return fit_view(self.to_dict())
-
-    def __repr__(self) -> str:
-        return as_text(self.view())
+    def _printed_intervals(self) -> MultivariateIntervals:
+        return self.intervals()
 
     def _shape_notes(self) -> list[str]:
         notes = shape_notes(self.k, self.mode_count, None, self.k_was_chosen)
