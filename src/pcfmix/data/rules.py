@@ -48,8 +48,12 @@ class Rules(NamedTuple):
         if not self.is_labelled:
             return self
         given = self.given[rows].copy()
-        if not np.isnan(given[:, LOG_WEIGHT]).any():
-            given[:, LOG_WEIGHT] -= np.logaddexp.reduce(given[:, LOG_WEIGHT])
+        logs = given[:, LOG_WEIGHT]
+        is_free = np.isnan(logs)
+        if is_free.sum() == 1:  # it makes up the sum
+            logs[is_free] = np.log1p(-np.exp(logs[~is_free]).sum())
+        elif not is_free.any():
+            logs -= np.logaddexp.reduce(logs)
         return self._replace(given=frozen(given))
 
 

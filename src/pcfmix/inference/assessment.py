@@ -11,7 +11,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.data.evidence import Evidence
-from pcfmix.data.frame import MEAN, Frame, as_mixture
+from pcfmix.data.frame import LOG_SIGMA, MEAN, Frame, as_mixture
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import (
     FREE,
@@ -78,7 +78,14 @@ class LikelihoodAssessment:
 
     def extremes(self) -> list[Floats] | None:
         ends = [trace.points[-1] for trace in self._region.traces.values()]
-        return None if self._has_spare else [self.frame.parameters(theta) for theta in ends]
+        is_open = (
+            (np.abs(np.array(ends) - self.maximum.theta)[..., LOG_SIGMA] > 5).any()
+            if ends
+            else False
+        )
+        return (
+            None if self._has_spare or is_open else [self.frame.parameters(theta) for theta in ends]
+        )
 
     def notes(self) -> list[str]:
         is_copy = np.bincount(self.origins)[self.origins] > 1
@@ -150,7 +157,7 @@ class LikelihoodAssessment:
         if doubt is Doubt.UNDERSAMPLED:
             return "it is narrower than the bins can show, so its sigma is only an upper limit."
         if doubt is Doubt.UNSEEN:
-            return "nearly all of it lies outside the window, so its weight and place are guesses."
+            return "nearly all of it lies outside the measured range, so its place is a guess."
         if doubt is Doubt.EMPTY:
             most = self.limits(LEVEL)[j, 0, 1]
             return f"the data give no sign of it beyond chance. Its weight is below {most:.2g}."

@@ -115,5 +115,6 @@ def _grown(surface: Surface, parents: list[Spot], bar: float) -> list[Spot]:
 
 
 def _is_new(theta: Floats, known: list[Maximum]) -> bool:
-    is_filled = theta[:, LOG_WEIGHT] > np.log(VANISHED / known[0].population)
-    return all(changes_between(theta[is_filled], other.theta).max() > _SAME for other in known)
+    is_filled = theta[:, LOG_WEIGHT] > np.log(VANISHED / known[0].counts.sum())
+    changes = (changes_between(theta, other.theta)[is_filled] for other in known)
+    return all(change.max(initial=0.0) > _SAME for change in changes)

@@ -36,6 +36,10 @@ class Profiler:
         self.surface, self.maximum = surface, maximum
         self.top = maximum.score if top is None else top
         self.axes, self.errors = error_axes(maximum)
+        # The log of what the given weights leave for the free ones.
+        self._room = math.log1p(
+            -np.nansum(np.exp(maximum.rules.given[:, LOG_WEIGHT])).clip(max=1 - 1e-16)
+        )
 
     def _free_parameters(self) -> list[tuple[int, int]]:
         """The (component, field) of each estimated parameter. A shared one is listed once."""
@@ -56,10 +60,10 @@ class Profiler:
         spot = self.maximum.spot
         here = spot.theta
         points = [here]
-        error = self.errors[j, field]
+        error = self.errors[j, field] or math.inf
         slope = np.zeros_like(here)
         if field == LOG_WEIGHT:
-            error /= max(-math.expm1(here[j, field]), 1e-300)
+            error /= max(-math.expm1(here[j, field] - self._room), 1e-300)
         if 0 < error < math.inf:
             slope = side * (self.axes @ (self.axes[j, field] / self.errors[j, field])) / error
         fall = self._fall(self.maximum.score)
@@ -93,7 +97,7 @@ class Profiler:
                     break
                 slope, here, fall, gone = (there - here) / step, there, next_fall, gone + step
                 step *= min(max(1.05 * (share - 1), 0.2), 2.0)
-        limit = min(side * math.inf, 0.0) if field == LOG_WEIGHT else side * math.inf
+        limit = min(side * math.inf, self._room) if field == LOG_WEIGHT else side * math.inf
         return Trace(self._with_crossings(points, j, field, depth), limit, math.inf)
 
     def _with_crossings(
@@ -128,8 +132,9 @@ class Profiler:
         reach[j, field] = 0.0
         moved = theta + drift / max(reach.max(), 1.0)
         if field == LOG_WEIGHT:
-            log_odds = theta[j, field] - math.log(max(-math.expm1(theta[j, field]), 1e-300)) + step
-            moved[j, field] = -math.log1p(math.exp(-log_odds))
+            share = theta[j, field] - self._room
+            log_odds = share - math.log(max(-math.expm1(share), 1e-300)) + step
+            moved[j, field] = self._room - np.logaddexp(0.0, -log_odds)
         else:
             slots = self.maximum.slots[field::3]
             moved[slots == slots[j], field] = theta[j, field] + step
@@ -141,7 +146,7 @@ class Profiler:
         span = values[-1] - values[0]
         weight = math.exp(theta[j, LOG_WEIGHT])
         count = self.maximum.population * (
-            1 - weight if (field, side) == (LOG_WEIGHT, 1) else weight
+            math.exp(self._room) - weight if (field, side) == (LOG_WEIGHT, 1) else weight
         )
         rules = self.maximum.rules
         is_own = (True, not rules.is_ladder, rules.sigma_kind == FREE or not rules.is_labelled)[

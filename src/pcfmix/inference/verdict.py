@@ -32,7 +32,7 @@ class Doubt(Enum):
     LONE = auto()  # it accounts for one value
     UNDERSAMPLED = auto()  # it is narrower than the bins
     EMPTY = auto()  # its place was given, and the data show nothing there
-    UNSEEN = auto()  # nearly all of it is outside the window
+    UNSEEN = auto()  # nearly all of it is outside the range that was measured
 
 
 def chance_gain(model: Model | Rules, k: int) -> float:
@@ -53,6 +53,8 @@ def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
         np.flatnonzero((best.holds == ONE_VALUE) | (counts < FEWEST_VALUES)).tolist(), Doubt.LONE
     )
     is_unseen = counts < UNSEEN * best.population * np.exp(best.theta[:, LOG_WEIGHT])
+    if surface.data.ends.size:  # beyond a censoring limit, only the count is known
+        is_unseen |= landscape.profiler.errors[:, MEAN] > np.ptp(surface.data.values)
     doubts |= dict.fromkeys(np.flatnonzero(is_unseen).tolist(), Doubt.UNSEEN)
     empty = _empty_places(landscape)
     doubts |= dict.fromkeys(empty, Doubt.EMPTY)

@@ -42,7 +42,7 @@ def with_errors(
     for mask in (column.mask, None if column.weights is None else column.weights == 0):
         is_unused |= False if mask is None else mask
     for value in piles:
-        is_unused |= column.values == value
+        is_unused |= np.abs(column.values - np.float64(value)) <= 1e-13 * abs(value)
     _check(errors, ~is_unused)
 
     def spread(is_skipped: Bools) -> Points:

@@ -42,16 +42,17 @@ def screen(evidence: Evidence, conditions: Conditions) -> Screened:
 
     piles: dict[float, float] = {}
     remarks = []
+    # Errors that are given include the rounding, unless a step is given too.
+    is_gridded = conditions.errors is None and conditions.step != 0
     pile, step, *far = inspect(points)
     while conditions.finds_ties and pile >= 0 and len(piles) < _MOST_PILES:
         value = float(points.values[pile])
-        points, setup, piles[value], remark = _without_pile(points, setup, pile, step)
+        points, setup, piles[value], remark = _without_pile(points, setup, pile, step * is_gridded)
         remarks.append(remark.format(share=f"{100 * piles[value] / evidence.n:.3g}%"))
         pile, step, *far = inspect(points)
 
     on_limit = 0.0
-    # Errors that are given include the rounding, unless a step is given too.
-    step = conditions.step if conditions.step is not None else step * (conditions.errors is None)
+    step = conditions.step or step * is_gridded
     if step and (conditions.errors is None or np.ndim(conditions.errors) == 0):
         points, setup, on_limit = _on_grid(points, setup, step)
         remarks.append(f"The values are recorded in steps of {step:.4g}, and fitted as intervals.")

@@ -84,7 +84,7 @@ def _matched(peaks: Floats, given: Floats, total: float) -> Floats:
     from scipy.optimize import linear_sum_assignment  # slow to import
 
     misfits = (peaks - given[:, None]) * (1.0, 1.0, 2**0.5)
-    misfits[..., MEAN] /= np.exp(peaks[:, LOG_SIGMA])
+    misfits[..., MEAN] /= np.exp(peaks[:, LOG_SIGMA]) + 1e-30
     costs = np.nansum(misfits**2, axis=2) * total * np.exp(peaks[:, LOG_WEIGHT])
     # A label that asks for nothing takes what the others leave, or what suits them badly.
     costs[np.isnan(given).all(axis=1)] = 50.0

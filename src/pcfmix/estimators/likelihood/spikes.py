@@ -88,17 +88,16 @@ def spike_penalty(
     k = theta.shape[0]
     penalty = 0.0
     for j in range(k):
-        if k > 1 and 1.0 < counts[j] < UNSEEN * counts[-1] * math.exp(theta[j, LOG_WEIGHT]):
-            penalty += np.inf if data.support.size else _UNSEEN_PENALTY
-        if rules.sigma_kind != FREE:
-            continue
         # A component that was asked for by its place may well be empty, or nearly.
-        is_placed = rules.is_ladder or is_given(rules, j, MEAN)
-        if is_given(rules, j, LOG_SIGMA) or (is_placed and counts[j] < 2.0 * FEWEST_VALUES):
+        has_place = is_given(rules, j, MEAN)
+        is_faint = (has_place or rules.is_ladder) and counts[j] < 2.0 * FEWEST_VALUES
+        if k > 1 and 1.0 < counts[j] < UNSEEN * counts[-1] * math.exp(theta[j, LOG_WEIGHT]):
+            penalty += np.inf if data.support.size and not rules.given.size else _UNSEEN_PENALTY
+        if rules.sigma_kind != FREE or is_given(rules, j, LOG_SIGMA) or is_faint:
             continue
         host = host_of(theta, j)
         narrowness = max(theta[host, LOG_SIGMA] - theta[j, LOG_SIGMA], 0.0)
-        if holds[j] == ONE_VALUE and narrowness > 0.0:
+        if holds[j] == ONE_VALUE and narrowness > 0.0 and not has_place:
             return np.inf
         # On a grid, one step that stands out on a wider peak is heaping, not a population.
         is_on_host = abs(theta[j, MEAN] - theta[host, MEAN]) < 4 * math.exp(theta[host, LOG_SIGMA])

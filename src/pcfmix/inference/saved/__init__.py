@@ -28,5 +28,5 @@ def load_fit(path: str | PathLike[str]) -> Fit:
     arrays = read_archive(path, _KIND, _VERSION, _MOST_BYTES)
     try:
         return one_column.restore(Fields(json.loads(arrays["facts"].item()), arrays))
-    except (LookupError, TypeError, ValueError, RecursionError):
+    except (LookupError, OverflowError, TypeError, ValueError, RecursionError):
         raise damaged(path, _KIND) from None

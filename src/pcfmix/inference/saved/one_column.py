@@ -1,10 +1,13 @@
-"""A fit of one column, as it is saved. Intervals and the verdict are worked out again on use."""
+"""A fit of one column, as it is saved."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.base.errors import InputError
 from pcfmix.data.evidence import Evidence
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import Model, as_k, as_method, as_model, model_options
@@ -15,6 +18,7 @@ from pcfmix.estimators.likelihood.maximise import finish
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import new_work
 from pcfmix.inference.assessment import Assessment, LikelihoodAssessment
+from pcfmix.inference.landscape import LEVEL
 from pcfmix.inference.moment_verdict import MomentAssessment
 from pcfmix.inference.result import Fit
 from pcfmix.inference.saved import evidence as saved_evidence
@@ -24,7 +28,8 @@ from pcfmix.inference.standard_errors import StandardErrors
 
 def parts_of(fit: Fit) -> tuple[dict[str, Any], dict[str, Floats]]:
     facts, arrays = saved_evidence.parts_of(fit.evidence)
-    doubts = fit.assessment.doubts if isinstance(fit.assessment, MomentAssessment) else {}
+    assessment = fit.assessment
+    doubts = assessment.doubts if isinstance(assessment, MomentAssessment) else {}
     facts |= {
         "method": fit.method,
         "model": model_options(fit.model),
@@ -34,10 +39,13 @@ def parts_of(fit: Fit) -> tuple[dict[str, Any], dict[str, Floats]]:
         "set_aside": fit.set_aside,
         "names": fit.names or (),
         "doubts": [doubts.get(j, "") for j in range(fit.k)],
+        "unresolved": sorted(assessment.unresolved),
+        "verdict": assessment.notes(),
     }
     arrays |= {
         "parameters": fit.mixture.parameters,
         "stderr": np.column_stack([fit.stderr.weights, fit.stderr.means, fit.stderr.sigmas]),
+        "intervals": np.stack([assessment.limits(LEVEL), assessment.printed_limits()]),
         "n": np.array(float(fit.n)),
         "loglik": np.array(fit.loglik),
         "background": np.array([fit.background, *fit.background_terms]),
@@ -62,7 +70,10 @@ def restore(fields: Fields) -> Fit:
         doubts = dict(zip(range(k), fields.texts("doubts"), strict=True))
         assessment = MomentAssessment(mixture, errors, {j: d for j, d in doubts.items() if d})
     else:
-        assessment = _assessment(evidence, model, parameters, np.array(terms))
+        unresolved = frozenset(fields.fact("unresolved", list))
+        require(unresolved <= set(range(k)))
+        verdict = fields.array("intervals", 2, k, 3, 2), unresolved, fields.texts("verdict")
+        assessment = _SavedAssessment(evidence, model, parameters, np.array(terms), *verdict)
     by_weight, by_mean, by_sigma = errors.T
     return Fit(
         mixture=mixture,
@@ -84,15 +95,46 @@ def restore(fields: Fields) -> Fit:
     )
 
 
-def _assessment(
-    evidence: Evidence, model: Model, parameters: Floats, ground: Floats
-) -> LikelihoodAssessment:
-    """Find the curvature at the saved maximum. Identical components are one, filled out to k."""
-    is_new = np.append(True, np.diff(parameters, axis=0).any(axis=1) | model.is_labelled)
-    origins, distinct = np.cumsum(is_new) - 1, parameters[is_new]
-    distinct[:, 0] = np.bincount(origins, parameters[:, 0])
-    data, _, frame = observe(evidence, None)
-    spot = Spot(frame.theta(distinct), ground, rules_for(model, len(parameters), frame))
-    maximum = finish(data, spot, new_work(len(distinct)))
-    require(maximum.score > -np.inf)
-    return LikelihoodAssessment(evidence, maximum, frame, origins)
+@dataclass(frozen=True, eq=False)
+class _SavedAssessment:
+    """The saved verdict and 95% intervals. Anything more is worked out from the evidence."""
+
+    evidence: Evidence
+    model: Model
+    parameters: Floats
+    ground: Floats
+    intervals: Floats
+    doubted: frozenset[int]
+    sentences: tuple[str, ...]
+
+    @property
+    def unresolved(self) -> set[int]:
+        return set(self.doubted)
+
+    def limits(self, level: float) -> Floats:
+        return self.intervals[0] if level == LEVEL else self._afresh.limits(level)
+
+    def printed_limits(self) -> Floats:
+        return self.intervals[1]
+
+    def notes(self) -> list[str]:
+        return list(self.sentences)
+
+    def extremes(self) -> list[Floats] | None:
+        return self._afresh.extremes()
+
+    @cached_property
+    def _afresh(self) -> LikelihoodAssessment:
+        """Climb to the saved maximum. Identical components are one, filled out to k."""
+        parameters, model = self.parameters, self.model
+        is_new = np.append(True, np.diff(parameters, axis=0).any(axis=1) | model.is_labelled)
+        origins, distinct = np.cumsum(is_new) - 1, parameters[is_new]
+        distinct[:, 0] = np.bincount(origins, parameters[:, 0])
+        data, _, frame = observe(self.evidence, None)
+        spot = Spot(frame.theta(distinct), self.ground, rules_for(model, len(parameters), frame))
+        maximum = finish(data, spot, new_work(len(distinct)))
+        if not maximum.score > -np.inf:
+            raise InputError(
+                "the saved estimates are no maximum for the saved data; fit them again"
+            )
+        return LikelihoodAssessment(self.evidence, maximum, frame, origins)
