@@ -12,6 +12,10 @@ class Cell(NamedTuple):
     interval: str = ""  # shown under the text
 
 
+class Heading(str):
+    """A paragraph that is kept on one line of text."""
+
+
 class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str | Cell]]
@@ -42,7 +46,8 @@ def as_text(view: View) -> str:
     lines: list[str] = []
     for block in view:
         if isinstance(block, str):
-            lines += paragraphs([printable(block)])
+            line = [printable(block)]
+            lines += line if isinstance(block, Heading) else paragraphs(line)
         else:
             lines += [*[""] * bool(lines and lines[-1]), *_text_table(block), ""]
     return "\n".join(lines).rstrip()

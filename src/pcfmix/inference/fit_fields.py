@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pcfmix.base.arrays import Floats
-from pcfmix.inference.display import Cell, Table, View
+from pcfmix.inference.display import Cell, Heading, Table, View
 from pcfmix.inference.table import METHODS, count_text, interval_text, p_text, with_error
 
 _MISLEADING = 0.25  # of the usual half-width
@@ -19,7 +19,7 @@ class FitFields(NamedTuple):
     notes: tuple[str, ...]
 
     def view(self) -> View:
-        return [self.heading, *self.estimates, self.summary, *self.notes]
+        return [Heading(self.heading), *self.estimates, self.summary, *self.notes]
 
 
 def fit_fields(
