@@ -23,7 +23,7 @@ X = np.linspace(0, 1, 50) ** 2
         (["1", "2"], 1, "text"),
         (pd.Series(["1", "2"]), 1, "text"),
         ([1j, 2], 1, "complex"),
-        (np.zeros((5, 2)), 1, r"shape \(n,\) or \(n, 1\)"),
+        (np.zeros((5, 2, 2)), 1, r"shape \(n,\) or \(n, 1\)"),
         (pm.Histogram([0, 1, 2], [0, 9]), 1, "one bin"),
         (pm.Histogram([0, 1, 2], [4, 9]), 2, "only 2 occupied bins"),
         (X, 0, "k must be"),

@@ -146,10 +146,8 @@ def _as_flat(data: Any, name: str) -> NDArray[Any]:
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
     if array.ndim != 1:
-        raise InputError(
-            f"{name} must have shape (n,) or (n, 1), not {array.shape}: "
-            "pcfmix fits one column of values at a time"
-        )
+        several = ", or (n, d) for `fit`" * (name == "data")
+        raise InputError(f"{name} must have shape (n,) or (n, 1){several}, not {array.shape}")
     return array
 
 

@@ -10,10 +10,8 @@ from pcfmix.estimators.likelihood.search import search
 from pcfmix.estimators.likelihood.starts import first_starts
 from pcfmix.estimators.likelihood.work import new_work
 from pcfmix.inference.assessment import LikelihoodAssessment
+from pcfmix.inference.sequential import sequential_p_value
 from pcfmix.inference.simulator import Simulator
-
-_RUNS = 99
-_ENOUGH_EXCEEDANCES = 8  # then the p-value is clearly large, and the runs stop
 
 
 def bootstrap_p_value(smaller: LikelihoodAssessment, larger: LikelihoodAssessment) -> float:
@@ -37,11 +35,5 @@ def bootstrap_p_value(smaller: LikelihoodAssessment, larger: LikelihoodAssessmen
         return float(scores[k + 1, 0] - scores[k, 0])
 
     observed = gain(observe(evidence, cells, smaller.frame)[1])
-    # Seeded by the data, so that different data sets do not share one simulation's luck.
-    generator = np.random.default_rng(round(100 * min(abs(observed), 1e6)))
-    exceedances = 0
-    for run in range(1, _RUNS + 1):
-        exceedances += gain(simulator.draw(round(evidence.n), generator, cells)) >= observed
-        if exceedances == _ENOUGH_EXCEEDANCES:
-            return exceedances / run  # Besag and Clifford's sequential p-value
-    return (exceedances + 1) / (_RUNS + 1)
+    n = round(evidence.n)
+    return sequential_p_value(observed, lambda generator: gain(simulator.draw(n, generator, cells)))
