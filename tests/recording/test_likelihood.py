@@ -19,6 +19,7 @@ RECORDINGS = {
     "window": {"window": (-0.5, 9)},
     "censor": {"censor": (-0.5, 8.5)},
     "step": {"step": 1.0},
+    "fine step": {"step": 0.02},
     "errors": {"errors": ERRORS},
     "one error": {"errors": 0.5},
     "window, censor, step": {"window": (-1.5, np.inf), "censor": (-np.inf, 9), "step": 1.0},
@@ -35,7 +36,7 @@ MODELS = {
 
 def record(recording):
     x = X + recording.get("errors", 0) * NOISE
-    x = x.round() if "step" in recording else x
+    x = (x / recording["step"]).round() * recording["step"] if "step" in recording else x
     low, high = recording.get("window", oracle.OPEN)
     is_seen = (x > low) & (x < high)
     if np.ndim(recording.get("errors")):

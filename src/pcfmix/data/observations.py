@@ -32,7 +32,7 @@ class Observations(NamedTuple):
             falling in it divides the likelihood.
         support: The background's two limits and its number of terms. Empty without one.
         least_sigma: The solver's sigma for a component of no width of its own.
-        step: The recording step, or 0.
+        step: The recording step, or 0. A bin's probability is divided by it, to give a density.
     """
 
     values: Floats
@@ -52,7 +52,7 @@ def outward_loglik(loglik: float, evidence: Evidence, frame: Frame) -> float:
     """A density changes with the units, and a bin's probability does not."""
     if isinstance(evidence.source, Histogram):
         return loglik
-    return loglik - evidence.source.weights.sum() * math.log(evidence.setup.step or frame.unit)
+    return loglik - evidence.source.weights.sum() * math.log(frame.unit)
 
 
 @helper

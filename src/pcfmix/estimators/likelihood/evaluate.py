@@ -100,6 +100,11 @@ def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Fl
                 has_moments = lower.size > 0 or variances.size > 0
                 sign = -1.0 if part == 2 else 1.0
                 _add_derivatives(scratch, k, rows, size, has_moments, sign, derivatives)
+    if data.step > 0.0 and data.lower.size:
+        exact = data.total
+        for i in range(censored):
+            exact -= ends[2, i]
+        loglik -= exact * math.log(data.step)
     for j in range(k if derivatives.size else 0):
         expected = data.total * math.exp(theta[j, LOG_WEIGHT])
         if censored == ends.shape[1]:  # subtract n·Σ weight
