@@ -36,33 +36,37 @@ class StandardErrors(Immutable):
 def error_axes(maximum: Maximum) -> tuple[Floats, Floats]:
     """The axes of the error ellipsoid, (k, 3, unknowns), and the error of each entry of theta.
 
-    The covariance of theta is the axes times their transpose.
+    The covariance of theta is the axes times their transpose. Here and in `likelihood_errors`,
+    maxima that have the same slots may be stacked along a first axis.
     """
-    theta, slots = maximum.theta, maximum.slots
+    theta, slots = maximum.theta, maximum.slots.reshape(-1, 3)
     curvatures, directions = np.linalg.eigh(maximum.information)
-    moves = (directions * maximum.scale[:, None])[slots] * (slots >= 0)[:, None]
-    moves = moves.reshape(len(theta), 3, -1)
-    if (is_free := slots[LOG_WEIGHT::3] >= 0).any():  # these weights keep their sum
-        weights = np.exp(theta[:, LOG_WEIGHT]) * is_free
-        moves[is_free, LOG_WEIGHT] -= weights @ moves[:, LOG_WEIGHT] / weights.sum()
-    moves[:, MEAN] *= np.exp(theta[:, LOG_SIGMA, None])
+    moves = np.zeros((*theta.shape, curvatures.shape[-1]))
+    moves[..., slots >= 0, :] = (directions * maximum.scale[..., None])[..., slots[slots >= 0], :]
+    if (is_free := slots[:, LOG_WEIGHT] >= 0).any():  # these weights keep their sum
+        weights, by_weight = np.exp(theta[..., LOG_WEIGHT]) * is_free, moves[..., LOG_WEIGHT, :]
+        shares = weights / weights.sum(axis=-1, keepdims=True)
+        by_weight -= is_free[:, None] * (shares[..., None, :] @ by_weight)
+    moves[..., MEAN, :] *= np.exp(theta[..., LOG_SIGMA, None])
+    curvatures = curvatures[..., None, None, :]
     axes = moves / np.sqrt(np.maximum(curvatures, _FLAT))
-    errors = np.hypot.reduce(axes, axis=2, initial=0.0)
-    if curvatures.size and curvatures[0] <= _FLAT:
-        along_flats = np.abs(moves) @ (curvatures <= _FLAT)
-        errors[along_flats > 1e-4 * np.abs(moves).sum(axis=2)] = np.inf
+    errors = np.hypot.reduce(axes, axis=-1, initial=0.0)
+    if (is_flat := curvatures <= _FLAT).any():
+        lengths = np.abs(moves)
+        errors[(lengths * is_flat).sum(axis=-1) > 1e-4 * lengths.sum(axis=-1)] = np.inf
     errors[maximum.holds != LOOSE, LOG_SIGMA] = np.inf
     if maximum.rules.is_labelled:  # the data say nothing of what is an empty component's own
         is_own = [True, not maximum.rules.is_ladder, maximum.rules.sigma_kind == FREE]
-        errors[np.outer(maximum.counts < VANISHED, is_own) & (slots.reshape(-1, 3) >= 0)] = np.inf
+        errors[np.outer(maximum.counts < VANISHED, is_own) & (slots >= 0)] = np.inf
     return axes, errors
 
 
 def likelihood_errors(maximum: Maximum, frame: Frame) -> Floats:
     """The errors of each weight, mean and sigma, (k, 3), in the data's units."""
     errors = error_axes(maximum)[1]
-    errors[:, ::2] *= np.exp(maximum.theta[:, ::2])
-    errors[:, MEAN:] *= frame.unit
+    errors[..., ::2] *= np.exp(maximum.theta[..., ::2])
+    errors[..., MEAN] *= frame.unit
+    errors[..., LOG_SIGMA] *= frame.unit
     if frame.blur:
         sigmas, is_free = frame.parameters(maximum.theta)[:, 2], errors[:, LOG_SIGMA] > 0
         with np.errstate(divide="ignore"):

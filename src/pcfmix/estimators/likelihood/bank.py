@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.base.either import either
 from pcfmix.base.jit import kernel, summing_helper
 from pcfmix.base.simd import exp, log
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
@@ -12,16 +13,28 @@ from pcfmix.data.observations import Observations, count_below
 from pcfmix.estimators.likelihood.background import log_background
 
 # The bank's rows. Each column is one bump, of height 1.
-CENTRE, WIDTH, OBSERVED, EXPECTED, GAIN = range(5)
+FIELDS = 5
+CENTRE, WIDTH, OBSERVED, EXPECTED, GAIN = range(FIELDS)
 
 
 def build_bank(data: Observations) -> Floats:
-    bank = np.empty((5, 2 * data.values.size + 1))
-    return bank[:, : _fill_bank(data, bank)].copy()
+    bank = np.empty((FIELDS, bank_size(data.values.size)))
+    fill_bank(data, bank)
+    return bank
+
+
+@either
+def bank_size(points: int) -> int:
+    """The number of bumps over so many points. It is under twice as many."""
+    count, stride = 0, 1
+    while 2 * stride < points:
+        count += (points - 2) // stride
+        stride *= 2
+    return count
 
 
 @kernel
-def _fill_bank(data: Observations, bank: Floats) -> int:
+def fill_bank(data: Observations, bank: Floats) -> None:
     """Lay a bump over every stretch of 2, 4, 8, … steps, and weigh the data under it."""
     values = data.values
     count = 0
@@ -30,18 +43,15 @@ def _fill_bank(data: Observations, bank: Floats) -> int:
         for start in range(0, values.size - steps // 2 - 1, steps // 2):
             first = min(start, values.size - 1 - steps)
             low, high = values[first], values[first + steps]
-            if low == high:  # one value with several errors
-                continue
             centre, width = 0.5 * (low + high), 0.5 * (high - low)
-            bank[CENTRE, count], bank[WIDTH, count] = centre, width
-            left, right = (
-                count_below(values, centre - 7 * width),
-                count_below(values, centre + 7 * width),
-            )
-            bank[OBSERVED, count] = _under_bump(data, left, right, centre, width)
+            left = count_below(values, centre - 7 * width)
+            right = count_below(values, centre + 7 * width)
+            observed = _under_bump(data, left, right, centre, width)
+            # One value with several errors has no width, and gets a bump that gains nothing.
+            bank[CENTRE, count], bank[WIDTH, count] = centre, width if width > 0.0 else 1.0
+            bank[OBSERVED, count] = max(observed, 1e-300)
             count += 1
         steps *= 2
-    return count
 
 
 @summing_helper

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.either import either
 from pcfmix.base.errors import InputError
 from pcfmix.data.frame import MEAN
 from pcfmix.data.observations import Observations
@@ -19,7 +20,8 @@ from pcfmix.estimators.likelihood.starts import first_starts
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import Work, new_work
 
-_FINISH = Effort(tolerance=1e-6, evaluations=2000, bar=-math.inf, rough_start=False)
+FINISH = Effort(tolerance=1e-6, evaluations=2000, bar=-math.inf, rough_start=False)
+_DRIFT = FINISH._replace(tolerance=1e-4, evaluations=300)
 _CLOSE = 0.5  # a rival this near on the summary may win on the full data
 _NO_GAIN = 1e-4
 
@@ -46,6 +48,17 @@ class Maximum(NamedTuple):
         return Spot(self.theta, self.ground, self.rules, self.score)
 
 
+class Race(NamedTuple):
+    """The best of the rivals that have been finished so far."""
+
+    size: int
+    score: float
+    bar: float  # the score on the summary that another must beat to be finished
+
+
+NO_RACE = Race(0, -math.inf, -math.inf)
+
+
 def summary_cells(k: int, n: float = 0.0) -> int:
     """How finely to summarise data for a search. Very many values would show up coarse cells."""
     return max(32, 8 * k) * (1 if n < 3e7 else 3 if n < 3e10 else 12)
@@ -63,35 +76,45 @@ def maximise(
         # Free weights can copy any smaller mixture exactly. Equal ones copy only a single peak.
         sizes = sorted({k, 1}, reverse=True) if rules.equal_weights else range(k, 0, -1)
         groups = (maxima.spots(size, rules) for size in sizes)
-    best: Maximum | None = None
-    bar = -math.inf
+    best, race = None, NO_RACE
     for group in groups:
         for spot in group:
-            size, rough_score = len(spot.theta), spot.score
-            if not rough_score > bar:
+            if not spot.score > race.bar:
                 break
-            if size > 3 and full.values.size > 4 * summary.values.size:
-                # Spare components drift a long way for little gain, which is cheap on the summary.
-                effort = _FINISH._replace(tolerance=1e-4, evaluations=300)
-                climb(summary, spot.rules, spot.theta, spot.ground, work, effort)
+            let_drift(full, summary, spot.rules, spot.theta, spot.ground, work)
             found = finish(full, spot, work)
-            if found.score == -math.inf:
-                continue
-            if best is None or found.score > best.score + (
-                _NO_GAIN if size == len(best.theta) else -_NO_GAIN
-            ):
-                best = found
-            # If the full data thought less of it than the summary did, more rivals deserve a look.
-            bar = max(bar, min(rough_score, found.score) - _CLOSE)
+            race, is_best = enter(race, len(spot.theta), spot.score, found.score)
+            best = found if is_best else best
     if best is None:
         raise InputError("these data have no fit under this model, apart from spikes on one value")
     return best
 
 
+@either
+def let_drift(
+    full: Observations, summary: Observations, rules: Rules, theta: Floats, ground: Floats, work: Work
+) -> None:
+    """Spare components drift a long way for little gain, which is cheap on the summary."""
+    if theta.shape[0] > 3 and full.values.size > 4 * summary.values.size:
+        climb(summary, rules, theta, ground, work, _DRIFT)
+
+
+@either
+def enter(race: Race, size: int, rough_score: float, score: float) -> tuple[Race, bool]:
+    """Judge a finished rival, and say whether it leads. In a tie, fewer components win."""
+    if score == -math.inf:
+        return race, False
+    # If the full data thought less of it than the summary did, more rivals deserve a look.
+    bar = max(race.bar, min(rough_score, score) - _CLOSE)
+    if score > race.score + (_NO_GAIN if size == race.size else -_NO_GAIN):
+        return Race(size, score, bar), True
+    return Race(race.size, race.score, bar), False
+
+
 def finish(data: Observations, start: Spot, work: Work) -> Maximum:
     """Climb to full precision, and keep what the standard errors need."""
     theta, ground, k = start.theta.copy(), start.ground.copy(), len(start.theta)
-    loglik, score, converged = climb(data, start.rules, theta, ground, work, _FINISH)
+    loglik, score, converged = climb(data, start.rules, theta, ground, work, FINISH)
     size = restrict(data, start.rules, theta, -1, work)
     order = np.argsort(theta[:, MEAN], kind="stable")
     return Maximum(
@@ -113,5 +136,5 @@ def finish(data: Observations, start: Spot, work: Work) -> Maximum:
 
 def log_likelihood(data: Observations, spot: Spot) -> float:
     """The log-likelihood of a mixture as it stands: a climb that may not take a step."""
-    theta, ground, effort = spot.theta.copy(), spot.ground.copy(), _FINISH._replace(evaluations=1)
+    theta, ground, effort = spot.theta.copy(), spot.ground.copy(), FINISH._replace(evaluations=1)
     return climb(data, spot.rules, theta, ground, new_work(len(theta)), effort)[0]

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.jit import helper, kernel, plain_int
+from pcfmix.base.either import either
+from pcfmix.base.jit import ZERO, helper, kernel, plain_int
 from pcfmix.base.linear import copy_rows
 from pcfmix.data.frame import LOG_WEIGHT
 from pcfmix.data.model import FREE
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules
 from pcfmix.estimators.likelihood.background import first_background
-from pcfmix.estimators.likelihood.bank import build_bank, score_bank, take_best_bump
+from pcfmix.estimators.likelihood.bank import FIELDS, build_bank, score_bank, take_best_bump
 from pcfmix.estimators.likelihood.evaluate import evaluate
 from pcfmix.estimators.likelihood.moves import insert, remove, split
 from pcfmix.estimators.likelihood.newton import Effort, climb, with_ground
@@ -30,7 +31,8 @@ _SPLITS, _INSERTS, _PRUNES = plain_int(5), 2, plain_int(3)
 _TOLERANCE, _EVALUATIONS = 0.01, 80
 _MOST_STARTS = _SPLITS + _INSERTS
 _SURE = 10.0
-_NONE_PINNED = plain_int(-1)
+NONE_PINNED = plain_int(-1)
+_NO_BANK = np.empty((FIELDS, 0))
 
 
 class Maxima(NamedTuple):
@@ -40,6 +42,7 @@ class Maxima(NamedTuple):
     scores: Floats  # (k + 2, RIVALS); -inf where there is none
     pending: Ints  # (k + 2,): the moves not yet made from the best
     grounds: Floats  # (k + 2, RIVALS, 3): their backgrounds
+    logliks: Floats  # (k + 2,): the highest that any climb reached, spike or not
 
     def spots(self, size: int, rules: Rules) -> Iterator[Spot]:
         for rank, score in enumerate(self.scores[size].tolist()):
@@ -55,29 +58,66 @@ class Starts(NamedTuple):
     grounds: Floats  # (2, 3): the background that they share, and a working copy
 
 
+def new_maxima(k: int) -> Maxima:
+    """Room for a search of up to k components."""
+    return Maxima(
+        np.empty((k + 2, RIVALS, k + 1, 3)),
+        np.empty((k + 2, RIVALS)),
+        np.empty(k + 2, dtype=np.int64),
+        np.empty((k + 2, RIVALS, 3)),
+        np.empty(k + 2),
+    )
+
+
+def new_queue(k: int) -> Starts:
+    grounds = np.empty((2, 3))
+    grounds[0] = first_background()
+    return Starts(np.empty((_MOST_STARTS + 1, k + 1, 3)), np.full(_MOST_STARTS, -np.inf), grounds)
+
+
 def search(data: Observations, rules: Rules, k: int, starts: list[Floats], work: Work) -> Maxima:
     """Find maxima with up to k + 1 components. One of `starts` must have a single component."""
-    maxima = Maxima(
-        np.empty((k + 2, RIVALS, k + 1, 3)),
-        np.full((k + 2, RIVALS), -np.inf),
-        np.zeros(k + 2, dtype=np.int64),
-        np.empty((k + 2, RIVALS, 3)),
-    )
-    queue = Starts(
-        np.empty((_MOST_STARTS + 1, k + 1, 3)), np.full(_MOST_STARTS, -np.inf), np.empty((2, 3))
-    )
-    queue.grounds[0] = first_background()
-    bank = build_bank(data)
+    maxima, queue = new_maxima(k), new_queue(k)
+    forget(maxima)
     for start in starts:
-        queue.thetas[0, : len(start)], queue.promise[0] = start, 0.0
-        _climb_all(data, rules, queue, len(start), maxima, work)
-    # Each move is one compiled call, so that Ctrl-C is seen between them.
+        queue.thetas[0, : len(start)] = start
+        explore(data, rules, 1, len(start), _NO_BANK, maxima, queue, work)
+    explore(data, rules, k, 0, build_bank(data) if k > 1 else _NO_BANK, maxima, queue, work)
+    return maxima
+
+
+@either
+def forget(maxima: Maxima) -> None:
+    """Make ready for other data."""
+    maxima.scores[:] = -np.inf
+    maxima.logliks[:] = -np.inf
+    maxima.pending[:] = 0
+
+
+@either
+def explore(
+    data: Observations,
+    rules: Rules,
+    k: int,
+    size: int,
+    bank: Floats,
+    maxima: Maxima,
+    queue: Starts,
+    work: Work,
+) -> None:
+    """Climb from the queue's first start, of `size` components unless that is 0. Then make every
+    move that may improve the maxima with k. A later call can go on to a larger k.
+    """
+    if k > 1 and maxima.scores[k, 0] == -np.inf < maxima.scores[k - 1, 0]:
+        maxima.pending[k - 1] |= _GROW  # as a swap, that move may have been passed over
+    if size:
+        queue.promise[0] = 0.0
     for _ in range(4 * k + 24):
-        size = _propose(data, rules, bank, maxima, work, queue)
+        if size:
+            _climb_all(data, rules, queue, size, maxima, work)
+        size = _propose(data, rules, k, bank, maxima, work, queue) if k > 1 else ZERO
         if size == 0:
             break
-        _climb_all(data, rules, queue, size, maxima, work)
-    return maxima
 
 
 @kernel
@@ -92,14 +132,16 @@ def _climb_all(
         queue.promise[i] = -np.inf
         theta = queue.thetas[i, :size]
         copy_rows(queue.grounds[:1], queue.grounds[1:])
-        score = climb(
+        loglik, score, _ = climb(
             data,
             rules,
             theta,
             queue.grounds[1],
             work,
-            Effort(_TOLERANCE, _EVALUATIONS, scores[0], True, _NONE_PINNED),
-        )[1]
+            Effort(_TOLERANCE, _EVALUATIONS, scores[0], True, NONE_PINNED),
+        )
+        if score > -np.inf:
+            maxima.logliks[size] = max(maxima.logliks[size], loglik)
         rank = 0
         while rank < RIVALS and scores[rank] > score + _SAME_SCORE:
             rank += 1
@@ -119,12 +161,9 @@ def _climb_all(
 
 @kernel
 def _propose(
-    data: Observations, rules: Rules, bank: Floats, maxima: Maxima, work: Work, queue: Starts
+    data: Observations, rules: Rules, k: int, bank: Floats, maxima: Maxima, work: Work, queue: Starts
 ) -> int:
     """Queue the starts of the next move. Return their number of components, or 0 at the end."""
-    k = maxima.scores.shape[0] - 2
-    if k == 1:
-        return 0
     size, move = _next_move(maxima.pending, k)
     if size == 0:
         return 0
@@ -198,7 +237,7 @@ def _queue_smaller(
 def _settle_weights(rules: Rules, theta: Floats) -> None:
     if rules.equal_weights:
         theta[:, LOG_WEIGHT] = 0.0
-    conform(rules, theta, _NONE_PINNED)
+    conform(rules, theta, NONE_PINNED)
 
 
 @helper

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.base.either import either
 from pcfmix.base.jit import kernel, summing_helper
 
 _BLOCK = 512
@@ -33,17 +34,24 @@ class Basis(NamedTuple):
 
 def hermite_sums(values: Floats, weights: Floats, basis: Basis, order: int) -> Floats:
     """Σ w·He_m for m = 0..order. Empty `weights` mean 1 each, and NaN values are skipped."""
-    sums = np.zeros(order + 1)
-    _add_hermite_sums(values, weights, basis, np.empty((3, _BLOCK)), sums)
+    sums = np.empty(order + 1)
+    fill_hermite_sums(values, weights, basis, new_rows(), sums)
     return sums
 
 
+def new_rows() -> Floats:
+    """The memory that the sums are worked out in."""
+    return np.empty((3, _BLOCK))
+
+
 @kernel
-def _add_hermite_sums(
+def fill_hermite_sums(
     values: Floats, weights: Floats, basis: Basis, rows: Floats, sums: Floats
 ) -> None:
     variance = (basis.sigma / basis.spread) ** 2
     per_spread = 1.0 / basis.spread
+    for m in range(sums.size):
+        sums[m] = 0.0
     for start in range(0, values.size, _BLOCK):
         block, block_weights = values[start : start + _BLOCK], weights[start : start + _BLOCK]
         for i in range(block.size):
@@ -72,8 +80,14 @@ def _sum_and_advance(
 
 def standard_basis(values: Floats, weights: Floats, sigma: float) -> Basis:
     """The basis for increasing values: centred on their mean, and scaled by their deviation."""
+    return find_basis(values, weights, sigma, new_rows(), np.empty(3))
+
+
+@either
+def find_basis(values: Floats, weights: Floats, sigma: float, rows: Floats, sums: Floats) -> Basis:
+    """`standard_basis`, in the memory given."""
     span = float(values[-1] - values[0])
-    total, first = hermite_sums(values, weights, Basis(float(values[0]), span, 0.0), 1)
-    centre = float(values[0] + span * (first / total))
-    second = hermite_sums(values, weights, Basis(centre, span, 0.0), 2)[2]
-    return Basis(centre, max(span * math.sqrt(second / total), sigma), sigma)
+    fill_hermite_sums(values, weights, Basis(float(values[0]), span, 0.0), rows, sums[:2])
+    centre = float(values[0] + span * (sums[1] / sums[0]))
+    fill_hermite_sums(values, weights, Basis(centre, span, 0.0), rows, sums[:3])
+    return Basis(centre, max(span * math.sqrt(sums[2] / sums[0]), sigma), sigma)

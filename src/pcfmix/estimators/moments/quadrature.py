@@ -1,9 +1,13 @@
 """Means and weights from 2k deconvolved moments: the Gauss quadrature rule that has them."""
 
+import math
+
 import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper, kernel
+
+_MOST_SWEEPS = 40
 
 
 def gauss_rule(
@@ -16,13 +20,18 @@ def gauss_rule(
     (Lindsay's estimator). It is found by bisection. Returns None if no blur leaves valid moments.
     """
     k = moments.size // 2
-    jacobi = np.zeros((k, k))
-    variance = _deconvolve(moments, most_variance, halvings, np.empty((k + 2, 2 * k + 1)), jacobi)
-    if variance < 0.0 or variance == 0.0 < most_variance:
+    room = new_rule_room(k)
+    variance = fill_gauss_rule(moments, most_variance, halvings, room)
+    if variance < 0.0:
         return None
-    # The eigenvalues are the roots of the k-th orthogonal polynomial.
-    nodes, vectors = np.linalg.eigh(jacobi)
-    return nodes, vectors[0] ** 2, variance
+    nodes, weights = room[1, -2:, :k]
+    order = np.argsort(nodes)
+    return nodes[order], weights[order], variance
+
+
+def new_rule_room(k: int) -> Floats:
+    """Memory for rules of up to k nodes."""
+    return np.empty((2, k + 2, 2 * k + 1))
 
 
 def points_with_moments(moments: Floats) -> tuple[Floats, Floats] | None:
@@ -33,9 +42,12 @@ def points_with_moments(moments: Floats) -> tuple[Floats, Floats] | None:
 
 
 @kernel
-def _deconvolve(
-    moments: Floats, most_variance: float, halvings: int, table: Floats, jacobi: Floats
-) -> float:
+def fill_gauss_rule(moments: Floats, most_variance: float, halvings: int, room: Floats) -> float:
+    """Leave the nodes in `room[1, -2]` and the weights in `room[1, -1]`, in no order.
+
+    Returns the blur's variance, or -1 if there is no rule.
+    """
+    k, table, jacobi = moments.size // 2, room[0], room[1]
     low, high = 0.0, most_variance
     for _ in range(halvings):
         middle = 0.5 * (low + high)
@@ -43,13 +55,49 @@ def _deconvolve(
             low = middle
         else:
             high = middle
-    return low if _fill_jacobi(moments, low, table, jacobi) else -1.0
+    if low == 0.0 < most_variance or not _fill_jacobi(moments, low, table, jacobi):
+        return -1.0
+    # The eigenvalues are the roots of the k-th orthogonal polynomial.
+    _diagonalise(jacobi, k, jacobi[-1])
+    for j in range(k):
+        jacobi[-2, j], jacobi[-1, j] = jacobi[j, j], jacobi[-1, j] * jacobi[-1, j]
+    return low
+
+
+@helper
+def _diagonalise(matrix: Floats, k: int, firsts: Floats) -> None:
+    """Rotate a symmetric matrix until it is diagonal. `firsts` gets each eigenvector's start."""
+    for j in range(k):
+        firsts[j] = j == 0
+    for _ in range(_MOST_SWEEPS):
+        is_done = True
+        for p in range(k):
+            for q in range(p):
+                off, gap = matrix[p, q], matrix[p, p] - matrix[q, q]
+                if not abs(off) > 1e-17 * abs(gap):
+                    continue
+                is_done = False
+                lean = 0.5 * gap / off
+                tan = math.copysign(1.0, lean) / (abs(lean) + math.sqrt(lean * lean + 1.0))
+                cos = 1.0 / math.sqrt(tan * tan + 1.0)
+                for i in range(k):
+                    a, b = matrix[i, p], matrix[i, q]
+                    if i != p and i != q:
+                        matrix[i, p] = matrix[p, i] = cos * (a + tan * b)
+                        matrix[i, q] = matrix[q, i] = cos * (b - tan * a)
+                matrix[p, p] += tan * off
+                matrix[q, q] -= tan * off
+                matrix[p, q] = matrix[q, p] = 0.0
+                a, b = firsts[p], firsts[q]
+                firsts[p], firsts[q] = cos * (a + tan * b), cos * (b - tan * a)
+        if is_done:
+            break
 
 
 @helper
 def _fill_jacobi(moments: Floats, variance: float, table: Floats, jacobi: Floats) -> bool:
     """Chebyshev's algorithm on the moments less a Gaussian blur. False if they are not valid."""
-    k, top = jacobi.shape[0], moments.size
+    k, top = moments.size // 2, moments.size
     for m in range(top):
         # Equation (4.5), for any variance.
         table[0, m], table[1, m], term = 0.0, 0.0, 1.0
@@ -67,6 +115,6 @@ def _fill_jacobi(moments: Floats, variance: float, table: Floats, jacobi: Floats
         if not beta > 0.0:
             return False
         jacobi[n, n] = alpha
-        if n + 1 < k:
-            jacobi[n + 1, n] = np.sqrt(beta)
+        for m in range(n + 1, k):
+            jacobi[m, n] = jacobi[n, m] = math.sqrt(beta) if m == n + 1 else 0.0
     return True

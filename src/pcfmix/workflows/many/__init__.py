@@ -1,0 +1,1 @@
+"""`fit_many`: one fit for each group, on all cores."""

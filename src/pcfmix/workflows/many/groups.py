@@ -1,0 +1,218 @@
+"""Whatever `fit_many` is given, as a private copy with each group's values side by side."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pcfmix.base.arrays import Ints
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import as_numbers
+from pcfmix.data.histogram import Histogram
+from pcfmix.data.rows import array_rows
+from pcfmix.data.sketch import Sketch
+from pcfmix.engines import is_distributed
+from pcfmix.workflows.screening import counted
+
+MOST_GROUPS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Groups:
+    labels: NDArray[Any]
+    values: NDArray[Any]  # (total,) or (total, d), in the user's dtype
+    bounds: Ints  # group i has the values from bounds[i] up to bounds[i + 1]
+    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # options with one for each
+    others: Mapping[int, Histogram | Sketch | str] = field(default_factory=dict)  # text: a fault
+    names: tuple[str, ...] | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def count(self) -> int:
+        return len(self.labels)
+
+    @property
+    def d(self) -> int:
+        return self.values.shape[1] if self.values.ndim > 1 else 1
+
+    def part(self, at: int) -> tuple[Any, dict[str, Any]]:
+        """One group's data, and the options that go with them."""
+        if isinstance(other := self.others.get(at), str):
+            raise InputError(other)
+        if other is not None:
+            return other, {}
+        rows = slice(self.bounds[at], self.bounds[at + 1])
+        return self.values[rows], {name: extra[rows] for name, extra in self.extras.items()}
+
+
+def as_groups(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
+    """`extras` are the options that have an entry for each value, laid out as the data are."""
+    if is_distributed(data) or isinstance(data, Histogram | Sketch):
+        raise InputError(f"fit_many takes groups that are in memory, not a {type(data).__name__}")
+    if groups is not None:
+        found = _by_label(data, groups, extras)
+    elif isinstance(data, Mapping):
+        in_order = {
+            name: [extra.get(label) for label in data] if isinstance(extra, Mapping) else extra
+            for name, extra in extras.items()
+        }
+        found = _from_list(list(data.values()), _as_labels(list(data)), in_order)
+    elif isinstance(data, list | tuple) or _holds_arrays(data):
+        found = _from_list(list(data), _index_of(data), extras)
+    else:
+        found = _from_matrix(data, extras)
+    _check_count(found.count)
+    return replace(found, values=found.values.reshape(-1), names=None) if found.d == 1 else found
+
+
+def _check_count(count: int) -> None:
+    if not count:
+        raise InputError("there are no groups to fit")
+    if count > MOST_GROUPS:
+        raise InputError(f"one call fits at most {MOST_GROUPS:,} groups, not {count:,}")
+
+
+def _holds_arrays(data: Any) -> bool:
+    return getattr(data, "ndim", 0) == 1 and len(data) > 0 and np.ndim(next(iter(data))) > 0
+
+
+def _is_frame(data: Any) -> bool:
+    return hasattr(data, "columns")
+
+
+def _numbers(data: Any, name: str) -> NDArray[Any]:
+    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
+        return np.where(data.mask, np.nan, as_numbers(data, name))
+    return as_numbers(data, name)
+
+
+def _column_names(data: Any) -> tuple[str, ...] | None:
+    return array_rows(data).names if _is_frame(data) else None
+
+
+def _index_of(data: Any) -> NDArray[Any]:
+    _check_count(len(data))
+    return _as_labels(data.index) if hasattr(data, "iloc") else np.arange(len(data))
+
+
+def _as_labels(labels: Any) -> NDArray[Any]:
+    """A copy. A list's entries keep their own types unless all are numbers of one type."""
+    if isinstance(labels, list | tuple) and {*map(type, labels)} not in ({int}, {float}):
+        return np.fromiter(labels, object, len(labels))
+    return np.array(labels)
+
+
+def _from_matrix(data: Any, extras: Mapping[str, Any]) -> Groups:
+    labels = None
+    if _is_frame(data) and len(data.columns) > 1 and len(data):
+        first = data.columns[0]
+        if isinstance(next(iter(data[first])), str) and not hasattr(data[first], "columns"):
+            labels, data = _as_labels(data[first]), _without(data, first)
+    matrix = _numbers(data, "data")
+    if matrix.ndim not in (2, 3):
+        raise InputError(
+            f"data must have a row for each group, but its shape is {matrix.shape}; "
+            "for one column of values, give their labels as `groups`"
+        )
+    labels = _index_of(data) if labels is None else labels
+    spread = {}
+    for name, extra in extras.items():
+        numbers = _numbers(extra, name)
+        if numbers.shape not in (matrix.shape[:2], matrix.shape[1:2]):
+            raise InputError(f"{name} has shape {numbers.shape}, and the data {matrix.shape}")
+        spread[name] = np.broadcast_to(numbers, matrix.shape[:2]).flatten()
+    count, length, *rest = matrix.shape
+    values = np.array(matrix, order="C").reshape(count * length, *rest)
+    return Groups(labels, values, np.arange(count + 1) * length, spread)
+
+
+def _without(frame: Any, column: Any) -> Any:
+    return frame.drop(columns=[column]) if hasattr(frame, "iloc") else frame.drop(column)
+
+
+def _from_list(items: list[Any], labels: NDArray[Any], extras: Mapping[str, Any]) -> Groups:
+    if items and all(np.isscalar(item) for item in items):
+        raise InputError("data is one list of values; give their labels as `groups`")
+    arrays: dict[int, NDArray[Any]] = {}
+    others: dict[int, Histogram | Sketch | str] = {}
+    for at, item in enumerate(items):
+        if isinstance(item, Histogram | Sketch):
+            others[at] = copy.deepcopy(item)
+            continue
+        try:
+            array = _numbers(item, "a group")
+        except InputError as error:
+            others[at] = str(error)
+            continue
+        if array.ndim not in (1, 2):
+            others[at] = f"a group must have shape (n,) or (n, d), not {array.shape}"
+        elif array.size:
+            arrays[at] = array.reshape(len(array), -1)
+    widths = {array.shape[1] for array in arrays.values()}
+    headers = {_column_names(items[at]) for at in arrays} - {None} if widths != {1} else set()
+    if len(widths) > 1 or len(headers) > 1:
+        raise InputError("every group must have the same columns, in the same order")
+    sizes = np.zeros(len(items) + 1, dtype=np.int64)
+    sizes[1:][list(arrays)] = [len(array) for array in arrays.values()]
+    joined = {}
+    for name, extra in extras.items():
+        each = list(extra) if isinstance(extra, Iterable) else []
+        if len(each) != len(items) or any(np.shape(each[at]) != (sizes[at + 1],) for at in arrays):
+            raise InputError(f"{name} must hold an array for each group, as long as the group")
+        if any(not isinstance(other, str) for other in others.values()):
+            raise InputError(f"histograms and sketches take no {name} for each value")
+        joined[name] = np.concatenate([_numbers(each[at], name) for at in arrays] or [[]])
+    values = np.concatenate(list(arrays.values()) or [np.empty(0)])
+    return Groups(labels, values, sizes.cumsum(), joined, others, min(headers, default=None))
+
+
+def _by_label(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
+    if isinstance(groups, str):
+        if not _is_frame(data) or groups not in list(data.columns):
+            raise InputError(f"groups must hold a label for each value; no column is {groups!r}")
+        groups, data = data[groups], _without(data, groups)
+    names, values, given = _column_names(data), _numbers(data, "data"), _as_labels(groups)
+    if values.ndim not in (1, 2) or given.shape != values.shape[:1]:
+        raise InputError(
+            f"groups must hold one label for each value or row, but its shape is {given.shape}, "
+            f"and the data's is {values.shape}"
+        )
+    labels, codes = _factorised(given)
+    _check_count(len(labels))
+    unlabelled = int(np.count_nonzero(codes < 0))
+    order = np.argsort(codes, kind="stable")[unlabelled:]
+    in_order = {}
+    for name, extra in extras.items():
+        if (numbers := _numbers(extra, name)).shape != given.shape:
+            raise InputError(f"{name} has shape {numbers.shape} for {given.size} values")
+        in_order[name] = numbers[order]
+    bounds = np.bincount(codes + 1).cumsum() - unlabelled
+    notes = (f"{counted(unlabelled, 'value')} left out, for want of a label.",) * (unlabelled > 0)
+    return Groups(labels, values[order], bounds, in_order, {}, names, notes)
+
+
+def _factorised(given: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+    """The distinct labels in order, and each entry's place among them, or -1 if it is missing."""
+    if given.dtype != object:
+        is_there, codes = given == given, np.full(given.size, -1)
+        labels, codes[is_there] = np.unique(given[is_there], return_inverse=True)
+        return labels, codes
+    cells = given.tolist()
+    try:
+        distinct = [label for label in dict.fromkeys(cells) if not _is_missing(label)]
+    except TypeError as error:
+        raise InputError(f"groups must hold labels, such as numbers or text: {error}") from None
+    with suppress(TypeError):  # labels of mixed types stay in order of appearance
+        distinct = sorted(distinct)
+    places = {label: place for place, label in enumerate(distinct)}
+    return _as_labels(distinct), np.array([places.get(cell, -1) for cell in cells], dtype=np.int64)
+
+
+def _is_missing(label: Any) -> bool:
+    # pandas' missing value compares to itself as itself, which is neither true nor false.
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
