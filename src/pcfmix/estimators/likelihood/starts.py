@@ -50,7 +50,7 @@ def first_starts(data: Observations, rules: Rules, k: int) -> list[Floats]:
     def add(means: Floats, sigma: float) -> None:
         starts.append(np.empty((k, 3)))
         for component, mean in zip(starts[-1], means, strict=True):
-            _put(rules, 1.0, mean, sigma, component)
+            put_component(rules, 1.0, mean, sigma, component)
 
     spread = max(basis.spread, data.least_sigma)
     if sigma:
@@ -67,7 +67,7 @@ def first_starts(data: Observations, rules: Rules, k: int) -> list[Floats]:
 def single_start(data: Observations, rules: Rules, room: RootRoom, theta: Floats) -> Basis:
     """Write the one-component fit in the first row of `theta`, and return the data's basis."""
     basis = find_basis(data.values, data.weights, 0.0, room.rows, room.sums)
-    _put(rules, 1.0, basis.centre, max(basis.spread, data.least_sigma), theta[0])
+    put_component(rules, 1.0, basis.centre, max(basis.spread, data.least_sigma), theta[0])
     return basis
 
 
@@ -90,12 +90,12 @@ def root_start(
     sigma = spread * math.sqrt(variance)
     for j in range(k):
         node, weight = room.rule[1, -2, j], room.rule[1, -1, j]
-        _put(rules, weight + 0.01 / k, basis.centre + spread * node, sigma, theta[j])
+        put_component(rules, weight + 0.01 / k, basis.centre + spread * node, sigma, theta[j])
     return sigma
 
 
 @either
-def _put(rules: Rules, weight: float, mean: float, sigma: float, component: Floats) -> None:
+def put_component(rules: Rules, weight: float, mean: float, sigma: float, component: Floats) -> None:
     component[LOG_WEIGHT] = 0.0 if rules.equal_weights else math.log(weight)
     component[MEAN] = mean
     component[LOG_SIGMA] = math.log(rules.known_sigma if rules.sigma_kind == KNOWN else sigma)

@@ -1,0 +1,138 @@
+"""Many samples as the solver reads them, side by side in a few arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints, frozen
+from pcfmix.base.either import either
+from pcfmix.base.jit import ZERO, helper, kernel
+from pcfmix.data.artefacts import inspect
+from pcfmix.data.condense import _MOST_RUNS, _group, _write_groups
+from pcfmix.data.frame import frame_of
+from pcfmix.data.observations import Observations, observe_points
+from pcfmix.data.points import Points, write_point
+
+_NEAR_TIE = 2e-11  # of the largest value: a little more than `join_near_ties` looks at
+_SMALLEST, _LARGEST = 1e-290, 1e290
+_frame_of = either(frame_of)
+
+
+class Stack(NamedTuple):
+    """Sample i has the points from `bounds[i, 0]` to `bounds[i, 1]` of `full`, and those from
+    `bounds[i, 2]` to `bounds[i, 3]` of `few`. It is left out if there are none.
+    """
+
+    full: Observations
+    few: Observations
+    bounds: Ints
+    frames: Floats  # (samples, 3): origin, unit and count
+
+
+def stack_of_one(full: Observations, few: Observations, origin: float, unit: float) -> Stack:
+    bounds = np.array([[0, full.values.size, 0, few.values.size]])
+    return Stack(full, few, bounds, np.array([[origin, unit, full.total]]))
+
+
+def stack_plain(values: Floats, bounds: Ints, cells: int, fewest: int) -> Stack:
+    """Observe each run of `values` that needs no treatment and has `fewest` distinct values.
+
+    It sorts each run in place. A run with a pile-up, a step, a near tie or a far value is left out.
+    """
+    for first, end in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
+        values[first:end].sort()
+    count, longest = bounds.size - 1, int(np.diff(bounds).max())
+    full, few = np.zeros((3, values.size)), np.empty((3, values.size))
+    spans, frames = np.zeros((count, 4), dtype=np.int64), np.ones((count, 3))
+    room = _Room(np.empty(4 * (longest + 1)), np.empty(longest + 1, np.int64), np.empty((3, longest)))
+    used = _fill(values, bounds, float(cells), fewest, full, frozen(full), few, spans, frames, room)
+    both = (observe_points(Points(*frozen(points))) for points in (full, few[:, :used]))
+    return Stack(next(both), next(both), spans, frames)
+
+
+class _Room(NamedTuple):
+    work: Floats
+    starts: Ints
+    points: Floats
+
+
+@helper
+def sample_of(data: Observations, first: int, end: int, total: float) -> Observations:
+    """One sample of a stack. The arrays that are empty stay so."""
+    return Observations(
+        data.values[first:end],
+        data.weights[first:end],
+        data.finest[first:end],
+        total,
+        data.lower[first:end],
+        data.upper[first:end],
+        data.variances[first:end],
+        data.ends,
+        data.support,
+        data.least_sigma,
+        data.step,
+    )
+
+
+@kernel
+def _fill(
+    values: Floats,
+    bounds: Ints,
+    cells: float,
+    fewest: int,
+    full: Floats,
+    seen: Floats,  # `full`, read-only as the other kernels take it
+    few: Floats,
+    spans: Ints,
+    frames: Floats,
+    room: _Room,
+) -> int:
+    used = ZERO
+    for row in range(bounds.size - 1):
+        first = bounds[row]
+        end, total = _tally(values[first : bounds[row + 1]], full, first)
+        points = Points(seen[0][first:end], seen[1][first:end], seen[2][first:end])
+        if end - first < fewest or not _is_plain(points):
+            continue
+        origin, unit, _ = _frame_of(full[0, first], full[0, end - 1], 0.0)
+        for i in range(first, end):
+            full[0, i] = (full[0, i] - origin) / unit
+        size = end - first + 1
+        runs = _group(points, cells, 1.0, room.work[: 4 * size].reshape((4, size)), room.starts)
+        count = _write_groups(points, room.starts[: runs + 1], room.points)
+        is_sound = runs <= _MOST_RUNS * cells
+        for i in range(count):
+            is_sound &= i == 0 or room.points[0, i] > room.points[0, i - 1]
+        if not is_sound:
+            continue
+        spans[row, 0], spans[row, 1], spans[row, 2], spans[row, 3] = first, end, used, used + count
+        frames[row, 0], frames[row, 1], frames[row, 2] = origin, unit, total
+        for i in range(count):
+            used = write_point(few, used, room.points[0, i], room.points[1, i], room.points[2, i])
+    return used
+
+
+@helper
+def _tally(values: Floats, out: Floats, first: int) -> tuple[int, float]:
+    """Count sorted values, which end in any NaN. Return the end of their points, and the total."""
+    end, total = first, 0.0
+    for value in values:
+        if value == value:
+            end += end == first or value > out[0, end - 1]
+            out[0, end - 1] = value
+            out[1, end - 1] += 1.0
+            total += 1.0
+    return end, total
+
+
+@helper
+def _is_plain(points: Points) -> bool:
+    values = points.values
+    largest = max(-values[0], values[-1])
+    if not _SMALLEST < largest < _LARGEST:
+        return False
+    for i in range(1, values.size):
+        if values[i] - values[i - 1] < _NEAR_TIE * largest:
+            return False
+    pile, step, low, high = inspect(points)
+    return pile < 0 and step == 0.0 and low <= values[0] and values[-1] <= high

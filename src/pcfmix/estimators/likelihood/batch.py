@@ -1,0 +1,232 @@
+"""The solver over a stack of samples, in compiled calls that allocate nothing.
+
+With k to be chosen, each model of the sigmas has one search, which grows a component at a time
+for as long as a larger mixture may still have the best BIC.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.jit import ZERO, helper, kernel, plain_int
+from pcfmix.base.linear import copy_rows
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.data.model import KNOWN, SHARED
+from pcfmix.data.observations import Observations
+from pcfmix.data.rules import Rules
+from pcfmix.data.stack import Stack, sample_of
+from pcfmix.estimators.likelihood import choice
+from pcfmix.estimators.likelihood.bank import FIELDS, bank_size, fill_bank
+from pcfmix.estimators.likelihood.batch_memory import MOST_K, Ends, Room
+from pcfmix.estimators.likelihood.clusters import cluster_start, find_clusters
+from pcfmix.estimators.likelihood.maximise import FINISH, NO_RACE, enter, let_drift
+from pcfmix.estimators.likelihood.newton import Effort, climb
+from pcfmix.estimators.likelihood.restrictions import restrict
+from pcfmix.estimators.likelihood.search import NONE_PINNED, RIVALS, Maxima, explore, forget
+from pcfmix.estimators.likelihood.starts import root_start, single_start
+from pcfmix.estimators.moments.power_sums import Basis
+
+# In the units of `Work.spent`, which take a nanosecond or two: when a call returns, so that an
+# interrupt is seen, and when a sample is given up, for `fit` to take in smaller steps.
+_PER_CALL, _PER_SAMPLE = 30_000_000, 150_000_000
+# A larger k is searched if a first look at it comes this near the best BIC, in parameters' worth:
+# a constant, and so much for each component of the best after its first. Overlapping peaks
+# gain little until the last is in place, so the more there are, the less a first look tells.
+_NEXT_MARGIN, _SCOUT_MARGIN = (0.7, 1.5), (1.2, 0.5)
+_SCOUT_STEPS = plain_int(3)
+_ONE = plain_int(1)
+
+
+class Task(NamedTuple):
+    """What is asked of every sample."""
+
+    rules: Rules  # a known sigma is in the data's units
+    kinds: Ints  # one or two models of the sigmas
+    counts: Floats  # (models, MOST_K + 2): the number of parameters with each k
+    k: int  # given, or else the largest allowed
+    is_chosen: bool
+
+
+@kernel
+def fit_stack(stack: Stack, first: int, task: Task, room: Room, ends: Ends, offset: int) -> int:
+    """Fit samples from `first` on, into `ends` at `offset` places later. Return where to go on.
+
+    A sample that is given up keeps a size of 0.
+    """
+    work = room.work
+    limit = work.spent[0] + _PER_CALL
+    for i in range(first, stack.bounds.shape[0]):
+        bounds, at = stack.bounds[i], offset + i
+        if work.spent[0] > limit:
+            return i
+        known = task.rules.known_sigma / stack.frames[i, 1]
+        if bounds[0] == bounds[1] or (task.kinds[0] == KNOWN and not 1e-14 < known < 1e14):
+            continue
+        full = sample_of(stack.full, bounds[0], bounds[1], stack.frames[i, 2])
+        few = sample_of(stack.few, bounds[2], bounds[3], stack.frames[i, 2])
+        size, model = _fit_sample(full, few, task, known, room, ends, at)
+        ends.sizes[at], ends.models[at] = size, model
+    return stack.bounds.shape[0]
+
+
+@helper
+def _rules(task: Task, model: int, known: float) -> Rules:
+    usual = task.rules
+    return Rules(task.kinds[model], known, usual.equal_weights, usual.is_ladder, usual.given)
+
+
+@helper
+def _fit_sample(
+    full: Observations, few: Observations, task: Task, known: float, room: Room, ends: Ends, at: int
+) -> tuple[int, int]:
+    """Return the size and the model of the best maximum, which is left in `ends`."""
+    work, queue, models = room.work, room.queue, task.kinds.size
+    bumps = bank_size(few.values.size)
+    bank = room.bank[: FIELDS * bumps].reshape((FIELDS, bumps))
+    if task.k > 1:
+        fill_bank(few, bank)
+    basis = Basis(0.0, 0.0, 0.0)
+    for model in range(models):
+        rules = _rules(task, model, known)
+        forget(room.maxima[model])
+        basis = single_start(few, rules, room.roots, queue.thetas[0])
+        explore(few, rules, _ONE, _ONE, bank, room.maxima[model], queue, work)
+
+    limit, price = work.spent[0] + _PER_SAMPLE, 0.5 * math.log(full.total)
+    most = min(task.k, full.values.size - (task.kinds[0] != KNOWN), int(full.total))
+    best, best_size, best_model = -np.inf, ZERO, ZERO
+    is_open = room.is_open
+    is_open[0], is_open[1], room.scouted[0] = True, models > 1, 0.0
+    for k in range(_ONE if task.is_chosen else task.k, most + 1):
+        if not (is_open[0] or is_open[1]):
+            break
+        if k > MOST_K or work.spent[0] > limit:
+            return ZERO, ZERO
+        for model in range(models if k > 1 else 1):
+            count, maxima = task.counts[model, k], room.maxima[model]
+            if task.is_chosen and k > 1 and choice.is_overfitted(count, full.total):
+                is_open[model] = False
+            if not is_open[model]:
+                continue
+            rules = _rules(task, model, known)
+            if k > 1:
+                is_rooted = root_start(few, rules, basis, room.roots, queue.thetas[0, :k]) > 0.0
+                explore(few, rules, k, k * is_rooted, bank, maxima, queue, work)
+            size = _finish_best(full, few, rules, k, maxima, room)
+            merit = room.end.logliks[0] - count * price
+            if size and not task.is_chosen:
+                merit = np.inf
+            elif size < k or (k > 1 and not _may_win(full, rules, k, merit, best, room)):
+                continue
+            if merit > best:
+                best, best_size, best_model = merit, size, model
+                _copy_end(room.end, ends, at, size)
+        if task.is_chosen and best_size == 0:
+            break
+        if task.is_chosen and 1 < k < most:
+            last = min(most, choice.last_k(best_size))
+            for model in range(models):
+                is_open[model] &= k < last and _has_hope(
+                    few, task, known, model, k, last, best, best_size, basis, room
+                )
+    return best_size, best_model
+
+
+@helper
+def _finish_best(
+    full: Observations, few: Observations, rules: Rules, k: int, maxima: Maxima, room: Room
+) -> int:
+    """Leave in `room.end` the maximum that `maximise` would return. Return its size, or 0."""
+    work, end, ground, race = room.work, room.end, room.queue.grounds[1], NO_RACE
+    for size in range(k, 0, -1):
+        for rank in range(RIVALS):
+            rough, start, theta = maxima.scores[size, rank], room.starts[0, :size], room.starts[1, :size]
+            if not rough > race.bar:
+                break
+            copy_rows(maxima.thetas[size, rank, :size], start)
+            let_drift(full, few, rules, start, ground, work)
+            copy_rows(start, theta)
+            loglik, score, converged = climb(full, rules, theta, ground, work, FINISH)
+            race, is_best = enter(race, size, rough, score)
+            if not is_best:
+                continue
+            unknowns = restrict(full, rules, theta, NONE_PINNED, work)
+            end.logliks[0] = loglik
+            end.converged[0] = converged
+            copy_rows(start, end.starts[0])
+            copy_rows(theta, end.thetas[0])
+            for j in range(size):
+                end.holds[0, j] = work.holds[0, j]
+            for row in range(unknowns):
+                end.scales[0, row] = work.vectors[1, row]
+                for column in range(row + 1):
+                    end.information[0, row, column] = work.matrices[0, row, column]
+    return race.size
+
+
+@helper
+def _copy_end(end: Ends, ends: Ends, at: int, size: int) -> None:
+    ends.logliks[at], ends.converged[at] = end.logliks[0], end.converged[0]
+    copy_rows(end.starts[0, :size], ends.starts[at])
+    copy_rows(end.thetas[0, :size], ends.thetas[at])
+    copy_rows(end.information[0, : 3 * size], ends.information[at])
+    copy_rows(end.scales, ends.scales[at:])
+    for j in range(size):
+        ends.holds[at, j] = end.holds[0, j]
+
+
+@helper
+def _may_win(full: Observations, rules: Rules, k: int, merit: float, best: float, room: Room) -> bool:
+    """Whether `select` would admit the maximum in `room.end`. A merit is minus half a BIC."""
+    theta, parameters = room.end.thetas[0], room.starts[1, :k]
+    for j in range(k):
+        parameters[j, 0], parameters[j, 1] = math.exp(theta[j, LOG_WEIGHT]), theta[j, MEAN]
+        parameters[j, 2] = math.exp(theta[j, LOG_SIGMA])
+    if rules.sigma_kind == SHARED and choice.is_a_comb(parameters, full.values):
+        return False
+    is_suspect = choice.has_lone_component(parameters, full.total)
+    if full.ends.size and full.ends[2, -1] < 0.0:
+        is_suspect |= choice.has_unseen_component(parameters, full.ends[0, -1], full.ends[1, -1], 0.0)
+    return not (is_suspect and choice.is_slight_gain(-2.0 * merit, -2.0 * best))
+
+
+@helper
+def _has_hope(
+    few: Observations,
+    task: Task,
+    known: float,
+    model: int,
+    k: int,
+    last: int,
+    best: float,
+    best_size: int,
+    basis: Basis,
+    room: Room,
+) -> bool:
+    """Whether this model may win with more than k components, and at most `last`.
+
+    The search has had a first look at k + 1. Beyond that, scouts take a few steps from k-means.
+    """
+    price, logliks = 0.5 * math.log(few.total), room.maxima[model].logliks
+    margin = _NEXT_MARGIN[0] + _NEXT_MARGIN[1] * (best_size - 1)
+    if max(logliks[k], logliks[k + 1]) + price * (margin - task.counts[model, k + 1]) > best:
+        return True
+    scouted, rules = room.scouted, _rules(task, ZERO, known)
+    margin, last = _SCOUT_MARGIN[0] + _SCOUT_MARGIN[1] * (best_size - 1), min(last, MOST_K + 1)
+    last = min(last, few.values.size - 1)
+    if scouted[0] < last:
+        find_clusters(few, basis, last, room.clusters)
+    for size in range(k + 1, last + 1):
+        bar = best + price * (task.counts[0, size] - margin)
+        if choice.is_overfitted(task.counts[model, size], few.total):
+            break
+        if size > scouted[0]:
+            theta, effort = room.starts[0, :size], Effort(0.01, _SCOUT_STEPS, bar, True, NONE_PINNED)
+            cluster_start(few, rules, basis, room.clusters, theta)
+            scouted[size] = climb(few, rules, theta, room.queue.grounds[1], room.work, effort)[0]
+            scouted[0] = size
+        if scouted[size] > bar:
+            return True
+    return False

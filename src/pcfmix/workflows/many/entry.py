@@ -1,0 +1,151 @@
+"""`fit_many`: split the data into groups, fit them a block at a time, and stack the results."""
+
+import copy
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import Ints
+from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.summarise import EXACT_ROWS
+from pcfmix.estimators.likelihood.batch import Task
+from pcfmix.inference.many_fits import Entries, ManyFits, entries_of, stacked
+from pcfmix.inference.result import Fit
+from pcfmix.workflows.many.compiled import Seeds, fit_block, rebuild, task_for
+from pcfmix.workflows.many.groups import Groups, as_groups
+from pcfmix.workflows.many.request import Request, as_request, check_names, without_fit_warnings
+from pcfmix.workflows.many.running import Watch, run_blocks
+
+_BLOCK_GROUPS, _FEWEST_BLOCKS = 128, 64
+
+
+def fit_many(
+    data: Any,
+    k: int | Iterable[int] | None = None,
+    *,
+    groups: Any = None,
+    joint: bool = False,
+    progress: bool | None = None,
+    **options: Any,
+) -> ManyFits:
+    """Fit a mixture to each of up to 10,000,000 groups, on all cores.
+
+    A group that cannot be fitted is marked not `ok`, with a reason, and harms no other.
+
+    Args:
+        data: A matrix or frame with a row for each group; a list or dict of arrays of any
+            lengths, each (n,) or (n, d), or of histograms or sketches; or, with `groups`,
+            values of shape (n,) or (n, d). NaN is left out.
+        k: The number of components, or several to choose from, such as range(1, 4).
+            Left out, BIC chooses it for each group.
+        groups: A label for each value, or the name of a frame's column of labels.
+        joint: Whether the groups share their means and sigmas, and differ only in weights.
+        progress: Whether to draw a bar on stderr. By default, only at a terminal.
+        options: Those of `fit`, and `criterion` as for `select`. A `sample_weight`, and
+            `errors` unless it is one number, are laid out as the data are.
+
+    Raises:
+        InputError: An option, or the layout of the data, cannot be used.
+    """
+    check_names(options)
+    extras = {
+        name: options.pop(name)
+        for name in ("sample_weight", "errors")
+        if name in options and (name == "sample_weight" or isinstance(options[name], Iterable))
+    }
+    split = as_groups(data, groups, {n: extra for n, extra in extras.items() if extra is not None})
+    if joint:
+        return _fit_jointly(split, k, options)
+    request = as_request(k, copy.deepcopy(options), split)
+    task = task_for(request, split)
+    with without_fit_warnings():
+        done = run_blocks(partial(_fit, request, task, split), _blocks(split.bounds), progress)
+    entries = [entry for block in done for entry in block.entries]
+    reasons = {at: reason for block in done for at, reason in block.reasons.items()}
+    seeds = [seed for block in done for seed in block.seeds]
+    fits = ManyFits(
+        labels=split.labels,
+        **stacked(entries, reasons, split.count, request.k or 1, split.d),
+        build=_Builder.of(request, split, seeds),
+        names=split.names,
+        k_was_chosen=request.k is None,
+    )
+    cautions = _cautions(fits, request)
+    for caution in cautions:
+        warnings.warn(caution, FitWarning, stacklevel=2)
+    return replace(fits, notes=(*split.notes, *cautions))
+
+
+def _blocks(bounds: Ints) -> list[range]:
+    """Runs of groups. They depend on the data alone, and a long group has one to itself."""
+    count = bounds.size - 1
+    step = min(max(count // _FEWEST_BLOCKS, 1), _BLOCK_GROUPS)
+    long = np.flatnonzero(np.diff(bounds) > EXACT_ROWS)
+    edges = np.unique(np.concatenate([np.arange(0, count, step), long, long + 1, [count]])).tolist()
+    return list(map(range, edges, edges[1:]))
+
+
+class _Done(NamedTuple):
+    entries: list[Entries]
+    seeds: list[Seeds]
+    reasons: dict[int, str]
+
+
+def _fit(request: Request, task: Task | None, groups: Groups, block: range, watch: Watch) -> _Done:
+    done, left = _Done([], [], {}), set(block)
+    for entries, seeds in fit_block(request, task, groups, block, watch) if task else ():
+        done.entries.append(entries)
+        done.seeds.append(seeds)
+        left.difference_update(seeds.at.tolist())
+    watch.advance(len(block) - len(left))
+    for at in sorted(left):
+        try:
+            done.entries.append(entries_of(at, request.fit_alone(groups, at)))
+        except InputError as error:
+            done.reasons[at] = str(error)
+        except (ArithmeticError, ValueError) as error:  # one group must not cost all the others
+            done.reasons[at] = f"the solver failed with {type(error).__name__}: {error}"
+        watch.advance(1)
+    return done
+
+
+@dataclass(frozen=True)
+class _Builder:
+    """Makes a group's `Fit`. Fits are repeatable, so none need be kept."""
+
+    request: Request
+    groups: Groups
+    seeds: list[Seeds]
+    places: Ints  # (groups, 2): which seeds and where among them, or -1
+
+    @classmethod
+    def of(cls, request: Request, groups: Groups, seeds: list[Seeds]) -> "_Builder":
+        places = np.full((groups.count, 2), -1)
+        for which, some in enumerate(seeds):
+            places[some.at, 0], places[some.at, 1] = which, np.arange(some.at.size)
+        return cls(request, groups, seeds, places)
+
+    def __call__(self, at: int) -> Fit:
+        which, where = self.places[at].tolist()
+        if which < 0:
+            with without_fit_warnings():
+                return self.request.fit_alone(self.groups, at)
+        some = self.seeds[which]
+        return rebuild(self.request, self.groups, at, some.model, some.starts[where])
+
+
+def _cautions(fits: ManyFits, request: Request) -> list[str]:
+    cautions = []
+    if count := np.count_nonzero(fits.ok & ~fits.converged):
+        cautions.append(f"{count:,} of the fits did not converge; `converged` says which.")
+    if request.ks and (count := np.count_nonzero(fits.k == request.ks[-1])):
+        cautions.append(f"{count:,} of the fits have the largest k tried, so a larger may be right.")
+    return cautions
+
+
+def _fit_jointly(groups: Groups, k: Any, options: Mapping[str, Any]) -> ManyFits:
+    raise InputError("joint fits are not available")

@@ -1,0 +1,81 @@
+"""What is asked of every group, checked once."""
+
+import inspect
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.model import Model, as_k, as_method, as_model
+from pcfmix.data.rows import array_rows
+from pcfmix.inference.result import Fit
+from pcfmix.workflows.by_moments import check_moment_options
+from pcfmix.workflows.conditions import Conditions, as_conditions, check_plain
+from pcfmix.workflows.fit import fit
+from pcfmix.workflows.many.groups import Groups
+from pcfmix.workflows.select import _as_ks, select, sigma_models
+
+_RECORDING = tuple(inspect.signature(as_conditions).parameters)
+_OPTIONS = {*inspect.signature(fit).parameters, "criterion"} - {"data", "k"}
+
+
+@dataclass(frozen=True)
+class Request:
+    k: int | None  # None if it is to be chosen
+    ks: list[int] | None  # those to choose from, if the user said
+    options: Mapping[str, Any]  # as given, less those with an entry for each value
+    models: list[Model]
+    conditions: Conditions
+
+    def fit_alone(self, groups: Groups, at: int) -> Fit:
+        """One group's fit, as the user would ask for it."""
+        data, extras = groups.part(at)
+        if groups.names:
+            data = array_rows(data, extras.pop("sample_weight", None), groups.names)
+        if self.k is None:
+            return select(data, self.ks, **self.options, **extras).best
+        return fit(data, self.k, **self.options, **extras)
+
+
+@contextmanager
+def without_fit_warnings() -> Iterator[None]:
+    """A group's warnings are among its notes. Not for worker threads, which share the filters."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FitWarning)
+        yield
+
+
+def check_names(options: Mapping[str, Any]) -> None:
+    if unknown := options.keys() - _OPTIONS:
+        raise TypeError(f"fit_many() got an unexpected keyword argument {min(unknown)!r}")
+
+
+def as_request(k: Any, given: Mapping[str, Any], groups: Groups) -> Request:
+    """Refuse the options that no group could be fitted with."""
+    options = dict(given)
+    method, criterion = as_method(options.pop("method", "likelihood")), options.pop("criterion", "bic")
+    confidence = options.pop("confidence", None)
+    if method == "likelihood" and confidence is not None:
+        raise InputError("confidence applies only to method 'moments'")
+    if criterion not in ("bic", "icl", "test"):
+        raise InputError(f"criterion must be 'bic', 'icl' or 'test', not {criterion!r}")
+    ks = _as_ks(k, criterion) if isinstance(k, Iterable) and not isinstance(k, str) else None
+    k = (ks[0] if len(ks) == 1 else None) if ks else k if k is None else as_k(k)
+    recording = {name: options[name] for name in _RECORDING if name in options}
+    conditions = as_conditions(**recording)
+    conditions = conditions._replace(errors=groups.extras.get("errors", conditions.errors))
+    sigma, weights, means = options.get("sigma"), *(options.get(n, "free") for n in ("weights", "means"))
+    model = as_model(sigma, weights, means, k, conditions.errors is not None)
+    k = k or model.listed_k
+    if method == "moments":
+        if k is None:
+            raise InputError("method 'moments' needs k; only the default method can choose it")
+        if groups.d == 1:
+            check_moment_options(model, k, confidence)
+        check_plain(conditions, "with method 'moments'")
+        options |= {"method": method, "confidence": confidence}
+    if k is not None:
+        return Request(k, None, options, [model], conditions)
+    return Request(None, ks, options | {"criterion": criterion}, sigma_models(model, sigma), conditions)
