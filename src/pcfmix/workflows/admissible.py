@@ -3,7 +3,7 @@
 from pcfmix.base.gate import OPEN
 from pcfmix.data.model import SHARED
 from pcfmix.data.points import Points
-from pcfmix.estimators.likelihood.choice import has_lone_component, has_unseen_component, is_a_comb
+from pcfmix.estimators.likelihood import choice
 from pcfmix.inference.result import Fit
 
 
@@ -18,12 +18,15 @@ def is_ruled_out(fit: Fit) -> bool:
     source = fit.evidence.source
     if fit.model.sigma_kind != SHARED or not isinstance(source, Points) or setup.errors:
         return False
-    return bool(is_a_comb(fit.mixture.parameters, source.values))
+    return bool(choice.is_a_comb(fit.mixture.parameters, source.values))
 
 
 def is_suspect(fit: Fit) -> bool:
-    """Whether a component is on one value or nearly all unseen, and so must gain a great deal."""
+    """Whether a component is on very few values or nearly all unseen, and so must gain a lot."""
     parameters, setup = fit.mixture.parameters, fit.evidence.setup
-    if has_lone_component(parameters, fit.n) and not fit.model.is_labelled:
+    if not fit.model.is_labelled and (
+        choice.has_lone_component(parameters, fit.n)
+        or (not setup.errors and choice.has_chance_bump(parameters, fit.n))
+    ):
         return True
-    return setup.window != OPEN and has_unseen_component(parameters, *setup.window, setup.blur)
+    return setup.window != OPEN and choice.has_unseen_component(parameters, *setup.window, setup.blur)

@@ -9,20 +9,20 @@ from typing import Any, Literal
 from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.data.family import as_shape
 from pcfmix.data.model import MOST_COMPONENTS, SHARED, Model, as_k, as_model
+from pcfmix.estimators.likelihood.choice import is_overfitted, is_slight_gain, last_k
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection, merit, ratio_test
 from pcfmix.inference.sentences import listed
 from pcfmix.workflows.columns import check_for_several, has_several_columns
 from pcfmix.workflows.conditions import Conditions, Each, Pair, as_conditions
 from pcfmix.workflows.fitter import ColumnFitter, Fitter
-from pcfmix.workflows.sample import as_sample
+from pcfmix.workflows.sample import Sample, as_sample
 from pcfmix.workflows.scatter import best_treatment
+from pcfmix.workflows.strays import without_strays
 
 _CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
-_ALWAYS_TRIED = 9
-_LOOK_AHEAD = 3
 _NEAR = 5.0
-_OUTLIER_GAIN = 40.0
+_MOST_STRAY_ROUNDS = 4
 
 
 def select(
@@ -54,11 +54,10 @@ def select(
 
     A `FitWarning` and a note say so if the largest k tried is the one chosen.
     """
-    if not (isinstance(criterion, str) and criterion in _CRITERIA):
-        raise InputError(f"criterion must be 'bic', 'icl' or 'test', not {criterion!r}")
+    check_criterion(criterion)
     conditions = as_conditions(window, censor, errors, background, step, ties)
     model = as_model(sigma, weights, means, None, errors is not None)
-    wanted = None if ks is None else _as_ks(ks, criterion)
+    wanted = None if ks is None else as_ks(ks, criterion)
     if listed_k := model.listed_k:
         if wanted not in (None, [listed_k]):
             raise InputError(
@@ -90,6 +89,10 @@ def choose(
         found = _fit_each(fitter, models, wanted, criterion)
         return min(found, key=lambda fit: fit.bic), found
 
+    def sweep_column(sample: Sample) -> tuple[Fit, tuple[dict[Fit, list[str]], Sample]]:
+        best, found = sweep(ColumnFitter(sample))
+        return best, (found, sample)
+
     background = conditions.background
     if has_several_columns(data, sample_weight):
         check_for_several(models[0], conditions)
@@ -99,7 +102,11 @@ def choose(
         cautions = table.best_table(rows, shape, background, sweep)[1]
     else:
         sample = as_sample(data, sample_weight, conditions)
-        cautions = best_treatment(sample, background, lambda one: sweep(ColumnFitter(one)))[1]
+        best, (cautions, sample) = best_treatment(sample, background, sweep_column)
+        for _ in range(_MOST_STRAY_ROUNDS if background == "auto" else 0):
+            if best.k == next(iter(cautions)).k or not (fewer := without_strays(sample, best)):
+                break
+            best, (cautions, sample) = sweep_column(fewer)
     candidates = list(cautions)
     best = min(candidates, key=lambda fit: merit(fit, criterion))
     p_values: dict[int, float] = {}
@@ -128,7 +135,12 @@ def choose(
     return Selection(chosen, compared, criterion, p_values)
 
 
-def _as_ks(ks: Iterable[int], criterion: str) -> list[int]:
+def check_criterion(criterion: Any) -> None:
+    if not (isinstance(criterion, str) and criterion in _CRITERIA):
+        raise InputError(f"criterion must be 'bic', 'icl' or 'test', not {criterion!r}")
+
+
+def as_ks(ks: Iterable[int], criterion: str) -> list[int]:
     if not isinstance(ks, Iterable):
         raise InputError(f"ks must list the values of k to try, such as range(1, 10), not {ks!r}")
     wanted = sorted({as_k(k) for k in ks})
@@ -146,7 +158,7 @@ def _fit_each(
     found: dict[Fit, list[str]] = {}
     best, best_merit = None, math.inf
     for k in wanted or range(1, MOST_COMPONENTS + 1):
-        if wanted is None and k > max(_ALWAYS_TRIED, (best.k if best else 0) + _LOOK_AHEAD):
+        if wanted is None and k > last_k(best.k if best else 0):
             break
         for model in models:
             try:
@@ -155,18 +167,15 @@ def _fit_each(
                 if found:  # a shared sigma may still do with fewer rows
                     continue
                 raise
-            # With a parameter for every other value, a likelihood measures nothing but luck.
             count = fitter.parameter_count(model, k)
-            if found and k > 1 and 2 * count > fitter.value_count:
+            if found and k > 1 and is_overfitted(count, fitter.value_count):
                 continue
             # The log-likelihood that would bring BIC, and so ICL, anywhere near the best.
             bar = (count * math.log(fitter.n) - best_merit) / 2 - _NEAR
             fit, cautions = fitter.fit(model, k, bar)
             if best and fitter.is_ruled_out(fit, best):
                 continue
-            # A component on one value is no group, unless that value is a gross outlier.
-            is_narrow_win = best_merit - _OUTLIER_GAIN < merit(fit, criterion) < best_merit
-            if is_narrow_win and fitter.is_suspect(fit):
+            if is_slight_gain(merit(fit, criterion), best_merit) and fitter.is_suspect(fit):
                 continue
             found[fit] = cautions
             if merit(fit, criterion) < best_merit:

@@ -187,6 +187,7 @@ def _may_win(full: Observations, rules: Rules, k: int, merit: float, best: float
     if rules.sigma_kind == SHARED and choice.is_a_comb(parameters, full.values):
         return False
     is_suspect = choice.has_lone_component(parameters, full.total)
+    is_suspect |= choice.has_chance_bump(parameters, full.total)
     if full.ends.size and full.ends[2, -1] < 0.0:
         is_suspect |= choice.has_unseen_component(parameters, full.ends[0, -1], full.ends[1, -1], 0.0)
     return not (is_suspect and choice.is_slight_gain(-2.0 * merit, -2.0 * best))

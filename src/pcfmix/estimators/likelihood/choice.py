@@ -13,6 +13,7 @@ from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, UNSEEN
 
 _ALWAYS_TRIED, _LOOK_AHEAD = 9, 3
 _OUTLIER_GAIN = 40.0  # of BIC
+_FEW, _NARROW = 10.0, 0.02  # values, and of the mixture's deviation
 
 
 @either
@@ -39,6 +40,23 @@ def has_lone_component(parameters: Floats, n: float) -> bool:
     found = False
     for j in range(parameters.shape[0]):
         found |= n * parameters[j, 0] < FEWEST_VALUES
+    return found
+
+
+@either
+def has_chance_bump(parameters: Floats, n: float) -> bool:
+    """Whether a very narrow component holds few values. Among many samples some have one."""
+    mean = variance = 0.0
+    for j in range(parameters.shape[0]):
+        mean += parameters[j, 0] * parameters[j, 1]
+    unit = parameters[0, 2]  # squares in the data's units could overflow
+    for j in range(parameters.shape[0]):
+        unit = max(unit, parameters[j, 2], abs(parameters[j, 1] - mean))
+    for j in range(parameters.shape[0]):
+        variance += parameters[j, 0] * (math.hypot(parameters[j, 1] - mean, parameters[j, 2]) / unit) ** 2
+    found = False
+    for j in range(parameters.shape[0]):
+        found |= n * parameters[j, 0] < _FEW and parameters[j, 2] < _NARROW * unit * math.sqrt(variance)
     return found
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from pcfmix.base.arrays import EMPTY, Floats, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN
-from pcfmix.data.frame import MEAN, Frame
+from pcfmix.data.frame import LOG_WEIGHT, MEAN, Frame
 from pcfmix.data.model import KNOWN, MOST_COMPONENTS, parameter_count
 from pcfmix.data.observations import observe, outward_loglik
 from pcfmix.data.rules import Rules, assign_slots, rules_for
@@ -20,6 +20,7 @@ from pcfmix.estimators.likelihood.background import first_background
 from pcfmix.estimators.likelihood.batch import Task, fit_stack
 from pcfmix.estimators.likelihood.batch_memory import MOST_K, Ends, new_ends, new_room
 from pcfmix.estimators.likelihood.maximise import Maximum, finish, summary_cells
+from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import new_work
 from pcfmix.inference.many_fits import Entries, entries_of
@@ -49,7 +50,7 @@ def task_for(request: Request, groups: Groups) -> Task | None:
         or model.equal_weights
         or conditions.errors is not None
         or conditions.background not in ("auto", None)
-        or {"method", "shape"} & options.keys()
+        or "method" in options
         or options.get("criterion", "bic") != "bic"
         or (request.k or 1) > MOST_K
         or (ks and ks[-1] != len(ks))
@@ -103,6 +104,11 @@ def fit_block(
     is_done = (ends.sizes > 0) & ends.converged
     for model, size in sorted({*zip(ends.models[is_done].tolist(), ends.sizes[is_done].tolist(), strict=True)}):
         rows = np.flatnonzero(is_done & (ends.models == model) & (ends.sizes == size))
+        if task.is_chosen:  # `select` sets aside a value that has a component to itself
+            lightest = np.exp(ends.thetas[rows, :size, LOG_WEIGHT].min(axis=1))
+            rows = rows[frames[rows, 2] * lightest >= FEWEST_VALUES]
+        if not rows.size:
+            continue
         seeds = Seeds(block.start + rows, model, ends.starts[rows, :size])
         if size >= least_k:
             yield _entries(task, ends, rows, seeds, frames[rows], shifts[rows]), seeds

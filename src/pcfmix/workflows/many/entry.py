@@ -148,4 +148,10 @@ def _cautions(fits: ManyFits, request: Request) -> list[str]:
 
 
 def _fit_jointly(groups: Groups, k: Any, options: Mapping[str, Any]) -> ManyFits:
-    raise InputError("joint fits are not available")
+    from pcfmix.workflows.joint import fit_jointly  # separate fits do without it
+
+    parts, extras = zip(*map(groups.part, range(groups.count)), strict=True)
+    each = {name: [extra[name] for extra in extras] for name in groups.extras}
+    names = {"names": groups.names} if groups.names else {}
+    fits = fit_jointly(list(parts), list(groups.labels), k, **options, **each, **names)
+    return replace(fits, notes=(*groups.notes, *fits.notes))

@@ -13,7 +13,7 @@ from pcfmix.base.arrays import Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.rows import array_rows
+from pcfmix.data.rows import ArrayRows, array_rows
 from pcfmix.data.sketch import Sketch
 from pcfmix.engines import is_distributed
 from pcfmix.workflows.screening import counted
@@ -175,7 +175,11 @@ def _by_label(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
         if not _is_frame(data) or groups not in list(data.columns):
             raise InputError(f"groups must hold a label for each value; no column is {groups!r}")
         groups, data = data[groups], _without(data, groups)
-    names, values, given = _column_names(data), _numbers(data, "data"), _as_labels(groups)
+    if isinstance(data, ArrayRows):  # as the command line names its columns
+        names, values = data.names, data.read(slice(None)).values
+    else:
+        names, values = _column_names(data), _numbers(data, "data")
+    given = _as_labels(groups)
     if values.ndim not in (1, 2) or given.shape != values.shape[:1]:
         raise InputError(
             f"groups must hold one label for each value or row, but its shape is {given.shape}, "

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.family import as_family, as_shape
 from pcfmix.data.model import Model, as_k, as_method, as_model
 from pcfmix.data.rows import array_rows
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.by_moments import check_moment_options
+from pcfmix.workflows.columns import check_for_several
 from pcfmix.workflows.conditions import Conditions, as_conditions, check_plain
 from pcfmix.workflows.fit import fit
 from pcfmix.workflows.many.groups import Groups
-from pcfmix.workflows.select import _as_ks, select, sigma_models
+from pcfmix.workflows.select import as_ks, check_criterion, select, sigma_models
 
 _RECORDING = tuple(inspect.signature(as_conditions).parameters)
 _OPTIONS = {*inspect.signature(fit).parameters, "criterion"} - {"data", "k"}
@@ -59,16 +61,21 @@ def as_request(k: Any, given: Mapping[str, Any], groups: Groups) -> Request:
     confidence = options.pop("confidence", None)
     if method == "likelihood" and confidence is not None:
         raise InputError("confidence applies only to method 'moments'")
-    if criterion not in ("bic", "icl", "test"):
-        raise InputError(f"criterion must be 'bic', 'icl' or 'test', not {criterion!r}")
-    ks = _as_ks(k, criterion) if isinstance(k, Iterable) and not isinstance(k, str) else None
+    check_criterion(criterion)
+    as_shape(options.get("shape"))
+    ks = as_ks(k, criterion) if isinstance(k, Iterable) and not isinstance(k, str) else None
     k = (ks[0] if len(ks) == 1 else None) if ks else k if k is None else as_k(k)
     recording = {name: options[name] for name in _RECORDING if name in options}
     conditions = as_conditions(**recording)
     conditions = conditions._replace(errors=groups.extras.get("errors", conditions.errors))
     sigma, weights, means = options.get("sigma"), *(options.get(n, "free") for n in ("weights", "means"))
     model = as_model(sigma, weights, means, k, conditions.errors is not None)
+    if ks and model.listed_k not in (None, k):
+        raise InputError("the options have an entry for each component, so k is not open")
     k = k or model.listed_k
+    if groups.d > 1:
+        check_for_several(model, conditions)
+        as_family(groups.d, model, options.get("shape"))
     if method == "moments":
         if k is None:
             raise InputError("method 'moments' needs k; only the default method can choose it")

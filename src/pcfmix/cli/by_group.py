@@ -1,0 +1,73 @@
+"""`pcfmix fit --by`: one fit for each group of rows."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
+
+from pcfmix.base.errors import InputError
+from pcfmix.cli.console import say, status
+
+if TYPE_CHECKING:
+    from pcfmix.files.read import Reading
+    from pcfmix.inference.many_fits import ManyFits
+
+By = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Fit each group of rows with one label here.")
+]
+Joint = Annotated[
+    bool, typer.Option("--joint", help="With --by: the groups share means and sigmas.")
+]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="With --by: a .csv or .parquet table."),
+]
+Verdicts = Annotated[
+    bool, typer.Option("--verdicts", help="With --output: add each fit's verdict, which is slow.")
+]
+
+
+class Grouping(NamedTuple):
+    """What a command was told about groups."""
+
+    by: str | None
+    joint: bool
+    output: Path | None
+    verdicts: bool
+
+    def check(self, inputs: list[Path], assign: Path | None) -> None:
+        """Refuse, before the work, options that do not go together and a bad name."""
+        from pcfmix.base.table_file import table_format
+        from pcfmix.cli.inputs import check_output
+
+        if self.by is None and (self.joint or self.output is not None):
+            raise InputError(f"--{'joint' if self.joint else 'output'} needs --by")
+        if self.verdicts and self.output is None:
+            raise InputError("--verdicts adds to a table, so it needs --by and --output")
+        if self.by is not None and assign is not None:
+            raise InputError("--assign cannot be used with --by")
+        if self.output is not None:
+            table_format(self.output)
+            check_output(self.output, inputs)
+
+    def fit(self, reading: "Reading", ks: range | None, model: dict[str, Any]) -> "ManyFits":
+        """Fit the groups, and write their table if one was asked for."""
+        from pcfmix.data.rows import array_rows
+        from pcfmix.workflows.many.entry import fit_many
+
+        if reading.labels is None:
+            raise InputError("--by needs rows of values, not a histogram or sketch")
+        data: Any = reading.data
+        if len(reading.names) > 1:
+            data = array_rows(data, None, reading.names)
+        columns = {"sample_weight": reading.sample_weight, "errors": reading.errors}
+        options = model | {name: column for name, column in columns.items() if column is not None}
+        k = ks[0] if ks and len(ks) == 1 else ks
+        fits = fit_many(data, k, groups=reading.labels, joint=self.joint, **options)
+        if not fits.ok.any():
+            raise InputError(f"no group could be fitted; in the first, {fits.reasons[0]}")
+        if self.output is not None:
+            status("Finding the verdicts ..." if self.verdicts else "")
+            fits.save(self.output, self.verdicts)
+            say(f"Wrote {self.output}.")
+        return fits
