@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from pcfmix.data.histogram import Histogram
     from pcfmix.data.mixture import Mixture
     from pcfmix.data.sketch import Sketch
+    from pcfmix.inference.many_fits import ManyFits
     from pcfmix.inference.plan_result import Plan
     from pcfmix.inference.result import Fit
     from pcfmix.inference.selection import Selection
     from pcfmix.workflows.fit import fit
+    from pcfmix.workflows.many.entry import fit_many
     from pcfmix.workflows.plan import plan
     from pcfmix.workflows.select import select
     from pcfmix.workflows.sketch import sketch
@@ -24,11 +26,13 @@ __all__ = [
     "FitWarning",
     "Histogram",
     "InputError",
+    "ManyFits",
     "Mixture",
     "Plan",
     "Selection",
     "Sketch",
     "fit",
+    "fit_many",
     "plan",
     "select",
     "sketch",
@@ -38,11 +42,13 @@ __all__ = [
 _HOMES = {
     "Fit": "inference.result",
     "Histogram": "data.histogram",
+    "ManyFits": "inference.many_fits",
     "Mixture": "data.mixture",
     "Plan": "inference.plan_result",
     "Selection": "inference.selection",
     "Sketch": "data.sketch",
     "fit": "workflows.fit",
+    "fit_many": "workflows.many.entry",
     "plan": "workflows.plan",
     "select": "workflows.select",
     "sketch": "workflows.sketch",

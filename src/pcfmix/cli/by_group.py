@@ -60,7 +60,7 @@ class Grouping(NamedTuple):
         data: Any = reading.data
         if len(reading.names) > 1:
             data = array_rows(data, None, reading.names)
-        columns = {"sample_weight": reading.sample_weight, "errors": reading.errors}
+        columns: dict[str, Any] = {"sample_weight": reading.sample_weight, "errors": reading.errors}
         options = model | {name: column for name, column in columns.items() if column is not None}
         k = ks[0] if ks and len(ks) == 1 else ks
         fits = fit_many(data, k, groups=reading.labels, joint=self.joint, **options)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import pcfmix
-from pcfmix.cli import options
+from pcfmix.cli import by_group, options
 from pcfmix.cli.console import reporting, status
 
 
@@ -45,6 +45,10 @@ def fit(
         Path | None,
         typer.Option(metavar="FILE", help="Write each row's component, as .csv or .parquet."),
     ] = None,
+    by: by_group.By = None,
+    joint: by_group.Joint = False,
+    output: by_group.Output = None,
+    verdicts: by_group.Verdicts = False,
     plot: options.Plot = None,
     log_counts: options.LogCounts = False,
     report: options.Report = None,
@@ -68,6 +72,8 @@ def fit(
         )
         ks = _ks(k, model)
         errors = options.take_one_error(errors, model)
+        grouping = by_group.Grouping(by, joint, output, verdicts)
+        grouping.check(files, assign)
         if assign is not None:
             table_format(assign)
             check_output(assign, files)
@@ -75,10 +81,13 @@ def fit(
         pictures.check(files, len(column or ()))
 
         cells = (column or (), sample_weight, errors, counts, bins, decimal, header, sheet)
-        choice = Choice(*cells, keep_empty=assign is not None)
+        choice = Choice(*cells, label=by, keep_empty=assign is not None)
         reading = read_files(files, choice, model, assign is not None or confidence is not None)
         if assign is not None and not reading.rows:
             raise pcfmix.InputError("--assign needs rows of values, not a histogram or sketch")
+        if by is not None:
+            pictures.deliver(grouping.fit(reading, ks, model), as_json, reading)
+            return
         data, extras = fit_arguments(reading)
         result = _fit_or_select(data, ks, model | extras)
         best = result if isinstance(result, pcfmix.Fit) else result.best

@@ -8,7 +8,7 @@ from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.jit import ZERO, helper, kernel
 from pcfmix.data.points import Points, write_cell, write_point, written_points
 
-_MOST_RUNS = 16  # times the number of cells asked for
+MOST_RUNS = 16  # times the number of cells asked for
 # With very many cells each peak is costly. So it gets a limited number of runs, and a cluster
 # of a few values, of which a large sample has many by chance, must be much tighter to count.
 _FINEST_IN_PEAK = 1 / 64
@@ -26,8 +26,8 @@ def group_starts(points: Points, cells: int) -> Ints:
     # Heavy weights make every chance cluster look significant. If peaks are everywhere,
     # count the evidence in ever larger grains.
     for grain in (1.0, 16.0, 1e3, 1e6, math.inf):
-        count = _group(points, float(cells), grain, work, starts)
-        if count <= _MOST_RUNS * cells:
+        count = find_runs(points, float(cells), grain, work, starts)
+        if count <= MOST_RUNS * cells:
             break
     return starts[: count + 1]
 
@@ -35,11 +35,11 @@ def group_starts(points: Points, cells: int) -> Ints:
 def condense(points: Points, cells: int) -> Points:
     """Replace each run of `group_starts` by two points with the same first three moments."""
     out = np.empty((3, points.values.size))
-    return written_points(out, _write_groups(points, group_starts(points, cells), out))
+    return written_points(out, write_runs(points, group_starts(points, cells), out))
 
 
 @kernel
-def _group(points: Points, cells: float, grain: float, work: Floats, starts: Ints) -> int:
+def find_runs(points: Points, cells: float, grain: float, work: Floats, starts: Ints) -> int:
     values, weights, blurs = points
     size = values.size
     # Running sums of weight and of weight × blur; each point's left border and widest run.
@@ -124,7 +124,7 @@ def _narrow_within_peaks(work: Floats, fraction: float, grain: float, is_fine: b
 
 
 @kernel
-def _write_groups(points: Points, starts: Ints, out: Floats) -> int:
+def write_runs(points: Points, starts: Ints, out: Floats) -> int:
     values, weights, blurs = points
     count = ZERO
     for group in range(starts.size - 1):

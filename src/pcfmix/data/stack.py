@@ -8,7 +8,7 @@ from pcfmix.base.arrays import Floats, Ints, frozen
 from pcfmix.base.either import either
 from pcfmix.base.jit import ZERO, helper, kernel
 from pcfmix.data.artefacts import inspect
-from pcfmix.data.condense import _MOST_RUNS, _group, _write_groups
+from pcfmix.data.condense import MOST_RUNS, find_runs, write_runs
 from pcfmix.data.frame import frame_of
 from pcfmix.data.observations import Observations, observe_points
 from pcfmix.data.points import Points, write_point
@@ -44,7 +44,9 @@ def stack_plain(values: Floats, bounds: Ints, cells: int, fewest: int) -> Stack:
     count, longest = bounds.size - 1, int(np.diff(bounds).max())
     full, few = np.zeros((3, values.size)), np.empty((3, values.size))
     spans, frames = np.zeros((count, 4), dtype=np.int64), np.ones((count, 3))
-    room = _Room(np.empty(4 * (longest + 1)), np.empty(longest + 1, np.int64), np.empty((3, longest)))
+    room = _Room(
+        np.empty(4 * (longest + 1)), np.empty(longest + 1, np.int64), np.empty((3, longest))
+    )
     used = _fill(values, bounds, float(cells), fewest, full, frozen(full), few, spans, frames, room)
     both = (observe_points(Points(*frozen(points))) for points in (full, few[:, :used]))
     return Stack(next(both), next(both), spans, frames)
@@ -98,9 +100,9 @@ def _fill(
         for i in range(first, end):
             full[0, i] = (full[0, i] - origin) / unit
         size = end - first + 1
-        runs = _group(points, cells, 1.0, room.work[: 4 * size].reshape((4, size)), room.starts)
-        count = _write_groups(points, room.starts[: runs + 1], room.points)
-        is_sound = runs <= _MOST_RUNS * cells
+        runs = find_runs(points, cells, 1.0, room.work[: 4 * size].reshape((4, size)), room.starts)
+        count = write_runs(points, room.starts[: runs + 1], room.points)
+        is_sound = runs <= MOST_RUNS * cells
         for i in range(count):
             is_sound &= i == 0 or room.points[0, i] > room.points[0, i - 1]
         if not is_sound:

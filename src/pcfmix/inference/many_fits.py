@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from numbers import Integral
 from os import PathLike
 from typing import Any, NamedTuple
@@ -129,9 +130,7 @@ class ManyFits(Immutable, Displayed):
 
     def to_pandas(self, verdicts: bool = False) -> Any:
         """`table` as a pandas DataFrame."""
-        import pandas
-
-        return pandas.DataFrame(self.table(verdicts))
+        return import_module("pandas").DataFrame(self.table(verdicts))
 
     def save(self, path: str | PathLike[str], verdicts: bool = False) -> None:
         """Write `table` as .csv, .tsv or .parquet, whole or not at all."""
@@ -165,7 +164,9 @@ class ManyFits(Immutable, Displayed):
         for at in np.flatnonzero(self.ok)[:_GROUPS_SHOWN].tolist():
             for j in range(self.k[at]):
                 first = ["", ""] if j else [str(self._keys[at]), f"{self.n[at]:,.10g}"]
-                cells = (with_error(values[at, j], errors[at, j]) for _, values, errors in estimates)
+                cells = (
+                    with_error(values[at, j], errors[at, j]) for _, values, errors in estimates
+                )
                 rows.append([*first, *cells])
         view: list[str | Table] = [f"{heading}."]
         if rows:

@@ -29,4 +29,6 @@ def is_suspect(fit: Fit) -> bool:
         or (not setup.errors and choice.has_chance_bump(parameters, fit.n))
     ):
         return True
-    return setup.window != OPEN and choice.has_unseen_component(parameters, *setup.window, setup.blur)
+    return setup.window != OPEN and choice.has_unseen_component(
+        parameters, *setup.window, setup.blur
+    )

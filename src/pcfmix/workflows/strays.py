@@ -36,11 +36,19 @@ def _without(sample: Sample, strays: Floats) -> Sample:
         assert again
         return _without(again(focus, exact_rows), strays)
 
-    evidence = sample.evidence._replace(source=take(points, ~is_stray), n=as_count(sample.n - count))
+    evidence = sample.evidence._replace(
+        source=take(points, ~is_stray), n=as_count(sample.n - count)
+    )
     return replace(
         sample,
         evidence=evidence,
-        set_aside={**sample.set_aside, "outliers": as_count(sample.set_aside.get("outliers", 0) + count)},
-        remarks=(*sample.remarks, f"{counted(count, 'outlier')} set aside, in no group ({places})."),
+        set_aside={
+            **sample.set_aside,
+            "outliers": as_count(sample.set_aside.get("outliers", 0) + count),
+        },
+        remarks=(
+            *sample.remarks,
+            f"{counted(count, 'outlier')} set aside, in no group ({places}).",
+        ),
         reread=again and reread,
     )

@@ -142,7 +142,11 @@ def _finish_best(
     work, end, ground, race = room.work, room.end, room.queue.grounds[1], NO_RACE
     for size in range(k, 0, -1):
         for rank in range(RIVALS):
-            rough, start, theta = maxima.scores[size, rank], room.starts[0, :size], room.starts[1, :size]
+            rough, start, theta = (
+                maxima.scores[size, rank],
+                room.starts[0, :size],
+                room.starts[1, :size],
+            )
             if not rough > race.bar:
                 break
             copy_rows(maxima.thetas[size, rank, :size], start)
@@ -178,7 +182,9 @@ def _copy_end(end: Ends, ends: Ends, at: int, size: int) -> None:
 
 
 @helper
-def _may_win(full: Observations, rules: Rules, k: int, merit: float, best: float, room: Room) -> bool:
+def _may_win(
+    full: Observations, rules: Rules, k: int, merit: float, best: float, room: Room
+) -> bool:
     """Whether `select` would admit the maximum in `room.end`. A merit is minus half a BIC."""
     theta, parameters = room.end.thetas[0], room.starts[1, :k]
     for j in range(k):
@@ -189,7 +195,9 @@ def _may_win(full: Observations, rules: Rules, k: int, merit: float, best: float
     is_suspect = choice.has_lone_component(parameters, full.total)
     is_suspect |= choice.has_chance_bump(parameters, full.total)
     if full.ends.size and full.ends[2, -1] < 0.0:
-        is_suspect |= choice.has_unseen_component(parameters, full.ends[0, -1], full.ends[1, -1], 0.0)
+        is_suspect |= choice.has_unseen_component(
+            parameters, full.ends[0, -1], full.ends[1, -1], 0.0
+        )
     return not (is_suspect and choice.is_slight_gain(-2.0 * merit, -2.0 * best))
 
 
@@ -224,7 +232,10 @@ def _has_hope(
         if choice.is_overfitted(task.counts[model, size], few.total):
             break
         if size > scouted[0]:
-            theta, effort = room.starts[0, :size], Effort(0.01, _SCOUT_STEPS, bar, True, NONE_PINNED)
+            theta, effort = (
+                room.starts[0, :size],
+                Effort(0.01, _SCOUT_STEPS, bar, True, NONE_PINNED),
+            )
             cluster_start(few, rules, basis, room.clusters, theta)
             scouted[size] = climb(few, rules, theta, room.queue.grounds[1], room.work, effort)[0]
             scouted[0] = size

@@ -53,10 +53,14 @@ def has_chance_bump(parameters: Floats, n: float) -> bool:
     for j in range(parameters.shape[0]):
         unit = max(unit, parameters[j, 2], abs(parameters[j, 1] - mean))
     for j in range(parameters.shape[0]):
-        variance += parameters[j, 0] * (math.hypot(parameters[j, 1] - mean, parameters[j, 2]) / unit) ** 2
+        variance += (
+            parameters[j, 0] * (math.hypot(parameters[j, 1] - mean, parameters[j, 2]) / unit) ** 2
+        )
     found = False
     for j in range(parameters.shape[0]):
-        found |= n * parameters[j, 0] < _FEW and parameters[j, 2] < _NARROW * unit * math.sqrt(variance)
+        found |= n * parameters[j, 0] < _FEW and parameters[j, 2] < _NARROW * unit * math.sqrt(
+            variance
+        )
     return found
 
 

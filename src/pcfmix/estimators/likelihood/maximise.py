@@ -92,7 +92,12 @@ def maximise(
 
 @either
 def let_drift(
-    full: Observations, summary: Observations, rules: Rules, theta: Floats, ground: Floats, work: Work
+    full: Observations,
+    summary: Observations,
+    rules: Rules,
+    theta: Floats,
+    ground: Floats,
+    work: Work,
 ) -> None:
     """Spare components drift a long way for little gain, which is cheap on the summary."""
     if theta.shape[0] > 3 and full.values.size > 4 * summary.values.size:

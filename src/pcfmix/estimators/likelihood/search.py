@@ -161,7 +161,13 @@ def _climb_all(
 
 @kernel
 def _propose(
-    data: Observations, rules: Rules, k: int, bank: Floats, maxima: Maxima, work: Work, queue: Starts
+    data: Observations,
+    rules: Rules,
+    k: int,
+    bank: Floats,
+    maxima: Maxima,
+    work: Work,
+    queue: Starts,
 ) -> int:
     """Queue the starts of the next move. Return their number of components, or 0 at the end."""
     size, move = _next_move(maxima.pending, k)

@@ -95,7 +95,9 @@ def root_start(
 
 
 @either
-def put_component(rules: Rules, weight: float, mean: float, sigma: float, component: Floats) -> None:
+def put_component(
+    rules: Rules, weight: float, mean: float, sigma: float, component: Floats
+) -> None:
     component[LOG_WEIGHT] = 0.0 if rules.equal_weights else math.log(weight)
     component[MEAN] = mean
     component[LOG_SIGMA] = math.log(rules.known_sigma if rules.sigma_kind == KNOWN else sigma)

@@ -43,7 +43,12 @@ class Seeds(NamedTuple):
 
 def task_for(request: Request, groups: Groups) -> Task | None:
     """None if the compiled solver does not cover the request."""
-    model, conditions, options, ks = request.models[0], request.conditions, request.options, request.ks
+    model, conditions, options, ks = (
+        request.models[0],
+        request.conditions,
+        request.options,
+        request.ks,
+    )
     if (
         groups.d > 1
         or model.is_labelled
@@ -59,7 +64,10 @@ def task_for(request: Request, groups: Groups) -> Task | None:
     return Task(
         Rules(model.sigma_kind, model.known_sigma, False),
         np.array([model.sigma_kind for model in request.models]),
-        np.array([[parameter_count(m, max(k, 1)) for k in range(MOST_K + 2)] for m in request.models], float),
+        np.array(
+            [[parameter_count(m, max(k, 1)) for k in range(MOST_K + 2)] for m in request.models],
+            float,
+        ),
         request.k or (ks[-1] if ks else MOST_COMPONENTS),
         request.k is None,
     )
@@ -93,7 +101,10 @@ def fit_block(
         shifts = -frames[:, 2] * np.log(frames[:, 1])
     for i in np.flatnonzero(is_left).tolist():
         with suppress(InputError):  # `fit` will give the reason
-            if block[i] in groups.others or (sample := _sample(request, groups, block[i])).fences != OPEN:
+            if (
+                block[i] in groups.others
+                or (sample := _sample(request, groups, block[i])).fences != OPEN
+            ):
                 continue
             check_enough(sample, request.models[0], least_k)
             full, few, frame = observe(sample.evidence, summary_cells(least_k, sample.n))
@@ -102,7 +113,9 @@ def fit_block(
             solve(stack_of_one(full, few, frame.origin, frame.unit), i)
 
     is_done = (ends.sizes > 0) & ends.converged
-    for model, size in sorted({*zip(ends.models[is_done].tolist(), ends.sizes[is_done].tolist(), strict=True)}):
+    for model, size in sorted(
+        {*zip(ends.models[is_done].tolist(), ends.sizes[is_done].tolist(), strict=True)}
+    ):
         rows = np.flatnonzero(is_done & (ends.models == model) & (ends.sizes == size))
         if task.is_chosen:  # `select` sets aside a value that has a component to itself
             lightest = np.exp(ends.thetas[rows, :size, LOG_WEIGHT].min(axis=1))

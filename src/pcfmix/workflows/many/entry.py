@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -143,15 +144,16 @@ def _cautions(fits: ManyFits, request: Request) -> list[str]:
     if count := np.count_nonzero(fits.ok & ~fits.converged):
         cautions.append(f"{count:,} of the fits did not converge; `converged` says which.")
     if request.ks and (count := np.count_nonzero(fits.k == request.ks[-1])):
-        cautions.append(f"{count:,} of the fits have the largest k tried, so a larger may be right.")
+        cautions.append(
+            f"{count:,} of the fits have the largest k tried, so a larger may be right."
+        )
     return cautions
 
 
 def _fit_jointly(groups: Groups, k: Any, options: Mapping[str, Any]) -> ManyFits:
-    from pcfmix.workflows.joint import fit_jointly  # separate fits do without it
-
+    fit_jointly = import_module("pcfmix.workflows.joint").fit_jointly
     parts, extras = zip(*map(groups.part, range(groups.count)), strict=True)
     each = {name: [extra[name] for extra in extras] for name in groups.extras}
     names = {"names": groups.names} if groups.names else {}
-    fits = fit_jointly(list(parts), list(groups.labels), k, **options, **each, **names)
+    fits: ManyFits = fit_jointly(list(parts), list(groups.labels), k, **options, **each, **names)
     return replace(fits, notes=(*groups.notes, *fits.notes))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix.base.arrays import Ints
+from pcfmix.base.arrays import EMPTY, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers
 from pcfmix.data.histogram import Histogram
@@ -165,9 +165,9 @@ def _from_list(items: list[Any], labels: NDArray[Any], extras: Mapping[str, Any]
             raise InputError(f"{name} must hold an array for each group, as long as the group")
         if any(not isinstance(other, str) for other in others.values()):
             raise InputError(f"histograms and sketches take no {name} for each value")
-        joined[name] = np.concatenate([_numbers(each[at], name) for at in arrays] or [[]])
-    values = np.concatenate(list(arrays.values()) or [np.empty(0)])
-    return Groups(labels, values, sizes.cumsum(), joined, others, min(headers, default=None))
+        joined[name] = np.concatenate([_numbers(each[at], name) for at in arrays] or [EMPTY])
+    values = np.concatenate(list(arrays.values()) or [EMPTY])
+    return Groups(labels, values, sizes.cumsum(), joined, others, next(iter(headers), None))
 
 
 def _by_label(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:

@@ -57,7 +57,10 @@ def check_names(options: Mapping[str, Any]) -> None:
 def as_request(k: Any, given: Mapping[str, Any], groups: Groups) -> Request:
     """Refuse the options that no group could be fitted with."""
     options = dict(given)
-    method, criterion = as_method(options.pop("method", "likelihood")), options.pop("criterion", "bic")
+    method, criterion = (
+        as_method(options.pop("method", "likelihood")),
+        options.pop("criterion", "bic"),
+    )
     confidence = options.pop("confidence", None)
     if method == "likelihood" and confidence is not None:
         raise InputError("confidence applies only to method 'moments'")
@@ -68,7 +71,10 @@ def as_request(k: Any, given: Mapping[str, Any], groups: Groups) -> Request:
     recording = {name: options[name] for name in _RECORDING if name in options}
     conditions = as_conditions(**recording)
     conditions = conditions._replace(errors=groups.extras.get("errors", conditions.errors))
-    sigma, weights, means = options.get("sigma"), *(options.get(n, "free") for n in ("weights", "means"))
+    sigma, weights, means = (
+        options.get("sigma"),
+        *(options.get(n, "free") for n in ("weights", "means")),
+    )
     model = as_model(sigma, weights, means, k, conditions.errors is not None)
     if ks and model.listed_k not in (None, k):
         raise InputError("the options have an entry for each component, so k is not open")
@@ -85,4 +91,6 @@ def as_request(k: Any, given: Mapping[str, Any], groups: Groups) -> Request:
         options |= {"method": method, "confidence": confidence}
     if k is not None:
         return Request(k, None, options, [model], conditions)
-    return Request(None, ks, options | {"criterion": criterion}, sigma_models(model, sigma), conditions)
+    return Request(
+        None, ks, options | {"criterion": criterion}, sigma_models(model, sigma), conditions
+    )

@@ -82,7 +82,9 @@ class _Bar:
 
     def draw(self, done: int) -> None:
         share = done / self._total
-        line = f"[{'#' * int(_BAR * share):<{_BAR}}] {share:4.0%}  {done:,} of {self._total:,} groups"
+        line = (
+            f"[{'#' * int(_BAR * share):<{_BAR}}] {share:4.0%}  {done:,} of {self._total:,} groups"
+        )
         if self._is_wanted and line != self._line and time.monotonic() >= self._first_drawing:
             self._line = line
             print(f"\r{line}\r", end="", file=sys.stderr, flush=True)
