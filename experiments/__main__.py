@@ -2,7 +2,7 @@
 
 import sys
 
-from experiments import bounds, general, poisson, stability, uniform
+from experiments import bounds, general, poisson, projection, stability, uniform
 from experiments.report import publish
 
 EXPERIMENTS = {
@@ -11,6 +11,7 @@ EXPERIMENTS = {
     "appendix": uniform.appendix,
     "poisson": poisson.predictors,
     "bounds": bounds.against_the_need,
+    "projection": projection.directions,
     "pair": general.pair,
     "variances": general.unequal_variances,
     "worst-case": general.worst_case,

@@ -2,6 +2,7 @@
 
 import json
 from os import PathLike
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +17,24 @@ _MOST_BYTES = 1 << 28
 
 
 def save_fit(fit: Fit, path: str | PathLike[str]) -> None:
-    if type(fit) is not Fit:
-        raise InputError("this kind of fit cannot be saved; keep its to_dict() instead")
-    facts, arrays = one_column.parts_of(fit)
+    facts, arrays = _format_for(fit.means.ndim > 1).parts_of(fit)
     if sum(array.nbytes for array in arrays.values()) > _MOST_BYTES // 2:
-        raise InputError("the fit's histogram has too many bins to be saved")
+        raise InputError("the fit has too many bins or parameters to be saved")
     write_archive(path, _KIND, _VERSION, {"facts": np.array(json.dumps(facts)), **arrays})
 
 
 def load_fit(path: str | PathLike[str]) -> Fit:
     arrays = read_archive(path, _KIND, _VERSION, _MOST_BYTES)
     try:
-        return one_column.restore(Fields(json.loads(arrays["facts"].item()), arrays))
+        fields = Fields(json.loads(arrays["facts"].item()), arrays)
+        return _format_for("covariances" in arrays).restore(fields)
     except (LookupError, OverflowError, TypeError, ValueError, RecursionError):
         raise damaged(path, _KIND) from None
+
+
+def _format_for(has_several_columns: bool) -> Any:
+    if not has_several_columns:
+        return one_column
+    from pcfmix.inference.saved import several_columns  # a fit of one column does without it
+
+    return several_columns

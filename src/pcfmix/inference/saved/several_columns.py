@@ -1,0 +1,137 @@
+"""A fit of several columns, as it is saved. The verdict is worked out again from the kept rows."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.arrays import EMPTY, Floats, frozen
+from pcfmix.data.family import Family, as_family
+from pcfmix.data.model import Model, as_method, as_model, model_options
+from pcfmix.data.multivariate_mixture import MultivariateMixture
+from pcfmix.data.rows import Block
+from pcfmix.data.sketch import as_count
+from pcfmix.estimators.multivariate import layout
+from pcfmix.estimators.multivariate.search import Search
+from pcfmix.inference.multivariate.assessment import (
+    MaximumAssessment,
+    MultivariateAssessment,
+    ProjectionAssessment,
+)
+from pcfmix.inference.multivariate.estimates import MultivariateErrors
+from pcfmix.inference.multivariate.result import MultivariateFit
+from pcfmix.inference.saved.fields import Fields, require
+
+# The facts about each column, by their names in the file.
+_COLUMN_FACTS = {
+    "column_centres": layout.CENTRE,
+    "column_scales": layout.PER_UNIT,
+    "column_log_widths": layout.LOG_WIDTH,
+    "column_steps": layout.STEP,
+    "column_floors": layout.FLOOR,
+    "column_ridges": layout.RIDGE,
+}
+
+
+def parts_of(fit: MultivariateFit) -> tuple[dict[str, Any], dict[str, Floats]]:
+    assessment, rows = fit.assessment, fit.kept.values
+    facts = {
+        "shape": fit.shape,
+        "method": fit.method,
+        "model": model_options(fit.model),
+        "converged": bool(fit.converged),
+        "k_was_chosen": fit.k_was_chosen,
+        "remarks": fit.remarks,
+        "set_aside": fit.set_aside,
+        "names": fit.names or (),
+    }
+    arrays = {
+        "weights": fit.weights,
+        "means": fit.means,
+        "covariances": fit.covariances,
+        "n": np.array(float(fit.n)),
+        "loglik": np.array(fit.loglik),
+        "background": np.array(fit.background),
+        "rows": np.where(np.isnan(rows), np.inf, rows),  # the format has no NaN
+        "row_weights": fit.kept.counts,
+    }
+    if isinstance(assessment, MaximumAssessment):
+        facts["has_every_row"] = assessment.is_whole
+        columns = assessment.setting.columns
+        arrays |= {name: columns[row, : fit.d] for name, row in _COLUMN_FACTS.items()}
+    elif isinstance(assessment, ProjectionAssessment):
+        facts["doubts"], arrays["stderr"] = assessment.unsolved, assessment.errors
+    return facts, arrays
+
+
+def restore(fields: Fields) -> MultivariateFit:
+    means = fields.array("means", None, None)
+    k, d = means.shape
+    weights, covariances = fields.array("weights", k), fields.array("covariances", k, d, d)
+    mixture = MultivariateMixture(means, weights=weights, covariances=covariances)
+    require(mixture.means == means)
+    model = as_model(**fields.fact("model", dict))
+    family, method = as_family(d, model, fields.fact("shape", str)), fields.facts["method"]
+    rows = fields.array("rows", None, d)
+    counts = fields.array("row_weights", len(rows))
+    kept = Block(frozen(np.where(np.isinf(rows), np.nan, rows)), counts)
+    kept = kept if (counts != 1).any() else kept._replace(weights=EMPTY)
+    n, background, names = fields.number("n"), fields.number("background"), fields.texts("names")
+    require([len(rows), 1 < n < np.inf, 0 <= background < 1, len(names) in (0, d)])
+    require((counts > 0) & (counts < np.inf))
+    require(not model.is_labelled and np.isfinite(fields.number("loglik")))
+
+    assessment: MultivariateAssessment
+    if as_method(method) == "moments":
+        errors, doubts = fields.array("stderr", k, 1 + 2 * d), fields.texts("doubts")
+        require((errors >= 0).all() and len(doubts) == k and fields.facts["shape"] == "spherical")
+        assessment = ProjectionAssessment(family, mixture, n, partial(np.array, errors), doubts)
+    else:
+        assessment = _assessment(fields, family, model, mixture, kept)
+    set_aside = {str(why): as_count(float(m)) for why, m in fields.fact("set_aside", dict).items()}
+    return MultivariateFit(
+        mixture=mixture,
+        stderr=MultivariateErrors(assessment),
+        n=as_count(n),
+        loglik=fields.number("loglik"),
+        converged=fields.fact("converged", bool),
+        method=method,
+        model=model,
+        remarks=fields.texts("remarks"),
+        assessment=assessment,
+        k_was_chosen=fields.fact("k_was_chosen", bool),
+        counts_set_aside=tuple(set_aside.items()),
+        background=background,
+        names=names or None,
+        kept=kept,
+    )
+
+
+def _assessment(
+    fields: Fields, family: Family, model: Model, mixture: MultivariateMixture, kept: Block
+) -> MaximumAssessment:
+    """Identical components are one, filled out to k."""
+    d, background = family.d, fields.number("background")
+    columns = layout.new_columns(np.zeros(d), np.ones(d))
+    for name, row in _COLUMN_FACTS.items():
+        columns[row, :d] = fields.array(name, d)
+        require(np.isfinite(columns[row]))
+    require(columns[layout.PER_UNIT, :d] > 0)
+    require(columns[[layout.STEP, layout.FLOOR, layout.RIDGE]] >= 0)
+    sigma = model.known_sigma * columns[layout.PER_UNIT, 0]
+    setting = layout.Setting(family, columns, sigma, background > 0)
+
+    flat = np.column_stack([mixture.means, mixture.covariances.reshape(mixture.k, -1)])
+    is_new = np.append(True, np.diff(flat, axis=0).any(axis=1))
+    origins = np.cumsum(is_new) - 1
+    theta = layout.pack(
+        family,
+        frozen(np.bincount(origins, mixture.weights) * (1 - background)),
+        setting.inward(mixture.means[is_new]),
+        mixture.covariances[is_new] / np.outer(setting.units, setting.units),
+    )
+    summit = Search(setting, kept).climb(theta, most_passes=1)
+    is_whole = fields.fact("has_every_row", bool)
+    require(np.isfinite(summit.score if is_whole else summit.loglik))
+    n = as_count(fields.number("n"))
+    return MaximumAssessment(family, mixture, n, setting, kept, is_whole, summit, origins)
