@@ -148,11 +148,19 @@ def test_one_wild_value_is_set_aside():
     np.testing.assert_allclose(fit.means, pm.fit(X, 3).means, atol=1e-5)
 
 
-def test_scatter_gets_a_background():
-    scatter = np.random.default_rng(13).uniform(-100, 100, (30, 3))
-    fit = pm.fit(np.vstack([X, scatter]), 3)
+@pytest.mark.parametrize(("n", "reach"), [(3000, 100), (3000, 60), (100_000, 60)])
+def test_scatter_gets_a_background(n, reach):
+    rng = np.random.default_rng(13)
+    scatter = rng.uniform(-reach, reach, (n // 100, 3))
+    fit = pm.fit(np.vstack([oracles.draw(rng, n, *TRUTH)[0], scatter]), 3)
     assert_near_truth(fit)
-    assert fit.set_aside["outliers"] + fit.background * fit.n == pytest.approx(30, abs=1.5)
+    assert fit.set_aside["outliers"] + fit.background * fit.n == pytest.approx(n / 100, rel=0.05)
+
+
+def test_a_far_population_stays_when_a_wild_value_goes():
+    fit = pm.fit(np.vstack([X, X[:30] + 1e4, [1e12, 0, 0]]), 4)
+    assert fit.set_aside == {"outliers": 1}
+    assert fit.n * fit.weights[3] == pytest.approx(30)
 
 
 def test_cauchy_peaks_are_found():

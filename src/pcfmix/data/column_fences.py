@@ -36,7 +36,7 @@ def widened(fence: Floats, centres: Floats, far: Block, n: float) -> Floats:
             values = far.values[:, a]
             is_far = np.isfinite(values) & ((values < fence[0, a]) | (values > fence[1, a]))
             offsets, counts = values[is_far] - centres[a], far.counts[is_far]
-            members = _population(offsets, counts, n)
+            members = _population(offsets, counts, fence[:, a] - centres[a], n)
             if not members.any():
                 break
             group = Block(offsets[members, None], counts[members])
@@ -47,7 +47,7 @@ def widened(fence: Floats, centres: Floats, far: Block, n: float) -> Floats:
     return fence
 
 
-def _population(offsets: Floats, counts: Floats, n: float) -> np.ndarray:
+def _population(offsets: Floats, counts: Floats, limits: Floats, n: float) -> np.ndarray:
     """Which far values form one: all if they are many, or else a tight and isolated group."""
     if counts.sum() > max(_MOST_SCATTER * n, _FEWEST_IN_GROUP) or not offsets.size:
         return np.ones(offsets.size, dtype=bool)
@@ -59,11 +59,12 @@ def _population(offsets: Floats, counts: Floats, n: float) -> np.ndarray:
         first = np.searchsorted(ordered, offsets - reach)
         return below[np.searchsorted(ordered, offsets + reach, side="right")] - below[first]
 
-    # Even scatter would put a third of the wider count in the narrower range.
+    # Even scatter puts a third of the wider count in the narrower range, or half at its edge.
     near, around = within(0.1), within(0.3)
-    excess = (near - around / 3) / np.sqrt(around * 2 / 9)
-    is_group = (near >= _FEWEST_IN_GROUP) & (near > 0.6 * around) & (excess > 3.1)
-    is_group &= (excess > 4.5) | (near > 0.3 * counts.sum())
+    is_group = (near >= _FEWEST_IN_GROUP) & (near > 0.8 * around)
+    is_group &= (2 * near - around > 4 * np.sqrt(around)) | (near > 0.3 * counts.sum())
+    # What lies inside the fence has not been counted.
+    is_group &= (0.7 * offsets < limits[0]) | (0.7 * offsets > limits[1])
     heart = offsets[(near * is_group).argmax()]
     return (np.abs(offsets - heart) <= 0.1 * abs(heart)) & is_group.any()
 
