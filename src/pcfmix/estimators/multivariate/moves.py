@@ -86,14 +86,19 @@ def replaced(family: Family, theta: Floats, gone: tuple[int, ...], pages: Floats
 def loosened(family: Family, theta: Floats, share: float) -> Floats:
     """Blend each covariance with their average, to free rows held only by their own pull."""
     weights, means, covariances = unpack(family, theta)
-    pooled = np.tensordot(weights, covariances, 1)
+    pooled = _pooled(weights, covariances)
     return pack(family, weights, means, covariances + share * (pooled - covariances))
+
+
+def _pooled(weights: Floats, covariances: Floats) -> Floats:
+    """The average covariance, widened just enough that rounding cannot make it singular."""
+    return np.tensordot(weights, covariances, 1) * (1 + 1e-12 * np.eye(covariances.shape[1]))
 
 
 def pooled_metric(family: Family, theta: Floats) -> Floats:
     """The matrix that whitens the components' average covariance."""
     weights, means, covariances = unpack(family, theta)
-    pooled = np.tensordot(weights, covariances, 1)
+    pooled = _pooled(weights, covariances)
     shaped = family._replace(shape=min(family.shape, DIAG))
     return whiteners(shaped, pack(shaped, weights[:1], means[:1], pooled))[0]
 
