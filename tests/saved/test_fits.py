@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
-from pcfmix.inference.saved import load_fit, save_fit
 from tests.oracles import mix
 from tests.recording import cases
 from tests.saved.fuzzing import fuzz
@@ -28,8 +27,8 @@ FITS = {
 @pytest.mark.parametrize("name", FITS)
 def test_a_loaded_fit_says_and_plans_the_same(name, tmp_path):
     fit = FITS[name]()
-    save_fit(fit, tmp_path / "a.fit")
-    loaded = pickle.loads(pickle.dumps(load_fit(tmp_path / "a.fit")))
+    fit.save(tmp_path / "a.fit")
+    loaded = pickle.loads(pickle.dumps(pm.Fit.load(tmp_path / "a.fit")))
     assert repr(loaded) == repr(fit) and loaded.model == fit.model
     assert loaded.means.tolist() == fit.means.tolist() and loaded.loglik == fit.loglik
     if fit.resolved.all():
@@ -38,7 +37,7 @@ def test_a_loaded_fit_says_and_plans_the_same(name, tmp_path):
 
 
 def test_a_version_1_file_still_opens():
-    fit = load_fit(Path(__file__).with_name("version_1.fit"))
+    fit = pm.Fit.load(Path(__file__).with_name("version_1.fit"))
     expected = json.loads(Path(__file__).with_name("version_1.json").read_text())
     found = fit.to_dict()
     for name, value in expected.items():
@@ -51,18 +50,18 @@ def test_a_version_1_file_still_opens():
 
 def test_a_cut_or_newer_file_or_a_sketch_is_refused(tmp_path):
     path = tmp_path / "a.fit"
-    save_fit(pm.fit(X, 3), path)
+    pm.fit(X, 3).save(path)
     whole, arrays = path.read_bytes(), dict(np.load(path))
     path.write_bytes(whole[:-30])
     with pytest.raises(pm.InputError, match="cut short or damaged"):
-        load_fit(path)
+        pm.Fit.load(path)
     with path.open("wb") as file:
         np.savez(file, **arrays | {"pcfmix_fit": 2})
     with pytest.raises(pm.InputError, match="upgrade pcfmix"):
-        load_fit(path)
+        pm.Fit.load(path)
     pm.sketch(X).save(path)
     with pytest.raises(pm.InputError, match="not a fit"):
-        load_fit(path)
+        pm.Fit.load(path)
 
 
 def test_damaged_files_are_read_rightly_or_refused(tmp_path):
