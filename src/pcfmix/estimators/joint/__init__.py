@@ -1,0 +1,1 @@
+"""Groups that share their components, and keep their own weights."""

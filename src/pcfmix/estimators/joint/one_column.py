@@ -1,0 +1,176 @@
+"""The joint likelihood in one dimension. A row of `peaks` is a mean and a log-sigma."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.errors import InputError
+from pcfmix.base.jit import kernel, plain_int
+from pcfmix.data.evidence import Evidence
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame
+from pcfmix.data.model import FREE, KNOWN, SHARED
+from pcfmix.data.observations import Observations, observe
+from pcfmix.data.rules import Rules, unknown_moves
+from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
+from pcfmix.estimators.likelihood.evaluate import evaluate, new_scratch
+from pcfmix.estimators.likelihood.maximise import maximise, summary_cells
+from pcfmix.estimators.likelihood.restrictions import conform
+from pcfmix.estimators.likelihood.spikes import LOOSE, hold_at_floor, spike_penalty
+
+_GROUPS_AT_ONCE = 256
+_SEARCH_CELLS = 96
+_UNPINNED = plain_int(-1)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnSurface(JointSurface):
+    """All the groups are observed in one `frame`. Floors on sigmas come from the `pooled` data."""
+
+    evidence: Sequence[Evidence]
+    groups: Sequence[Observations]
+    pooled: Evidence
+    whole: Observations
+    frame: Frame
+    rules: Rules
+    sizes: Floats = field(init=False)
+    has_flat: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sizes", np.array([group.total for group in self.groups]))
+        object.__setattr__(self, "has_flat", self.whole.support.size > 0)
+
+    def terms(self, peaks: Floats, weights: Floats) -> Terms:
+        (count, rows), k = weights.shape, len(peaks)
+        thetas = np.zeros((count, rows, 3))
+        thetas[:, :, LOG_WEIGHT] = np.log(weights / weights[:, :k].sum(axis=1, keepdims=True))
+        thetas[:, :k, MEAN:] = peaks
+        moves = np.pad(self._moves(peaks), ((0, 3 * (rows - k)), (0, 0)))
+        scratch, values, parts = new_scratch(rows), [], []
+        total = np.zeros((3 * rows + 2, 3 * rows))
+        for first in range(0, count, _GROUPS_AT_ONCE):
+            some = slice(first, first + _GROUPS_AT_ONCE)
+            out = np.zeros((len(thetas[some]), *total.shape))
+            for data, theta, page in zip(self.groups[some], thetas[some], out, strict=True):
+                values.append(_evaluate(data, theta, scratch, page))
+            out[:, :-2] = np.tril(out[:, :-2]) + np.tril(out[:, :-2], -1).swapaxes(1, 2)
+            total += out.sum(axis=0)
+            by_weight = out[:, :-2:3]
+            blocks = out[:, -2, ::3], out[:, -1, ::3], by_weight[..., ::3], by_weight @ moves
+            parts.append([block.copy() for block in blocks])
+        counts, slopes, own, cross = map(np.concatenate, zip(*parts, strict=True))
+        own += slopes[..., None] * np.eye(rows)  # from log-weights to the weights themselves
+
+        shares, gradient = counts.sum(axis=0) + 1e-9, total[-1] @ moves
+        labelled = np.outer(shares + 0.01, (0, 1, 2)).ravel()
+        lowered = np.column_stack([np.log(shares[:k]), peaks - (0.0, 1e-7)])
+        holds = np.full(k, LOOSE)
+        penalty = _confine(self.whole, self._kernel_rules, lowered, holds, shares)
+        is_held = moves[LOG_SIGMA : 3 * k : 3][holds != LOOSE].any(axis=0) & (gradient < 0)
+        logliks, leashes = np.array(values).T
+        curvature, metric = moves.T @ total[:-2] @ moves, (moves.T * labelled) @ moves
+        shared = gradient, curvature, metric, is_held
+        return Terms(logliks, counts, slopes, own, cross, *shared, penalty, leashes)
+
+    def moved(self, peaks: Floats, step: Floats | None = None) -> Floats | None:
+        k = len(peaks)
+        theta = np.column_stack([np.zeros(k), peaks])
+        if step is not None:
+            change = (self._moves(peaks) @ step).reshape(k, 3)
+            theta[:, MEAN] += change[:, MEAN] * np.exp(theta[:, LOG_SIGMA])
+            theta[:, LOG_SIGMA] += change[:, LOG_SIGMA].clip(-1.0, 1.0)
+        if self.rules.sigma_kind == SHARED:
+            theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].mean()
+        elif self.rules.sigma_kind == KNOWN:
+            theta[:, LOG_SIGMA] = math.log(self.rules.known_sigma)
+        _confine(self.whole, self._kernel_rules, theta, np.full(k, LOOSE), np.ones(k + 1))
+        is_sound = np.isfinite(theta).all() and np.abs(theta[:, LOG_SIGMA]).max() < 80
+        return theta[:, MEAN:] if is_sound else None
+
+    def halves(self, point: Point, j: int) -> Iterator[Floats]:
+        peak, is_free = point.peaks[j], self.rules.sigma_kind == FREE
+        shift, narrowing = 0.5 * math.exp(peak[1]), -0.14 * (is_free or len(point.peaks) == 1)
+        yield peak + np.array([[-shift, narrowing], [shift, narrowing]])
+        if is_free:
+            yield peak + np.array([[0.0, -0.4], [0.0, 0.25]])
+
+    def alone(self, k: int, group: int | None = None) -> list[Floats]:
+        evidence = self.pooled if group is None else self.evidence[group]
+        if group is not None and evidence.places[0].size < 4 * k:
+            return []
+        few = observe(evidence, summary_cells(k, evidence.n), self.frame)[1]
+        try:
+            found = maximise(few, few, self.rules, k)
+        except InputError:  # only spikes
+            return []
+        order = np.argsort(found.rules.labels) if self.rules.is_labelled else slice(None)
+        return [found.theta[order, MEAN:]]
+
+    def distances(self, peaks: Floats, others: Floats) -> Floats:
+        gaps = peaks[:, None] - others
+        return np.hypot(gaps[..., 0] / np.exp(others[:, 1]), gaps[..., 1])
+
+    def centres(self) -> Floats:
+        return np.array([data.values @ data.weights for data in self.groups]) / self.sizes
+
+    def sketched(self, groups: Ints) -> Self:
+        evidence = [self.evidence[group] for group in groups]
+        few = [
+            observe(each, _SEARCH_CELLS if each.places[0].size > 512 else None, self.frame)[1]
+            for each in evidence
+        ]
+        return replace(self, evidence=evidence, groups=few)
+
+    def outward(self, peaks: Floats) -> tuple[Floats, Floats]:
+        """The sigmas include the frame's blur."""
+        sigmas = np.exp(peaks[:, 1]) * self.frame.unit
+        moves = self._moves(peaks).reshape(len(peaks), 3, -1)[:, MEAN:]
+        estimates = np.column_stack([self.frame.outward(peaks[:, 0]), sigmas])
+        return estimates, moves * sigmas[:, None, None]
+
+    def of(self, rows: Ints) -> Self:
+        return replace(self, rules=self.rules.of(rows))
+
+    def unlabelled(self) -> Self:
+        return replace(self, rules=self.rules.relaxed()) if self.rules.is_labelled else self
+
+    def labelled(self, peaks: Floats) -> Floats:
+        from scipy.optimize import linear_sum_assignment  # slow to import
+
+        peaks = peaks[np.argsort(peaks[:, 0])]
+        if self.rules.is_ladder:
+            return peaks
+        gaps = np.nan_to_num(self.rules.given[:, None, MEAN : LOG_SIGMA + 1] - peaks)
+        costs = (gaps[..., 0] / np.exp(peaks[:, 1])) ** 2 + gaps[..., 1] ** 2
+        return peaks[linear_sum_assignment(costs)[1]]
+
+    @cached_property
+    def _kernel_rules(self) -> Rules:
+        given = self.rules.given.view()
+        given.setflags(write=False)  # pickling loses this, and the kernel would compile again
+        return self.rules._replace(given=given)
+
+    def _moves(self, peaks: Floats) -> Floats:
+        """How each shared unknown moves the parameters that `evaluate` differentiates by."""
+        moves = unknown_moves(self._kernel_rules, np.ones(len(peaks)), np.exp(peaks[:, 1]))
+        return moves[:, ~moves[LOG_WEIGHT::3].any(axis=0)]
+
+
+@kernel
+def _evaluate(
+    data: Observations, theta: Floats, scratch: Floats, derivatives: Floats
+) -> tuple[float, float]:
+    value = evaluate(data, theta, scratch, derivatives)
+    return value.loglik, value.leash
+
+
+@kernel
+def _confine(data: Observations, rules: Rules, theta: Floats, holds: Ints, counts: Floats) -> float:
+    """Bring `theta` within the model and above its floors, and return its penalty."""
+    conform(rules, theta, _UNPINNED)
+    hold_at_floor(data, rules, theta, holds)
+    return spike_penalty(data, rules, theta, holds, counts)

@@ -1,0 +1,105 @@
+"""The likelihood of several groups, as the joint solver sees it in any dimension.
+
+`peaks` has a row for each component: its mean and its spread. `weights` has a row for each group,
+which sums to one, and a column for each component and then for a flat background, if there is one.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pcfmix.base.arrays import Bools, Floats, Ints
+
+
+class Terms(NamedTuple):
+    """Derivatives for g groups, m weights and p shared unknowns. Curvature is minus the Hessian.
+
+    A step a takes a weight w to w(1 + a). The function is one whose maximum has weights that sum
+    to one, so that they need no constraint.
+    """
+
+    logliks: Floats  # (g,)
+    counts: Floats  # (g, m): the values that each weight accounts for
+    slopes: Floats  # (g, m)
+    own: Floats  # (g, m, m): the curvature in a group's weights
+    cross: Floats  # (g, m, p)
+    gradient: Floats  # (p,)
+    curvature: Floats  # (p, p)
+    metric: Floats  # (p, p): the curvature if every value's component were known
+    is_held: Bools  # (p,): at a floor, with the data pressing on it
+    penalty: float  # what the log-likelihood owes to spikes
+    leashes: Floats | float = 0.0  # already taken from `logliks`; see `evaluate`
+
+
+class Point(NamedTuple):
+    peaks: Floats
+    weights: Floats
+    terms: Terms
+    converged: bool = False
+
+    @property
+    def loglik(self) -> float:
+        return float(self.terms.logliks.sum())
+
+    @property
+    def score(self) -> float:
+        return self.loglik - self.terms.penalty
+
+
+class JointSurface(ABC):
+    """`sizes` counts each group's values."""
+
+    sizes: Floats
+    has_flat: bool = False
+
+    @abstractmethod
+    def terms(self, peaks: Floats, weights: Floats) -> Terms: ...
+
+    @abstractmethod
+    def moved(self, peaks: Floats, step: Floats | None = None) -> Floats | None:
+        """The peaks after a step, brought within the model. None if they have collapsed."""
+
+    @abstractmethod
+    def halves(self, point: Point, j: int) -> Iterator[Floats]:
+        """Ways to make two rows of component j."""
+
+    @abstractmethod
+    def alone(self, k: int, group: int | None = None) -> list[Floats]:
+        """The peaks of good ordinary fits, of one group or of all pooled. Some may have fewer."""
+
+    @abstractmethod
+    def distances(self, peaks: Floats, others: Floats) -> Floats:
+        """From each of `peaks` (row) to each of `others` (column), in sigmas."""
+
+    @abstractmethod
+    def centres(self) -> Floats:
+        """Each group's mean, along a line on which they differ."""
+
+    @abstractmethod
+    def sketched(self, groups: Ints) -> Self:
+        """Some of the groups, summarised for a search."""
+
+    @abstractmethod
+    def outward(self, peaks: Floats) -> tuple[Floats, Floats]:
+        """Each component's reported estimates in the data's units, and how each unknown moves them.
+
+        These are its means, its sigmas, and any covariances of pairs: (k, r) and (k, r, p).
+        """
+
+    def of(self, rows: Ints) -> Self:
+        """The likelihood for some of the components."""
+        return self
+
+    def unlabelled(self) -> Self:
+        """The likelihood without what is asked of particular components, or itself if nothing is."""
+        return self
+
+    def labelled(self, peaks: Floats) -> Floats:
+        """Put the peaks of an unlabelled fit in the order that the model asks for."""
+        return peaks
+
+    def even_weights(self, k: int) -> Floats:
+        row = np.append(np.ones(k), [0.05 * k] * self.has_flat)
+        return np.tile(row / row.sum(), (self.sizes.size, 1))

@@ -1,0 +1,1 @@
+"""Errors, intervals and the verdict of a joint fit."""
