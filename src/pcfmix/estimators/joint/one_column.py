@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.arrays import Floats, Ints, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.jit import kernel, plain_int
 from pcfmix.data.evidence import Evidence
@@ -67,11 +67,13 @@ class ColumnSurface(JointSurface):
 
         shares, gradient = counts.sum(axis=0) + 1e-9, total[-1] @ moves
         labelled = np.outer(shares + 0.01, (0, 1, 2)).ravel()
-        lowered = np.column_stack([np.log(shares[:k]), peaks - (0.0, 1e-7)])
-        holds = np.full(k, LOOSE)
-        penalty = _confine(self.whole, self._kernel_rules, lowered, holds, shares)
+        logliks, leashes, populations = np.array(values).T
+        expected = np.nan_to_num(populations @ np.exp(thetas[:, :k, LOG_WEIGHT])) + 1e-9
+        # A sigma that is at its floor is held as soon as it is lowered at all.
+        lowered, holds = np.column_stack([np.log(expected), peaks - (0.0, 1e-7)]), np.full(k, LOOSE)
+        tallies = np.append(shares, expected.sum())
+        penalty = _confine(self.whole, self._kernel_rules, lowered, holds, tallies)
         is_held = moves[LOG_SIGMA : 3 * k : 3][holds != LOOSE].any(axis=0) & (gradient < 0)
-        logliks, leashes = np.array(values).T
         curvature, metric = moves.T @ total[:-2] @ moves, (moves.T * labelled) @ moves
         shared = gradient, curvature, metric, is_held
         return Terms(logliks, counts, slopes, own, cross, *shared, penalty, leashes)
@@ -87,7 +89,7 @@ class ColumnSurface(JointSurface):
             theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].mean()
         elif self.rules.sigma_kind == KNOWN:
             theta[:, LOG_SIGMA] = math.log(self.rules.known_sigma)
-        _confine(self.whole, self._kernel_rules, theta, np.full(k, LOOSE), np.ones(k + 1))
+        _confine(self.whole, self._kernel_rules, theta, np.full(k, LOOSE), np.ones(k + 2))
         is_sound = np.isfinite(theta).all() and np.abs(theta[:, LOG_SIGMA]).max() < 80
         return theta[:, MEAN:] if is_sound else None
 
@@ -119,10 +121,7 @@ class ColumnSurface(JointSurface):
 
     def sketched(self, groups: Ints) -> Self:
         evidence = [self.evidence[group] for group in groups]
-        few = [
-            observe(each, _SEARCH_CELLS if each.places[0].size > 512 else None, self.frame)[1]
-            for each in evidence
-        ]
+        few = [observe_group(each, self.whole, self.frame, _SEARCH_CELLS) for each in evidence]
         return replace(self, evidence=evidence, groups=few)
 
     def outward(self, peaks: Floats) -> tuple[Floats, Floats]:
@@ -160,12 +159,32 @@ class ColumnSurface(JointSurface):
         return moves[:, ~moves[LOG_WEIGHT::3].any(axis=0)]
 
 
+def observe_group(
+    evidence: Evidence, whole: Observations, frame: Frame, cells: int | None = None
+) -> Observations:
+    """One group's values, in full or in about `cells` cells."""
+    is_long = cells and evidence.places[0].size > 4 * cells
+    data = observe(evidence, cells if is_long else None, frame)[1]
+    if not (data.ends[2] < 0).any():
+        return data
+    # In a window, `evaluate` limits a sigma by the range of the values. That must be the range of
+    # all the groups, so each gets the two extremes with no weight.
+    ends, none = whole.values[[0, -1]], np.zeros(2)
+    added = {"values": ends, "weights": none, "finest": none}
+    added |= {"lower": ends - 1e-3, "upper": ends + 1e-3} if data.lower.size else {}
+    added |= {"variances": none} if data.variances.size else {}
+    fields: dict[str, Any] = {
+        name: frozen(np.insert(two, 1, getattr(data, name))) for name, two in added.items()
+    }
+    return data._replace(**fields)
+
+
 @kernel
 def _evaluate(
     data: Observations, theta: Floats, scratch: Floats, derivatives: Floats
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     value = evaluate(data, theta, scratch, derivatives)
-    return value.loglik, value.leash
+    return value.loglik, value.leash, value.population
 
 
 @kernel
