@@ -15,12 +15,12 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.data.family import DIAG, FULL
 from pcfmix.data.model import FREE, KNOWN
-from pcfmix.data.rows import Block
-from pcfmix.data.survey import Survey
+from pcfmix.data.rows import Block, array_rows
+from pcfmix.data.survey import Survey, survey
 from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
 from pcfmix.estimators.multivariate.climb import _spike_penalty
 from pcfmix.estimators.multivariate.layout import FLOOR, HEAD, WEIGHT, Setting, pack, unpack
-from pcfmix.estimators.multivariate.maximise import search_rows
+from pcfmix.estimators.multivariate.maximise import maximise
 
 _CELLS_AT_ONCE = 1 << 19
 _SEARCHED_ROWS = 8192
@@ -138,13 +138,17 @@ class ColumnsSurface(JointSurface):
             yield np.array([np.append(mean + side * shift, spread) for side in (-1, 1)])
 
     def alone(self, k: int, group: int | None = None) -> list[Floats]:
-        block = self.pooled.kept if group is None else self.groups[group]
-        n, family = float(block.counts.sum()), self.setting.family
-        if group is not None and len(block.values) < 4 * k * (family.d + 1):
+        rows, family = self.pooled, self.setting.family
+        if group is not None:
+            block = self.groups[group]
+            if len(block.values) < 4 * k * (family.d + 1):
+                return []
+            rows = survey(array_rows(block.values, block.counts), False)
+        # Only a start is wanted, so a bar out of reach spares the passes over all the rows.
+        if (summit := maximise(rows, self.setting, k, math.inf)) is None:
             return []
-        search = search_rows(self.setting, block, bool(np.isnan(block.values).any()), k, n)
-        fits = (unpack(family, summit.theta) for summit in search.found.get(k, [])[:2])
-        return [np.hstack([means, spreads.reshape(k, -1)]) for _, means, spreads in fits]
+        _, means, covariances = unpack(family, summit.theta)
+        return [np.hstack([means, covariances.reshape(len(means), -1)])]
 
     def distances(self, peaks: Floats, others: Floats) -> Floats:
         gaps = peaks[:, None, : self._d] - others[:, : self._d]

@@ -25,6 +25,7 @@ class JointSearch:
     def __init__(self, surface: JointSurface) -> None:
         self.surface = surface
         self._rough: dict[int, list[Point]] = {}
+        self._best: dict[int, Point] = {}
         sizes, count = surface.sizes, surface.sizes.size
         wanted = np.clip(round(_ENOUGH_VALUES / sizes.mean()), _FEWEST_GROUPS, _MOST_GROUPS)
         # Groups from end to end of the range, and the largest.
@@ -48,10 +49,14 @@ class JointSearch:
             found = climb(surface, peaks, weights, 1e-7, 300, max(bar, best.score if best else bar))
             if found and found.score > (best.score + 1e-4 if best else -math.inf):
                 best = found
-        if best is None and k > 1 and surface.unlabelled() is surface:
-            best = _with_a_copy(surface, self.best(k - 1))
+        is_spiky = best is None or (best.terms.penalty > _CLOSE and best.loglik > bar)
+        if is_spiky and k > 1 and surface.unlabelled() is surface:
+            smaller = self._best.get(k - 1) or self.best(k - 1)
+            if best is None or smaller.score > best.score:
+                best = _with_a_copy(surface, smaller)
         if best is None:
             raise InputError("these data have no joint fit under this model, apart from spikes")
+        self._best[k] = best
         return best
 
     @cached_property

@@ -4,6 +4,7 @@
 which sums to one, and a column for each component and then for a flat background, if there is one.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -45,7 +46,8 @@ class Point(NamedTuple):
 
     @property
     def score(self) -> float:
-        return self.loglik - self.terms.penalty
+        """A spike gains more among groups, since only those with its values need give it weight."""
+        return self.loglik - self.terms.penalty * (1 + math.log(len(self.weights)) / 2)
 
 
 class JointSurface(ABC):

@@ -6,7 +6,7 @@ the groups pooled, and then holds for each.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Limits, as_column
 from pcfmix.data.cutting import cut, take
 from pcfmix.data.evidence import Evidence
+from pcfmix.data.family import Family, as_family
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import Model, parameter_count
 from pcfmix.data.noisy import NoisyPoints
@@ -24,10 +25,12 @@ from pcfmix.data.points import Points, blur_errors
 from pcfmix.data.rules import rules_for
 from pcfmix.data.sketch import Sketch, as_count
 from pcfmix.estimators.joint.one_column import ColumnSurface, observe_group
+from pcfmix.inference.joint.solution import Group
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.conditions import Conditions
 from pcfmix.workflows.errors import with_errors
+from pcfmix.workflows.joint.parts import Part
 from pcfmix.workflows.sample import Sample, as_sample, check_enough
 from pcfmix.workflows.scatter import best_treatment
 from pcfmix.workflows.screening import screen
@@ -35,15 +38,6 @@ from pcfmix.workflows.screening import screen
 _EXACT_ROWS = 1 << 17
 _MOST_EDGES = 4096
 _SCREENING_KS = range(1, 7)
-
-
-@dataclass(frozen=True)
-class Part:
-    """One group, as it was given."""
-
-    data: Any
-    sample_weight: Any
-    errors: Any
 
 
 def read_part(part: Part, conditions: Conditions) -> Sample:
@@ -57,10 +51,8 @@ def read_part(part: Part, conditions: Conditions) -> Sample:
     return sample
 
 
-class Column:
-    """`groups` has a sample for each part, which is empty if all of it was set aside."""
-
-    d, shape = 1, None
+class ColumnGroups:
+    """`groups` has one for each part, which is empty if all of it was set aside."""
 
     def __init__(
         self,
@@ -80,17 +72,22 @@ class Column:
             plain = as_sample(data, counts, _as_given(conditions))
             self._piles = list(screen(plain.evidence, conditions).piles)
         self._kept = _kept_range(whole.evidence, self.pooled.evidence)
-        self.groups = [
+        treated = [
             self._treated(sample, conditions._replace(errors=part.errors))
             for part, sample in zip(parts, samples, strict=True)
         ]
-        self.used = [sample for sample in self.groups if sample.n]
+        self.groups = [Group(s.evidence, s.n, tuple(s.set_aside.items())) for s in treated]
+        self.used = [sample for sample in treated if sample.n]
         self.remarks, self.names = list(self.pooled.remarks), samples[0].names
         self._whole, _, self.frame = observe(self.pooled.evidence, None)
+        self.blur = self.frame.blur
         self._seen = [observe_group(s.evidence, self._whole, self.frame) for s in self.used]
 
     def check(self, model: Model, k: int) -> None:
         check_enough(self.pooled, model, k)
+
+    def family(self, model: Model) -> Family:
+        return as_family(1, model, None)
 
     def shared_count(self, model: Model, k: int) -> int:
         return parameter_count(model, k) - (k - 1)
@@ -100,7 +97,7 @@ class Column:
         pooled = self.pooled.evidence
         return ColumnSurface(evidence, self._seen, pooled, self._whole, self.frame, rules)
 
-    def log_volumes(self) -> Floats:
+    def log_volumes(self, surface: Any) -> Floats:
         """How much higher each group's log-likelihood is in the solver's units than in the data's."""
         step, unit = self.pooled.evidence.setup.step, self.frame.unit
         widths = [(step or 1.0) if data.lower.size else unit for data in self._seen]

@@ -1,0 +1,3 @@
+class JointFits:
+    @staticmethod
+    def of(s, labels, reasons): return s

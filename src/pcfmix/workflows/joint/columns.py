@@ -1,0 +1,91 @@
+"""Read groups of rows for a joint fit. Outliers are judged on all the groups pooled."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import check_magnitude
+from pcfmix.data.census import outside
+from pcfmix.data.family import Family, as_family
+from pcfmix.data.model import Model
+from pcfmix.data.rows import ArrayRows, Block, array_rows
+from pcfmix.data.sketch import as_count
+from pcfmix.data.survey import survey
+from pcfmix.estimators.joint.columns import ColumnsSurface
+from pcfmix.estimators.multivariate.maximise import new_setting
+from pcfmix.inference.joint.solution import Group
+from pcfmix.workflows.joint.parts import Part
+from pcfmix.workflows.multivariate.by_likelihood import check_known_sigma
+from pcfmix.workflows.multivariate.checks import check_enough_rows, survey_remarks
+
+_MOST_UNKNOWNS = 600
+
+
+def read_rows(part: Part) -> ArrayRows:
+    if not np.size(part.data):
+        raise InputError("the data are empty: no rows")
+    rows = array_rows(part.data, part.sample_weight)
+    block = rows.read(slice(None))
+    sizes = np.abs(block.values[block.counts > 0])
+    if np.isnan(sizes).all():
+        raise InputError("the data are empty: only missing values and zero weights")
+    check_magnitude(float(np.nanmax(sizes)))
+    return rows
+
+
+class RowGroups:
+    """`groups` has one for each table, which is empty if all of it was set aside."""
+
+    blur = 0.0
+
+    def __init__(self, tables: Sequence[ArrayRows], shape: Any, names: Any, has_fence: bool):
+        if len({table.names for table in tables} - {None}) > 1:
+            raise InputError("every group must have the same columns, in the same order")
+        blocks = [table.read(slice(None)) for table in tables]
+        values = np.concatenate([block.values for block in blocks])
+        has_counts = any(block.weights.size for block in blocks)
+        counts = np.concatenate([block.counts for block in blocks]) if has_counts else None
+        names = tables[0].names if names is None else names
+        self._survey, self._shape = survey(array_rows(values, counts, names), has_fence), shape
+        self.groups = [self._used(block) for block in blocks]
+        self._blocks = [data for data, n, _ in self.groups if n and isinstance(data, Block)]
+        self.remarks, self.names = survey_remarks(self._survey), self._survey.rows.names
+
+    def family(self, model: Model) -> Family:
+        return as_family(self._survey.rows.d, model, self._shape)
+
+    def check(self, model: Model, k: int) -> None:
+        check_enough_rows(self._survey, family := self.family(model), k)
+        if (count := k * (family.d + family.covariance_size)) > _MOST_UNKNOWNS:
+            raise InputError(
+                f"in a joint fit the means and covariances can have {_MOST_UNKNOWNS} entries, and "
+                f"these have {count:,}; use fewer columns, or shape='diag'"
+            )
+
+    def shared_count(self, model: Model, k: int) -> int:
+        return self.family(model).parameter_count(k) - (k - 1)
+
+    def surface(self, model: Model, k: int) -> ColumnsSurface:
+        setting = new_setting(self._survey, self.family(model), model.known_sigma)
+        check_known_sigma(model, setting.sigma)
+        return ColumnsSurface(self._blocks, self._survey, setting)
+
+    def log_volumes(self, surface: Any) -> Floats:
+        """How much higher each group's log-likelihood is in working units than in the data's."""
+        seen = np.array([block.counts @ ~np.isnan(block.values) for block in self._blocks])
+        return seen @ np.log(surface.setting.units)
+
+    def cautions(self, counts: Floats, estimates: Floats) -> list[str]:
+        return []
+
+    def _used(self, block: Block) -> Group:
+        masks = {
+            "missing": np.isnan(block.values).all(axis=1),
+            "outliers": outside(block.values, self._survey.fence),
+        }
+        left_out = ((reason, as_count(block.counts @ mask)) for reason, mask in masks.items())
+        used = block.take(~(masks["missing"] | masks["outliers"]) & (block.counts > 0))
+        return Group(used, as_count(used.counts.sum()), tuple(pair for pair in left_out if pair[1]))
