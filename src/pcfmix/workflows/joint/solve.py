@@ -23,6 +23,7 @@ from pcfmix.workflows.joint.one_column import ColumnGroups
 
 Groups = ColumnGroups | RowGroups
 _LOOK_AHEAD = 2
+_MANY_GROUPS = 50
 _LEAST_PRICE = 2.0  # of a weight, however small its group
 
 
@@ -110,11 +111,23 @@ def _solution(groups: Groups, best: _Candidate, chosen: list[str]) -> tuple[Solu
         logliks=best.logliks,
         bic=best.bic,
         parameter_count=groups.shared_count(model, k) + point.weights.size - len(weights),
-        remarks=(*(f"In all the groups: {r}" for r in groups.remarks), *chosen, *cautions),
+        remarks=(*(f"In all the groups: {r}" for r in groups.remarks), *chosen, *cautions, *_bias(point)),
         names=groups.names,
         k_was_chosen=bool(chosen),
     )
     return solution, cautions
+
+
+def _bias(point: Point) -> list[str]:
+    """Each group's weights bias the rest a little. Errors shrink with more groups, and that stays."""
+    counts = point.terms.counts
+    count, size = len(counts), float(np.median(counts.sum(axis=1)))
+    if count < max(_MANY_GROUPS, size / 2) or len(point.peaks) == 1:
+        return []
+    return [
+        f"The groups are many ({count:,}) for their size (about {size:,.0f} values). Where "
+        "components overlap, that can bias the means and sigmas by a standard error or more."
+    ]
 
 
 def _as_mixture(family: Family, weights: Floats, estimates: Floats) -> MultivariateMixture:
