@@ -25,7 +25,8 @@ def loglik(parts, weights, means, sigmas, window=(-np.inf, np.inf), errors=None)
 def binned_loglik(histograms, weights, means, sigmas):
     """Takes pairs of edges and counts."""
     return sum(
-        counts @ np.log(np.diff(stats.norm.cdf(edges[:, None], means, sigmas), axis=0) @ own + 1e-300)
+        counts
+        @ np.log(np.diff(stats.norm.cdf(edges[:, None], means, sigmas), axis=0) @ own + 1e-300)
         for (edges, counts), own in zip(histograms, weights, strict=True)
     )
 
@@ -62,6 +63,8 @@ def standard_errors(function, x, step=2e-4):
     hessian = np.zeros_like(steps)
     for i, j in zip(*np.tril_indices(len(x)), strict=True):
         a, b = steps[i], steps[j]
-        corners = function(x + a + b) - function(x + a - b) - function(x - a + b) + function(x - a - b)
+        corners = (
+            function(x + a + b) - function(x + a - b) - function(x - a + b) + function(x - a - b)
+        )
         hessian[i, j] = hessian[j, i] = corners / (4 * step**2)
     return np.sqrt(np.linalg.inv(-hessian).diagonal())

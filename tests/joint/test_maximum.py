@@ -76,7 +76,10 @@ def test_a_window():
 def test_an_error_for_each_value():
     rng = np.random.default_rng(5)
     errors = [rng.uniform(0.2, 1, 400), np.full(400, 0.3), rng.uniform(0.5, 1.5, 400)]
-    parts = [rng.normal(x, e) for x, e in zip(oracle.titration(rng, INNER, 400, 3.5), errors, strict=True)]
+    parts = [
+        rng.normal(x, e)
+        for x, e in zip(oracle.titration(rng, INNER, 400, 3.5), errors, strict=True)
+    ]
     fits = joint(parts, errors=errors)
     agrees_in_one_column(fits, lambda *p: oracle.loglik(parts, *p, errors=errors), INNER, 3.5)
 
@@ -90,7 +93,9 @@ def test_histograms_with_their_own_edges():
 
 
 def test_rounded_and_censored_values_are_bins():
-    parts = [x.round().clip(max=4) for x in oracle.titration(np.random.default_rng(7), INNER, 900, 3.0)]
+    parts = [
+        x.round().clip(max=4) for x in oracle.titration(np.random.default_rng(7), INNER, 900, 3.0)
+    ]
     edges = np.append(np.arange(-6.5, 4), np.inf)
     bins = [(edges, np.histogram(x, edges)[0]) for x in parts]
     fits = joint(parts, censor=(None, 4))
@@ -110,7 +115,9 @@ def test_a_ladder_and_given_means():
     x = np.array([*fits.weights.T[:2].ravel(), fit.means[0], fit.spacing, fit.sigmas[0]])
     errors = oracle.standard_errors(loglik, x)
     assert fits.total_loglik == pytest.approx(loglik(x), abs=1e-6)
-    assert all(loglik(x + side * step) < loglik(x) for step in np.diag(errors / 200) for side in (-1, 1))
+    assert all(
+        loglik(x + side * step) < loglik(x) for step in np.diag(errors / 200) for side in (-1, 1)
+    )
     assert fit.stderr.spacing == pytest.approx(errors[7], rel=1e-3)
 
     given = joint(parts, None, means=[6.0, None, 1.0])
@@ -120,7 +127,8 @@ def test_a_ladder_and_given_means():
 
 
 @pytest.mark.parametrize(
-    ("shape", "sigma"), [("full", "free"), ("full", "shared"), ("diag", "free"), ("spherical", "free")]
+    ("shape", "sigma"),
+    [("full", "free"), ("full", "shared"), ("diag", "free"), ("spherical", "free")],
 )
 def test_two_columns_with_gaps(shape, sigma):
     rng = np.random.default_rng(9)
@@ -137,7 +145,9 @@ def test_two_columns_with_gaps(shape, sigma):
 
     def loglik(x):
         spreads = [spread(each) for each in x[6:].reshape(count, size)]
-        return oracle.rows_loglik(parts, oracle.pairs(x[:2]), x[2:6].reshape(2, 2), (spreads * 2)[:2])
+        return oracle.rows_loglik(
+            parts, oracle.pairs(x[:2]), x[2:6].reshape(2, 2), (spreads * 2)[:2]
+        )
 
     def listed(holder):
         spreads = np.column_stack([holder.sigmas, holder.covariances[:, 0, 1]])
@@ -169,7 +179,8 @@ def test_the_qubit(real_data):
     expected = oracle.rows_loglik(rows, fits.weights, fit.means, fit.covariances)
     assert fits.total_loglik == pytest.approx(expected, abs=1e-5)
     assert fits.resolved.all() and fits.names == ("I", "Q")
-    # The states lie five sigmas apart, so counting the shots on the wrong side is nearly as good.
-    wrong = [np.mean(rows[0][:, 0] > 0.4), np.mean(rows[1][:, 0] < 0.2)]
+    # The states lie five sigmas apart, so half the wrong shots lie beyond the other state's mean.
+    low, high = fit.means[:, 0]
+    wrong = [2 * np.mean(rows[0][:, 0] > high), 2 * np.mean(rows[1][:, 0] < low)]
     for each in (fits, fit_jointly([part["I"] for part in parts], labels, 2)):
         assert_allclose([each.weights[0, 1], each.weights[1, 0]], wrong, atol=3e-3)

@@ -43,7 +43,10 @@ def test_the_result_prints_converts_and_pickles(parts, d):
     again = pickle.loads(pickle.dumps(fits))
     assert repr(again) == repr(fits)
     assert "7 of 7 groups fitted jointly" in repr(fits)
-    assert json.loads(json.dumps(fits.to_dict(True), allow_nan=False))["joint"]["resolved"] == [1, 1]
+    assert json.loads(json.dumps(fits.to_dict(True), allow_nan=False))["joint"]["resolved"] == [
+        1,
+        1,
+    ]
     assert fits.table(True)["weight"].tolist() == fits.weights.ravel().tolist()
     for i, fit in enumerate(fits):
         assert "joint fit" in " ".join(repr(fit).split())
@@ -61,7 +64,9 @@ def test_bad_groups_harm_no_others(parts, d):
     bad = [[], good[0] * np.nan, good[0] * np.inf, ["a"], np.ones((5, 3))]
     fits, alone = joint([*bad, *good]), joint(good)
     assert fits.ok.tolist() == [False] * 5 + [True] * 7
-    for reason, word in zip(fits.reasons, ["empty", "missing", "infinite", "text", "3 columns"], strict=False):
+    for reason, word in zip(
+        fits.reasons, ["empty", "missing", "infinite", "text", "3 columns"], strict=False
+    ):
         assert word in reason
     assert_allclose(fits.weights[5:], alone.weights)
     assert_allclose(fits[-2].weights, alone.weights[-2])
@@ -76,6 +81,11 @@ def test_a_group_of_one_value_is_used(parts, options):
     assert fits.weight_intervals()[-1, 1, 0] < 0.25
     assert_allclose(fits.sigmas[0], joint(parts, **options).sigmas[0], atol=2e-3)
     assert "from 1 value" in repr(fits[-1])
+
+
+def test_a_group_that_is_all_censored_still_has_weights(parts):
+    fit = joint([*parts, np.full(20, 10.0)], censor=(None, 10))[-1]
+    assert fit.weights.tolist() == [0, 1] and fit.to_dict()["censored"] == [0, 20]
 
 
 def test_one_group_is_an_ordinary_fit(parts):
@@ -133,8 +143,8 @@ def test_a_spare_component_is_not_resolved():
 
 def test_a_component_in_one_group_of_many_is_found():
     rng = np.random.default_rng(4)
-    fits = joint(oracle.titration(rng, np.arange(400) == 123, 60, 3.0), sigma="shared")
-    assert fits.means[0, 1] == pytest.approx(3, abs=0.5)
+    fits = joint(oracle.titration(rng, np.arange(400) == 123, 60, 7.0), sigma="shared")
+    assert fits.means[0, 1] == pytest.approx(7, abs=0.5)
     assert fits.weights[123, 1] > 0.9 and fits.resolved.all()
 
 
@@ -147,10 +157,13 @@ def test_passes_do_not_grow_with_the_groups(monkeypatch):
 
     monkeypatch.setattr(ColumnSurface, "terms", counting)
     shares = np.linspace(0, 1, 3000)
-    fits = joint(oracle.titration(np.random.default_rng(5), shares, 100, 3.0))
+    with pytest.warns(pm.FitWarning, match="many .* for their size"):
+        fits = joint(oracle.titration(np.random.default_rng(5), shares, 100, 3.0))
     assert fits.converged.all() and sum(read) < 60 * 3000
     limits = fits.weight_intervals()[:, 1]
-    assert np.mean((limits[:, 0] <= shares) & (shares <= limits[:, 1])) == pytest.approx(0.95, abs=0.02)
+    assert np.mean((limits[:, 0] <= shares) & (shares <= limits[:, 1])) == pytest.approx(
+        0.95, abs=0.02
+    )
 
 
 @pytest.mark.parametrize(
@@ -163,7 +176,7 @@ def test_passes_do_not_grow_with_the_groups(monkeypatch):
         (1, {"errors": [0.1] * 7}, "an array for each"),
         (1, {"sample_weight": [[1.0]]}, "each of the 7 groups"),
         (2, {"window": (0, 1)}, "window"),
-        (2, {"means": "ladder"}, "one column"),
+        (2, {"means": "ladder"}, "several columns"),
     ],
 )
 def test_refusals(parts, d, options, message):

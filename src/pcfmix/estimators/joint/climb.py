@@ -59,9 +59,7 @@ def climb(
         terms = point.terms
         slopes, stiffness = _pressure(surface, point)
         # Where two components nearly coincide, their weights need damping too.
-        inverses, follow, curvatures, axes = reduce(
-            terms, stiffness + 0.1 * damping * terms.counts
-        )
+        inverses, follow, curvatures, axes = reduce(terms, stiffness + 0.1 * damping * terms.counts)
         own_step = (inverses @ slopes[..., None])[..., 0]
         pulls = (terms.gradient - np.tensordot(own_step, terms.cross, 2)) @ axes
         lengths = pulls / (np.abs(curvatures) + damping)

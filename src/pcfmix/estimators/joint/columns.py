@@ -16,9 +16,9 @@ from pcfmix.base.arrays import Floats, Ints
 from pcfmix.data.family import DIAG, FULL
 from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.rows import Block, array_rows
-from pcfmix.data.survey import Survey, survey
+from pcfmix.data.survey import Survey, take_survey
 from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
-from pcfmix.estimators.multivariate.climb import _spike_penalty
+from pcfmix.estimators.multivariate.climb import _spike_penalty, grid_inflation
 from pcfmix.estimators.multivariate.layout import FLOOR, HEAD, WEIGHT, Setting, pack, unpack
 from pcfmix.estimators.multivariate.maximise import maximise
 
@@ -78,7 +78,7 @@ class ColumnsSurface(JointSurface):
         cross[:, np.arange(k), np.arange(k)] -= pulls
 
         moves, shares = self._moves(k), counts.sum(axis=0)
-        precisions, floor = np.linalg.inv(self._covariances(peaks)), shares + 0.01
+        precisions, floor = np.linalg.inv(self._covariances(peaks)).astype(float), shares + 0.01
         metric = self._bends(precisions, floor, np.zeros((k, d)), floor[:, None, None] * precisions)
         by_component = moves.reshape(k, size, -1)
         bent, metric = (
@@ -143,7 +143,7 @@ class ColumnsSurface(JointSurface):
             block = self.groups[group]
             if len(block.values) < 4 * k * (family.d + 1):
                 return []
-            rows = survey(array_rows(block.values, block.counts), False)
+            rows = take_survey(array_rows(block.values, block.counts))
         # Only a start is wanted, so a bar out of reach spares the passes over all the rows.
         if (summit := maximise(rows, self.setting, k, math.inf)) is None:
             return []
@@ -156,7 +156,9 @@ class ColumnsSurface(JointSurface):
         return np.sqrt(np.einsum("ija,jab,ijb->ij", gaps, precisions, gaps))
 
     def centres(self) -> Floats:
-        sums = [group.counts @ np.nan_to_num(self.setting.inward(group.values)) for group in self.groups]
+        sums = [
+            group.counts @ np.nan_to_num(self.setting.inward(group.values)) for group in self.groups
+        ]
         means = np.array(sums) / self.sizes[:, None]
         means -= means.mean(axis=0)
         return means @ np.linalg.eigh(means.T @ means)[1][:, -1]
@@ -218,9 +220,9 @@ class ColumnsSurface(JointSurface):
         ]
 
     def _pieces(self, rows: int) -> Iterator[_Run]:
-        for is_seen, *fields in self._runs:
-            for first in range(0, fields[-1].size, rows):
-                yield _Run(is_seen, *(each[..., first : first + rows] for each in fields))
+        for is_seen, values, counts, groups in self._runs:
+            for some in (slice(first, first + rows) for first in range(0, counts.size, rows)):
+                yield _Run(is_seen, values[:, some], counts[some], groups[some])
 
     def _scores(self, peaks: Floats, run: _Run) -> tuple[Floats, Floats, Floats]:
         """Log-densities (k, rows), their gradients (k, size, rows), and the precisions."""
@@ -237,7 +239,7 @@ class ColumnsSurface(JointSurface):
         return logs, np.concatenate([pulls, by_spread], axis=1), precisions
 
     def _bends(self, precisions: Floats, counts: Floats, firsts: Floats, seconds: Floats) -> Floats:
-        """The curvature of each log-density, summed, from the moments of its gradient in the mean."""
+        """Each log-density's summed curvature, from the moments of its gradient in the mean."""
         d, (k, size) = self._d, (len(counts), len(self._basis))
         whole = counts[:, None, None] * precisions
         turned = precisions[:, None] @ self._basis
@@ -246,7 +248,9 @@ class ColumnsSurface(JointSurface):
         bends[:, :d, :d] = whole
         bends[:, d:, :d] = (turned @ firsts[:, None, :, None])[..., 0]
         bends[:, :d, d:] = bends[:, d:, :d].swapaxes(1, 2)
-        bends[:, d:, d:] = turned.reshape(k, size, d * d) @ rest.reshape(k, size, d * d).swapaxes(1, 2)
+        bends[:, d:, d:] = turned.reshape(k, size, d * d) @ rest.reshape(k, size, d * d).swapaxes(
+            1, 2
+        )
         return bends
 
     def _penalty(self, peaks: Floats, counts: Floats) -> float:
@@ -256,4 +260,5 @@ class ColumnsSurface(JointSurface):
         theta = pack(family, counts / counts.sum(), peaks[:, : self._d], covariances)
         stats = np.zeros_like(theta)
         stats[:, HEAD, WEIGHT] = counts
-        return _spike_penalty(theta, stats, self.setting.form, np.array(self.setting.columns))
+        by_rounding = float(counts @ grid_inflation(self.setting, theta))
+        return _spike_penalty(theta, stats, self.setting.form) + by_rounding

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -44,6 +43,15 @@ class ColumnSurface(JointSurface):
         object.__setattr__(self, "sizes", np.array([group.total for group in self.groups]))
         object.__setattr__(self, "has_flat", self.whole.support.size > 0)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickling makes arrays writable, for which the kernels would compile again."""
+
+        def refrozen(fields: Any) -> Any:
+            return fields._make(frozen(f) if isinstance(f, np.ndarray) else f for f in fields)
+
+        vars(self).update(state, groups=[*map(refrozen, state["groups"])])
+        vars(self).update(whole=refrozen(self.whole), rules=refrozen(self.rules))
+
     def terms(self, peaks: Floats, weights: Floats) -> Terms:
         (count, rows), k = weights.shape, len(peaks)
         thetas = np.zeros((count, rows, 3))
@@ -72,7 +80,7 @@ class ColumnSurface(JointSurface):
         # A sigma that is at its floor is held as soon as it is lowered at all.
         lowered, holds = np.column_stack([np.log(expected), peaks - (0.0, 1e-7)]), np.full(k, LOOSE)
         tallies = np.append(shares, expected.sum())
-        penalty = _confine(self.whole, self._kernel_rules, lowered, holds, tallies)
+        penalty = _confine(self.whole, self.rules, lowered, holds, tallies)
         is_held = moves[LOG_SIGMA : 3 * k : 3][holds != LOOSE].any(axis=0) & (gradient < 0)
         curvature, metric = moves.T @ total[:-2] @ moves, (moves.T * labelled) @ moves
         shared = gradient, curvature, metric, is_held
@@ -89,7 +97,7 @@ class ColumnSurface(JointSurface):
             theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].mean()
         elif self.rules.sigma_kind == KNOWN:
             theta[:, LOG_SIGMA] = math.log(self.rules.known_sigma)
-        _confine(self.whole, self._kernel_rules, theta, np.full(k, LOOSE), np.ones(k + 2))
+        _confine(self.whole, self.rules, theta, np.full(k, LOOSE), np.ones(k + 2))
         is_sound = np.isfinite(theta).all() and np.abs(theta[:, LOG_SIGMA]).max() < 80
         return theta[:, MEAN:] if is_sound else None
 
@@ -147,15 +155,9 @@ class ColumnSurface(JointSurface):
         costs = (gaps[..., 0] / np.exp(peaks[:, 1])) ** 2 + gaps[..., 1] ** 2
         return peaks[linear_sum_assignment(costs)[1]]
 
-    @cached_property
-    def _kernel_rules(self) -> Rules:
-        given = self.rules.given.view()
-        given.setflags(write=False)  # pickling loses this, and the kernel would compile again
-        return self.rules._replace(given=given)
-
     def _moves(self, peaks: Floats) -> Floats:
         """How each shared unknown moves the parameters that `evaluate` differentiates by."""
-        moves = unknown_moves(self._kernel_rules, np.ones(len(peaks)), np.exp(peaks[:, 1]))
+        moves = unknown_moves(self.rules, np.ones(len(peaks)), np.exp(peaks[:, 1]))
         return moves[:, ~moves[LOG_WEIGHT::3].any(axis=0)]
 
 

@@ -105,7 +105,9 @@ def without(surface: JointSurface, point: Point, j: int, bar: float) -> Point | 
     """Refit with component j's weight given to its nearest neighbour."""
     rest = np.delete(np.arange(len(point.peaks)), j)
     weights = point.weights.copy()
-    weights[:, rest[surface.distances(point.peaks[[j]], point.peaks[rest]).argmin()]] += weights[:, j]
+    weights[:, rest[surface.distances(point.peaks[[j]], point.peaks[rest]).argmin()]] += weights[
+        :, j
+    ]
     return climb(surface.of(rest), point.peaks[rest], np.delete(weights, j, axis=1), 0.01, 60, bar)
 
 

@@ -95,7 +95,7 @@ class JointSurface(ABC):
         return self
 
     def unlabelled(self) -> Self:
-        """The likelihood without what is asked of particular components, or itself if nothing is."""
+        """The likelihood with nothing asked of particular components. Itself, if nothing was."""
         return self
 
     def labelled(self, peaks: Floats) -> Floats:

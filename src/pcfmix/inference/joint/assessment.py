@@ -81,7 +81,7 @@ class SharedAssessment(MultivariateAssessment):
         return [note.replace(unsaid, "") for note in super().notes()]
 
     @property
-    def _is_held(self) -> np.ndarray:
+    def _is_held(self) -> Any:
         moves = self.surface.outward(self.point.peaks)[1]
         return moves[:, -1, self.point.terms.is_held].any(axis=1)
 

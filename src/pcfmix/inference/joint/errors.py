@@ -38,7 +38,10 @@ def joint_errors(surface: JointSurface, point: Point) -> JointErrors:
     weights = np.maximum(point.weights, 0.1 * _EMPTY / np.maximum(surface.sizes, 1.0)[:, None])
     weights /= weights.sum(axis=1, keepdims=True)
     terms = surface.terms(point.peaks, weights)
-    on_weights, on_shared = np.minimum(terms.slopes, 0.0) ** 2, (terms.gradient * terms.is_held) ** 2
+    on_weights, on_shared = (
+        np.minimum(terms.slopes, 0.0) ** 2,
+        (terms.gradient * terms.is_held) ** 2,
+    )
     for firmness in (1.0, 4.0, 16.0, 1e3, 1e9):  # past a bound, the curvature may have any sign
         inverses, follow, curvatures, axes = reduce(
             terms, firmness * on_weights, firmness * on_shared
@@ -58,7 +61,9 @@ def joint_errors(surface: JointSurface, point: Point) -> JointErrors:
     alone = ((by_step @ inverses[:, :k, :k]) * by_step).sum(axis=-1)
     by_weight = errors_of(by_step @ follow[:, :k] @ axes, alone)
     moves = surface.outward(point.peaks)[1] @ axes
-    return JointErrors(np.where(by_weight > _OPEN, np.inf, by_weight), errors_of(moves), moves / roots)
+    return JointErrors(
+        np.where(by_weight > _OPEN, np.inf, by_weight), errors_of(moves), moves / roots
+    )
 
 
 def weight_limits(weights: Floats, errors: Floats, sizes: Floats, depths: Floats) -> Floats:

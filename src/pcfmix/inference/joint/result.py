@@ -44,7 +44,9 @@ class JointFits(ManyFits):
         )
         bics = (k - 1 + shared.surface.has_flat) * np.log(sizes) - 2 * solution.logliks
         totals = [[g.n for g in solution.groups], solution.logliks, bics, shared.point.converged]
-        entry = Entries(at, [solution.weights, means, sigmas], [shared.joint.weights, *errors], totals)
+        entry = Entries(
+            at, [solution.weights, means, sigmas], [shared.joint.weights, *errors], totals
+        )
         return cls(
             labels=_as_labels(labels),
             build=partial(_build, solution, at),
@@ -75,7 +77,9 @@ class JointFits(ManyFits):
         if not is_number_between(level, 0.0, 1.0):
             raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
         limits = np.full((*self.weights.shape, 2), np.nan)
-        limits[self.ok] = self.solution.shared.weight_limits(self.solution.weights, slice(None), level)
+        limits[self.ok] = self.solution.shared.weight_limits(
+            self.solution.weights, slice(None), level
+        )
         return frozen(limits)
 
     def to_dict(self, verdicts: bool = False) -> dict[str, Any]:
@@ -95,13 +99,20 @@ class JointFits(ManyFits):
         components = [
             [
                 str(j + 1),
-                *(with_error(values[used[0], j], errors[used[0], j]) for _, values, errors in common),
+                *(
+                    with_error(values[used[0], j], errors[used[0], j])
+                    for _, values, errors in common
+                ),
                 "yes" if is_resolved else "no",
             ]
             for j, is_resolved in enumerate(self.resolved)
         ]
         groups = [
-            [str(self._keys[at]), f"{self.n[at]:,.10g}", *map(with_error, weights[at], by_weight[at])]
+            [
+                str(self._keys[at]),
+                f"{self.n[at]:,.10g}",
+                *map(with_error, weights[at], by_weight[at]),
+            ]
             for at in used[:_GROUPS_SHOWN]
         ]
         more = used.size - _GROUPS_SHOWN

@@ -42,12 +42,17 @@ class GroupFit(Fit):
     @cached_property
     def goodness_of_fit(self) -> float | None:
         """The test allows only for the weights, since the rest were not fitted to this group."""
+        if not self.evidence.places[0].size:  # every value is censored
+            return None
         present, setup = self.mixture.parameters[self.weights > 0], self.evidence.setup
         _, means, sigmas = map(tuple, present.T.tolist())
         frame = Frame(0.0, float(np.hypot(self.sigmas, setup.blur).max()), setup.blur)
         rules = rules_for(Model(FREE, 0.0, False, means=means, sigmas=sigmas), len(means), frame)
         prediction = Prediction(present, np.array(self.background_terms), setup)
         return goodness_of_fit(self.evidence, prediction, rules)
+
+    def _shape_notes(self) -> list[str]:
+        return super()._shape_notes() if self.evidence.places[0].size else []
 
 
 class MultivariateGroupFit(MultivariateFit):
@@ -95,7 +100,9 @@ class Solution:
             shared.mixture.means, weights=weights, covariances=shared.mixture.covariances
         )
         assessment = GroupAssessment(shared.family, mixture, n, shared, i)
-        sharing = f"All but the weights are shared by the {len(self.groups):,} groups of a joint fit."
+        sharing = (
+            f"All but the weights are shared by the {len(self.groups):,} groups of a joint fit."
+        )
         fields: dict[str, Any] = {
             "n": n,
             "loglik": float(self.logliks[i]),
@@ -104,7 +111,6 @@ class Solution:
             "model": self.model,
             "remarks": (sharing, *self.remarks),
             "assessment": assessment,
-            "k_was_chosen": self.k_was_chosen,
             "counts_set_aside": set_aside,
             "names": self.names,
         }

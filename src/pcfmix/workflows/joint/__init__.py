@@ -9,6 +9,7 @@ from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.data.family import as_shape
 from pcfmix.data.model import SHARED, Model, as_k, as_method, as_model
 from pcfmix.inference.joint.result import JointFits
+from pcfmix.workflows.columns import check_for_several
 from pcfmix.workflows.conditions import as_conditions, check_plain
 from pcfmix.workflows.joint.columns import RowGroups, read_rows
 from pcfmix.workflows.joint.one_column import ColumnGroups, read_part
@@ -47,15 +48,18 @@ def fit_jointly(
     groups: Groups
     if (d := usual_width(every)) == 1:
         samples, reasons = read_each(every, d, partial(read_part, conditions=conditions))
-        groups = ColumnGroups([every[i] for i in samples], [*samples.values()], conditions, model, k)
+        groups = ColumnGroups(
+            [every[i] for i in samples], [*samples.values()], conditions, model, k
+        )
         groups.names = tuple(map(str, options.get("names") or ())) or groups.names
     else:
         check_plain(conditions, "in a joint fit of several columns")
-        if model.is_labelled:
-            raise InputError("given means or sigmas, and a ladder, need data with one column")
+        check_for_several(model, conditions)
         tables, reasons = read_each(every, d, read_rows)
         has_fence = conditions.background is not None
-        groups = RowGroups([*tables.values()], options.get("shape"), options.get("names"), has_fence)
+        groups = RowGroups(
+            [*tables.values()], options.get("shape"), options.get("names"), has_fence
+        )
     read = (i for i in range(len(every)) if i not in reasons)
     emptied = [i for i, group in zip(read, groups.groups, strict=True) if not group.n]
     reasons |= dict.fromkeys(emptied, "every value was set aside, as an outlier or on a pile-up")

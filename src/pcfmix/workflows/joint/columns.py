@@ -8,12 +8,13 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import check_magnitude
+from pcfmix.data.artefacts import FAR
 from pcfmix.data.census import outside
 from pcfmix.data.family import Family, as_family
 from pcfmix.data.model import Model
 from pcfmix.data.rows import ArrayRows, Block, array_rows
 from pcfmix.data.sketch import as_count
-from pcfmix.data.survey import survey
+from pcfmix.data.survey import take_survey
 from pcfmix.estimators.joint.columns import ColumnsSurface
 from pcfmix.estimators.multivariate.maximise import new_setting
 from pcfmix.inference.joint.solution import Group
@@ -49,7 +50,8 @@ class RowGroups:
         has_counts = any(block.weights.size for block in blocks)
         counts = np.concatenate([block.counts for block in blocks]) if has_counts else None
         names = tables[0].names if names is None else names
-        self._survey, self._shape = survey(array_rows(values, counts, names), has_fence), shape
+        self._survey = take_survey(array_rows(values, counts, names), FAR if has_fence else None)
+        self._shape = shape
         self.groups = [self._used(block) for block in blocks]
         self._blocks = [data for data, n, _ in self.groups if n and isinstance(data, Block)]
         self.remarks, self.names = survey_remarks(self._survey), self._survey.rows.names
@@ -86,6 +88,6 @@ class RowGroups:
             "missing": np.isnan(block.values).all(axis=1),
             "outliers": outside(block.values, self._survey.fence),
         }
-        left_out = ((reason, as_count(block.counts @ mask)) for reason, mask in masks.items())
+        left_out = ((reason, as_count(block.counts[mask].sum())) for reason, mask in masks.items())
         used = block.take(~(masks["missing"] | masks["outliers"]) & (block.counts > 0))
         return Group(used, as_count(used.counts.sum()), tuple(pair for pair in left_out if pair[1]))

@@ -98,7 +98,7 @@ class ColumnGroups:
         return ColumnSurface(evidence, self._seen, pooled, self._whole, self.frame, rules)
 
     def log_volumes(self, surface: Any) -> Floats:
-        """How much higher each group's log-likelihood is in the solver's units than in the data's."""
+        """How much higher each group's log-likelihood is in the frame than in the data's units."""
         step, unit = self.pooled.evidence.setup.step, self.frame.unit
         widths = [(step or 1.0) if data.lower.size else unit for data in self._seen]
         return np.log(widths) * [data.weights.sum() for data in self._seen]
@@ -108,7 +108,9 @@ class ColumnGroups:
         total = np.zeros(len(estimates))
         for sample, own in zip(self.used, np.maximum(counts, 1.0), strict=True):
             if not isinstance(source := sample.source, Histogram) and source.blurs.any():
-                total += np.sqrt(own) * blur_errors(Points(*source[:3]), own / sample.n, *estimates.T)
+                total += np.sqrt(own) * blur_errors(
+                    Points(*source[:3]), own / sample.n, *estimates.T
+                )
         worst = (total / np.sqrt(np.maximum(counts.sum(axis=0), 1.0))).max()
         caution = (
             "The groups' summaries are too coarse for a narrow component, whose estimates may be "
@@ -199,7 +201,9 @@ def _without_scatter(sample: Sample, background: str | None, model: Model, k: in
     def solve(treated: Sample) -> tuple[Fit, Sample]:
         check_enough(treated, model, k or 1)
         room = treated.evidence.places[0].size // 6 + 1
-        fits = (fit_by_likelihood(treated, model, j)[0] for j in ([k] if k else _SCREENING_KS[:room]))
+        fits = (
+            fit_by_likelihood(treated, model, j)[0] for j in ([k] if k else _SCREENING_KS[:room])
+        )
         return min(fits, key=lambda fit: fit.bic), treated
 
     treated = best_treatment(sample, background, solve)[1]
@@ -217,7 +221,10 @@ def _without_scatter(sample: Sample, background: str | None, model: Model, k: in
 def _kept_range(whole: Evidence, kept: Evidence) -> Limits:
     """Limits that part the outliers from the rest."""
     values, (low, high) = whole.places[0], kept.places[0][[0, -1]].tolist()
-    below, above = values[values < low].max(initial=-math.inf), values[values > high].min(initial=math.inf)
+    below, above = (
+        values[values < low].max(initial=-math.inf),
+        values[values > high].min(initial=math.inf),
+    )
     if isinstance(kept.source, Histogram):
         first, last = kept.source.edges[[0, -1]].tolist()
         return first if below > -math.inf else below, last if above < math.inf else above

@@ -23,7 +23,7 @@ from pcfmix.workflows.joint.one_column import ColumnGroups
 
 Groups = ColumnGroups | RowGroups
 _LOOK_AHEAD = 2
-_MANY_GROUPS = 50
+_MANY_GROUPS, _CLEAR_GAP = 50, 5.0  # the gap is in sigmas
 _LEAST_PRICE = 2.0  # of a weight, however small its group
 
 
@@ -93,12 +93,16 @@ def _solution(groups: Groups, best: _Candidate, chosen: list[str]) -> tuple[Solu
     weights[:, :k] = weights[:, order]
     point = Point(peaks, weights, surface.terms(peaks, weights), point.converged)
 
-    weights, means, widths = reported_weights(surface, point), estimates[:, :d], estimates[:, d : 2 * d]
+    weights, means, widths = (
+        reported_weights(surface, point),
+        estimates[:, :d],
+        estimates[:, d : 2 * d],
+    )
     mixture = _as_mixture(family, surface.sizes @ weights, estimates)
     shared = SharedAssessment(family, mixture, surface.sizes.sum(), surface, point, groups.blur)
     sigmas = np.where(np.isnan(given[order, 1:]), shared.unblurred(widths), given[order, 1:])
 
-    cautions = groups.cautions(point.terms.counts[:, :k], estimates)
+    cautions = groups.cautions(point.terms.counts[:, :k], estimates) + _bias(surface, peaks)
     if not point.converged:
         cautions.append("The fit did not converge: the likelihood is still rising slowly.")
     solution = Solution(
@@ -111,22 +115,27 @@ def _solution(groups: Groups, best: _Candidate, chosen: list[str]) -> tuple[Solu
         logliks=best.logliks,
         bic=best.bic,
         parameter_count=groups.shared_count(model, k) + point.weights.size - len(weights),
-        remarks=(*(f"In all the groups: {r}" for r in groups.remarks), *chosen, *cautions, *_bias(point)),
+        remarks=(
+            *(f"In all the groups: {r}" for r in groups.remarks),
+            *chosen,
+            *cautions,
+        ),
         names=groups.names,
         k_was_chosen=bool(chosen),
     )
     return solution, cautions
 
 
-def _bias(point: Point) -> list[str]:
-    """Each group's weights bias the rest a little. Errors shrink with more groups, and that stays."""
-    counts = point.terms.counts
-    count, size = len(counts), float(np.median(counts.sum(axis=1)))
-    if count < max(_MANY_GROUPS, size / 2) or len(point.peaks) == 1:
+def _bias(surface: JointSurface, peaks: Floats) -> list[str]:
+    """Fitting a group's weights biases the rest a little, and more groups do not cure it."""
+    count, size = surface.sizes.size, float(np.median(surface.sizes))
+    is_near = surface.distances(peaks, peaks) < _CLEAR_GAP
+    if count < max(_MANY_GROUPS, size / 2) or is_near.sum() == len(peaks):
         return []
     return [
-        f"The groups are many ({count:,}) for their size (about {size:,.0f} values). Where "
-        "components overlap, that can bias the means and sigmas by a standard error or more."
+        f"The groups are many ({count:,}) for their size (about {size:,.0f} values), and "
+        "components overlap. That can bias the means and sigmas by a standard error or more. "
+        "Merging groups that are alike reduces it."
     ]
 
 
