@@ -1,0 +1,50 @@
+"""Joint fits of titrations: do 95% intervals hold the truth, and how does time grow with groups?"""
+
+import time
+import warnings
+
+import numpy as np
+
+import pcfmix as pm
+from benchmarks import report
+from pcfmix.workflows.joint import fit_jointly
+from tests.joint.oracle import titration
+
+RUNS = 200
+# Groups, values in each, the gap in sigmas, and runs as a share of RUNS.
+COVERAGE = [
+    (11, 500, 1, 1),
+    (11, 200, 2, 1),
+    (11, 100, 6, 1),
+    (300, 30, 2, 0.2),
+    (300, 300, 1, 0.2),
+]
+GROUPS = (100, 1000, 10_000)
+
+
+def coverage(count, n, gap, runs, generator):
+    shares, held = np.linspace(0, 1, count), []
+    for _ in range(runs):
+        fits = fit_jointly(titration(generator, shares, n, gap), range(count), 2)
+        own = fits[0].intervals()
+        pairs = (fits.weight_intervals()[:, 1], shares), (own.means, (0, gap)), (own.sigmas, 1)
+        held.append([np.mean((a[:, 0] <= truth) & (truth <= a[:, 1])) for a, truth in pairs])
+    return [f"{share:.1%}" for share in np.mean(held, axis=0)]
+
+
+def main():
+    generator = np.random.default_rng(report.seed_of_run())
+    warnings.simplefilter("ignore", pm.FitWarning)  # of many small groups, which are measured here
+    report.header("Coverage", "Groups", "Values each", "Gap", "Runs", "Weights", "Means", "Sigmas")
+    for count, n, gap, share in COVERAGE:
+        runs = max(round(share * RUNS), 1)
+        report.row(count, n, gap, runs, *coverage(count, n, gap, runs, generator))
+    report.header("Time, for 500 values a group", "Groups", "Seconds")
+    for count in GROUPS:
+        parts, start = titration(generator, np.linspace(0, 1, count), 500, 3), time.perf_counter()
+        fit_jointly(parts, range(count), 2)
+        report.row(f"{count:,}", f"{time.perf_counter() - start:.2f}")
+
+
+if __name__ == "__main__":
+    main()
