@@ -68,3 +68,19 @@ def standard_errors(function, x, step=2e-4):
         )
         hessian[i, j] = hessian[j, i] = corners / (4 * step**2)
     return np.sqrt(np.linalg.inv(-hessian).diagonal())
+
+
+def em_weights(parts, steps=60):
+    """Plain EM for rows, started with a component on each group. Returns each group's weights."""
+    x, borders = np.vstack(parts), np.cumsum([len(part) for part in parts])[:-1]
+    groups = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    shares = 0.98 * np.eye(len(parts))[groups] + 0.02 / len(parts)
+    for _ in range(steps):
+        weights = np.array([own.mean(axis=0) for own in np.split(shares, borders)])
+        densities = [
+            stats.multivariate_normal.pdf(x, s @ x / s.sum(), np.cov(x.T, aweights=s, ddof=0))
+            for s in shares.T
+        ]
+        shares = weights[groups] * np.transpose(densities)
+        shares /= shares.sum(axis=1, keepdims=True)
+    return weights

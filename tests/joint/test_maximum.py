@@ -179,8 +179,6 @@ def test_the_qubit(real_data):
     expected = oracle.rows_loglik(rows, fits.weights, fit.means, fit.covariances)
     assert fits.total_loglik == pytest.approx(expected, abs=1e-5)
     assert fits.resolved.all() and fits.names == ("I", "Q")
-    # The states lie five sigmas apart, so half the wrong shots lie beyond the other state's mean.
-    low, high = fit.means[:, 0]
-    wrong = [2 * np.mean(rows[0][:, 0] > high), 2 * np.mean(rows[1][:, 0] < low)]
-    for each in (fits, fit_jointly([part["I"] for part in parts], labels, 2)):
-        assert_allclose([each.weights[0, 1], each.weights[1, 0]], wrong, atol=3e-3)
+    assert_allclose(fits.weights, oracle.em_weights(rows), atol=1e-6)
+    alone = pm.fit_many(table["I"], 2, groups=table["prepared"], joint=True, step=None)
+    assert_allclose(alone.weights, oracle.em_weights([x[:, :1] for x in rows]), atol=1e-6)

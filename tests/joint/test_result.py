@@ -6,8 +6,10 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from typer.testing import CliRunner
 
 import pcfmix as pm
+from pcfmix.cli.main import app
 from pcfmix.estimators.joint.one_column import ColumnSurface
 from tests.joint import oracle
 from tests.joint.test_maximum import WHOLE, joint
@@ -93,6 +95,28 @@ def test_one_group_is_an_ordinary_fit(parts):
     assert own.loglik == pytest.approx(fit.loglik, abs=1e-6)
     for name in ("weights", "means", "sigmas"):
         assert_allclose(getattr(own.stderr, name), getattr(fit.stderr, name), rtol=1e-3)
+
+
+def test_groups_rounded_to_few_and_to_many_values_are_on_one_scale():
+    rng = np.random.default_rng(6)
+    parts = [oracle.titration(rng, [0.4], n, 4.0)[0].round(2) for n in (100, 5000)]
+    fits = joint(parts)
+    expected = oracle.loglik(parts, fits.weights, fits.means[0], fits.sigmas[0])
+    assert fits[0].to_dict()["step"] == pytest.approx(0.01)
+    assert fits.total_loglik == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("columns", [["I"], ["I", "Q"]])
+def test_the_command_line(parts, tmp_path, columns):
+    rows = as_rows(parts)
+    lines = [f"{a},{b},dose {i}" for i, each in enumerate(rows) for a, b in each]
+    (tmp_path / "shots.csv").write_text("\n".join(["I,Q,dose", *lines]))
+    chosen = [word for name in columns for word in ("-c", name)]
+    command = ["fit", str(tmp_path / "shots.csv"), *chosen, "-k", "2", "--by", "dose", "--joint"]
+    printed = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
+    expected = joint([each[:, : len(columns)] for each in rows])
+    assert printed["joint"]["loglik"] == pytest.approx(expected.total_loglik)
+    assert [group["group"] for group in printed["groups"]] == [f"dose {i}" for i in range(7)]
 
 
 def test_sketches_frequencies_and_units_change_nothing(parts, fits):

@@ -20,7 +20,7 @@ from pcfmix.data.family import Family, as_family
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import Model, parameter_count
 from pcfmix.data.noisy import NoisyPoints
-from pcfmix.data.observations import observe
+from pcfmix.data.observations import observe, outward_loglik
 from pcfmix.data.points import Points, blur_errors
 from pcfmix.data.rules import rules_for
 from pcfmix.data.sketch import Sketch, as_count
@@ -99,9 +99,7 @@ class ColumnGroups:
 
     def log_volumes(self, surface: Any) -> Floats:
         """How much higher each group's log-likelihood is in the frame than in the data's units."""
-        step, unit = self.pooled.evidence.setup.step, self.frame.unit
-        widths = [(step or 1.0) if data.lower.size else unit for data in self._seen]
-        return np.log(widths) * [data.weights.sum() for data in self._seen]
+        return np.array([-outward_loglik(0.0, sample.evidence, self.frame) for sample in self.used])
 
     def cautions(self, counts: Floats, estimates: Floats) -> list[str]:
         """`counts` are the values that each component accounts for in each group."""
