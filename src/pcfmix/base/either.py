@@ -4,9 +4,11 @@ from typing import cast
 
 from numba.extending import register_jitable
 
-from pcfmix.base.jit import Function
+from pcfmix.base.jit import Function, HelperCompiler
 
-_register = register_jitable(fastmath={"contract"}, error_model="numpy", _nrt=False)
+_register = register_jitable(
+    fastmath={"contract"}, error_model="numpy", _nrt=False, pipeline_class=HelperCompiler
+)
 
 
 def either(function: Function) -> Function:

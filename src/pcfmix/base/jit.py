@@ -59,11 +59,36 @@ class _KernelLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
                 function.linkage = "internal"
 
 
+class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Only kernels' copies of a helper ever run, so it is not optimised or assembled by itself."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()  # what callers link in
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),
+            (self._final_module, "internal"),
+        ):
+            for function in module.functions:
+                if not function.is_declaration and function.linkage.name != "internal":
+                    function.linkage = linkage
+        passes, builder = self._codegen._module_pass_manager(opt=0)
+        passes.add_global_dead_code_eliminate_pass()
+        passes.run(self._final_module, builder)
+
+
 class _KernelCompiler(compiler.Compiler):  # type: ignore[misc]
+    library_class: type = _KernelLibrary
+
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = self.library_class(
+            self.state.targetctx.codegen(), function.__qualname__
+        )
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+
+class HelperCompiler(_KernelCompiler):
+    library_class = _HelperLibrary
 
 
 def _compile(function: Any, flags: frozenset[str], *, entry: bool) -> Any:
@@ -75,7 +100,7 @@ def _compile(function: Any, flags: frozenset[str], *, entry: bool) -> Any:
         "no_cfunc_wrapper": True,
         # Kernels allocate nothing, so they can do without reference counting.
         "_nrt": False,
-        "pipeline_class": _KernelCompiler if entry else compiler.Compiler,
+        "pipeline_class": _KernelCompiler if entry else HelperCompiler,
     }
     # numba stamps a cache with the function's own file only, and names it after the
     # qualified name. The digest makes a change to any callee's file a cache miss.

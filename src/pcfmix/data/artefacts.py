@@ -73,13 +73,14 @@ def _find_pile(points: Points, step: float) -> int:
     """One value whose count is out of all line: more easily at an extreme, as at a limit."""
     values, weights, blurs = points
     last = values.size - 1
-    if last < _FEWEST_BESIDE_A_PILE:
-        return -1
     total, heaviest, most = 0.0, 0, 0.0
     for i in range(last + 1):
         total += weights[i]
         if blurs[i] == 0.0 and weights[i] > most:
             heaviest, most = i, weights[i]
+    if last < _FEWEST_BESIDE_A_PILE:  # then only a limit that holds all but a few odd values
+        is_alone = step == 0.0 and most >= 20.0 and 0.0 < total - most <= 2.0 * last
+        return heaviest if is_alone and (heaviest == 0 or heaviest == last) else -1
     if most < 4.0:
         return -1
     # The usual count is the largest but for a few, which may be piles themselves.
@@ -95,6 +96,9 @@ def _find_pile(points: Points, step: float) -> int:
         count = weights[end] if blurs[end] == 0.0 else 0.0
         beside = max(weights[end + inward], weights[end + 2 * inward], weights[end + 3 * inward])
         if count > max(3.0 * usual, 1.5 * beside * (blurs[end + inward] == 0.0), 1e-5 * total):
+            return end
+        # Where ties are rare, they are rarest in a tail.
+        if step == 0.0 and usual <= 3.0 and count >= max(4.0, 2.0 * beside, 1e-5 * total):
             return end
         if step > 0.0 and count > 1.5 * beside + 4.0 * math.sqrt(beside) + 2.0:
             return end

@@ -154,6 +154,15 @@ def _remarks(
 
 def check_enough(sample: Sample, model: Model, k: int) -> None:
     """Refuse data from which k components cannot be estimated."""
+    try:
+        _check_what_is_left(sample, model, k)
+    except InputError as error:
+        if not (tied := sample.set_aside.get("ties")):
+            raise
+        raise InputError(f"after {counted(tied, 'tied value')} set aside, {error}") from None
+
+
+def _check_what_is_left(sample: Sample, model: Model, k: int) -> None:
     source = sample.source
     if isinstance(source, Histogram):
         distinct, kind = int(np.count_nonzero(source.counts)), "occupied bins"
