@@ -93,6 +93,11 @@ def test_far_scatter_does_not_squeeze_the_peaks():
     assert bars.hidden == fit.n - np.histogram(x, bars.edges)[0].sum() > 0
 
 
+def test_a_background_that_was_asked_for_is_shown_whole():
+    x = np.append(0.02 * values(500), np.random.default_rng(0).uniform(-9, 9, 2000))
+    assert bars_of(pm.fit(x, 2, window=(-9, 9), background="flat")).hidden == 0
+
+
 @pytest.mark.parametrize("bins", [0, 2.5, "auto", 10**9, [1], [2, 1], [0, np.inf], [[1, 2]]])
 def test_bad_bins_are_refused(bins):
     with pytest.raises(pm.InputError, match="bins"):

@@ -36,7 +36,7 @@ def test_a_notebook_shows_the_words_that_are_printed(kind):
 def test_the_report_has_the_printed_cells_and_every_interval(tmp_path):
     fit = pm.fit(values(), 2)
     pm.plot.report(fit, tmp_path / "a.html")
-    page = (tmp_path / "a.html").read_text("utf-8")
+    page = (tmp_path / "a.html").read_text("utf-8").replace("&nbsp;", " ")
     assert re.findall(r"<td[^>]*>([^<]* ± [^<]*)", page) == re.findall(r"\S+ ± \d\S*", str(fit))
     shown = np.array(re.findall(r"<small>\[(.*?), (.*?)\]", page), dtype=float).reshape(2, 3, 2)
     assert shown[:, 1] == pytest.approx(fit.intervals().means, abs=0.001)

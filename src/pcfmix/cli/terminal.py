@@ -31,9 +31,11 @@ def show_histogram(result: Any, label: str | None) -> None:
 
 
 def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -> list[str]:
-    """Bars for the data, dots for the fit, and each component's number under its mean."""
+    """Bars for the data, dots where the fit differs, and each component's number under its mean."""
     *eighths, dot, dash = list(_BLOCKS if is_unicode else _ASCII)
     bars = as_bars(fit.evidence, fit.prediction, most=width - 2)
+    if bars.counts.size > width // 2:  # one character each, so use them all
+        bars = as_bars(fit.evidence, fit.prediction, width - 2, most=width - 2)
     edges = bars.edges[np.isfinite(bars.edges)]
     is_closed = np.isfinite(np.diff(bars.edges))
     width -= width % (edges.size - 1)  # so that equal bins look equal
@@ -47,7 +49,7 @@ def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -
     grid = [[eighths[min(max(fill - 8 * row, 0), 8)] for fill in fills] for row in range(_HEIGHT)]
     for column in range(width):
         is_middle = column == int(np.median(np.flatnonzero(at == at[column])))
-        if is_middle and model[column] > 0.5 * per_row:
+        if is_middle and abs(model[column] - data[column]) > 0.7 * per_row:
             grid[min(int(model[column] / per_row), _HEIGHT - 1)][column] = dot
 
     axis = [dash] * width
@@ -56,10 +58,9 @@ def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -
         column = min(int(np.abs(places - mean).argmin()), width - len(mark))
         if edges[0] <= mean <= edges[-1] and set(axis[column : column + len(mark)]) == {dash}:
             axis[column : column + len(mark)] = mark
-    digits = int(np.log10(np.abs(edges).max() / np.ptp(edges) + 1)) + 3
-    low, high = (f"{edge:.{digits}g}" for edge in edges[[0, -1]])
+    low, high = map(bars.edge_text, edges[[0, -1]])
     room = max(width - len(low) - len(high) - 2, 0)
-    key = f"{printable(label or 'data')}; {dot} fit"
-    key = key if len(key) <= room else f"{dot} fit"
+    keys = (f"{printable(label or 'data')}; {dot} fit, where it differs", f"{dot} fit", "")
+    key = next(key for key in keys if len(key) <= room)
     rows = ["".join(row).rstrip() for row in (*reversed(grid), axis)]
     return [*rows, f"{low} {key:^{room}} {high}"]

@@ -49,6 +49,10 @@ class Bars(NamedTuple):
         reach = self.edges[1] - self.width, self.edges[-2] + self.width
         return np.nan_to_num(self.edges, neginf=reach[0], posinf=reach[1])
 
+    def edge_text(self, edge: float) -> str:
+        """An edge, to as many digits as tell it from the next."""
+        return f"{edge:.{int(np.log10(abs(edge) / self.width + 1)) + 3}g}"
+
     @property
     def residuals(self) -> Floats:
         """Signed roots of the Poisson deviance, which are near normal even for small counts."""
@@ -63,10 +67,11 @@ def as_bars(
     prediction: Prediction,
     bins: Any = None,
     limits: Limits = OPEN,
-    most: int = _MOST_UNASKED,
+    most: int | None = None,
 ) -> Bars:
     """`bins` is a number of bins, or their edges. Either gives way to how values were recorded."""
     source, setup = evidence.source, evidence.setup
+    most = most or (_MOST_UNASKED if bins is None else _MOST_BINS)
     if np.ndim(bins) == 1:
         edges = _snapped(evidence, _given_edges(bins).clip(*limits))
     else:
@@ -120,10 +125,10 @@ def _span(evidence: Evidence, prediction: Prediction) -> Limits:
     is_filled = (weights * evidence.n > 1.5) | (weights == weights.max())
     reach = 4 * seen_sigmas(prediction)
     first, last = (means - reach)[is_filled].min(), (means + reach)[is_filled].max()
-    if not setup.background:
-        values, counts = evidence.places
-        tails = values[np.searchsorted(counts.cumsum() / counts.sum(), [0.005, 0.995])]
-        first, last = min(first, tails[0]), max(last, tails[1])
+    values, counts = evidence.places
+    share = 0.005 if not setup.background else 0.0 if np.isfinite(setup.window).all() else 0.1
+    tails = values[np.searchsorted(counts.cumsum()[:-1] / counts.sum(), [share, 1 - share])]
+    first, last = min(first, tails[0]), max(last, tails[1])
     room = last - first
     if not isinstance(evidence.source, Histogram):  # few values stop short of the peaks' feet
         low = min(low, max((means - reach / 2)[is_filled].min(), low - (high - low) / 4))
@@ -146,7 +151,7 @@ def _even_edges(
         widths = seen_sigmas(prediction) * np.minimum(3.0 / np.cbrt(counts), 1.0)
         width = widths[counts >= min(10, counts.max())].min()
         wanted = min((high - low) / max(width, 1e-300), 5 * math.sqrt(evidence.n))
-        count = round(min(max(wanted, _FEWEST_UNASKED), most))
+        count = round(min(max(wanted, _FEWEST_UNASKED, 2 * np.cbrt(evidence.n)), most))
     elif (count := as_whole_number(bins, "bins", 1)) > _MOST_BINS:
         raise InputError(f"bins can be at most {_MOST_BINS:,}, not {bins}")
     if isinstance(evidence.source, Histogram):
@@ -166,7 +171,7 @@ def _even_edges(
         math.floor((high - on_grid) / step + 0.01),
     )
     steps = last - first + 1
-    each = max(round(steps / count), 1)
+    each = max(round(steps / count), math.ceil(steps / most), 1)
     if bins is None:  # people heap values on round numbers, so each bin should hold as many
         each = round(_nearest(max(steps / count, 1), (1, 2, 4, 5, 10, 20), steps / most))
     marks = first + each * np.arange(math.ceil(steps / each) + 1.0)

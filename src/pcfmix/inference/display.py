@@ -64,7 +64,7 @@ def as_html(view: View) -> str:
 
 def html_text(text: str) -> str:
     # A notebook would take text between dollar signs for mathematics, if it were one node.
-    return escape(printable(text)).replace("$", "<span>$</span>")
+    return escape(printable(text)).replace("$", "<span>$</span>").replace("± ", "±&nbsp;")
 
 
 def _cells(row: Sequence[str | Cell]) -> list[Cell]:

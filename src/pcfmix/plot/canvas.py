@@ -69,4 +69,5 @@ def tidy(ax: Axes) -> None:
 
 
 def add_legend(ax: Axes, **options: Any) -> Legend:
-    return ax.legend(**{"fontsize": "small", "frameon": False, "loc": "best"} | options)
+    look = {"fontsize": "small", "framealpha": 0.7, "edgecolor": "none", "loc": "best"}
+    return ax.legend(**look | options)

@@ -70,7 +70,7 @@ def draw_columns(fit: MultivariateFit, ax: Axes, columns: list[int], labels: Seq
         across, up = fit.weights @ fit.sigmas[:, columns]
         if 0.8 < across / up < 1.25:  # probably one unit, so round peaks should look round
             ax.set_aspect("equal")
-        add_legend(ax, handles=_key(fit, size), frameon=True, framealpha=0.85, edgecolor="none")
+        add_legend(ax, handles=_key(fit, size))
         return
 
     panels = divide(ax, [1.0] * size, [1.0] * size)

@@ -11,6 +11,7 @@ from pcfmix.base.gate import Limits
 from pcfmix.data.prediction import Prediction
 from pcfmix.inference.bars import Bars, as_bars, seen_sigmas
 from pcfmix.inference.result import Fit
+from pcfmix.inference.sentences import listed
 from pcfmix.inference.table import count_text
 from pcfmix.plot.canvas import (
     GREY,
@@ -28,10 +29,10 @@ _SAMPLES = 600
 _LOG_FLOOR = 0.4  # counts
 _MOST_NUMBERED = 24
 _NOT_SHOWN = {
-    "outside": ("value", " outside the window"),
-    "ties": ("tied value", " set aside"),
-    "outliers": ("outlier", " set aside"),
-    "hidden": ("value", " beyond the axes"),
+    "outside": "outside the window",
+    "ties": "tied, set aside",
+    "outliers": "far, set aside",
+    "hidden": "beyond the axes",
 }
 
 
@@ -44,8 +45,10 @@ def draw_fit(
     _mark_window(ax, fit.evidence.setup.window)
     for reason, count in (*fit.set_aside.items(), ("hidden", bars.hidden)):
         if count and reason in _NOT_SHOWN:
-            noun, fate = _NOT_SHOWN[reason]
-            ax.plot([], [], " ", label=count_text(count, noun) + fate)
+            ax.plot([], [], " ", label=f"{round(count):,} {_NOT_SHOWN[reason]}")
+    low, high = ax.get_xlim()
+    if 0 < len(away := np.flatnonzero((fit.means < low) | (fit.means > high))) <= 3:
+        ax.plot([], [], " ", label=f"Off the axes: component {listed(away + 1)}")
     is_even = np.allclose(bars.scales, 1.0, rtol=1e-3)
     ax.set_ylabel(f"Count per {'bin of' if is_even else 'width of'} {bars.width:.3g}")
     add_legend(ax)
@@ -76,7 +79,7 @@ def draw_peaks(
     top = max(heights[is_closed].max(), expected[is_closed].max())
     if total.max() > 1.25 * top:  # a peak is narrower than its bin, so the curve is no guide
         ax.stairs(expected[is_closed], inner, color=INK, linestyle=":", label="Fit, in the bins")
-    top = max(top, min(total.max(), 1.25 * top), 1.0)
+    top = max(top, total.max() * (total.max() < 2 * top), 1.0)
     if prediction.setup.background:
         ax.plot(x, curves[-1], color=GREY, linewidth=1.2, linestyle="-.", label="Background")
 
@@ -108,11 +111,12 @@ def _places(prediction: Prediction, low: float, high: float) -> Floats:
 def _draw_components(ax: Axes, x: Floats, curves: Floats, resolved: Bools) -> None:
     floor = ax.get_ylim()[0]
     for j, curve in enumerate(curves):
-        shown = np.where(curve > (0.5 * floor or 2e-3 * curve.max()), curve, np.nan)
+        is_seen = curve > (0.01 * floor or 2e-3 * curve.max())
+        shown = np.where(is_seen, curve, np.nan)
         style: Any = "-" if resolved[j] else UNRESOLVED
         ax.plot(x, shown, color=colour(j), linewidth=1.3, linestyle=style, gid=f"component {j + 1}")
         if resolved[j]:
-            ax.fill_between(x, floor, curve, where=curve > floor, color=colour(j), alpha=0.16, lw=0)
+            ax.fill_between(x, floor, curve, where=is_seen, color=colour(j), alpha=0.16, lw=0)
     if not resolved.all():
         ax.plot([], [], color=GREY, linewidth=1.3, linestyle=UNRESOLVED, label="? Not resolved")
 
@@ -125,7 +129,7 @@ def _number_peaks(ax: Axes, x: Floats, curves: Floats, skyline: Floats, resolved
         at = curve.argmax()
         if curve[at] <= max(floor, 1e-3):
             continue
-        is_on_top = curve[at] > 0.7 * curves[:, at].sum() or curve[at] < 0.05 * ceiling
+        is_on_top = curve[at] > 0.8 * curves[:, at].sum() or curve[at] < 0.05 * ceiling
         height = skyline[np.abs(x - x[at]) < 0.015 * span].max() if is_on_top else curve[at]
         up = np.log(height / floor) / np.log(ceiling / floor) if floor else height / ceiling
         is_cut, up = up > 0.92, min(up, 0.92)
@@ -149,7 +153,7 @@ def _draw_open_bin(ax: Axes, bars: Bars, at: int) -> None:
     """Values known only to lie beyond an edge. A tall bar is cut, so the legend has its count."""
     low, high = bars.closed_edges[at : at + 2]
     count, expected = bars.counts[at], bars.expected[:, at].sum()
-    side = f"below {high:.10g}" if at == 0 else f"above {low:.10g}"
+    side = f"below {bars.edge_text(high)}" if at == 0 else f"above {bars.edge_text(low)}"
     is_cut = count > ax.get_ylim()[1]
     label = f"{count_text(count, 'value')} {side}{' (bar cut)' * bool(is_cut)}"
     look: dict[str, Any] = {"facecolor": "white", "edgecolor": GREY, "linewidth": 0.5}

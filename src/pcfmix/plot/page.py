@@ -98,14 +98,11 @@ def _answer(lines: list[str]) -> str:
 
 
 def _choice(result: Fit | Selection) -> str:
-    if isinstance(result, Selection):
-        by = {"test": "a bootstrap test"}.get(result.criterion, result.criterion.upper())
-        text = as_html([f"k = {result.k} was chosen by {by}.", *result.comparison()])
-        draw = partial(pictures.selection, result)
-        return text + _figure(draw, pictures.size_of(result), "Lower is better.")
-    if result.k_was_chosen:
-        return as_html([f"k = {result.k} was chosen by BIC. A report of select shows the others."])
-    return as_html([f"k = {result.k} was given, and not chosen from the data."])
+    if isinstance(result, Fit):
+        return as_html(wording.choice_of_k(result))
+    draw = partial(pictures.selection, result)
+    figure = _figure(draw, pictures.size_of(result), "Each model that was tried. Lower is better.")
+    return _choice(result.best) + figure + as_html(result.comparison())
 
 
 def _origin(result: Any, command: str | None) -> str:
@@ -115,7 +112,7 @@ def _origin(result: Any, command: str | None) -> str:
     if not isinstance(result, Fit):
         return f"<p>{made}, from Python.</p>"
     call = html_text(wording.python_call(result))
-    return f"<p>{made}, from Python. This fits the same model:</p><pre>{call}</pre>"
+    return f"<p>{made}, from Python. The model is that of:</p><pre>{call}</pre>"
 
 
 def _figure(draw: Callable[[Axes], Axes], size: Size, caption: str) -> str:
@@ -124,7 +121,7 @@ def _figure(draw: Callable[[Axes], Axes], size: Size, caption: str) -> str:
     def source(inches: Size) -> str:
         ax = draw(detached_axes(inches))
         for points in (c for panel in ax.figure.axes for c in panel.collections):
-            points.set_rasterized(len(points.get_offsets()) > 500)  # type: ignore[arg-type]
+            points.set_rasterized(len(points.get_offsets()) > 100)  # type: ignore[arg-type]
         with warnings.catch_warnings():  # the browser has fonts of its own
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             content = encoded(ax, "svg", 150)

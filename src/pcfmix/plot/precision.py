@@ -66,11 +66,15 @@ def _simulated(plan: Plan, n: int) -> float | None:
 
 
 def _draw_range(plan: Plan, span: tuple[float, float], ax: Axes) -> None:
-    """A side that the pilot leaves open runs to the edge of the axes."""
-    look: dict[str, Any] = {"color": GREY, "alpha": 0.18, "lw": 0, "label": "Range from the pilot"}
-    limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
+    """A bar through the answer, as far as the axes go."""
+    if span[1] == math.inf:
+        ax.plot([], [], " ", label="The pilot sets no upper limit")
+        return
+    look: dict[str, Any] = {"color": INK, "alpha": 0.3, "lw": 4, "label": "Range from the pilot"}
+    limits: dict[str, Any] = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
     if plan.goal == "expect":
-        ax.axhspan(*np.clip(span, *limits["ylim"]), **look)
+        ax.plot([plan.n] * 2, span, solid_capstyle="butt", **look)
     else:
-        ax.axvspan(*np.clip(span, *limits["xlim"]), **look)
+        height = plan.precision or plan.study.rough_answer(None, plan.n)
+        ax.plot(span, [height] * 2, solid_capstyle="butt", **look)
     ax.set(**limits)

@@ -45,6 +45,7 @@ def save(result: Any, path: str | PathLike[str], *, dpi: float = 200, **options:
 def encoded(ax: Axes, form: str, dpi: float = 200) -> bytes:
     content = io.BytesIO()
     figure: Any = ax.figure
+    crop = None if ax.get_aspect() == "auto" else "tight"  # a fixed shape leaves margins
     with _settings_lock, matplotlib.rc_context(_SETTINGS):
-        figure.savefig(content, format=form, dpi=dpi, metadata=_METADATA[form])
+        figure.savefig(content, format=form, dpi=dpi, bbox_inches=crop, metadata=_METADATA[form])
     return content.getvalue()

@@ -1,5 +1,6 @@
 """What a report says of a fit, in plain words."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN
 from pcfmix.data.model import model_options
-from pcfmix.inference.display import Table, View
+from pcfmix.inference.display import View
 from pcfmix.inference.result import Fit
 from pcfmix.inference.sentences import POOR_FIT, listed
 from pcfmix.inference.table import count_text, p_text, with_error
@@ -15,13 +16,8 @@ from pcfmix.workflows.plan import plan
 
 _MOST_LISTED = 8  # components
 _MORE = 4  # times the data, which halves an error
-_ON_THE_DATA = ("set aside", "left out", "censored", "recorded in steps")
-_REASONS = {
-    "missing": "missing",
-    "outside": "outside the window",
-    "ties": "piled up on one value",
-    "outliers": "far from the rest",
-}
+_ON_THE_DATA = ("set aside", "left out", "censored", "recorded in steps", "background")
+_ON_K = ("was chosen by", "k tried")
 
 
 def answer(fit: Fit) -> list[str]:
@@ -46,6 +42,9 @@ def answer(fit: Fit) -> list[str]:
         "The mixture fits poorly, so its errors may be too small.": is_poor(fit),
         f"The components make only {count_text(fit.mode_count, 'peak')}, so they may describe a "
         "shape and not separate groups.": fit.mode_count < fit.k and not doubted.size,
+        "Another fit is about as good, and differs: see the verdict.": any(
+            "another story" in note for note in fit.notes
+        ),
     }
     return [finding, *(caution for caution, applies in cautions.items() if applies)]
 
@@ -58,8 +57,8 @@ def components(fit: Fit) -> list[str]:
     for j, weight in enumerate(fit.weights):
         means = map(with_error, np.ravel(fit.means[j]), np.ravel(fit.stderr.means[j]))
         place = ", ".join(means)
-        share = f"{100 * weight:.0f}%" if 0.095 < weight < 0.99 else f"{100 * weight:.3g}%"
-        share = f"{100 * weight:.2g}%" if weight <= 0.095 else share
+        error = fit.stderr.weights[j]
+        share = f"({with_error(100 * weight, 100 * error)})%" if error else f"{100 * weight:.3g}%"
         doubt = "" if fit.resolved[j] else " (not resolved)"
         lines.append(f"{share} centred at {place if fit.means.ndim == 1 else f'({place})'}{doubt}")
     return lines
@@ -77,21 +76,25 @@ def verdict(fit: Fit) -> View:
     if fit.goodness_of_fit is not None and not is_poor(fit):
         sign = "no" if fit.goodness_of_fit > 0.05 else "some"
         lines.append(f"The data show {sign} sign of misfit ({p_text(fit.goodness_of_fit)}).")
-    return [*lines, *(note for note in fit.notes if note not in _on_the_data(fit))]
+    elsewhere = _remarks(fit, _ON_THE_DATA + _ON_K)
+    return [*lines, *(note for note in fit.notes if note not in elsewhere)]
+
+
+def choice_of_k(fit: Fit) -> View:
+    return _remarks(fit, _ON_K) or [f"k = {fit.k} was given, and not chosen from the data."]
 
 
 def set_aside(fit: Fit) -> View:
-    noun = "value" if fit.means.ndim == 1 else "row"
-    counts = {reason: count for reason, count in fit.set_aside.items() if count}
-    rows = [[_REASONS.get(reason, reason), count_text(n, noun)] for reason, n in counts.items()]
-    used = f"The fit uses {count_text(fit.n, noun)}."
-    lines: View = [used, Table(["set aside as", "count"], rows)] if rows else [f"Nothing. {used}"]
-    ground = [f"A background accounts for {100 * fit.background:.2g}% of those used."]
-    return [*lines, *_on_the_data(fit), *ground * bool(fit.background)]
+    used = f"The fit uses {count_text(fit.n, 'value' if fit.means.ndim == 1 else 'row')}."
+    return [
+        used if any(fit.set_aside.values()) else f"Nothing. {used}",
+        *_remarks(fit, _ON_THE_DATA),
+    ]
 
 
-def _on_the_data(fit: Fit) -> list[str]:
-    return [note for note in fit.remarks if any(words in note for words in _ON_THE_DATA)]
+def _remarks(fit: Fit, phrases: tuple[str, ...]) -> list[str]:
+    """The notes that belong under another heading than the verdict."""
+    return [note for note in fit.remarks if any(phrase in note for phrase in phrases)]
 
 
 def more_data(fit: Fit) -> View:
@@ -101,14 +104,17 @@ def more_data(fit: Fit) -> View:
             "These data do not show every component, so a plan made from them would rest on "
             "noise. Plan from the mixture that you expect, with pcfmix plan --means."
         ]
+    is_resolved = bool(fit.resolved.all())
     try:
-        if not fit.resolved.all():
-            return plan(fit).view()
-        larger = plan(fit, n=round(_MORE * fit.n)).view()
+        larger = plan(fit, n=round(_MORE * fit.n) if is_resolved else None)
     except InputError as error:
         return [f"No plan can be made from this fit: {error}."]
+    if larger.range and larger.range[1] < 1.1 * larger.range[0]:
+        larger = replace(larger, range=None)
+    first, *rest = map(str, larger.view())
+    halving = f"Errors halve with {_MORE} times the data. " * is_resolved
     bias = ["More data will not mend a poor fit, and this takes the mixture to be right."]
-    return [f"Errors halve when there are {_MORE} times the data.", *larger, *bias * is_poor(fit)]
+    return [halving + first, " ".join(rest), *bias * is_poor(fit)]
 
 
 def python_call(fit: Fit) -> str:
