@@ -26,6 +26,14 @@ def test_a_plot_and_a_report_beside_json():
     assert "pcfmix fit x.csv -k 1-3 --plot a.svg --log-counts --report &#x27;my page.html" in page
 
 
+def test_groups_are_drawn_and_reported():
+    lines = (f"{value},{'$a$' if at % 2 else '<b>'}" for at, value in enumerate(values(400)))
+    Path("g.csv").write_text("\n".join(["size,group", *lines]))
+    assert run("fit g.csv -c size --by group -k 2 --plot a.svg --report a.html").exit_code == 0
+    assert all(f">{text}<" in Path("a.svg").read_text("utf-8") for text in ("$a$", "size"))
+    assert ">&lt;b&gt;<" in Path("a.html").read_text("utf-8")
+
+
 def test_a_plan_is_drawn_and_reported():
     result = run("plan --means 0,4 --precision 0.01 --plot a.pdf --report a.html")
     assert Path("a.pdf").read_bytes().startswith(b"%PDF")
@@ -41,6 +49,7 @@ def test_a_plan_is_drawn_and_reported():
         ("--plot link.png", "is an input"),
         ("--report x.csv", "is an input"),
         ("--log-counts", "goes with --plot"),
+        ("--by g --plot a.png --log-counts", "one fit"),
     ],
 )
 def test_a_bad_name_is_refused_before_the_data_are_read(flags, cause):

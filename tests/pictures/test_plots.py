@@ -103,6 +103,18 @@ def test_an_impossible_plan_is_drawn_as_such():
     assert "No number of values" in ax.texts[0].get_text()
 
 
+@pytest.mark.parametrize("count", [3, 50])
+def test_a_batch_shows_each_group_that_has_a_fit(count):
+    data = values(200 * count).reshape(count, 200)
+    data[1] = 7.0
+    fits = pm.fit_many(data, 2)
+    means, places = line(pm.plot(fits, blank()), "component 2")
+    overall = np.where(fits.ok, data.mean(axis=1), np.inf)
+    order = np.argsort(overall) if count > 40 else np.arange(count)
+    assert means == pytest.approx(fits.means[order, 1], nan_ok=True)
+    assert np.rint(places).tolist() == list(range(count))
+
+
 def test_a_new_figure_belongs_to_pyplot_and_no_setting_changes(fit, tmp_path):
     from matplotlib import pyplot
 

@@ -16,6 +16,7 @@ RESULTS = {
     "fit": lambda: pm.fit(values(200), 3),
     "columns": lambda: pm.fit(pd.DataFrame(rows(2), columns=[HOSTILE, "b"]), 2),
     "selection": lambda: pm.select(values(), range(1, 4)),
+    "batch": lambda: pm.fit_many(values(200), 2, groups=[HOSTILE, "b"] * 100),
     "plan": lambda: pm.plan(TRUTH, precision=0.01),
 }
 

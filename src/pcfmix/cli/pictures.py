@@ -22,8 +22,9 @@ class Pictures(NamedTuple):
 
     def check(self, inputs: list[Path], columns: int = 1) -> None:
         """Refuse a bad name before the work."""
-        if self.log and (self.plot is None or columns > 1):
-            raise InputError("--log-counts goes with --plot, for one column")
+        is_grouped = any(word.partition("=")[0] == "--by" for word in self.typed)
+        if self.log and (self.plot is None or columns > 1 or is_grouped):
+            raise InputError("--log-counts goes with --plot, for one fit of one column")
         if self.plot is not None:
             from pcfmix.plot.saving import picture_format
 

@@ -1,10 +1,11 @@
 """Layout. A result says what to show, as a `View`, and this sets it as text or as HTML."""
 
+import textwrap
 from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from pcfmix.inference.table import lay_out, paragraphs
+_LINE = 88  # characters
 
 
 class Cell(NamedTuple):
@@ -46,8 +47,9 @@ def as_text(view: View) -> str:
     lines: list[str] = []
     for block in view:
         if isinstance(block, str):
-            line = [printable(block)]
-            lines += line if isinstance(block, Heading) else paragraphs(line)
+            text = printable(block)
+            is_whole = isinstance(block, Heading)
+            lines.append(text if is_whole else textwrap.fill(text, _LINE, subsequent_indent="  "))
         else:
             lines += [*[""] * bool(lines and lines[-1]), *_text_table(block), ""]
     return "\n".join(lines).rstrip()
@@ -78,7 +80,8 @@ def _text_table(table: Table) -> list[str]:
         for line in zip(*_cells(row), strict=True)
         if any(line)
     ]
-    return lay_out([list(column) for column in zip(*lines, strict=True)])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return ["   ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
 
 
 def _html_table(table: Table) -> str:

@@ -1,8 +1,6 @@
 """The text of a table's cells, with each value rounded to its error."""
 
 import math
-import textwrap
-from collections.abc import Iterable
 
 METHODS = {"likelihood": "maximum likelihood", "moments": "the method of moments"}
 
@@ -14,16 +12,6 @@ def with_error(value: float, error: float | None) -> str:
     if error is None or error == math.inf:
         return f"{value:.4g} ± inf"
     return _to_the_place_of(error, "{} ± {}", value, error)
-
-
-def lay_out(columns: list[list[str]]) -> list[str]:
-    """Lines of left-aligned columns."""
-    widths = [max(map(len, column)) for column in columns]
-    return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
-
-
-def paragraphs(notes: Iterable[str]) -> list[str]:
-    return [textwrap.fill(note, 88, subsequent_indent="  ") for note in notes]
 
 
 def p_text(p_value: float) -> str:

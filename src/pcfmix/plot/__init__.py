@@ -4,10 +4,10 @@ import sys
 from types import ModuleType
 
 from pcfmix.plot.page import report
-from pcfmix.plot.pictures import draw, fit, plan, selection
+from pcfmix.plot.pictures import batch, draw, fit, plan, selection
 from pcfmix.plot.saving import save
 
-__all__ = ["draw", "fit", "plan", "report", "save", "selection"]
+__all__ = ["batch", "draw", "fit", "plan", "report", "save", "selection"]
 
 
 class _CallableModule(ModuleType):

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import Limits
+from pcfmix.data.model import is_list
 from pcfmix.inference.bars import column_bars
 from pcfmix.inference.multivariate.result import MultivariateFit
 from pcfmix.inference.table import count_text
@@ -34,21 +35,21 @@ _MOST_UNASKED, _MOST_COLUMNS = 4, 8
 _REGIONS = ((0.68, 1.6), (0.95, 0.8))  # the share of a component inside, and the line's width
 
 
+def position_of(column: Any, names: Sequence[str] | None, d: int) -> int:
+    if isinstance(column, str) and names and column in names:
+        return names.index(column)
+    if isinstance(column, Integral) and 0 <= int(column) < d:
+        return int(column)
+    raise InputError(f"a column must be a name, or a position from 0 to {d - 1}, not {column!r}")
+
+
 def as_columns(fit: MultivariateFit, columns: Any) -> list[int]:
     """Positions, from names or positions. By default, the columns that part the means most."""
     if columns is None:
         spread = fit.weights @ ((fit.means - fit.weights @ fit.means) / fit.sigmas) ** 2
         return sorted(np.argsort(-spread, kind="stable")[:_MOST_UNASKED].tolist())
-    names, found = fit.names or (), []
-    for column in [columns] if np.ndim(columns) == 0 else columns:
-        if isinstance(column, str) and column in names:
-            found.append(names.index(column))
-        elif isinstance(column, Integral) and 0 <= int(column) < fit.d:
-            found.append(int(column))
-        else:
-            raise InputError(
-                f"columns must be names, or positions from 0 to {fit.d - 1}, not {column!r}"
-            )
+    asked = columns if is_list(columns) else [columns]
+    found = [position_of(column, fit.names, fit.d) for column in asked]
     if not 0 < len(set(found)) == len(found) <= _MOST_COLUMNS:
         raise InputError(f"columns must list 1 to {_MOST_COLUMNS} different columns")
     return found

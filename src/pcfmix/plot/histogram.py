@@ -48,7 +48,7 @@ def draw_fit(
             ax.plot([], [], " ", label=f"{round(count):,} {_NOT_SHOWN[reason]}")
     low, high = ax.get_xlim()
     if 0 < len(away := np.flatnonzero((fit.means < low) | (fit.means > high))) <= 3:
-        ax.plot([], [], " ", label=f"Off the axes: component {listed(away + 1)}")
+        ax.plot([], [], " ", label=f"Centred off the axes: {listed(away + 1)}")
     is_even = np.allclose(bars.scales, 1.0, rtol=1e-3)
     ax.set_ylabel(f"Count per {'bin of' if is_even else 'width of'} {bars.width:.3g}")
     add_legend(ax)

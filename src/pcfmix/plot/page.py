@@ -62,7 +62,10 @@ def report(
         names = [label] if isinstance(label, str) else label or best.names or ()
         subject = "Mixture fit" + f" of {', '.join(map(str, names))}" * (0 < len(names) <= 4)
     else:
-        figure = _figure(partial(pictures.draw, result), pictures.size_of(result), "")
+        options: dict[str, Any] = (
+            {} if label is None or isinstance(result, Plan) else {"label": label}
+        )
+        figure = _figure(partial(pictures.draw, result, **options), pictures.size_of(result), "")
         first, *rest = result.view()
         sections = {"": _answer([first]), "Details": as_html(rest), "Picture": figure}
         subject = "Sample size plan" if isinstance(result, Plan) else "Mixture fits"
@@ -127,8 +130,8 @@ def _figure(draw: Callable[[Axes], Axes], size: Size, caption: str) -> str:
             content = encoded(ax, "svg", 150)
         return f"data:image/svg+xml;base64,{base64.b64encode(content).decode()}"
 
-    width = max(_PHONE_INCHES, 0.75 * size[1])
-    narrow = source((width, min(size[1], max(width, 0.85 * size[1]))))
+    is_grid = size[0] == size[1]  # of panels, which cannot shrink as far
+    narrow = source((0.75 * size[0],) * 2 if is_grid else (_PHONE_INCHES, 0.9 * size[1]))
     return (
         f'<figure><picture><source media="(max-width: 560px)" srcset="{narrow}">'
         f'<img src="{source(size)}" alt="{caption or "A plot of the result."}"></picture>'

@@ -7,14 +7,16 @@ from matplotlib.axes import Axes
 
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, as_limits
+from pcfmix.inference.many_fits import ManyFits
 from pcfmix.inference.multivariate.result import MultivariateFit
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection
 from pcfmix.plot.canvas import Size, axes_or_new, label_text
 from pcfmix.plot.choice import draw_choice
-from pcfmix.plot.ellipses import as_columns, draw_columns
+from pcfmix.plot.ellipses import as_columns, draw_columns, position_of
 from pcfmix.plot.histogram import draw_fit
+from pcfmix.plot.overview import MOST_NAMED, draw_overview
 from pcfmix.plot.precision import draw_precision
 
 Kind = TypeVar("Kind")
@@ -78,7 +80,28 @@ def plan(result: Plan, ax: Axes | None = None) -> Axes:
     return ax
 
 
-_PICTURES: dict[type, Callable[..., Axes]] = {Fit: fit, Selection: selection, Plan: plan}
+def batch(
+    result: ManyFits, ax: Axes | None = None, *, label: str | None = None, column: Any = None
+) -> Axes:
+    """Draw each group's means and weights. Of several columns, `column` is shown, or the first."""
+    _checked(result, ManyFits, "batch")
+    at, name = None, "Mean"
+    if result.means.ndim == 3:
+        at = position_of(0 if column is None else column, result.names, result.means.shape[2])
+        name = result.names[at] if result.names else f"Column {at + 1}"
+    elif column is not None:
+        raise InputError("column applies only to fits of several columns")
+    ax = axes_or_new(ax, size_of(result))
+    draw_overview(result, ax, at, label_text(_labels(label, [name])[0]))
+    return ax
+
+
+_PICTURES: dict[type, Callable[..., Axes]] = {
+    Fit: fit,
+    Selection: selection,
+    Plan: plan,
+    ManyFits: batch,
+}
 
 
 def draw(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
@@ -96,6 +119,8 @@ def size_of(result: Any, columns: Any = None) -> Size:
     if isinstance(result, MultivariateFit):
         count = len(as_columns(result, columns))
         return _LOW if count == 1 else (6.0, 5.2) if count == 2 else (1.5 * count + 1.5,) * 2
+    if isinstance(result, ManyFits) and len(result) <= MOST_NAMED:
+        return _WIDE[0], 1.6 + len(result) * (0.35 if len(result) < 15 else 0.24)
     return _LOW if isinstance(result, Selection | Plan) else _WIDE
 
 
