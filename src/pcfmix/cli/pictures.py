@@ -1,6 +1,7 @@
 """Hand over a command's result. matplotlib is loaded only for `--plot` or `--report`."""
 
 import shlex
+import sys
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +9,6 @@ from typing import Any, NamedTuple
 from pcfmix.base.errors import InputError
 from pcfmix.cli.console import say, show, status
 from pcfmix.cli.inputs import check_output
-from pcfmix.cli.terminal import readable, show_histogram
 from pcfmix.files.read import Reading
 
 
@@ -50,8 +50,10 @@ class Pictures(NamedTuple):
                 report(result, self.report, label=label, command=shlex.join(self.typed))
                 say(f"Wrote {self.report}.")
         finally:
-            show(result if as_json else readable(str(result)), as_json)
-        if not as_json:
+            show(result if as_json else _readable(str(result)), as_json)
+        if not as_json and sys.stdout.isatty():  # a pipe or a file gets the table alone
+            from pcfmix.cli.terminal import show_histogram
+
             show_histogram(result, label)
 
     def _draw(self, result: Any, path: Path, label: str | None) -> None:
@@ -65,3 +67,9 @@ class Pictures(NamedTuple):
         say(f"Wrote {path}.")
         if any("Glyph" in str(w.message) for w in caught) and path.suffix.lower() != ".svg":
             say("The font lacks some letters of a name. An .svg picture keeps them.")
+
+
+def _readable(text: str) -> str:
+    """For an output that has no ±. The columns of a table stay in line."""
+    has_sign = "±".encode(sys.stdout.encoding or "utf-8", "ignore")
+    return text if has_sign else text.replace(" ± ", "+/-").replace("±", "+/-")

@@ -15,17 +15,10 @@ _HEIGHT, _WIDEST, _NARROWEST = 8, 72, 24
 _BLOCKS, _ASCII = " ▁▂▃▄▅▆▇█•─", "  ..::###o-"  # eighths of a cell, the fit, and the axis
 
 
-def readable(text: str) -> str:
-    """For an output that has no ±. The columns of a table stay in line."""
-    has_sign = "±".encode(sys.stdout.encoding or "utf-8", "ignore")
-    return text if has_sign else text.replace(" ± ", "+/-").replace("±", "+/-")
-
-
 def show_histogram(result: Any, label: str | None) -> None:
-    """Only for a person: a pipe or a file gets the table alone."""
     fit = getattr(result, "best", result)
     width = min(shutil.get_terminal_size().columns - 1, _WIDEST)
-    if sys.stdout.isatty() and isinstance(fit, Fit) and fit.means.ndim == 1 and width >= _NARROWEST:
+    if isinstance(fit, Fit) and fit.means.ndim == 1 and width >= _NARROWEST:
         is_unicode = codecs.lookup(sys.stdout.encoding).name == "utf-8"
         print("", *histogram_lines(fit, label, width, is_unicode), sep="\n", flush=True)
 
