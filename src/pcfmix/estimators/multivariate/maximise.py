@@ -18,7 +18,7 @@ from pcfmix.estimators.multivariate.passes import Pass, Sweeper, pass_cost
 from pcfmix.estimators.multivariate.search import Search
 
 MOST_PASSES = 1000
-_MEMORY = 150
+_MEMORY, _SLOW = 150, 15
 _FEWEST_SEARCHED, _PASSES_SEARCHED = 2048, 800
 # Nats left to gain. Passes over rows in hand are cheap enough to go on to the last digits.
 _TOLERANCE, _TOLERANCE_IN_HAND = 3e-3, 1e-9
@@ -83,7 +83,7 @@ def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
     each = (pass_cost(family, 2 * fewest, k) - pass_cost(family, fewest, k)) / fewest
     stages = ((budget / (_PASSES_SEARCHED * each), 0.15), (rows, 0.6))
     for size, share in stages:
-        if search.block is kept or min(size, rows) < 1.5 * len(search.block.values):
+        if search.block is kept or size < min(2.5 * len(search.block.values), rows):
             continue
         search.explore(k, share * budget)
         if k == 1 or search.is_clear(k):
@@ -93,6 +93,10 @@ def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
         for summit in earlier.found.get(k, []):
             if k not in search.found or search.spent < (share + 0.1) * budget:
                 search.settle(summit.theta, k)
+        if (best := search.best(k)) and search.block is kept and best.passes > _SLOW:
+            # A slow climb is a sign of a misplaced component, which would slow the finish too.
+            cost = pass_cost(family, rows, k)
+            budget = max(budget, search.spent + min(2 * best.passes, 80) * cost)
     search.explore(k, budget)
     return search
 
@@ -103,7 +107,7 @@ def _budget(family: Family, k: int, n: float, passes: int) -> float:
     There is more if the first climbs took many `passes`, since overlap breeds rival maxima.
     """
     base = 2e6 + k * (5e5 * math.sqrt(family.d) + 20 * family.covariance_size**1.25)
-    for_size = min(max(n / 1000, 1.0), 8.0, 14 / family.d ** (1 / 3))
+    for_size = min(max(n / 1000, 1.0), 8.0, max(17 / math.sqrt(family.d), k / 3))
     return base * (1 + min(passes, 45) / 9) * for_size
 
 

@@ -31,7 +31,8 @@ class Sweeper:
         if len(theta) > self._k:
             self._k, self._room = len(theta), new_room(theta)
             self._gap_room = new_gap_room(theta) if self.has_gaps else ()
-            self._most_rows = TILE * (1 + int(_LONGEST_CALL / theta.size / TILE))
+            work = theta.size * (theta.shape[2] if self.has_gaps else 1)
+            self._most_rows = TILE * (1 + int(_LONGEST_CALL / work / TILE))
         values, weights = block
         if len(values) > self._most_rows and not shares.size:
             starts = range(0, len(values), self._most_rows)

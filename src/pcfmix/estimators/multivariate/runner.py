@@ -13,6 +13,7 @@ from pcfmix.estimators.multivariate.passes import Sweeper, pass_cost
 CALL = 2.5e4  # what a few NumPy calls cost, in the units of `pass_cost`
 _NEGLIGIBLE = 1e-6
 _MEMORY = 10
+_GAP_CHARGE = 5.0  # a row with gaps costs more still, but a fair charge would starve the search
 
 
 class Runner:
@@ -21,8 +22,10 @@ class Runner:
     If `is_sample`, the rows stand for many more, and scores are meant to hold for those.
     """
 
-    def __init__(self, has_gaps: bool, is_sample: bool) -> None:
-        self.has_gaps, self.is_sample = has_gaps, is_sample
+    def __init__(self, incomplete: float, is_sample: bool) -> None:
+        """`incomplete` is the share of rows that have missing cells."""
+        self.has_gaps, self.is_sample = incomplete > 0, is_sample
+        self._slowness = 1 + _GAP_CHARGE * incomplete
         self.spent = 0.0
         self._tools: dict[tuple[object, ...], tuple[Sweeper, dict[int, Climber]]] = {}
 
@@ -40,9 +43,10 @@ class Runner:
         if k not in climbers:
             climbers[k] = Climber(setting, k, _MEMORY)
         # A sample's own noise is half a nat for each unknown, so its last digits mean nothing.
-        tolerance = max(tolerance, 1e-4 * setting.unknowns(k) * self.is_sample)
+        tolerance = max(tolerance, 3e-4 * setting.unknowns(k) * self.is_sample)
         summit = climbers[k].climb(partial(sweeper, block), theta, tolerance, most_passes, bar)
-        self.spent += CALL + summit.passes * pass_cost(setting.family, len(block.values), k)
+        cost = pass_cost(setting.family, len(block.values), k)
+        self.spent += CALL + summit.passes * cost * self._slowness
         if self.is_sample and setting.family.sigma_kind == FREE:
             return summit._replace(score=summit.score - _luck(setting, block, summit.theta))
         return summit

@@ -32,7 +32,7 @@ class Search:
 
     def __init__(self, setting: Setting, block: Block, is_sample: bool = False) -> None:
         self.setting, self.block, self.family = setting, block, setting.family
-        self.runner = Runner(bool(np.isnan(block.values).any()), is_sample)
+        self.runner = Runner(float(np.isnan(block.values).any(axis=1).mean()), is_sample)
         self.found: dict[int, list[Summit]] = {}
         self._growths = Splitter(setting, block, self.runner).growths
         self._moving: tuple[Summit, Iterator[bool]] | None = None
@@ -91,13 +91,17 @@ class Search:
         """Try each move from `best` in turn, pausing after each."""
         theta = best.theta
         fewest = theta[:, HEAD, WEIGHT].min() * self.block.counts.sum()
-        if self.family.sigma_kind == FREE and fewest < 10 * self.family.covariance_size:
+        is_overfitted = self.family.sigma_kind == FREE and fewest < 10 * self.family.covariance_size
+        if is_overfitted and not self.runner.is_sample:  # more rows will free those of a sample
             for share in (0.25, 0.6):
                 self.climb(moves.loosened(self.family, theta, share))
                 yield True
         hopeless = 0
+        # A split is of no use unless it pays for a merge, so it need not be known more closely.
+        cheapest = min((merge.loss for merge in self.merges(theta)), default=0.0)
+        tolerance = max(2 * _TOLERANCE, 0.003 * cheapest)
         for tried, start in enumerate(self._growths(theta), 1):
-            larger = self.climb(start, most_passes=_BRIEF, tolerance=2 * _TOLERANCE)
+            larger = self.climb(start, most_passes=_BRIEF, tolerance=tolerance)
             hopeless = 0 if self._prune(larger, best) else hopeless + 1
             yield True
             if hopeless == tried == _HOPELESS and self._is_separate(theta):
