@@ -32,9 +32,12 @@ def fit_guided(
     if not ridge:
         check_enough_rows(survey, family, k)
     setting = new_setting(survey, family, ridge=ridge)
-    summit = _from_start(survey, setting, k, start) if start else None
-    if summit is None or (ridge and summit.culprit is not None):
-        summit = maximise(survey, setting, k)
+    try:
+        summit = _from_start(survey, setting, k, start) if start else None
+        if summit is None or (ridge and summit.culprit is not None):
+            summit = maximise(survey, setting, k)
+    except np.linalg.LinAlgError:  # the ridge is lost in the rounding of far larger variances
+        summit = None
     if summit is None or summit.culprit is not None or (len(summit.theta) < k and not ridge):
         raise SingularError("a component collapses on a few rows or on tied values")
     return as_fit(survey, model, setting, summit, k)
