@@ -267,3 +267,26 @@ def test_generated_tables_give_their_values_or_an_input_error():
     outcomes, wrong = fuzz_tables.run(0, 600)
     assert wrong == []
     assert outcomes["sound", "refused"] < 0.02 * outcomes["sound", "read"]
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "footer"),
+    [
+        (" ,Label,mass", "{0},cell,{1}", "5,Mean,8\n6,SD,2\n7,Min,1\n8,Max,30"),
+        ("name,mass", "a{0},{1}", "Mean length,8\nStd. Dev.,2.2\nCV%,18"),
+        ("name,mass", "a{0},{1}", "\nMittelwert,8"),
+    ],
+)
+def test_closing_statistics_are_not_values(saved, head, row, footer):
+    rows = "".join(f"{row.format(*pair)}\n" for pair in enumerate(VALUES, 1))
+    reading = read(saved(f"{head}\n{rows}{footer}\n"), "mass")
+    assert reading.data.tolist() == VALUES and "footer" in reading.said
+
+
+def test_a_spoilt_last_value_is_no_footer(saved):
+    with pytest.raises(pm.InputError, match="line 6 has '>20'"):
+        read(saved(f"{CLEAN}S5,>20\n"), "mass")
+
+
+def test_a_unit_after_a_comma_is_part_of_one_name(saved):
+    assert read(saved("Länge, mm\n12,74\n9,5\n13,01\n"), "1").data.tolist() == [12.74, 9.5, 13.01]

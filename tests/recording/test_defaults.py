@@ -117,3 +117,88 @@ def test_heaping_on_whole_numbers_is_no_pile_up(real_data):
     x = np.genfromtxt(real_data / "galton_heights.csv", delimiter=",", names=True)["height_in"]
     fit = pm.fit(x)
     assert fit.n == 934 and fit.k <= 2 and fit.sigmas.min() > 2
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda g: np.r_[g.poisson(0.3, 3000), g.poisson(15, 2000)],
+        lambda g: g.geometric(0.5, 5000),
+        lambda g: g.geometric(0.3, 50_000),
+        lambda g: g.poisson(4, 300),
+    ],
+)
+def test_counts_that_fall_smoothly_have_no_pile_up(draw):
+    assert not pm.fit(draw(np.random.default_rng(0)), 2).set_aside
+
+
+def test_a_coarse_clipped_scale_keeps_its_two_groups():
+    x = mix(5000, [1, 1], [0, 4], [1, 1]).round().clip(0)
+    np.testing.assert_allclose(pm.fit(x, 2).means, [0, 4], atol=0.6)
+    scale = pm.fit(mix(2000, [1, 1], [2, 6], [1, 1]).round().clip(1, 7))
+    assert scale.k == 2 and scale.sigmas.min() > 0.5
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda x: np.r_[(x / 4).round() * 4, 61.3],
+        lambda x: np.r_[(x / 4).round() * 4, 62, 62],
+        lambda x: ((x.round() - 32) / 1.8).round(1) * 1.8 + 32,
+        lambda x: 6 * np.where(x < 60, (x / 6).round(1), (x / 6).round()),
+        lambda x: np.sqrt(np.round(x * x, -2)),
+    ],
+)
+def test_slips_and_uneven_steps_are_rounding_too(record):
+    x = mix(3000, [1], [60], [4])
+    fit = pm.fit(record(x))
+    assert fit.k == 1 and not fit.set_aside and errors_apart(fit, [1], [60], [4]) < 3
+    assert fit.loglik == pytest.approx(pm.fit(x, 1).loglik, rel=0.02)
+
+
+@pytest.mark.parametrize(("truth", "window"), [(([1], [10], [1]), (8, 12)), (TWO, (-1, 5))])
+def test_a_window_on_a_peaks_flank_keeps_its_end_steps(truth, window):
+    x = mix(300_000, *truth).round()
+    fit = pm.fit(x, len(truth[0]), window=window)
+    assert fit.n == ((x >= window[0]) & (x <= window[1])).sum() and errors_apart(fit, *truth) < 3
+
+
+@pytest.mark.parametrize("strays", [[-999], [-3, -9], [-999] * 60])
+def test_a_floor_is_found_beside_sentinels(strays):
+    x = mix(5000, *TWO, seed=1).clip(0)
+    fit = pm.fit(np.r_[x, strays], 2)
+    assert errors_apart(fit, *pm.fit(x, 2).mixture.parameters.T) < 1e-3
+    assert fit.n + sum(fit.set_aside.values()) == 5000 + len(strays)
+
+
+@pytest.mark.parametrize(("value", "count"), [(99, 500), (0, 50), (0, 1000)])
+def test_sentinels_among_whole_numbers_take_no_component(value, count):
+    truth = [0.6, 0.4], [10, 14], [1, 1]
+    fit = pm.fit(np.r_[mix(5000, *truth).round(), [value] * count], 2)
+    assert fit.set_aside == {"ties": count} and errors_apart(fit, *truth) < 3
+
+
+def test_a_far_population_is_no_scatter_even_if_k_leaves_it_no_component():
+    x = mix(5000, [4, 1], [0, 100], [1, 1])
+    fit = pm.fit(x, 1)
+    assert (fit.means[0], fit.sigmas[0]) == pytest.approx((x.mean(), x.std()))
+
+
+def test_limits_meet_values_stored_in_single_precision_or_in_an_end_bin():
+    x = mix(30_000, *TWO, seed=1)
+    assert errors_apart(pm.fit(x.clip(max=4.7).astype("f4"), 2, censor=(None, 4.7)), *TWO) < 3
+    counts, edges = np.histogram(x.clip(0, 5), 30)
+    assert errors_apart(pm.fit(pm.Histogram(edges, counts), 2, censor=(0, 5)), *TWO) < 3
+
+
+def test_a_censored_count_that_may_be_background_is_not_given_to_the_peaks():
+    x = np.r_[mix(3000, *TWO, seed=1), np.random.default_rng(0).uniform(-5, 10, 1000)]
+    assert errors_apart(pm.fit(x.clip(-2, 7), 2, censor=(-2, 7), background="flat"), *TWO) < 3
+
+
+@pytest.mark.parametrize("errors", [0.1, np.linspace(0.05, 0.6, 3000)])
+def test_rounding_is_found_beside_smaller_errors(errors):
+    x = np.random.default_rng(3).normal(mix(3000, *TWO, seed=1), errors).round()
+    fit = pm.fit(x, errors=errors)
+    assert fit.k == 2 and errors_apart(fit, *TWO) < 3
+    assert fit.goodness_of_fit > 0.001 and not says(fit, "sharp edge")

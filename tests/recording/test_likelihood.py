@@ -24,6 +24,7 @@ RECORDINGS = {
     "one error": {"errors": 0.5},
     "window, censor, step": {"window": (-1.5, np.inf), "censor": (-np.inf, 9), "step": 1.0},
     "window, censor, errors": {"window": (-1, 12), "censor": (-np.inf, 8.5), "errors": ERRORS},
+    "step, errors": {"step": 1.0, "errors": ERRORS},
     "step, one error": {"step": 1.0, "errors": 0.5},
 }
 MODELS = {

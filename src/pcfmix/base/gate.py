@@ -111,6 +111,14 @@ class Column:
     window: Limits = OPEN
     censor: Limits = OPEN
 
+    def as_stored(self, limits: Limits) -> Limits:
+        """The limits as this column's dtype holds them, so that a value can be exactly at one."""
+        if self.values.dtype.kind != "f" or self.values.itemsize >= 8:
+            return limits
+        with np.errstate(over="ignore"):
+            low, high = np.array(limits).astype(self.values.dtype).tolist()
+        return (low, high) if low < high else limits
+
     def within(self, low: float, high: float) -> "Column":
         return replace(self, window=(low, high))
 

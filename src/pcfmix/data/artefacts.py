@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.base.either import either
 from pcfmix.base.jit import helper, kernel
 from pcfmix.data.observations import count_below
 from pcfmix.data.points import Points
@@ -12,12 +13,13 @@ from pcfmix.data.points import Points
 FAR = 25.0  # robust sigmas
 _QUARTILES_APART = 1.349  # sigmas
 _FEWEST_BESIDE_A_PILE = 8  # distinct values
-_MOST_PILES = 4
+_LARGEST_COUNTS = 4
+UNEVEN = -1.0  # in place of a step that changes along the scale, as with significant figures
 
 
 @kernel
 def inspect(points: Points) -> tuple[int, float, float, float]:
-    """Return the index of a pile-up or -1, the recording step or 0, and the two fences."""
+    """Return the index of a pile-up or -1, the recording step, 0 or UNEVEN, and the two fences."""
     values, weights, blurs = points
     low, high = fences(values, weights)
     # A far value, such as a sentinel, need not be on the grid.
@@ -44,26 +46,56 @@ def fences(values: Floats, weights: Floats) -> tuple[float, float]:
 @helper
 def _find_step(values: Floats, weights: Floats, blurs: Floats) -> float:
     """A grid matters, and is no accident, only if it has made several ties."""
-    tied, repeats, total, most, least = 0, 0.0, 0.0, 0.0, np.inf
+    tied, repeats, total, most = 0, 0.0, 0.0, 0.0
     for i in range(values.size):
         if blurs[i] > 0.0:
             return 0.0
         tied += weights[i] >= 2.0
         repeats += max(weights[i] - 1.0, 0.0)
         total, most = total + weights[i], max(most, weights[i])
-        least = min(least, values[i] - values[i - 1]) if i else least
-    is_coarse = repeats > 0.25 * total or (most >= 8.0 and repeats > 0.02 * total)
-    if tied < 3 or not is_coarse or values[-1] - values[0] > 1e9 * least:
+    if tied < 3 or not (repeats > 0.25 * total or (most >= 8.0 and repeats > 0.02 * total)):
         return 0.0
+    # Where nearly all values are common ones, the rare ones may be slips, and have no say.
+    rare, common, few = max(2.0, 0.01 * most), 0, 0.0
+    for weight in weights:
+        common += weight >= rare
+        few += weight * (weight < rare)
+    least = rare if common >= 3 and few <= 0.02 * total else 0.0
+    step = _even_step(values, weights, least)
+    smooth = sparse = 0.0
+    before = last = -1
+    for i in range(values.size):
+        if weights[i] >= least:
+            if before >= 0:
+                below, above = values[last] - values[before], values[i] - values[last]
+                if max(below, above) < 1.3 * min(below, above):
+                    smooth += weights[last]
+                    sparse += weights[last] * (min(below, above) > 1.5 * step)
+            before, last = last, i
+    is_uneven = total > 5 * values.size > 25 and smooth > 0.6 * total and sparse > 0.1 * total
+    return UNEVEN if is_uneven else step
+
+
+@helper
+def _even_step(values: Floats, weights: Floats, least: float) -> float:
+    """The step of the values that have at least this weight, or 0 if they are on no grid."""
+    count, step, first, last = 0, np.inf, 0.0, 0.0
+    for i in range(values.size):
+        if weights[i] >= least:
+            step = min(step, values[i] - last) if count else step
+            count, first, last = count + 1, first if count else values[i], values[i]
+    if last - first > 1e9 * step:
+        return 0.0
+    steps, last = 0.0, first
+    for i in range(values.size):
+        if weights[i] >= least and values[i] > first:
+            steps += np.rint((values[i] - last) / step)
+            step, last = (values[i] - first) / steps, values[i]
     # Steps such as a third are seldom saved exactly, but a few values could fit any loose grid.
-    slack = 0.02 if values.size > 7 else 1e-4
-    step, steps = least, 0.0
-    for i in range(1, values.size):
-        steps += np.rint((values[i] - values[i - 1]) / step)
-        step = (values[i] - values[0]) / steps
-    for value in values:
-        place = (value - values[0]) / step
-        if abs(place - np.rint(place)) > slack:
+    slack = 0.02 if count > 7 or least > 0.0 else 1e-4
+    for i in range(values.size):
+        place = (values[i] - first) / step
+        if weights[i] >= least and abs(place - np.rint(place)) > slack:
             return 0.0
     return step
 
@@ -83,33 +115,67 @@ def _find_pile(points: Points, step: float) -> int:
         return heaviest if is_alone and (heaviest == 0 or heaviest == last) else -1
     if most < 4.0:
         return -1
-    # The usual count is the largest but for a few, which may be piles themselves.
+    usual = _usual_count(weights, blurs, most)
+    for end, inward in ((0, 1), (last, -1)):
+        beyond = 0.0
+        for at in range(end, end + inward * (last - 3), inward):
+            is_exact = blurs[at] == 0.0 and weights[at] >= max(1e-5 * total, 4.0)
+            is_candidate = is_exact and is_at_limit(weights[at], beyond)
+            if is_candidate and _stands_out(points, at, inward, step, usual, total):
+                return at
+            beyond += weights[at]
+            if not is_at_limit(most, beyond):
+                break
+    if most <= max(4.0 * (usual + math.sqrt(usual)), 1e-3 * total):
+        return -1
+    if step == 0.0:
+        return heaviest
+    if not 1 < heaviest < last - 1:
+        return -1
+    # A real peak, narrower than the step, spills into the next values.
+    near, far = (
+        weights[heaviest - 1] + weights[heaviest + 1],
+        weights[heaviest - 2] + weights[heaviest + 2],
+    )
+    return heaviest if near <= min(1.5 * far + 4.0 * math.sqrt(far) + 2.0, 0.7 * most) else -1
+
+
+@either
+def is_at_limit(count: float, beyond: float) -> bool:
+    """Whether a pile-up is the extreme, but for a few strays such as a sentinel."""
+    return beyond <= max(min(count / 20.0, 3.0), count / 200.0)
+
+
+@helper
+def _usual_count(weights: Floats, blurs: Floats, most: float) -> float:
+    """The largest count but for a few, which may be piles themselves."""
     usual, larger = most, 0
-    while larger < _MOST_PILES and usual > 1.0:
+    while larger < _LARGEST_COUNTS and usual > 1.0:
         next_largest = 1.0
-        for i in range(last + 1):
+        for i in range(weights.size):
             if blurs[i] == 0.0:
                 larger += weights[i] == usual
                 next_largest = weights[i] if next_largest < weights[i] < usual else next_largest
-        usual = next_largest if larger <= _MOST_PILES else usual
-    for end, inward in ((0, 1), (last, -1)):
-        count = weights[end] if blurs[end] == 0.0 else 0.0
-        beside = max(weights[end + inward], weights[end + 2 * inward], weights[end + 3 * inward])
-        if count > max(3.0 * usual, 1.5 * beside * (blurs[end + inward] == 0.0), 1e-5 * total):
-            return end
+        usual = next_largest if larger <= _LARGEST_COUNTS else usual
+    return usual
+
+
+@helper
+def _stands_out(
+    points: Points, at: int, inward: int, step: float, usual: float, total: float
+) -> bool:
+    values, weights, _ = points
+    count, first, second = weights[at], weights[at + inward], weights[at + 2 * inward]
+    beside = max(first, second, weights[at + 3 * inward])
+    if step == 0.0:
         # Where ties are rare, they are rarest in a tail.
-        if step == 0.0 and usual <= 3.0 and count >= max(4.0, 2.0 * beside, 1e-5 * total):
-            return end
-        if step > 0.0 and count > 1.5 * beside + 4.0 * math.sqrt(beside) + 2.0:
-            return end
-    if most <= max(4.0 * (usual + math.sqrt(usual)), 1e-3 * total):
-        return -1
-    # A real peak, narrower than the step, spills into the next values.
-    near = far = 0.0
-    for i in range(max(heaviest - 2, 0), min(heaviest + 2, last) + 1):
-        steps = np.rint(abs(values[i] - values[heaviest]) / step) if step > 0.0 else 0.0
-        near, far = near + weights[i] * (steps == 1.0), far + weights[i] * (steps == 2.0)
-    return heaviest if near <= 1.5 * far + 4.0 * math.sqrt(far) + 2.0 else -1
+        return count > 3.0 * usual or (usual <= 3.0 and count >= 2.0 * beside)
+    unit = step if step > 0.0 else abs(values[at + 2 * inward] - values[at + inward])
+    if abs(values[at + inward] - values[at]) > 2.5 * unit and count >= max(8.0, 0.005 * total):
+        return True
+    # No Gaussian's counts rise faster towards it than they have been rising.
+    expected = max(beside, first * first / second)
+    return count > 1.25 * expected + 4.0 * math.sqrt(expected) + 2.0
 
 
 def sharp_edges(values: Floats, weights: Floats) -> tuple[bool, bool]:
@@ -124,5 +190,7 @@ def sharp_edges(values: Floats, weights: Floats) -> tuple[bool, bool]:
     marks = np.array([0.0, count, 2 * count])
     places = np.interp([marks, total - marks], np.cumsum(weights) - weights / 2, values)
     outer, inner = np.abs(np.diff(places)).T
-    low, high = (outer < 1.7 * inner).tolist()
+    # On a coarse grid, all those values may be in the last step of an ordinary tail.
+    is_tail = (weights[[1, -2]] > count) & (weights[[0, -1]] < 0.4 * weights[[1, -2]])
+    low, high = ((outer < 1.7 * inner) & ~is_tail).tolist()
     return low, high

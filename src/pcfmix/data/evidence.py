@@ -36,6 +36,7 @@ class Setup(NamedTuple):
     blur: float = 0.0  # a small one of those errors; see `Frame`
     background: str | None = None
     support: Limits = OPEN
+    is_uneven: bool = False  # the bins are recording steps, so `loglik` is that of a density
 
     @property
     def terms(self) -> int:

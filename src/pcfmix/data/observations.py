@@ -50,9 +50,11 @@ class Observations(NamedTuple):
 
 def outward_loglik(loglik: float, evidence: Evidence, frame: Frame) -> float:
     """A density changes with the units, and a bin's probability does not."""
-    if isinstance(evidence.source, Histogram):
-        return loglik
-    return loglik - evidence.source.weights.sum() * math.log(frame.unit)
+    source = evidence.source
+    if isinstance(source, Histogram):
+        widths = np.diff(source.edges) if evidence.setup.is_uneven else np.ones(source.counts.size)
+        return loglik - float(source.counts @ np.log(widths))
+    return loglik - source.weights.sum() * math.log(frame.unit)
 
 
 @helper
@@ -77,6 +79,8 @@ def observe(
         usual = setup.blur or float(source.errors.max())
         full = _observe_noisy(source, frame)
         few = _observe_noisy(condense_noisy(source, cells, usual), frame) if cells else full
+        if setup.step:
+            full, few = (_as_bins(data, setup.step / frame.unit) for data in (full, few))
     else:
         points = _inward(source, frame)
         full = observe_points(points)
@@ -117,17 +121,17 @@ def _observe_noisy(points: NoisyPoints, frame: Frame) -> Observations:
     return data._replace(variances=_variances(points.errors, frame))
 
 
+def _as_bins(data: Observations, step: float) -> Observations:
+    lower, upper = frozen(data.values - step / 2), frozen(data.values + step / 2)
+    return data._replace(lower=lower, upper=upper, step=step)
+
+
 def _rounded(
     full: Observations, few: Observations, step: float
 ) -> tuple[Observations, Observations]:
     """Each value is a bin. Under peaks a few steps wide, it is as good and much quicker to take
     rounding for an error of its own.
     """
-
-    def as_bins(data: Observations) -> Observations:
-        return data._replace(
-            lower=frozen(data.values - step / 2), upper=frozen(data.values + step / 2)
-        )
 
     def as_errors(data: Observations) -> Observations:
         return data._replace(variances=frozen(np.full(data.values.size, step * step / 12)))
@@ -141,8 +145,10 @@ def _rounded(
         for data in (full, few)
     )
     return (
-        as_bins(full) if has_narrow_peak or counts.size <= _MOST_BINS else as_errors(full),
-        as_bins(few) if is_whole and (has_narrow_peak or counts.size <= 16) else as_errors(few),
+        _as_bins(full, step) if has_narrow_peak or counts.size <= _MOST_BINS else as_errors(full),
+        _as_bins(few, step)
+        if is_whole and (has_narrow_peak or counts.size <= 16)
+        else as_errors(few),
     )
 
 

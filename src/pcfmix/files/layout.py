@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from pcfmix.base.errors import InputError
-from pcfmix.files.cells import is_number, is_quantity, is_text
+from pcfmix.files.cells import is_number, is_quantity, is_text, is_unit
 from pcfmix.files.header import find_header
 from pcfmix.files.lines import SPACES, Row, is_record, split
 from pcfmix.files.table import Choice, check_width, counted, numbered, quote
@@ -89,10 +89,18 @@ def _choose_separator(
             rows = cut_by(separator)
             cut = sum(len(row.cells) > 1 and is_record(row.cells) for row in rows)
             # "171,13" or "1 500" under a header of one name is one number.
-            is_one_number = above is not None and separator not in above and sum(whole) >= cut
+            is_one_number = (
+                above is not None and _is_one_name(above, separator) and sum(whole) >= cut
+            )
             if not is_one_number and 2 * cut >= max(sum(_may_be_data(r.cells) for r in rows), 1):
                 return separator, rows
     return known or "\t", cut_by(known or "\t")
+
+
+def _is_one_name(line: str, separator: str) -> bool:
+    """Such as "Length", or "Length, mm"."""
+    name, _, unit = line.partition(", ")
+    return separator not in line or (separator == "," and "," not in name and is_unit(unit))
 
 
 def _may_be_data(cells: list[str]) -> bool:

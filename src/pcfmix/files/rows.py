@@ -15,11 +15,15 @@ from pcfmix.files.layout import Layout
 from pcfmix.files.lines import SPACES, Row, split
 from pcfmix.files.table import counted, quote
 
-TOTAL = r"((grand |sub-?)?totals?|sum|summe|gesamt|mean|median|average)\s*:?"
+TOTAL = (
+    r"((grand |sub-?)?totals?|sum|summe|gesamt|(mean|median|average)( [a-z ]+)?|mittelwert|moyenne)"
+    r"\s*:?"
+)
 _TOTAL = re.compile(TOTAL, re.IGNORECASE)
 # These may be names or categories too.
 _STATISTIC = re.compile(
-    r"(min(imum)?|max(imum)?|avg|s\.?d\.?|std?\.? ?dev\.?|std|sem?|variance|count|n)\s*:?",
+    r"(min(imum)?|max(imum)?|avg|s\.?d\.?|std?\.? ?dev\.?|std|sem?|variance|count|n"
+    r"|cv ?%?|range|standard (deviation|error)|standardabweichung)\s*:?",
     re.IGNORECASE,
 )
 
@@ -31,7 +35,7 @@ class RowReader:
         self._layout, self._keep_empty = layout, keep_empty
         self._width = len(layout.names)
         rows = [row.cells for row in layout.sample]
-        self._firsts = Counter(cells[0] for cells in rows)
+        self._firsts = Counter(cell for cells in rows for cell in cells[:2])
         # A row may stop before a last column of notes, or anywhere if that is the file's habit.
         self._fewest = self._width
         if layout.separator != SPACES:
@@ -116,9 +120,11 @@ class RowReader:
     def _footer_start(self, rows: list[Row]) -> int:
         """Where the closing rows of totals, statistics and notes begin."""
         start, statistics, has_total = len(rows), list[Row](), False
-        repeats = Counter(row.cells[0] for row in rows if row.cells) | self._firsts
+        repeats = Counter(cell for row in rows for cell in row.cells[:2]) | self._firsts
         for row in reversed(rows):
             filled = list(filter(None, row.cells))
+            if len(filled) > 2 and filled[0].isdecimal() and is_word(filled[1]):
+                filled = filled[1:]  # ImageJ numbers its summary rows too
             if filled and _STATISTIC.fullmatch(filled[0]) and repeats[filled[0]] < 2:
                 statistics.append(row)
             elif filled and self._is_total(filled[0]):
@@ -140,6 +146,8 @@ class RowReader:
             return not is_number(filled[0].split()[-1]) or ":" in filled[0] or len(filled) > 1
         # Words where a number belongs, or too few cells to be a row of missing values.
         if 0 in self._layout.numeric:
+            if len(row.cells) == self._width and any(is_text(c) and not is_word(c) for c in filled):
+                return False  # a spoilt value, which is refused by its line
             return not any(map(is_number, self._own(row))) or len(row.cells) != self._width
         is_misfit = not self._fewest <= len(row.cells) <= self._width
         is_sentence = len(filled) == 1 and (":" in filled[0] or filled[0].count(" ") > 1)

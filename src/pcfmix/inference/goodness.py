@@ -6,7 +6,7 @@ from pcfmix.base.arrays import Floats
 from pcfmix.data.evidence import Evidence
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.noisy import NoisyPoints
-from pcfmix.data.points import Points
+from pcfmix.data.points import Points, tally
 from pcfmix.data.prediction import Prediction
 from pcfmix.data.rules import Rules, unknown_moves
 
@@ -33,7 +33,7 @@ def goodness_of_fit(evidence: Evidence, prediction: Prediction, rules: Rules) ->
 
 def misfit(evidence: Evidence, prediction: Prediction) -> float:
     """The largest gap between the data's and the fit's shares below any value."""
-    if isinstance(evidence.source, NoisyPoints):
+    if isinstance(evidence.source, NoisyPoints) and not evidence.setup.step:
         x, counts, _, errors = evidence.source
         shares = prediction.cdf(x, errors)
         order = np.argsort(shares)
@@ -49,7 +49,9 @@ def _bins(evidence: Evidence, prediction: Prediction) -> tuple[Floats, Floats]:
     if isinstance(source, Histogram):
         inner, counts = source.edges[1:-1], source.counts
     elif setup.step:
-        inner, counts = source.values[:-1] + setup.step / 2, source.weights
+        steps = np.rint((source.values - setup.on_grid) / setup.step)
+        steps, counts, _ = tally(steps, source.weights)
+        inner = setup.on_grid + setup.step * (steps[:-1] + 0.5)
     else:
         inner, counts = (source.values[:-1] + source.values[1:]) / 2, source.weights
     low, high = evidence.censored_counts

@@ -27,6 +27,9 @@ class Simulator:
         parameters = frame.parameters(truth.theta)
         if setup.step < np.hypot(parameters[:, 2], frame.blur).min() / 4:  # too fine to matter
             setup = setup._replace(step=0.0)
+        elif setup.step and setup.errors and setup.errors.values.size > 1:  # one more error
+            errors = frozen(np.hypot(setup.errors.values, setup.step / 12**0.5))
+            setup = setup._replace(step=0.0, errors=setup.errors._replace(values=errors))
         self._lattice = Lattice(as_mixture(truth.theta), per_sigma) if setup.is_plain else None
         if not self._lattice:
             self._prediction = prediction = Prediction(parameters, truth.ground, setup)

@@ -15,6 +15,8 @@ def is_ruled_out(fit: Fit) -> bool:
             return True
         if fit.means[-1] > setup.window[1] + fit.sigmas.min():
             return True
+    if setup.step and not setup.errors and choice.has_heap(fit.mixture.parameters, setup.step):
+        return True
     source = fit.evidence.source
     if fit.model.sigma_kind != SHARED or not isinstance(source, Points) or setup.errors:
         return False

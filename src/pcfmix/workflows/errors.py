@@ -8,7 +8,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Bools, Floats
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import LARGEST_VALUE, Column, as_column, is_number_between
+from pcfmix.base.gate import LARGEST_VALUE, OPEN, Column, as_column, is_number_between
 from pcfmix.data.condense import condense
 from pcfmix.data.evidence import Evidence, errors_of
 from pcfmix.data.noisy import gather_noisy, in_order
@@ -37,7 +37,12 @@ def with_errors(
     if not (isinstance(guide, Points) and guide.values.size):
         return evidence
 
+    setup = evidence.setup
     missing, outside, floored, capped = sort_out(column, column.values)
+    if setup.window != column.window:  # screening has moved it
+        outside |= sort_out(column.within(*setup.window), column.values)[1]
+    if setup.censor == OPEN:
+        outside |= floored | capped
     is_unused = missing | outside
     for mask in (column.mask, None if column.weights is None else column.weights == 0):
         is_unused |= False if mask is None else mask
@@ -48,7 +53,7 @@ def with_errors(
     def spread(is_skipped: Bools) -> Points:
         skipped = is_skipped if is_skipped.any() else None
         points = summarise(Column(errors.values, column.weights, skipped)).points
-        return condense(_with_step(points, conditions), _ERROR_CELLS)
+        return condense(points, _ERROR_CELLS)
 
     usual = spread(is_unused)
     if usual.values.size == 1:
@@ -58,13 +63,12 @@ def with_errors(
     )
     # With an error of 0 the likelihood is unbounded, as it is without errors.
     tenth = np.searchsorted(np.cumsum(usual.weights), 0.1 * usual.weights.sum())
-    has_zero = not conditions.step and (errors.values[~is_unused] == 0).any()
+    has_zero = (errors.values[~is_unused] == 0).any()
     blur = 0.0 if has_zero else float(usual.values[tenth])
 
     used = replace(column, mask=is_unused | floored | capped)
     chunks = (
-        (values, weights, np.hypot(own, rounding) if rounding else own)
-        for rounding in [(conditions.step or 0.0) / math.sqrt(12)]
+        (values, weights, own)
         for (values, weights), (own, _) in zip(
             used.chunks(range(used.size)), errors.chunks(range(used.size)), strict=True
         )
@@ -76,17 +80,8 @@ def with_errors(
         weights = weights if weights.size else np.ones(values.size)
         fields: list[Floats] = [values, weights, np.zeros(values.size), own]
         source = in_order(*(field[~np.isnan(values)] for field in fields))
-    setup = evidence.setup._replace(errors=usual, blur=blur)
+    setup = setup._replace(errors=usual, blur=blur)
     return Evidence(source, evidence.n, setup, (low, high))
-
-
-def _with_step(errors: Points, conditions: Conditions) -> Points:
-    """Rounding adds the variance of one step."""
-    if not conditions.step:
-        return errors
-    values = np.hypot(errors.values, conditions.step / math.sqrt(12))
-    values.setflags(write=False)
-    return errors._replace(values=values)
 
 
 def _with_one_error(evidence: Evidence, error: object) -> Evidence:

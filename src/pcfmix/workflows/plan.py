@@ -154,7 +154,7 @@ def _planned_setup(setup: Setup, conditions: Conditions) -> Setup:
         spread, blur = tally(errors), float(np.quantile(errors, 0.1, method="lower"))
         setup = setup._replace(errors=spread, blur=blur)
         if spread.values.size > 1:
-            setup = setup._replace(step=0.0, edges=EMPTY)
+            setup = setup._replace(edges=EMPTY)
     return setup
 
 

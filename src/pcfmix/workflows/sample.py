@@ -10,7 +10,7 @@ import numpy as np
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Column, Limits, as_column
 from pcfmix.data.cutting import cut
-from pcfmix.data.evidence import Evidence, Setup, Source, errors_of
+from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, Setup, Source, errors_of
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import KNOWN, Model
 from pcfmix.data.noisy import NoisyPoints
@@ -64,17 +64,23 @@ def as_sample(
     else:
         column = as_column(data, sample_weight)
         if (conditions.window, conditions.censor) != (OPEN, OPEN):
-            column = replace(column, window=conditions.window, censor=conditions.censor)
+            window, censor = (column.as_stored(limits) for limits in conditions[:2])
+            column = replace(column, window=window, censor=censor)
         points, missing, outside, *censored = summarise(column, focus, exact_rows)
-        setup = Setup(conditions.window, conditions.censor)
+        setup = Setup(column.window, column.censor)
         evidence = _evidence(join_near_ties(points), setup, censored)
         left_out = {"missing": missing, "outside": outside}
 
+    if conditions.background in BACKGROUND_TERMS and any(evidence.censored_counts):
+        # Any part of a censored count might be background, so it says nothing of the peaks.
+        left_out["outside"] += sum(evidence.censored_counts)
+        setup = evidence.setup._replace(window=evidence.setup.exact_range, censor=OPEN)
+        evidence = _evidence(evidence.source, setup, ())
     screened = screen(evidence, conditions)
     evidence = screened.evidence
     if conditions.errors is not None:
         evidence = with_errors(evidence, conditions, column, screened.piles)
-    left_out["outside"] += screened.on_limit
+    left_out["outside"] += screened.outside
     left_out["ties"] = sum(screened.piles.values())
     set_aside = {reason: as_count(count) for reason, count in left_out.items() if count}
     can_refine = not (
@@ -116,13 +122,25 @@ def _from_summary(
         window = _at_edges(source, window)
     censored = [0.0, 0.0]
     if censor != OPEN:
-        floor, cap = math.nextafter(censor[0], math.inf), math.nextafter(censor[1], -math.inf)
-        source, *censored = cut(source, *(censor if isinstance(data, Histogram) else (floor, cap)))
+        source, *censored = cut(source, *_short_of(source, censor))
         censor = _at_edges(source, censor)
     setup = Setup(window, censor)
     if isinstance(source, Histogram):
         setup = setup._replace(edges=source.edges)
     return _evidence(source, setup, censored), left_out
+
+
+def _short_of(source: Source, censor: Limits) -> Limits:
+    """The range of the values that are not censored."""
+    low, high = censor
+    if not isinstance(source, Histogram):
+        return math.nextafter(low, math.inf), math.nextafter(high, -math.inf)
+    # If no count lies beyond a limit, the values at it are in the bin that it touches.
+    edges, used = source.edges, np.flatnonzero(source.counts)
+    if not used.size:
+        return censor
+    nudge = 1e-3 * np.diff(edges).min()
+    return low + nudge * (edges[used[0] + 1] > low), high - nudge * (edges[used[-1]] < high)
 
 
 def _at_edges(source: Source, limits: Limits) -> Limits:
@@ -136,13 +154,14 @@ def _at_edges(source: Source, limits: Limits) -> Limits:
 def _remarks(
     set_aside: Mapping[str, float], evidence: Evidence, conditions: Conditions
 ) -> list[str]:
-    remarks = []
+    is_closed = conditions.censor != OPEN and evidence.setup.censor == OPEN
+    remarks, or_censored = [], " or censored" * is_closed
     if count := set_aside.get("missing"):
         remarks.append(f"{counted(count, 'missing value')} left out.")
     if count := set_aside.get("outside"):
         remarks.append(
-            f"{counted(count, 'value')} outside the window, and left out. Weights refer to the "
-            "whole population, inside it or not."
+            f"{counted(count, 'value')} outside the window{or_censored}, and left out. "
+            "Weights refer to the whole population, inside it or not."
         )
     for count, limit, side in zip(
         evidence.censored_counts, conditions.censor, ("below", "above"), strict=True

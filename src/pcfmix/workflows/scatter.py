@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pcfmix.base.arrays import frozen
+from pcfmix.base.arrays import Floats, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Limits
 from pcfmix.data.artefacts import FAR, fences
@@ -34,9 +34,12 @@ def best_treatment(
     if sample.fences == OPEN:
         return solve(_treated(sample, OPEN, asked, False) if asked else sample)
     (low, high), values = sample.fences, sample.evidence.places[0]
+    candidates = list(_candidate_limits(sample))
+    if candidates == [OPEN]:  # the far values are populations
+        return solve(_treated(sample, OPEN, asked, False) if asked else sample)
     results: list[tuple[bool, float, int, tuple[Fit, Extra]]] = []
     failure = None
-    for limits in _candidate_limits(sample):
+    for limits in candidates:
         inside = values[(values >= limits[0]) & (values <= limits[1])]
         has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * _TAILS / FAR
         has_tails |= limits[1] < high
@@ -73,7 +76,9 @@ def _candidate_limits(sample: Sample) -> Iterator[Limits]:
         is_far = (values < low) | (values > high)
         if not is_far.any():
             break
-        if counts[is_far].sum() <= _MOST_SCATTER * sample.n:
+        if counts[is_far].sum() <= _MOST_SCATTER * sample.n and not _are_grouped(
+            values[is_far] - centre, counts[is_far]
+        ):
             yield low, high
         if counts[is_far].sum() < 3:
             distances = np.abs(values - (low + high) / 2)
@@ -83,6 +88,14 @@ def _candidate_limits(sample: Sample) -> Iterator[Limits]:
         outer = fences(frozen(values[is_far]), frozen(counts[is_far]))
         low, high = min(low, outer[0]), max(high, outer[1])
     yield OPEN
+
+
+def _are_grouped(offsets: Floats, counts: Floats) -> bool:
+    """Whether most far values lie close together, for their distance. Scatter spreads out."""
+    if offsets.size < 5:
+        return False
+    deciles = np.interp(np.linspace(0.05, 0.95, 10) * counts.sum(), counts.cumsum(), offsets)
+    return bool(np.median(np.diff(deciles) / (np.abs(deciles[1:]) + 1e-300)) < 0.015)
 
 
 def _cost_outside(sample: Sample, limits: Limits) -> float:

@@ -1,18 +1,19 @@
-"""Find a recording step and pile-ups, and write them into the evidence."""
+"""Find pile-ups and a recording step, and write them into the evidence."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pcfmix.base.arrays import frozen
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import OPEN, Limits
-from pcfmix.data.artefacts import fences, inspect
+from pcfmix.base.gate import OPEN, Limits, as_numbers
+from pcfmix.data.artefacts import UNEVEN, fences, inspect, is_at_limit
 from pcfmix.data.cutting import take
 from pcfmix.data.evidence import Evidence, Setup
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points
+from pcfmix.data.rounding import in_uneven_bins, on_grid
 from pcfmix.data.sketch import as_count
 from pcfmix.workflows.conditions import Conditions
 
@@ -22,7 +23,7 @@ _MOST_PILES = 6
 class Screened(NamedTuple):
     evidence: Evidence
     piles: dict[float, float]  # the count set aside at each value
-    on_limit: float  # the count in a step that the window cuts through
+    outside: float  # the count lost as the window moved in
     fences: Limits
     remarks: list[str]
 
@@ -42,25 +43,38 @@ def screen(evidence: Evidence, conditions: Conditions) -> Screened:
 
     piles: dict[float, float] = {}
     remarks = []
-    # Errors that are given include the rounding, unless a step is given too.
-    is_gridded = conditions.errors is None and conditions.step != 0
+    outside, is_gridded = 0.0, conditions.step != 0
     pile, step, *far = inspect(points)
     while conditions.finds_ties and pile >= 0 and len(piles) < _MOST_PILES:
         value = float(points.values[pile])
-        points, setup, piles[value], remark = _without_pile(points, setup, pile, step * is_gridded)
-        remarks.append(remark.format(share=f"{100 * piles[value] / evidence.n:.3g}%"))
+        # Rows with errors of their own are taken out by value, so all of them go.
+        is_shared = bool(step) and is_gridded and np.ndim(conditions.errors) == 0
+        points, piles[value] = _without_pile(points, pile, is_shared)
+        points, cut_setup, strays = _cut_off(points, setup, value, piles[value], max(step, 0.0))
+        tied = f"{counted(piles[value], 'value')} tied at {value:g}"
+        remarks.append(
+            f"{tied} ({100 * piles[value] / evidence.n:.3g}%). This pile-up was set aside"
+            + ("." if cut_setup is setup else ", and the rest fitted as cut off there.")
+        )
+        setup, outside = cut_setup, outside + strays
         pile, step, *far = inspect(points)
 
-    on_limit = 0.0
-    step = conditions.step or step * is_gridded
-    if step and (conditions.errors is None or np.ndim(conditions.errors) == 0):
-        points, setup, on_limit = _on_grid(points, setup, step)
+    step = conditions.step or (step if is_gridded and _matters(step, conditions.errors) else 0.0)
+    source: Points | Histogram = points
+    if step == UNEVEN:
+        source, setup = in_uneven_bins(points, setup)
+        remarks.append("The values are rounded in uneven steps, and fitted as intervals.")
+    elif step:
+        is_snapped = not conditions.step and np.ndim(conditions.errors) == 0
+        source, setup, on_limit = on_grid(points, setup, step, is_snapped)
+        outside += on_limit
         remarks.append(f"The values are recorded in steps of {step:.4g}, and fitted as intervals.")
     if piles or step:
-        n = as_count(points.weights.sum() + sum(evidence.censored_counts))
-        evidence = Evidence(points, n, setup, evidence.censored)
+        evidence = evidence._replace(source=source, setup=setup)
+        n = as_count(evidence.places[1].sum() + sum(evidence.censored_counts))
+        evidence = evidence._replace(n=n)
     limits = _needed((far[0], far[1]), points.values, conditions)
-    return Screened(evidence, piles, on_limit, limits, remarks)
+    return Screened(evidence, piles, outside, limits, remarks)
 
 
 def _needed(limits: Limits, values: np.ndarray, conditions: Conditions) -> Limits:
@@ -71,44 +85,38 @@ def _needed(limits: Limits, values: np.ndarray, conditions: Conditions) -> Limit
     return limits if is_wanted and is_crossed else OPEN
 
 
-def _without_pile(
-    points: Points, setup: Setup, pile: int, step: float
-) -> tuple[Points, Setup, float, str]:
-    """Take a tied value out as a point mass. At an extreme, the rest are cut off there."""
+def _matters(step: float, errors: Any) -> bool:
+    """Beside errors that are several steps wide, rounding is already a part of them."""
+    if errors is None or not step:
+        return True
+    sizes = as_numbers(errors, "errors").ravel()
+    sizes = sizes[:: sizes.size // 1000 + 1]
+    return step > 0 and bool((sizes < step).mean() > 0.1)
+
+
+def _without_pile(points: Points, pile: int, is_shared: bool) -> tuple[Points, float]:
+    """Take a tied value out as a point mass. Within a grid, some of its count belongs there."""
     values, weights = points.values, points.weights
-    value, count = float(values[pile]), float(weights[pile])
-    rest, remark = take(points, np.arange(values.size) != pile), ""
-    if 0 < pile < values.size - 1:
-        beside = weights[[pile - 1, pile + 1]][
-            np.abs(values[[pile - 1, pile + 1]] - value) < 1.5 * step
-        ]
-        if usual := round(beside.sum() / 2):  # on a grid, some values belong there
-            rest = points._replace(weights=frozen(np.where(values == value, usual, weights)))
-            count -= usual
-    elif np.abs(rest.values - value).min() < np.ptp(rest.values) / 2:  # not a far sentinel
-        side = int(pile > 0)
-        if math.isinf(setup.censor[side]):
+    if is_shared and 1 < pile < values.size - 2:
+        gaps = np.diff(values[pile - 2 : pile + 3])
+        beside = weights[[pile - 1, pile + 1]]
+        if gaps.max() < 2.5 * gaps.min() and (usual := round(beside.min())):
+            rest = frozen(np.where(values == values[pile], usual, weights))
+            return points._replace(weights=rest), float(weights[pile] - usual)
+    return take(points, np.arange(values.size) != pile), float(weights[pile])
+
+
+def _cut_off(
+    rest: Points, setup: Setup, value: float, count: float, step: float
+) -> tuple[Points, Setup, float]:
+    """If a pile-up was at a limit, close the window there. Also return the count beyond."""
+    for side, is_beyond in enumerate((rest.values <= value, rest.values >= value)):
+        strays = float(rest.weights[is_beyond].sum())
+        if is_beyond.all() or math.isfinite(setup.censor[side]) or not is_at_limit(count, strays):
+            continue
+        inside = take(rest, ~is_beyond)
+        if np.abs(inside.values - value).min() < np.ptp(inside.values) / 2:  # not a far sentinel
             limit = value + 0.6 * step * (-1 if side else 1)
             window = (setup.window[0], limit) if side else (limit, setup.window[1])
-            setup, remark = setup._replace(window=window), ", and the rest fitted as cut off there"
-    tied = f"{counted(count, 'value')} tied at {value:g}"
-    return rest, setup, count, f"{tied} ({{share}}). This pile-up was set aside{remark}."
-
-
-def _on_grid(points: Points, setup: Setup, step: float) -> tuple[Points, Setup, float]:
-    """Move every limit to the edge of a step."""
-    heaviest = float(points.values[points.weights.argmax()])
-    setup = setup._replace(step=step, on_grid=heaviest)
-    window, on_limit = [setup.edge_below(setup.window[0]), setup.edge_above(setup.window[1])], 0.0
-    for side, inward in ((0, 1), (1, -1)):
-        # Values may have been cut off before rounding, or the limit itself left out.
-        distances = np.abs(points.values - setup.window[side]) / step
-        there, beside = (points.weights[np.abs(distances - d) < 0.5].sum() for d in (0, 1))
-        if abs(window[side] - setup.window[side]) < 0.99 * step and (
-            there < 0.7 * beside - 2 * math.sqrt(beside)
-            and window[side] * inward < setup.window[side] * inward
-        ):
-            window[side] += inward * step
-            points, on_limit = take(points, distances >= 0.5), on_limit + float(there)
-    censor = setup.edge_above(setup.censor[0]), setup.edge_below(setup.censor[1])
-    return points, setup._replace(window=(window[0], window[1]), censor=censor), on_limit
+            return inside, setup._replace(window=window), strays
+    return rest, setup, 0.0

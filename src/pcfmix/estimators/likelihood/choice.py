@@ -9,7 +9,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.either import either
-from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, UNSEEN
+from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_STEP, UNSEEN
 
 _ALWAYS_TRIED, _LOOK_AHEAD = 9, 3
 _OUTLIER_GAIN = 40.0  # of BIC
@@ -72,6 +72,17 @@ def has_unseen_component(parameters: Floats, low: float, high: float, blur: floa
         mean, width = parameters[j, 1], math.sqrt(2.0) * math.hypot(parameters[j, 2], blur)
         found |= math.erf((high - mean) / width) - math.erf((low - mean) / width) < 2.0 * UNSEEN
     return found and parameters.shape[0] > 1
+
+
+@either
+def has_heap(parameters: Floats, step: float) -> bool:
+    """Whether a component sits on a single step of a grid, right beside another."""
+    found = False
+    for j in range(parameters.shape[0]):
+        for other in range(parameters.shape[0] if parameters[j, 2] < ONE_STEP * step else 0):
+            reach = 2.5 * step + parameters[other, 2]
+            found |= other != j and abs(parameters[j, 1] - parameters[other, 1]) < reach
+    return found
 
 
 @either

@@ -20,6 +20,7 @@ NO_WIDTH = 3  # the values' own errors account for all of its spread
 
 FEWEST_VALUES = 1.9  # a component that accounts for fewer is no population
 _LONE_PENALTY = 25.0
+ONE_STEP = 0.3  # of the recording step: with a smaller sigma, nearly all values round alike
 # With a smaller share in the window, a component is a slope under the others, and no peak.
 # A background, if there is one, does that job.
 UNSEEN, _UNSEEN_PENALTY = 1.5 * LEAST_SEEN, 10.0
@@ -101,7 +102,8 @@ def spike_penalty(
             return np.inf
         # On a grid, one step that stands out on a wider peak is heaping, not a population.
         is_on_host = abs(theta[j, MEAN] - theta[host, MEAN]) < 4 * math.exp(theta[host, LOG_SIGMA])
-        if data.step > 2.0 * math.exp(theta[j, LOG_SIGMA]) and narrowness > 1.0 and is_on_host:
+        is_one_step = math.exp(theta[j, LOG_SIGMA]) < ONE_STEP * data.step
+        if is_one_step and narrowness > 1.0 and is_on_host and counts[j] < 0.2 * data.total:
             return np.inf
         if k > 1 and (holds[j] == ONE_VALUE or counts[j] < FEWEST_VALUES):
             penalty += _LONE_PENALTY

@@ -28,7 +28,7 @@ def parts_of(evidence: Evidence) -> tuple[dict[str, Any], dict[str, Floats]]:
         "censored_low": np.stack(evidence.censored[0]),
         "censored_high": np.stack(evidence.censored[1]),
     }
-    return {"background": setup.background or ""}, arrays
+    return {"background": setup.background or "", "uneven_steps": setup.is_uneven}, arrays
 
 
 def restore(fields: Fields) -> Evidence:
@@ -53,6 +53,7 @@ def restore(fields: Fields) -> Evidence:
     edges = source.edges if isinstance(source, Histogram) else EMPTY
     spread = errors if errors.values.size else None
     setup = Setup(window, censor, step, on_grid, edges, spread, blur, background or None, support)
+    setup = setup._replace(is_uneven=fields.fact("uneven_steps", bool))
     evidence = Evidence(source, as_count(fields.number("n")), setup, (low, high))
     values, counts = evidence.places
     require(values.size > 1 and values[0] < values[-1])
