@@ -15,6 +15,7 @@ from pcfmix.data.points import Points, write_point
 
 _NEAR_TIE = 2e-11  # of the largest value: a little more than `join_near_ties` looks at
 _SMALLEST, _LARGEST = 1e-290, 1e290
+_NO_WINDOW = frozen(np.zeros((1, 4, 1)))
 _frame_of = either(frame_of)
 
 
@@ -27,29 +28,42 @@ class Stack(NamedTuple):
     few: Observations
     bounds: Ints
     frames: Floats  # (samples, 3): origin, unit and count
+    windows: Floats  # (samples, 4, 1): each one's own `ends`, where the weight is not 0
 
 
 def stack_of_one(full: Observations, few: Observations, origin: float, unit: float) -> Stack:
     bounds = np.array([[0, full.values.size, 0, few.values.size]])
-    return Stack(full, few, bounds, np.array([[origin, unit, full.total]]))
+    return Stack(full, few, bounds, np.array([[origin, unit, full.total]]), _NO_WINDOW)
 
 
-def stack_plain(values: Floats, bounds: Ints, cells: int, fewest: int) -> Stack:
-    """Observe each run of `values` that needs no treatment and has `fewest` distinct values.
+def stack_plain(values: Floats, bounds: Ints, cells: int, fewest: int, finds_ties: bool) -> Stack:
+    """Observe each run of `values` that has `fewest` distinct values and needs no screening,
+    apart from a pile-up at one extreme. It sorts each run in place.
 
-    It sorts each run in place. A run with a pile-up, a step, a near tie or a far value is left out.
+    A run with a step, a near tie, a far value or any other pile-up is left out.
     """
     for first, end in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
         values[first:end].sort()
     count, longest = bounds.size - 1, int(np.diff(bounds).max())
     full, few = np.zeros((3, values.size)), np.empty((3, values.size))
     spans, frames = np.zeros((count, 4), dtype=np.int64), np.ones((count, 3))
+    windows = np.zeros((count, 4, 1))
     room = _Room(
         np.empty(4 * (longest + 1)), np.empty(longest + 1, np.int64), np.empty((3, longest))
     )
-    used = _fill(values, bounds, float(cells), fewest, full, frozen(full), few, spans, frames, room)
+    out = _Out(full, frozen(full), few, spans, frames, windows)
+    used = _fill(values, bounds, float(cells), fewest, finds_ties, out, room)
     both = (observe_points(Points(*frozen(points))) for points in (full, few[:, :used]))
-    return Stack(next(both), next(both), spans, frames)
+    return Stack(next(both), next(both), spans, frames, frozen(windows))
+
+
+class _Out(NamedTuple):
+    full: Floats
+    seen: Floats  # `full`, read-only as the other kernels take it
+    few: Floats
+    spans: Ints
+    frames: Floats
+    windows: Floats
 
 
 class _Room(NamedTuple):
@@ -59,7 +73,7 @@ class _Room(NamedTuple):
 
 
 @helper
-def sample_of(data: Observations, first: int, end: int, total: float) -> Observations:
+def sample_of(data: Observations, first: int, end: int, total: float, ends: Floats) -> Observations:
     """One sample of a stack. The arrays that are empty stay so."""
     return Observations(
         data.values[first:end],
@@ -69,7 +83,7 @@ def sample_of(data: Observations, first: int, end: int, total: float) -> Observa
         data.lower[first:end],
         data.upper[first:end],
         data.variances[first:end],
-        data.ends,
+        ends,
         data.support,
         data.least_sigma,
         data.step,
@@ -82,21 +96,34 @@ def _fill(
     bounds: Ints,
     cells: float,
     fewest: int,
-    full: Floats,
-    seen: Floats,  # `full`, read-only as the other kernels take it
-    few: Floats,
-    spans: Ints,
-    frames: Floats,
+    finds_ties: bool,
+    out: _Out,
     room: _Room,
 ) -> int:
+    full, seen, few, spans, frames, windows = out
     used = ZERO
     for row in range(bounds.size - 1):
         first = bounds[row]
         end, total = _tally(values[first : bounds[row + 1]], full, first)
+        if end - first < fewest or not _is_well_spaced(seen[0][first:end]):
+            continue
         points = Points(seen[0][first:end], seen[1][first:end], seen[2][first:end])
-        if end - first < fewest or not _is_plain(points):
+        pile, step, low, high = inspect(points)
+        floor, cap = -np.inf, np.inf
+        if finds_ties and step == 0.0 and (pile == 0 or pile == end - first - 1):
+            value, total = points.values[pile], total - points.weights[pile]
+            first, end = first + (pile == 0), end - (pile > 0)
+            points = Points(seen[0][first:end], seen[1][first:end], seen[2][first:end])
+            if is_cut_off(points.values, value):
+                floor, cap = (value, cap) if pile == 0 else (floor, value)
+            pile, step, low, high = inspect(points)
+        is_within = low <= points.values[0] and points.values[-1] <= high
+        if end - first < fewest or pile >= 0 or step > 0.0 or not is_within:
             continue
         origin, unit, _ = _frame_of(full[0, first], full[0, end - 1], 0.0)
+        if cap < np.inf or floor > -np.inf:
+            windows[row, 0, 0], windows[row, 1, 0] = (floor - origin) / unit, (cap - origin) / unit
+            windows[row, 2, 0] = -total
         for i in range(first, end):
             full[0, i] = (full[0, i] - origin) / unit
         size = end - first + 1
@@ -128,13 +155,15 @@ def _tally(values: Floats, out: Floats, first: int) -> tuple[int, float]:
 
 
 @helper
-def _is_plain(points: Points) -> bool:
-    values = points.values
+def _is_well_spaced(values: Floats) -> bool:
     largest = max(-values[0], values[-1])
-    if not _SMALLEST < largest < _LARGEST:
-        return False
+    least = np.inf
     for i in range(1, values.size):
-        if values[i] - values[i - 1] < _NEAR_TIE * largest:
-            return False
-    pile, step, low, high = inspect(points)
-    return pile < 0 and step == 0.0 and low <= values[0] and values[-1] <= high
+        least = min(least, values[i] - values[i - 1])
+    return bool(_SMALLEST < largest < _LARGEST and least >= _NEAR_TIE * largest)
+
+
+@either
+def is_cut_off(rest: Floats, value: float) -> bool:
+    """Whether a pile-up beyond the increasing `rest` is their limit, and no far sentinel."""
+    return bool(max(rest[0] - value, value - rest[-1]) < (rest[-1] - rest[0]) / 2)

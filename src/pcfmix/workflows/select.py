@@ -18,7 +18,7 @@ from pcfmix.workflows.conditions import Conditions, Each, Pair, as_conditions
 from pcfmix.workflows.fitter import ColumnFitter, Fitter
 from pcfmix.workflows.sample import Sample, as_sample
 from pcfmix.workflows.scatter import best_treatment
-from pcfmix.workflows.strays import without_strays
+from pcfmix.workflows.strays import find_strays, without_strays
 
 _CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
 _NEAR = 5.0
@@ -104,9 +104,9 @@ def choose(
         sample = as_sample(data, sample_weight, conditions)
         best, (cautions, sample) = best_treatment(sample, background, sweep_column)
         for _ in range(_MOST_STRAY_ROUNDS if background == "auto" else 0):
-            if best.k == next(iter(cautions)).k or not (fewer := without_strays(sample, best)):
+            if best.k == next(iter(cautions)).k or not (strays := find_strays(sample, best)).size:
                 break
-            best, (cautions, sample) = sweep_column(fewer)
+            best, (cautions, sample) = sweep_column(without_strays(sample, strays))
     candidates = list(cautions)
     best = min(candidates, key=lambda fit: merit(fit, criterion))
     p_values: dict[int, float] = {}

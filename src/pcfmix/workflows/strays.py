@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
+from pcfmix.base.arrays import EMPTY, Floats
 from pcfmix.data.cutting import take
 from pcfmix.data.points import Points
 from pcfmix.data.sketch import as_count
@@ -14,18 +14,18 @@ from pcfmix.workflows.sample import Focus, Sample
 from pcfmix.workflows.screening import counted
 
 
-def without_strays(sample: Sample, fit: Fit) -> Sample | None:
-    """The sample less each value that has a component of `fit` to itself. None if there is none."""
+def find_strays(sample: Sample, fit: Fit) -> Floats:
+    """Each value that has a component of `fit` to itself."""
     points = sample.source
     if not isinstance(points, Points) or fit.model.is_labelled:
-        return None
+        return EMPTY
     means = fit.means[fit.n * fit.weights < FEWEST_VALUES]
     nearest = np.unique(np.abs(points.values - means[:, None]).argmin(axis=1))
     nearest = nearest[(points.weights[nearest] < FEWEST_VALUES) & (points.blurs[nearest] == 0)]
-    return _without(sample, points.values[nearest]) if nearest.size else None
+    return points.values[nearest]
 
 
-def _without(sample: Sample, strays: Floats) -> Sample:
+def without_strays(sample: Sample, strays: Floats) -> Sample:
     points, again = sample.source, sample.reread
     assert isinstance(points, Points)
     is_stray = np.isin(points.values, strays)
@@ -34,7 +34,7 @@ def _without(sample: Sample, strays: Floats) -> Sample:
 
     def reread(focus: Focus, exact_rows: int) -> Sample:
         assert again
-        return _without(again(focus, exact_rows), strays)
+        return without_strays(again(focus, exact_rows), strays)
 
     evidence = sample.evidence._replace(
         source=take(points, ~is_stray), n=as_count(sample.n - count)

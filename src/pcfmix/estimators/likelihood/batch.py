@@ -47,6 +47,7 @@ class Task(NamedTuple):
     counts: Floats  # (models, MOST_K + 2): the number of parameters with each k
     k: int  # given, or else the largest allowed
     is_chosen: bool
+    sure: float  # see `explore`
 
 
 @kernel
@@ -64,8 +65,11 @@ def fit_stack(stack: Stack, first: int, task: Task, room: Room, ends: Ends, offs
         known = task.rules.known_sigma / stack.frames[i, 1]
         if bounds[0] == bounds[1] or (task.kinds[0] == KNOWN and not 1e-14 < known < 1e14):
             continue
-        full = sample_of(stack.full, bounds[0], bounds[1], stack.frames[i, 2])
-        few = sample_of(stack.few, bounds[2], bounds[3], stack.frames[i, 2])
+        total = stack.frames[i, 2]
+        limits = stack.windows[i] if stack.windows[i, 2, 0] < 0.0 else stack.full.ends
+        full = sample_of(stack.full, bounds[0], bounds[1], total, limits)
+        limits = stack.windows[i] if stack.windows[i, 2, 0] < 0.0 else stack.few.ends
+        few = sample_of(stack.few, bounds[2], bounds[3], total, limits)
         size, model = _fit_sample(full, few, task, known, room, ends, at)
         ends.sizes[at], ends.models[at] = size, model
     return stack.bounds.shape[0]
@@ -85,14 +89,14 @@ def _fit_sample(
     work, queue, models = room.work, room.queue, task.kinds.size
     bumps = bank_size(few.values.size)
     bank = room.bank[: FIELDS * bumps].reshape((FIELDS, bumps))
-    if task.k > 1:
+    if task.k > 1 or task.is_chosen:
         fill_bank(few, bank)
     basis = Basis(0.0, 0.0, 0.0)
     for model in range(models):
         rules = _rules(task, model, known)
         forget(room.maxima[model])
         basis = single_start(few, rules, room.roots, queue.thetas[0])
-        explore(few, rules, _ONE, _ONE, bank, room.maxima[model], queue, work)
+        explore(few, rules, _ONE, _ONE, task.sure, bank, room.maxima[model], queue, work)
 
     limit, price = work.spent[0] + _PER_SAMPLE, 0.5 * math.log(full.total)
     most = min(task.k, full.values.size - (task.kinds[0] != KNOWN), int(full.total))
@@ -113,7 +117,7 @@ def _fit_sample(
             rules = _rules(task, model, known)
             if k > 1:
                 is_rooted = root_start(few, rules, basis, room.roots, queue.thetas[0, :k]) > 0.0
-                explore(few, rules, k, k * is_rooted, bank, maxima, queue, work)
+                explore(few, rules, k, k * is_rooted, task.sure, bank, maxima, queue, work)
             size = _finish_best(full, few, rules, k, maxima, room)
             merit = room.end.logliks[0] - count * price
             if size and not task.is_chosen:
@@ -125,7 +129,7 @@ def _fit_sample(
                 _copy_end(room.end, ends, at, size)
         if task.is_chosen and best_size == 0:
             break
-        if task.is_chosen and 1 < k < most:
+        if task.is_chosen and k < most:
             last = min(most, choice.last_k(best_size))
             for model in range(models):
                 is_open[model] &= k < last and _has_hope(

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.either import either
-from pcfmix.base.jit import ZERO, helper, kernel, plain_int
+from pcfmix.base.jit import helper, kernel, plain_int
 from pcfmix.base.linear import copy_rows
 from pcfmix.data.frame import LOG_WEIGHT
 from pcfmix.data.model import FREE
@@ -31,6 +31,7 @@ _SPLITS, _INSERTS, _PRUNES = plain_int(5), 2, plain_int(3)
 _TOLERANCE, _EVALUATIONS = 0.01, 80
 _MOST_STARTS = _SPLITS + _INSERTS
 _SURE = 10.0
+ALWAYS = np.inf  # as `sure`: look at k + 1 in any case
 NONE_PINNED = plain_int(-1)
 _NO_BANK = np.empty((FIELDS, 0))
 
@@ -81,8 +82,8 @@ def search(data: Observations, rules: Rules, k: int, starts: list[Floats], work:
     forget(maxima)
     for start in starts:
         queue.thetas[0, : len(start)] = start
-        explore(data, rules, 1, len(start), _NO_BANK, maxima, queue, work)
-    explore(data, rules, k, 0, build_bank(data) if k > 1 else _NO_BANK, maxima, queue, work)
+        explore(data, rules, 1, len(start), _SURE, _NO_BANK, maxima, queue, work)
+    explore(data, rules, k, 0, _SURE, build_bank(data) if k > 1 else _NO_BANK, maxima, queue, work)
     return maxima
 
 
@@ -100,6 +101,7 @@ def explore(
     rules: Rules,
     k: int,
     size: int,
+    sure: float,
     bank: Floats,
     maxima: Maxima,
     queue: Starts,
@@ -107,15 +109,17 @@ def explore(
 ) -> None:
     """Climb from the queue's first start, of `size` components unless that is 0. Then make every
     move that may improve the maxima with k. A later call can go on to a larger k.
+
+    Swaps are passed over if the k-th component gains `sure` times what another promises.
     """
-    if k > 1 and maxima.scores[k, 0] == -np.inf < maxima.scores[k - 1, 0]:
-        maxima.pending[k - 1] |= _GROW  # as a swap, that move may have been passed over
     if size:
         queue.promise[0] = 0.0
     for _ in range(4 * k + 24):
         if size:
             _climb_all(data, rules, queue, size, maxima, work)
-        size = _propose(data, rules, k, bank, maxima, work, queue) if k > 1 else ZERO
+        if k == 1 and sure != ALWAYS:
+            break
+        size = _propose(data, rules, k, sure, bank, maxima, work, queue)
         if size == 0:
             break
 
@@ -164,6 +168,7 @@ def _propose(
     data: Observations,
     rules: Rules,
     k: int,
+    sure: float,
     bank: Floats,
     maxima: Maxima,
     work: Work,
@@ -182,7 +187,7 @@ def _propose(
     unexplained = _queue_larger(data, rules, parent, bank, work, queue)
     # A swap trades one component for a better one. None can pay if losing any costs far
     # more than the best new one promises.
-    if size == k and maxima.scores[k, 0] - maxima.scores[k - 1, 0] > _SURE * (1.0 + unexplained):
+    if size == k and maxima.scores[k, 0] - maxima.scores[k - 1, 0] > sure * (1.0 + unexplained):
         queue.promise[:] = -np.inf
         return 0
     return size + 1
@@ -191,7 +196,7 @@ def _propose(
 @helper
 def _next_move(pending: Ints, k: int) -> tuple[int, int]:
     for size in range(1, k + 1):
-        if size == k and pending[k + 1] & _PRUNE:
+        if size == k > 1 and pending[k + 1] & _PRUNE:
             return k + 1, _PRUNE
         if pending[size] & _GROW:
             return size, _GROW

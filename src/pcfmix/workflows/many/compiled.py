@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix.base.arrays import EMPTY, Floats, Ints
+from pcfmix.base.arrays import EMPTY, Bools, Floats, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN
 from pcfmix.data.frame import LOG_WEIGHT, MEAN, Frame
@@ -20,6 +20,7 @@ from pcfmix.estimators.likelihood.background import first_background
 from pcfmix.estimators.likelihood.batch import Task, fit_stack
 from pcfmix.estimators.likelihood.batch_memory import MOST_K, Ends, new_ends, new_room
 from pcfmix.estimators.likelihood.maximise import Maximum, finish, summary_cells
+from pcfmix.estimators.likelihood.search import ALWAYS
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import new_work
@@ -31,6 +32,9 @@ from pcfmix.workflows.many.groups import Groups
 from pcfmix.workflows.many.request import Request
 from pcfmix.workflows.many.running import Watch
 from pcfmix.workflows.sample import Sample, as_sample, check_enough
+from pcfmix.workflows.strays import find_strays, without_strays
+
+_SURE = 3.0  # bolder than one fit, in passing over swaps that can hardly pay
 
 
 class Seeds(NamedTuple):
@@ -39,6 +43,7 @@ class Seeds(NamedTuple):
     at: Ints
     model: int
     starts: Floats
+    strays: Floats = EMPTY  # the values that were set aside, if there is just one group
 
 
 def task_for(request: Request, groups: Groups) -> Task | None:
@@ -70,70 +75,103 @@ def task_for(request: Request, groups: Groups) -> Task | None:
         ),
         request.k or (ks[-1] if ks else MOST_COMPONENTS),
         request.k is None,
+        _SURE if request.k else ALWAYS,
     )
 
 
-def fit_block(
-    request: Request, task: Task, groups: Groups, block: range, watch: Watch
-) -> Iterator[tuple[Entries, Seeds]]:
-    """Fit the groups that the compiled solver can. Every other one is passed over."""
-    most, longest = min(task.k, MOST_K), np.diff(groups.bounds[block.start : block.stop + 1]).max()
-    if longest > EXACT_ROWS:  # it has a block to itself, and `fit` will sketch it
-        return
-    room, ends = new_room(most, int(longest)), new_ends(len(block), most)
+class Block:
+    """Some groups on their way through the compiled solver."""
 
-    def solve(stack: Stack, offset: int) -> None:
+    def __init__(self, request: Request, task: Task, groups: Groups, rows: range, watch: Watch) -> None:
+        self._request, self._task, self._groups, self._watch = request, task, groups, watch
+        self._first, self._least_k = rows.start, request.k or 1
+        self._bounds = groups.bounds[rows.start : rows.stop + 1]
+        self._longest, most = int(np.diff(self._bounds).max()), min(task.k, MOST_K)
+        self._room = new_room(most, min(self._longest, EXACT_ROWS))
+        self._ends = new_ends(len(rows), most)
+        # Each group's origin, unit and count, and its log-likelihood's gain in the data's units.
+        self._frames, self._shifts = np.ones((len(rows), 3)), np.zeros(len(rows))
+
+    def fit(self) -> Iterator[tuple[Entries, Seeds]]:
+        """Fit the groups that the compiled solver can. Every other one is passed over."""
+        if self._longest > EXACT_ROWS:  # it has a block to itself, and `fit` will sketch it
+            return
+        for i in np.flatnonzero(~self._solve_plain()).tolist():
+            self._solve_screened(i)
+        ends, task = self._ends, self._task
+        is_done = (ends.sizes > 0) & ends.converged
+        kinds = zip(ends.models[is_done].tolist(), ends.sizes[is_done].tolist(), strict=True)
+        is_single = self._has_stray(slice(None)) | (ends.sizes < self._least_k)
+        for model, size in sorted(set(kinds)):
+            rows = np.flatnonzero(is_done & ~is_single & (ends.models == model) & (ends.sizes == size))
+            if rows.size:
+                seeds = Seeds(self._first + rows, model, ends.starts[rows, :size])
+                yield _entries(task, ends, rows, seeds, self._frames[rows], self._shifts[rows]), seeds
+        for i in np.flatnonzero(is_done & is_single).tolist():
+            yield from self._singly(i)
+
+    def _solve(self, stack: Stack, offset: int) -> None:
         done = 0
         while done < len(stack.bounds):
-            watch.advance(0)
-            done = fit_stack(stack, done, task, room, ends, offset)
+            self._watch.advance(0)
+            done = fit_stack(stack, done, self._task, self._room, self._ends, offset)
 
-    # Each group's origin, unit and count, and what its log-likelihood gains in the data's units.
-    frames, shifts = np.ones((len(block), 3)), np.zeros(len(block))
-    is_left = np.ones(len(block), dtype=np.bool_)
-    conditions, least_k = request.conditions, request.k or 1
-    if conditions.window == conditions.censor == OPEN and not (conditions.step or groups.extras):
-        bounds = groups.bounds[block.start : block.stop + 1]
-        values = groups.values[bounds[0] : bounds[-1]].astype(np.float64)
-        stack = stack_plain(values, bounds - bounds[0], summary_cells(least_k), least_k + 1)
-        solve(stack, 0)
-        frames, is_left = stack.frames, stack.bounds[:, 1] == 0
-        shifts = -frames[:, 2] * np.log(frames[:, 1])
-    for i in np.flatnonzero(is_left).tolist():
+    def _solve_plain(self) -> Bools:
+        """Solve the groups that compiled code can screen too, and say which they are."""
+        conditions, bounds, k = self._request.conditions, self._bounds, self._least_k
+        if (conditions.window, conditions.censor) != (OPEN, OPEN) or conditions.step or self._groups.extras:
+            return np.zeros(bounds.size - 1, dtype=np.bool_)
+        values = self._groups.values[bounds[0] : bounds[-1]].astype(np.float64)
+        stack = stack_plain(values, bounds - bounds[0], summary_cells(k), k + 1, conditions.finds_ties)
+        self._solve(stack, 0)
+        self._frames, self._shifts = stack.frames, -stack.frames[:, 2] * np.log(stack.frames[:, 1])
+        return np.not_equal(stack.bounds[:, 1], 0)
+
+    def _solve_screened(self, i: int, strays: Floats = EMPTY) -> None:
+        self._ends.sizes[i] = 0
+        if self._first + i in self._groups.others:
+            return
         with suppress(InputError):  # `fit` will give the reason
-            if (
-                block[i] in groups.others
-                or (sample := _sample(request, groups, block[i])).fences != OPEN
-            ):
-                continue
-            check_enough(sample, request.models[0], least_k)
-            full, few, frame = observe(sample.evidence, summary_cells(least_k, sample.n))
-            frames[i] = frame.origin, frame.unit, sample.n
-            shifts[i] = outward_loglik(0.0, sample.evidence, frame)
-            solve(stack_of_one(full, few, frame.origin, frame.unit), i)
+            sample = _sample(self._request, self._groups, self._first + i, strays)
+            if sample.fences != OPEN:
+                return
+            check_enough(sample, self._request.models[0], self._least_k)
+            full, few, frame = observe(sample.evidence, summary_cells(self._least_k, sample.n))
+            self._frames[i] = frame.origin, frame.unit, sample.n
+            self._shifts[i] = outward_loglik(0.0, sample.evidence, frame)
+            self._solve(stack_of_one(full, few, frame.origin, frame.unit), i)
 
-    is_done = (ends.sizes > 0) & ends.converged
-    for model, size in sorted(
-        {*zip(ends.models[is_done].tolist(), ends.sizes[is_done].tolist(), strict=True)}
-    ):
-        rows = np.flatnonzero(is_done & (ends.models == model) & (ends.sizes == size))
-        if task.is_chosen:  # `select` sets aside a value that has a component to itself
-            lightest = np.exp(ends.thetas[rows, :size, LOG_WEIGHT].min(axis=1))
-            rows = rows[frames[rows, 2] * lightest >= FEWEST_VALUES]
-        if not rows.size:
-            continue
-        seeds = Seeds(block.start + rows, model, ends.starts[rows, :size])
-        if size >= least_k:
-            yield _entries(task, ends, rows, seeds, frames[rows], shifts[rows]), seeds
-            continue
-        for at, start in zip(seeds.at.tolist(), seeds.starts, strict=True):
-            filled_out = rebuild(request, groups, at, model, start)
-            yield entries_of(at, filled_out), Seeds(np.array([at]), model, start[None])
+    def _has_stray(self, rows: slice) -> Bools:
+        """Whether a value has a component to itself, and so is to be set aside as `select` does."""
+        log_weights, sizes = self._ends.thetas[rows, :, LOG_WEIGHT], self._ends.sizes[rows]
+        is_used = np.arange(log_weights.shape[1]) < sizes[:, None]
+        lightest = np.exp(log_weights.min(axis=1, where=is_used, initial=0.0))
+        is_asked = self._task.is_chosen and self._request.conditions.background == "auto"
+        return np.logical_and(is_asked, self._frames[rows, 2] * lightest < FEWEST_VALUES)
+
+    def _singly(self, i: int) -> Iterator[tuple[Entries, Seeds]]:
+        """The entries of a group that has a stray value, or fewer distinct components than k."""
+        at, ends = self._first + i, self._ends
+
+        def result(strays: Floats) -> tuple[Fit, Seeds]:
+            model, start = int(ends.models[i]), ends.starts[i, : ends.sizes[i]].copy()
+            fit = rebuild(self._request, self._groups, at, model, start, strays)
+            return fit, Seeds(np.array([at]), model, start[None], strays)
+
+        fit, seeds = result(EMPTY)
+        if self._task.is_chosen:
+            strays = find_strays(_sample(self._request, self._groups, at, EMPTY), fit)
+            self._solve_screened(i, strays)
+            if not (ends.sizes[i] and ends.converged[i]) or self._has_stray(slice(i, i + 1))[0]:
+                return
+            fit, seeds = result(strays)
+        yield entries_of(at, fit), seeds
 
 
-def _sample(request: Request, groups: Groups, at: int) -> Sample:
+def _sample(request: Request, groups: Groups, at: int, strays: Floats) -> Sample:
     data, extras = groups.part(at)
-    return as_sample(data, extras.get("sample_weight"), request.conditions)
+    sample = as_sample(data, extras.get("sample_weight"), request.conditions)
+    return without_strays(sample, strays) if strays.size else sample
 
 
 def _entries(
@@ -157,9 +195,9 @@ def _entries(
     return Entries(seeds.at, list(values), list(errors), [n, loglik, bic, True])
 
 
-def rebuild(request: Request, groups: Groups, at: int, model: int, start: Floats) -> Fit:
+def rebuild(request: Request, groups: Groups, at: int, model: int, start: Floats, strays: Floats) -> Fit:
     """The full `Fit`, by taking the solver's last climb again."""
-    sample, k = _sample(request, groups, at), request.k or len(start)
+    sample, k = _sample(request, groups, at, strays), request.k or len(start)
     full, _, frame = observe(sample.evidence, None)
     rules = rules_for(request.models[model], k, frame)
     maximum = finish(full, Spot(start, first_background(), rules), new_work(k))

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from pcfmix.data.summarise import EXACT_ROWS
 from pcfmix.estimators.likelihood.batch import Task
 from pcfmix.inference.many_fits import Entries, ManyFits, entries_of, stacked
 from pcfmix.inference.result import Fit
-from pcfmix.workflows.many.compiled import Seeds, fit_block, rebuild, task_for
+from pcfmix.workflows.many.compiled import Block, Seeds, rebuild, task_for
 from pcfmix.workflows.many.groups import Groups, as_groups
 from pcfmix.workflows.many.request import Request, as_request, check_names, without_fit_warnings
 from pcfmix.workflows.many.running import Watch, run_blocks
@@ -98,7 +97,7 @@ class _Done(NamedTuple):
 
 def _fit(request: Request, task: Task | None, groups: Groups, block: range, watch: Watch) -> _Done:
     done, left = _Done([], [], {}), set(block)
-    for entries, seeds in fit_block(request, task, groups, block, watch) if task else ():
+    for entries, seeds in Block(request, task, groups, block, watch).fit() if task else ():
         done.entries.append(entries)
         done.seeds.append(seeds)
         left.difference_update(seeds.at.tolist())
@@ -136,7 +135,7 @@ class _Builder:
             with without_fit_warnings():
                 return self.request.fit_alone(self.groups, at)
         some = self.seeds[which]
-        return rebuild(self.request, self.groups, at, some.model, some.starts[where])
+        return rebuild(self.request, self.groups, at, some.model, some.starts[where], some.strays)
 
 
 def _cautions(fits: ManyFits, request: Request) -> list[str]:
@@ -151,7 +150,8 @@ def _cautions(fits: ManyFits, request: Request) -> list[str]:
 
 
 def _fit_jointly(groups: Groups, k: Any, options: Mapping[str, Any]) -> ManyFits:
-    fit_jointly = import_module("pcfmix.workflows.joint").fit_jointly
+    from pcfmix.workflows.joint import fit_jointly  # separate fits do without it
+
     parts, extras = zip(*map(groups.part, range(groups.count)), strict=True)
     each = {name: [extra[name] for extra in extras] for name in groups.extras}
     names = {"names": groups.names} if groups.names else {}
