@@ -82,7 +82,9 @@ def task_for(request: Request, groups: Groups) -> Task | None:
 class Block:
     """Some groups on their way through the compiled solver."""
 
-    def __init__(self, request: Request, task: Task, groups: Groups, rows: range, watch: Watch) -> None:
+    def __init__(
+        self, request: Request, task: Task, groups: Groups, rows: range, watch: Watch
+    ) -> None:
         self._request, self._task, self._groups, self._watch = request, task, groups, watch
         self._first, self._least_k = rows.start, request.k or 1
         self._bounds = groups.bounds[rows.start : rows.stop + 1]
@@ -103,10 +105,15 @@ class Block:
         kinds = zip(ends.models[is_done].tolist(), ends.sizes[is_done].tolist(), strict=True)
         is_single = self._has_stray(slice(None)) | (ends.sizes < self._least_k)
         for model, size in sorted(set(kinds)):
-            rows = np.flatnonzero(is_done & ~is_single & (ends.models == model) & (ends.sizes == size))
+            rows = np.flatnonzero(
+                is_done & ~is_single & (ends.models == model) & (ends.sizes == size)
+            )
             if rows.size:
                 seeds = Seeds(self._first + rows, model, ends.starts[rows, :size])
-                yield _entries(task, ends, rows, seeds, self._frames[rows], self._shifts[rows]), seeds
+                yield (
+                    _entries(task, ends, rows, seeds, self._frames[rows], self._shifts[rows]),
+                    seeds,
+                )
         for i in np.flatnonzero(is_done & is_single).tolist():
             yield from self._singly(i)
 
@@ -119,10 +126,16 @@ class Block:
     def _solve_plain(self) -> Bools:
         """Solve the groups that compiled code can screen too, and say which they are."""
         conditions, bounds, k = self._request.conditions, self._bounds, self._least_k
-        if (conditions.window, conditions.censor) != (OPEN, OPEN) or conditions.step or self._groups.extras:
+        if (
+            (conditions.window, conditions.censor) != (OPEN, OPEN)
+            or conditions.step
+            or self._groups.extras
+        ):
             return np.zeros(bounds.size - 1, dtype=np.bool_)
         values = self._groups.values[bounds[0] : bounds[-1]].astype(np.float64)
-        stack = stack_plain(values, bounds - bounds[0], summary_cells(k), k + 1, conditions.finds_ties)
+        stack = stack_plain(
+            values, bounds - bounds[0], summary_cells(k), k + 1, conditions.finds_ties
+        )
         self._solve(stack, 0)
         self._frames, self._shifts = stack.frames, -stack.frames[:, 2] * np.log(stack.frames[:, 1])
         return np.not_equal(stack.bounds[:, 1], 0)
@@ -195,7 +208,9 @@ def _entries(
     return Entries(seeds.at, list(values), list(errors), [n, loglik, bic, True])
 
 
-def rebuild(request: Request, groups: Groups, at: int, model: int, start: Floats, strays: Floats) -> Fit:
+def rebuild(
+    request: Request, groups: Groups, at: int, model: int, start: Floats, strays: Floats
+) -> Fit:
     """The full `Fit`, by taking the solver's last climb again."""
     sample, k = _sample(request, groups, at, strays), request.k or len(start)
     full, _, frame = observe(sample.evidence, None)
