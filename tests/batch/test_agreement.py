@@ -67,6 +67,8 @@ def test_each_way_of_recording_is_treated_as_fit_treats_it(k):
         x.round(),
         x.round(1),
         np.maximum(x, -0.5),
+        np.minimum(x, 4.0),
+        np.append(x, [-20.0] * 30),
         np.append(x, [1.5] * 60),
         np.append(x, [1e6, np.nan]),
         np.append(x, 25.0),

@@ -179,3 +179,11 @@ def test_the_command(fits, tmp_path):
     assert "3 of 4 groups fitted. Chosen: k = 2 in 3." in run("--by", "name", "-k", "1-3").stdout
     for wrong in (["--joint"], ["-o", output], ["--by", "name", "-o", source], ["--by", "nome"]):
         assert run(*wrong).exit_code == 2
+
+
+def test_the_command_fits_jointly(tmp_path):
+    LONG.to_csv(tmp_path / "long.csv", index=False)
+    command = ["fit", str(tmp_path / "long.csv"), "--by", "name", "-k", "2", "--joint", "--json"]
+    found = json.loads(CliRunner().invoke(app, command).stdout)["groups"]
+    assert found[0]["means"] == found[2]["means"] == pytest.approx([0, 5], abs=0.3)
+    assert found[0]["weights"] != found[2]["weights"]

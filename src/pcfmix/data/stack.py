@@ -118,7 +118,7 @@ def _fill(
                 floor, cap = (value, cap) if pile == 0 else (floor, value)
             pile, step, low, high = inspect(points)
         is_within = low <= points.values[0] and points.values[-1] <= high
-        if end - first < fewest or pile >= 0 or step > 0.0 or not is_within:
+        if end - first < fewest or pile >= 0 or step != 0.0 or not is_within:
             continue
         origin, unit, _ = _frame_of(full[0, first], full[0, end - 1], 0.0)
         if cap < np.inf or floor > -np.inf:

@@ -196,6 +196,8 @@ def _may_win(
         parameters[j, 2] = math.exp(theta[j, LOG_SIGMA])
     if rules.sigma_kind == SHARED and choice.is_a_comb(parameters, full.values):
         return False
+    if choice.has_heap(parameters, full.step):
+        return False
     is_suspect = choice.has_lone_component(parameters, full.total)
     is_suspect |= choice.has_chance_bump(parameters, full.total)
     if full.ends.size and full.ends[2, -1] < 0.0:

@@ -30,7 +30,7 @@ _GROW, _PRUNE = 1, 2
 _SPLITS, _INSERTS, _PRUNES = plain_int(5), 2, plain_int(3)
 _TOLERANCE, _EVALUATIONS = 0.01, 80
 _MOST_STARTS = _SPLITS + _INSERTS
-_SURE = 10.0
+SURE = 10.0
 ALWAYS = np.inf  # as `sure`: look at k + 1 in any case
 NONE_PINNED = plain_int(-1)
 _NO_BANK = np.empty((FIELDS, 0))
@@ -82,8 +82,8 @@ def search(data: Observations, rules: Rules, k: int, starts: list[Floats], work:
     forget(maxima)
     for start in starts:
         queue.thetas[0, : len(start)] = start
-        explore(data, rules, 1, len(start), _SURE, _NO_BANK, maxima, queue, work)
-    explore(data, rules, k, 0, _SURE, build_bank(data) if k > 1 else _NO_BANK, maxima, queue, work)
+        explore(data, rules, 1, len(start), SURE, _NO_BANK, maxima, queue, work)
+    explore(data, rules, k, 0, SURE, build_bank(data) if k > 1 else _NO_BANK, maxima, queue, work)
     return maxima
 
 

@@ -20,7 +20,7 @@ from pcfmix.estimators.likelihood.background import first_background
 from pcfmix.estimators.likelihood.batch import Task, fit_stack
 from pcfmix.estimators.likelihood.batch_memory import MOST_K, Ends, new_ends, new_room
 from pcfmix.estimators.likelihood.maximise import Maximum, finish, summary_cells
-from pcfmix.estimators.likelihood.search import ALWAYS
+from pcfmix.estimators.likelihood.search import ALWAYS, SURE
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import new_work
@@ -34,7 +34,7 @@ from pcfmix.workflows.many.running import Watch
 from pcfmix.workflows.sample import Sample, as_sample, check_enough
 from pcfmix.workflows.strays import find_strays, without_strays
 
-_SURE = 3.0  # bolder than one fit, in passing over swaps that can hardly pay
+_SURE_OF_TWO = 3.0  # bolder than one fit: with only two components a swap seldom pays
 
 
 class Seeds(NamedTuple):
@@ -75,7 +75,7 @@ def task_for(request: Request, groups: Groups) -> Task | None:
         ),
         request.k or (ks[-1] if ks else MOST_COMPONENTS),
         request.k is None,
-        _SURE if request.k else ALWAYS,
+        ALWAYS if request.k is None else _SURE_OF_TWO if request.k == 2 else SURE,
     )
 
 
