@@ -158,3 +158,11 @@ def test_golub_has_no_collapsed_component(real_data):
     assert fits.ok[above_floor > 2].all()
     assert all(bool(reason) != ok for reason, ok in zip(fits.reasons, fits.ok, strict=True))
     assert fits["M23197_at"].k == fits.k[table.index.get_loc("M23197_at")]
+
+
+def test_a_chance_bump_is_listed_but_not_chosen():
+    x = np.append(rows_of(pm.Mixture([0]), 1, 70), 0.5 + 1e-3 * np.linspace(-1, 1, 6))
+    selection = pm.select(x, [1, 2], sigma="free")
+    assert selection.fits[2].bic < selection.best.bic
+    assert selection.k == pm.fit_many([x]).k[0] == 1
+    assert any("very few values" in note for note in selection.notes)

@@ -85,9 +85,11 @@ def choose(
 ) -> Selection:
     """`select`, with its options checked."""
 
+    passed_over: set[Fit] = set()
+
     def sweep(fitter: Fitter) -> tuple[Fit, dict[Fit, list[str]]]:
-        found = _fit_each(fitter, models, wanted, criterion)
-        return min(found, key=lambda fit: fit.bic), found
+        found = _fit_each(fitter, models, wanted, criterion, passed_over)
+        return min((fit for fit in found if fit not in passed_over), key=lambda fit: fit.bic), found
 
     def sweep_column(sample: Sample) -> tuple[Fit, tuple[dict[Fit, list[str]], Sample]]:
         best, found = sweep(ColumnFitter(sample))
@@ -107,7 +109,7 @@ def choose(
             if best.k == next(iter(cautions)).k or not (strays := find_strays(sample, best)).size:
                 break
             best, (cautions, sample) = sweep_column(without_strays(sample, strays))
-    candidates = list(cautions)
+    candidates = [fit for fit in cautions if fit not in passed_over]
     best = min(candidates, key=lambda fit: merit(fit, criterion))
     p_values: dict[int, float] = {}
     if criterion == "test":
@@ -118,7 +120,7 @@ def choose(
                 break
             best = fit
 
-    tried = sorted({fit.k for fit in candidates})
+    tried = sorted({fit.k for fit in cautions})
     is_run = 1 < len(tried) == tried[-1] - tried[0] + 1
     span = f"{tried[0]} to {tried[-1]}" if is_run else listed(tried)
     remarks = [f"k = {best.k} was chosen by {_CRITERIA[criterion]}, from {span}."]
@@ -130,8 +132,15 @@ def choose(
         remarks.append("That is the smallest k tried, so a smaller one may be right.")
     for caution in cautions[best] + remarks[1:]:
         warnings.warn(caution, FitWarning, stacklevel=3)
+    if others := [
+        f.k for f in cautions if merit(f, criterion) < merit(best, criterion) and f in passed_over
+    ]:
+        remarks.append(
+            f"With k = {listed(others)}, the score is better only through a component on very "
+            "few values or nearly all unseen, which is no evidence of a group."
+        )
     chosen = replace(best, remarks=(*best.remarks, *remarks), k_was_chosen=True)
-    compared = tuple(chosen if fit is best else fit for fit in candidates)
+    compared = tuple(chosen if fit is best else fit for fit in cautions)
     return Selection(chosen, compared, criterion, p_values)
 
 
@@ -152,9 +161,16 @@ def as_ks(ks: Iterable[int], criterion: str) -> list[int]:
 
 
 def _fit_each(
-    fitter: Fitter, models: list[Model], wanted: list[int] | None, criterion: str
+    fitter: Fitter,
+    models: list[Model],
+    wanted: list[int] | None,
+    criterion: str,
+    passed_over: set[Fit],
 ) -> dict[Fit, list[str]]:
-    """Every candidate that the data allow, with its cautions."""
+    """Every candidate that the data allow, with its cautions.
+
+    A suspect one is left out, unless that would leave its k untried. Then it joins `passed_over`.
+    """
     found: dict[Fit, list[str]] = {}
     best, best_merit = None, math.inf
     for k in wanted or range(1, MOST_COMPONENTS + 1):
@@ -176,6 +192,9 @@ def _fit_each(
             if best and fitter.is_ruled_out(fit, best):
                 continue
             if is_slight_gain(merit(fit, criterion), best_merit) and fitter.is_suspect(fit):
+                if len(models) == 1:
+                    found[fit] = cautions
+                    passed_over.add(fit)
                 continue
             found[fit] = cautions
             if merit(fit, criterion) < best_merit:

@@ -1,9 +1,10 @@
 """Whatever `fit_many` is given, as a private copy with each group's values side by side."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,8 @@ def as_groups(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
             for name, extra in extras.items()
         }
         found = _from_list(list(data.values()), _as_labels(list(data)), in_order)
+    elif isinstance(data, Iterator):
+        found = as_groups(list(islice(data, MOST_GROUPS + 1)), None, extras)
     elif isinstance(data, list | tuple) or _holds_arrays(data):
         found = _from_list(list(data), _index_of(data), extras)
     else:
