@@ -96,7 +96,8 @@ def _names(data: Any) -> tuple[str, ...] | None:
     name = (
         next(iter(data.columns)) if hasattr(type(data), "columns") else getattr(data, "name", None)
     )
-    return (name,) if isinstance(name, str) and name and not is_distributed(data) else None
+    is_array = is_distributed(data) and hasattr(data, "chunks")  # whose name is only a key
+    return (name,) if isinstance(name, str) and name and not is_array else None
 
 
 def _evidence(source: Source, setup: Setup, censored: Sequence[float]) -> Evidence:

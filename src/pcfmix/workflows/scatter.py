@@ -70,7 +70,8 @@ def _candidate_limits(sample: Sample) -> Iterator[Limits]:
     (low, high), (values, counts) = sample.fences, sample.evidence.places
     centre, reach = (low + high) / 2, (high - low) / 2 * _TAILS / FAR
     near, farther = (counts[np.abs(values - centre) > r].sum() for r in (reach, 2 * reach))
-    if max(1.25 * farther, 2) < near <= _MOST_SCATTER * sample.n:
+    # A tail that thins out much faster than a Cauchy's is more of the population.
+    if max(1.25 * farther, 2) < near <= min(3 * farther + 10, _MOST_SCATTER * sample.n):
         yield centre - reach, centre + reach
     for _ in range(_MOST_FENCES):
         is_far = (values < low) | (values > high)
