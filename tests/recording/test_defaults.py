@@ -1,5 +1,7 @@
 """What is found with no options: hard inputs 6, 9 to 11, 13 and 26, and their relatives."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -135,8 +137,11 @@ def test_counts_that_fall_smoothly_have_no_pile_up(draw):
 def test_a_coarse_clipped_scale_keeps_its_two_groups():
     x = mix(5000, [1, 1], [0, 4], [1, 1]).round().clip(0)
     np.testing.assert_allclose(pm.fit(x, 2).means, [0, 4], atol=0.6)
-    scale = pm.fit(mix(2000, [1, 1], [2, 6], [1, 1]).round().clip(1, 7))
-    assert scale.k == 2 and scale.sigmas.min() > 0.5
+    x = mix(2000, [1, 1], [2, 6], [1, 1]).round().clip(1, 7)
+    with warnings.catch_warnings(action="ignore", category=pm.FitWarning):  # of the largest k
+        bare, censored = pm.fit(x), pm.fit(x, censor=(1, 7))
+    assert bare.sigmas.min() > 0.5 and bare.mode_count == 2 and says(bare, "sharp edge")
+    assert censored.k == 2 and errors_apart(censored, [0.5, 0.5], [2, 6], [1, 1]) < 3
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,12 @@ def is_at_limit(count: float, beyond: float) -> bool:
     return beyond <= max(min(count / 20.0, 3.0), count / 200.0)
 
 
+@either
+def is_cut_off(rest: Floats, value: float) -> bool:
+    """Whether a pile-up beyond the increasing `rest` is their limit, and no far sentinel."""
+    return bool(max(rest[0] - value, value - rest[-1]) < (rest[-1] - rest[0]) / 2)
+
+
 @helper
 def _usual_count(weights: Floats, blurs: Floats, most: float) -> float:
     """The largest count but for a few, which may be piles themselves."""
@@ -192,5 +198,5 @@ def sharp_edges(values: Floats, weights: Floats) -> tuple[bool, bool]:
     outer, inner = np.abs(np.diff(places)).T
     # On a coarse grid, all those values may be in the last step of an ordinary tail.
     is_tail = (weights[[1, -2]] > count) & (weights[[0, -1]] < 0.4 * weights[[1, -2]])
-    low, high = ((outer < 1.7 * inner) & ~is_tail).tolist()
+    low, high = ((outer <= 1.7 * inner) & ~is_tail).tolist()
     return low, high

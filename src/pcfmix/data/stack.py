@@ -7,7 +7,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints, frozen
 from pcfmix.base.either import either
 from pcfmix.base.jit import ZERO, helper, kernel
-from pcfmix.data.artefacts import inspect
+from pcfmix.data.artefacts import inspect, is_cut_off
 from pcfmix.data.condense import MOST_RUNS, find_runs, write_runs
 from pcfmix.data.frame import frame_of
 from pcfmix.data.observations import Observations, observe_points
@@ -161,9 +161,3 @@ def _is_well_spaced(values: Floats) -> bool:
     for i in range(1, values.size):
         least = min(least, values[i] - values[i - 1])
     return bool(_SMALLEST < largest < _LARGEST and least >= _NEAR_TIE * largest)
-
-
-@either
-def is_cut_off(rest: Floats, value: float) -> bool:
-    """Whether a pile-up beyond the increasing `rest` is their limit, and no far sentinel."""
-    return bool(max(rest[0] - value, value - rest[-1]) < (rest[-1] - rest[0]) / 2)

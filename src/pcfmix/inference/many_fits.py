@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from numbers import Integral
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix.base.arrays import Bools, Floats, Immutable, Ints, frozen, strict
+from pcfmix.base.arrays import EMPTY, Bools, Floats, Immutable, Ints, frozen, strict
 from pcfmix.base.errors import InputError
 from pcfmix.base.table_file import table_format, write_table
 from pcfmix.inference.display import Displayed, Table, View
@@ -48,12 +48,14 @@ class ManyFits(Immutable, Displayed):
     bic: Floats
     converged: Bools
     build: Callable[[int], Fit]  # from a position; it can be pickled
-    names: tuple[str, ...] | None = None  # of several columns
+    set_aside: Floats = field(default_factory=lambda: EMPTY)  # values that were there, but not used
+    names: tuple[str, ...] | None = None  # of the columns
     k_was_chosen: bool = False
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        self.__setstate__(dict(vars(self)))
+        none = {} if self.set_aside.size else {"set_aside": 0.0 * self.n}
+        self.__setstate__(vars(self) | none)
 
     @cached_property
     def ok(self) -> Bools:
@@ -104,7 +106,7 @@ class ManyFits(Immutable, Displayed):
             "group": self.labels[at],
             "ok": self.ok[at],
             "reason": np.array(self.reasons, dtype=object)[at],
-            **{name: getattr(self, name)[at] for name in ("k", *_TOTALS)},
+            **{name: getattr(self, name)[at] for name in ("k", *_TOTALS, "set_aside")},
             "component": (j + 1) * self.ok[at],
         }
         for name, values, errors in self._estimates():
@@ -118,15 +120,15 @@ class ManyFits(Immutable, Displayed):
         return columns
 
     def _estimates(self) -> Iterator[tuple[str, Floats, Floats]]:
-        for field in _FIELDS:
-            values, errors = getattr(self, field), getattr(self.stderr, field)
+        for part in _FIELDS:
+            values, errors = getattr(self, part), getattr(self.stderr, part)
             if values.ndim == 2:
-                yield field[:-1], values, errors
+                yield part[:-1], values, errors
                 continue
             d = values.shape[2]
             names = self.names if self.names and len(set(self.names)) == d else range(1, d + 1)
             for axis, name in enumerate(names):
-                yield f"{field[:-1]}_{name}", values[..., axis], errors[..., axis]
+                yield f"{part[:-1]}_{name}", values[..., axis], errors[..., axis]
 
     def to_pandas(self, verdicts: bool = False) -> Any:
         """`table` as a pandas DataFrame."""
@@ -144,9 +146,9 @@ class ManyFits(Immutable, Displayed):
         groups = []
         for at, (label, k) in enumerate(zip(self._keys, self.k.tolist(), strict=True)):
             entry = {"group": _as_json(label), "ok": k > 0, "reason": self.reasons[at], "k": k}
-            entry |= {name: strict(getattr(self, name)[at]) for name in _TOTALS}
+            entry |= {name: strict(getattr(self, name)[at]) for name in (*_TOTALS, "set_aside")}
             values, errors = (
-                {field: strict(getattr(holder, field)[at, :k].tolist()) for field in _FIELDS}
+                {part: strict(getattr(holder, part)[at, :k].tolist()) for part in _FIELDS}
                 for holder in (self, self.stderr)
             )
             entry |= values | {"stderr": errors}
@@ -202,7 +204,7 @@ class Entries(NamedTuple):
 
 
 def entries_of(at: int, fit: Fit) -> Entries:
-    values, errors = ([getattr(h, field)[None] for field in _FIELDS] for h in (fit, fit.stderr))
+    values, errors = ([getattr(h, part)[None] for part in _FIELDS] for h in (fit, fit.stderr))
     return Entries([at], values, errors, [getattr(fit, name) for name in _TOTALS])
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -56,6 +56,7 @@ class Fit(Immutable, Displayed):
     background_terms: tuple[float, ...] = (0.0, 0.0, 0.0)  # see `Setup`
     spacing: float | None = None
     names: tuple[str, ...] | None = None  # of the columns, if the data had any
+    is_joint: ClassVar[bool] = False  # whether other groups' data helped to place the components
 
     @property
     def set_aside(self) -> dict[str, float]:

@@ -70,8 +70,9 @@ def other_story(
         with_error(v[j, field], e[j, field])
         for v, e in ((other_values, other_errors), (values, errors))
     )
+    how = "better" if loss < -10 else "about as well"
     return (
-        f"{subject} fits about as well (log-likelihood {-loss:+.1f}) but tells another story: "
+        f"{subject} fits {how} (log-likelihood {-loss:+.1f}) but tells another story: "
         f"component {j + 1} has {('weight', 'mean')[field]} {there} there, and {here} here."
     )
 
@@ -97,7 +98,8 @@ def edge_notes(extent: tuple[float, float], is_sharp: Iterable[bool]) -> list[st
     options = (f"({extent[0]:.3g}, None)", f"(None, {extent[1]:.3g})")
     return [
         f"The values stop at a sharp edge, at {edge:.3g}. If those beyond could not be seen, this "
-        f"fit is biased: give that limit as the window, such as {option}."
+        f"fit is biased: give that limit as the window, such as {option}. If they were "
+        "recorded at the edge, give it as censor."
         for edge, option, is_there in zip(extent, options, is_sharp, strict=True)
         if is_there
     ]

@@ -85,7 +85,7 @@ def batch(
 ) -> Axes:
     """Draw each group's means and weights. Of several columns, `column` is shown, or the first."""
     _checked(result, ManyFits, "batch")
-    at, name = None, "Mean"
+    at, name = None, result.names[0] if result.names else "Mean"
     if result.means.ndim == 3:
         at = position_of(0 if column is None else column, result.names, result.means.shape[2])
         name = result.names[at] if result.names else f"Column {at + 1}"

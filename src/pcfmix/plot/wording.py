@@ -99,6 +99,8 @@ def _remarks(fit: Fit, phrases: tuple[str, ...]) -> list[str]:
 
 def more_data(fit: Fit) -> View:
     """One plan, whose work is bounded. If there can be none, say why."""
+    if fit.is_joint:
+        return [f"Errors halve with {_MORE} times the data in every group of the joint fit."]
     if fit.assessment.extremes() is None and not fit.resolved.all():
         return [
             "These data do not show every component, so a plan made from them would rest on "
@@ -131,4 +133,5 @@ def python_call(fit: Fit) -> str:
     usual = ("free", "likelihood", "auto", "full")
     given = [f"{name}={value!r}" for name, value in options.items() if value not in usual]
     given += ["errors=errors"] * bool(fit.means.ndim == 1 and fit.evidence.setup.errors)
-    return f"pcfmix.fit({', '.join(['data', str(fit.k), *given])})"
+    given += ["groups=groups", "joint=True"] * fit.is_joint
+    return f"pcfmix.fit{'_many' * fit.is_joint}({', '.join(['data', str(fit.k), *given])})"

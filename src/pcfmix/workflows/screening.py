@@ -8,7 +8,7 @@ import numpy as np
 from pcfmix.base.arrays import frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Limits, as_numbers
-from pcfmix.data.artefacts import UNEVEN, fences, inspect, is_at_limit
+from pcfmix.data.artefacts import UNEVEN, fences, inspect, is_at_limit, is_cut_off
 from pcfmix.data.cutting import take
 from pcfmix.data.evidence import Evidence, Setup
 from pcfmix.data.histogram import Histogram
@@ -115,7 +115,7 @@ def _cut_off(
         if is_beyond.all() or math.isfinite(setup.censor[side]) or not is_at_limit(count, strays):
             continue
         inside = take(rest, ~is_beyond)
-        if np.abs(inside.values - value).min() < np.ptp(inside.values) / 2:  # not a far sentinel
+        if is_cut_off(inside.values, value):
             limit = value + 0.6 * step * (-1 if side else 1)
             window = (setup.window[0], limit) if side else (limit, setup.window[1])
             return inside, setup._replace(window=window), strays

@@ -13,7 +13,7 @@ from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_STEP, UNSEEN
 
 _ALWAYS_TRIED, _LOOK_AHEAD = 9, 3
 _OUTLIER_GAIN = 40.0  # of BIC
-_FEW, _NARROW = 10.0, 0.02  # values, and of the mixture's deviation
+_FEW, _RARE, _NARROW = 10.0, 0.02, 0.02  # values, of all values, and of the mixture's deviation
 
 
 @either
@@ -45,7 +45,7 @@ def has_lone_component(parameters: Floats, n: float) -> bool:
 
 @either
 def has_chance_bump(parameters: Floats, n: float) -> bool:
-    """Whether a very narrow component holds few values. Among many samples some have one."""
+    """Whether a very narrow component holds few values. Chance or heaping often makes one."""
     mean = variance = 0.0
     for j in range(parameters.shape[0]):
         mean += parameters[j, 0] * parameters[j, 1]
@@ -58,9 +58,8 @@ def has_chance_bump(parameters: Floats, n: float) -> bool:
         )
     found = False
     for j in range(parameters.shape[0]):
-        found |= n * parameters[j, 0] < _FEW and parameters[j, 2] < _NARROW * unit * math.sqrt(
-            variance
-        )
+        is_few = parameters[j, 0] < max(_FEW / n, _RARE)
+        found |= is_few and parameters[j, 2] < _NARROW * unit * math.sqrt(variance)
     return found
 
 

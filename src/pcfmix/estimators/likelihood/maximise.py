@@ -24,6 +24,7 @@ FINISH = Effort(tolerance=1e-6, evaluations=2000, bar=-math.inf, rough_start=Fal
 _DRIFT = FINISH._replace(tolerance=1e-4, evaluations=300)
 _CLOSE = 0.5  # a rival this near on the summary may win on the full data
 _NO_GAIN = 1e-4
+_LONGEST_CALL = 10**9  # in the units of `Work.spent`
 
 
 class Maximum(NamedTuple):
@@ -119,7 +120,17 @@ def enter(race: Race, size: int, rough_score: float, score: float) -> tuple[Race
 def finish(data: Observations, start: Spot, work: Work) -> Maximum:
     """Climb to full precision, and keep what the standard errors need."""
     theta, ground, k = start.theta.copy(), start.ground.copy(), len(start.theta)
-    loglik, score, converged = climb(data, start.rules, theta, ground, work, FINISH)
+    # A long climb is made in stages, so that Ctrl-C is seen between them.
+    cost = data.values.size * k * (k + 8) * (8 if data.lower.size else 1) + 10 * k**3
+    stage = FINISH._replace(evaluations=min(max(_LONGEST_CALL // cost, 6), FINISH.evaluations))
+    loglik = -math.inf
+    for _ in range(FINISH.evaluations // stage.evaluations):
+        before, (loglik, score, converged) = (
+            loglik,
+            climb(data, start.rules, theta, ground, work, stage),
+        )
+        if converged or score == -math.inf or not loglik > before:
+            break
     size = restrict(data, start.rules, theta, -1, work)
     order = np.argsort(theta[:, MEAN], kind="stable")
     return Maximum(

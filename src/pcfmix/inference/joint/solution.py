@@ -35,6 +35,8 @@ class Group(NamedTuple):
 class GroupFit(Fit):
     """One group of a joint fit. Only its weights count as its own parameters."""
 
+    is_joint = True
+
     @property
     def parameter_count(self) -> int:
         return self.k - 1 + self.evidence.setup.terms
@@ -57,6 +59,8 @@ class GroupFit(Fit):
 
 class MultivariateGroupFit(MultivariateFit):
     """Like `GroupFit`."""
+
+    is_joint = True
 
     @property
     def parameter_count(self) -> int:

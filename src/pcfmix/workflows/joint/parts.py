@@ -53,6 +53,8 @@ def read_each(
     found, reasons = {}, {}
     for i, part in enumerate(parts):
         try:
+            if isinstance(part.data, InputError):  # found while the groups were being split
+                raise part.data
             if (width := _width(part.data)) not in (None, d):
                 raise InputError(f"it has {width} columns, and most groups have {d}")
             found[i] = read(part)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcfmix.base.arrays import Ints
+from pcfmix.base.arrays import EMPTY, Ints
 from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.data.summarise import EXACT_ROWS
 from pcfmix.estimators.likelihood.batch import Task
@@ -59,7 +59,7 @@ def fit_many(
     }
     split = as_groups(data, groups, {n: extra for n, extra in extras.items() if extra is not None})
     if joint:
-        return _fit_jointly(split, k, options)
+        return _with_what_was_left_out(_fit_jointly(split, k, options), split)
     request = as_request(k, copy.deepcopy(options), split)
     task = task_for(request, split)
     with without_fit_warnings():
@@ -77,7 +77,21 @@ def fit_many(
     cautions = _cautions(fits, request)
     for caution in cautions:
         warnings.warn(caution, FitWarning, stacklevel=2)
-    return replace(fits, notes=(*split.notes, *cautions))
+    return _with_what_was_left_out(replace(fits, notes=tuple(cautions)), split)
+
+
+def _with_what_was_left_out(fits: ManyFits, groups: Groups) -> ManyFits:
+    sizes = groups.sizes()
+    lost = np.where(sizes - fits.n > 1e-9 * sizes, sizes - fits.n, 0.0 * fits.n)
+    notes = list(groups.notes)
+    if count := np.count_nonzero(lost > 0):
+        notes.append(
+            f"{count:,} of the groups had values set aside, as pile-ups or outliers or outside the "
+            f"window, and {np.count_nonzero(lost > sizes / 2):,} lost over half. `set_aside` has "
+            "the counts, and each group's own fit the reasons."
+        )
+    names = fits.names or (groups.name and (groups.name,)) or None
+    return replace(fits, set_aside=lost, names=names, notes=(*notes, *fits.notes))
 
 
 def _blocks(bounds: Ints) -> list[range]:
@@ -152,8 +166,16 @@ def _cautions(fits: ManyFits, request: Request) -> list[str]:
 def _fit_jointly(groups: Groups, k: Any, options: Mapping[str, Any]) -> ManyFits:
     from pcfmix.workflows.joint import fit_jointly  # separate fits do without it
 
-    parts, extras = zip(*map(groups.part, range(groups.count)), strict=True)
+    if isinstance(k, Iterable):
+        raise InputError("a joint fit takes one k, or none to have it chosen, and not a range")
+
+    def part(at: int) -> tuple[Any, Mapping[str, Any]]:
+        try:
+            return groups.part(at)
+        except InputError as fault:
+            return fault, dict.fromkeys(groups.extras, EMPTY)
+
+    parts, extras = zip(*map(part, range(groups.count)), strict=True)
     each = {name: [extra[name] for extra in extras] for name in groups.extras}
     names = {"names": groups.names} if groups.names else {}
-    fits: ManyFits = fit_jointly(list(parts), list(groups.labels), k, **options, **each, **names)
-    return replace(fits, notes=(*groups.notes, *fits.notes))
+    return fit_jointly(list(parts), list(groups.labels), k, **options, **each, **names)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix.base.arrays import EMPTY, Ints
+from pcfmix.base.arrays import EMPTY, Floats, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers
 from pcfmix.data.histogram import Histogram
@@ -31,6 +31,7 @@ class Groups:
     others: Mapping[int, Histogram | Sketch | str] = field(default_factory=dict)  # text: a fault
     names: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
+    name: str | None = None  # of a single column
 
     @property
     def count(self) -> int:
@@ -39,6 +40,18 @@ class Groups:
     @property
     def d(self) -> int:
         return self.values.shape[1] if self.values.ndim > 1 else 1
+
+    def sizes(self) -> Floats:
+        """Each group's count of values, or of rows, that are not missing."""
+        is_there = self.values == self.values
+        weights = self.extras.get("sample_weight")
+        counts = is_there.any(axis=1) if self.d > 1 else is_there
+        counts = counts if weights is None else np.where(counts, weights, 0.0)
+        sizes, is_filled = np.zeros(self.count), np.diff(self.bounds) > 0
+        sizes[is_filled] = np.add.reduceat(counts, self.bounds[:-1][is_filled], dtype=np.float64)
+        for at, other in self.others.items():
+            sizes[at] = 0 if isinstance(other, str) else other.n
+        return sizes
 
     def part(self, at: int) -> tuple[Any, dict[str, Any]]:
         """One group's data, and the options that go with them."""
@@ -69,7 +82,11 @@ def as_groups(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
     else:
         found = _from_matrix(data, extras)
     _check_count(found.count)
-    return replace(found, values=found.values.reshape(-1), names=None) if found.d == 1 else found
+    if found.d > 1:
+        return found
+    name = found.names[0] if found.names else getattr(data, "name", None)
+    name = name if isinstance(name, str) and name else None
+    return replace(found, values=found.values.reshape(-1), names=None, name=name)
 
 
 def _check_count(count: int) -> None:
