@@ -18,7 +18,7 @@ from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.rows import Block, array_rows
 from pcfmix.data.survey import Survey, take_survey
 from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
-from pcfmix.estimators.multivariate.climb import _spike_penalty, grid_inflation
+from pcfmix.estimators.multivariate.climb import grid_inflation, spike_penalty
 from pcfmix.estimators.multivariate.layout import FLOOR, HEAD, WEIGHT, Setting, pack, unpack
 from pcfmix.estimators.multivariate.maximise import maximise
 
@@ -261,4 +261,4 @@ class ColumnsSurface(JointSurface):
         stats = np.zeros_like(theta)
         stats[:, HEAD, WEIGHT] = counts
         by_rounding = float(counts @ grid_inflation(self.setting, theta))
-        return _spike_penalty(theta, stats, self.setting.form) + by_rounding
+        return spike_penalty(theta, stats, self.setting.form) + by_rounding

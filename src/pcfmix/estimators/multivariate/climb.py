@@ -13,7 +13,9 @@ from pcfmix.data.model import FREE
 from pcfmix.estimators.multivariate import quasi_newton as qn
 from pcfmix.estimators.multivariate.layout import (
     FEWEST_ROWS,
+    FLOOR,
     HEAD,
+    RIDGE,
     MATRIX,
     SHAPE,
     SIGMA_KIND,
@@ -23,8 +25,11 @@ from pcfmix.estimators.multivariate.layout import (
     Setting,
     root_diagonals,
 )
+from pcfmix.estimators.multivariate.telling_columns import coarse_columns
 
 _MOST_REMEMBERED = 1 << 22  # numbers
+# Nats a row. A Gaussian fits a flag up to 0.5 worse than a spike does, clusters or no clusters.
+_ONE_VALUE = 0.3
 
 
 class Summit(NamedTuple):
@@ -83,16 +88,25 @@ class Climber:
         theta, loglik = points[qn.ACCEPTED].copy(), history[-1]
         if status >= 0:
             return Summit(theta, loglik, -math.inf, False, history, status)
-        penalty = _spike_penalty(theta, points[qn.ACCEPTED_STATS], self._form)
+        penalty = spike_penalty(theta, points[qn.ACCEPTED_STATS], self._form)
         if self._is_rounded:
             counts = points[qn.ACCEPTED_STATS, :, HEAD, WEIGHT]
-            penalty += float(counts @ grid_inflation(self._setting, theta))
+            on_one_value = held_narrow(self._setting, theta) & coarse_columns(self._setting)
+            each = grid_inflation(self._setting, theta) + _ONE_VALUE * on_one_value.sum(axis=1)
+            penalty += float(counts @ each)
         return Summit(theta, loglik, loglik - penalty, status == qn.CONVERGED, history)
 
 
 def new_work(setting: Setting, width: int) -> Floats:
     """Working memory for a gradient or a step."""
     return np.zeros((2, width if setting.family.shape == FULL else 1, width))
+
+
+def held_narrow(setting: Setting, theta: Floats) -> np.ndarray:
+    """Where, (k, d), only the floor or the ridge keeps a component from collapsing."""
+    d = setting.family.d
+    least = np.maximum(setting.columns[FLOOR, :d], 4 * setting.columns[RIDGE, :d])
+    return (root_diagonals(setting.family, theta) ** 2 * least > 0.999) & (not setting.sigma)
 
 
 def grid_inflation(setting: Setting, theta: Floats) -> Floats:
@@ -109,7 +123,7 @@ def grid_inflation(setting: Setting, theta: Floats) -> Floats:
 
 
 @kernel
-def _spike_penalty(theta: Floats, stats: Floats, form: Ints) -> float:
+def spike_penalty(theta: Floats, stats: Floats, form: Ints) -> float:
     """How much log-likelihood a maximum owes to chance, roughly.
 
     Any d rows lie in a plane, and a few more always lie near one. A component on them gains in

@@ -29,7 +29,7 @@ def new_setting(
 ) -> Setting:
     """`sigma` is a known one, and `ridge` a variance to add, both in the data's units."""
     d, units = family.d, survey.units
-    steps = survey.steps * (not ridge)
+    steps = survey.steps
     if family.shape == SPHERICAL:
         units, steps = np.full(d, units.max()), np.full(d, steps.min())
     columns = layout.new_columns(survey.centres, units)
@@ -37,7 +37,7 @@ def new_setting(
     widths = np.maximum(np.nan_to_num(np.ptp(survey.census.ranges, axis=0)) / units, 1.0)
     columns[layout.LOG_WIDTH, :d] = np.log(widths)
     columns[layout.STEP, :d], columns[layout.RIDGE, :d] = steps / units, ridge / units**2
-    if steps.any():
+    if steps.any() and not ridge:
         # Rounding adds this much variance. The floor must not bind on the data as a whole.
         covariance = np.eye(d) if survey.covariance is None else survey.covariance
         whole = np.maximum(leftovers(covariance), 1e-3) * covariance.diagonal()

@@ -19,7 +19,7 @@ from pcfmix.estimators.multivariate.layout import HEAD, WEIGHT, Setting
 from pcfmix.estimators.multivariate.passes import pass_cost
 from pcfmix.estimators.multivariate.runner import CALL, Runner
 from pcfmix.estimators.multivariate.splits import Splitter
-from pcfmix.estimators.multivariate.starts import new_start
+from pcfmix.estimators.multivariate.starts import new_start, telling_start
 
 _TOLERANCE, _SAME = 0.02, 0.1  # nats
 _MOST_PASSES, _BRIEF = 150, 30
@@ -46,7 +46,10 @@ class Search:
         return self.found[k][0] if k in self.found else None
 
     def sound(self, k: int) -> int:
-        """Make the first two starts. Returns the passes that they took: overlap takes many."""
+        """Make the first starts. Returns the passes that they took: overlap takes many."""
+        telling = telling_start(self.setting, self.block, self.runner, k)
+        if telling is not None:  # first, since its score lets hopeless climbs end early
+            self.settle(telling, k)
         summits = [self.settle(self._start(k, number), k) for number in range(min(k, 2))]
         return max((one.passes for one in summits if one), default=_MOST_PASSES)
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, frozen
-from pcfmix.data.family import Family
 from pcfmix.data.model import FREE
 from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate import moves
@@ -23,6 +22,7 @@ from pcfmix.estimators.multivariate.layout import (
 )
 from pcfmix.estimators.multivariate.passes import pass_cost
 from pcfmix.estimators.multivariate.runner import CALL, Runner
+from pcfmix.estimators.multivariate.telling_columns import FEWEST_COLUMNS, best_cut, clustering, coarse_columns
 
 _LOCAL_CELLS = 1 << 15  # enough to rank the ways to split a component
 _TOLERANCE, _PASSES = 0.1, 10
@@ -87,7 +87,7 @@ class Splitter:
         runner.spent += 10 * CALL + 8 * pass_cost(family, held.size, 2) + d**3
         splits: list[_Split] = []
         with suppress(np.linalg.LinAlgError):  # it is all but singular
-            for start in _split_starts(family, page, points, block.weights, metric):
+            for start in _split_starts(setting, page, points, block.weights, metric):
                 pair = runner.climb(setting, block, start, _TOLERANCE, _PASSES)
                 gain = (pair.score - before) * total / block.weights.sum()
                 is_new = all(abs(gain - other.gain) > 0.2 + 0.01 * gain for other in splits)
@@ -97,13 +97,15 @@ class Splitter:
 
 
 def _split_starts(
-    family: Family, page: Floats, points: Floats, counts: Floats, metric: Floats
+    setting: Setting, page: Floats, points: Floats, counts: Floats, metric: Floats
 ) -> Floats:
     """Pairs that might fit one component's rows better than it does: (ways, 2, rows, width).
 
     The rows are cut across their longest axis in `metric`, across the axis on which they look
-    most like two peaks, into a tail and the rest, and into a core and a halo.
+    most like two peaks, into a tail and the rest, and into a core and a halo. A column that
+    shows clusters is cut too.
     """
+    family = setting.family
     d, total = family.d, counts.sum()
     shares, offsets = counts / total, points - page[MEAN, :d]
     white = offsets @ whiteners(family, page[None])[0].T
@@ -119,6 +121,10 @@ def _split_starts(
     ]
     if family.sigma_kind == FREE:
         sides.append(radii > shares @ radii)
+    if d >= FEWEST_COLUMNS:
+        signs = clustering(setting, points[counts > 0.3 * counts.mean()]) * ~coarse_columns(setting)
+        if signs.max() > 0.2:
+            sides.append(best_cut(points[:, signs.argmax()], shares))
     parts = np.array([part for side in sides for part in (side, ~side)]) * shares
     weights = parts.sum(axis=1) + 1e-3
     shifts = parts @ offsets / weights[:, None]

@@ -9,10 +9,12 @@ from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate.layout import Setting, pack, unpack
 from pcfmix.estimators.multivariate.moves import pooled_metric
 from pcfmix.estimators.multivariate.runner import CALL, Runner
+from pcfmix.estimators.multivariate.telling_columns import FEWEST_COLUMNS, clustering, coarse_columns
 
 _MOST_ROWS = 2048
 _FIRST_FLAT = 0.05
 _SEED = 1894
+_K_MEANS_TURNS = 6
 
 
 def new_start(
@@ -44,6 +46,37 @@ def new_start(
         weights[:] = weights.mean()
     covariance = setting.sigma**2 * np.eye(d) if setting.sigma else covariances[0]
     return pack(family, weights, means, covariance)
+
+
+def telling_start(setting: Setting, block: Block, runner: Runner, k: int) -> Floats | None:
+    """k-means in the columns that show clusters, without the coarse ones. None if all are alike."""
+    family, d, is_coarse = setting.family, setting.family.d, coarse_columns(setting)
+    if k == 1 or family.shape == SPHERICAL or (d < FEWEST_COLUMNS and not is_coarse.any()):
+        return None
+    few = block.thinned(_MOST_ROWS)
+    points, counts = np.nan_to_num(setting.inward(few.values)), few.counts
+    emphasis = (1 + 2 * d * clustering(setting, points)) * ~is_coarse
+    if emphasis.max() <= 3 * np.median(emphasis) and is_coarse.all() == is_coarse.any():
+        return None
+    places = points * np.sqrt(emphasis)
+    generator = np.random.default_rng([_SEED, len(points)])
+    count = min(k + 1 + k // 2, len(points))
+    centres = places[_spread_seeds(places, counts, count, generator)[0]]
+    for turn in range(_K_MEANS_TURNS):
+        nearest = ((centres**2).sum(axis=1) - 2 * places @ centres.T).argmin(axis=1)
+        members = (nearest == np.arange(len(centres))[:, None]) * counts
+        sizes = members.sum(axis=1)
+        if not sizes.all():
+            return None
+        centres = members @ places / sizes[:, None]
+        if turn == _K_MEANS_TURNS // 2:
+            centres = _ward_merge(sizes, centres, np.eye(d), k)[1]
+    runner.spent += (10 + count + 2 * _K_MEANS_TURNS) * CALL
+    means = members @ points / sizes[:, None]
+    offsets = points - means[nearest]
+    covariance = (offsets.T * counts) @ offsets / counts.sum() + 1e-6 * np.eye(d)
+    weights = np.full(k, 1 / k) if family.equal_weights else sizes / sizes.sum()
+    return pack(family, weights * (1 - _FIRST_FLAT * setting.has_flat), means, covariance)
 
 
 def _spread_seeds(

@@ -10,8 +10,8 @@ from pcfmix.data.model import Model, fill_out
 from pcfmix.data.multivariate_mixture import MultivariateMixture, sorted_order
 from pcfmix.data.sketch import as_count
 from pcfmix.data.survey import Survey
-from pcfmix.estimators.multivariate.climb import Summit
-from pcfmix.estimators.multivariate.layout import FLOOR, Setting, root_diagonals, unpack
+from pcfmix.estimators.multivariate.climb import Summit, held_narrow
+from pcfmix.estimators.multivariate.layout import Setting, unpack
 from pcfmix.estimators.multivariate.maximise import maximise, new_setting
 from pcfmix.inference.multivariate.assessment import MaximumAssessment
 from pcfmix.inference.multivariate.estimates import MultivariateErrors
@@ -109,9 +109,8 @@ def _cautions(survey: Survey, setting: Setting, summit: Summit, k: int) -> list[
             f"Only {len(summit.theta)} of the {k} components are distinct: any more collapse on "
             "a few rows or on tied values. sigma='shared' prevents that."
         )
-    floors = setting.columns[FLOOR, : setting.family.d]
-    is_held = (root_diagonals(setting.family, summit.theta) ** 2 * floors > 0.999).any(axis=0)
-    if is_held.any() and not setting.sigma:
+    is_held = held_narrow(setting, summit.theta).any(axis=0)
+    if is_held.any() and not setting.has_ridge:
         names = listed(survey.name(int(column)) for column in np.flatnonzero(is_held))
         cautions.append(
             f"A component is narrower than the recording step can show in column {names}. Its "
