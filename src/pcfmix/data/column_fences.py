@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
+from pcfmix.base.arrays import Floats, Ints
 from pcfmix.data.artefacts import FAR
 from pcfmix.data.rows import Block
 
 _MOST_SCATTER = 0.2  # more than this share of a column is a population, however wide
 _FEWEST_IN_GROUP = 5
 _MOST_WIDENINGS = 64
+_MOST_CODES = 3  # side by side, such as 997, 998 and 999
+
+Code = tuple[int, float]  # a column, and a value that stands for "unknown" or the like
 
 
 def centres_and_spreads(block: Block) -> tuple[Floats, Floats]:
@@ -28,8 +31,45 @@ def first_fence(centres: Floats, reaches: Floats) -> Floats:
     return np.where(reaches > 0, limits, [[-np.inf], [np.inf]])
 
 
+def far_codes(fence: Floats, centres: Floats, far: Block) -> list[Code]:
+    """Values beyond the fence that many rows share exactly, with few other values near them."""
+    codes: list[Code] = []
+    is_far = np.isfinite(far.values) & ((far.values < fence[0]) | (far.values > fence[1]))
+    for a in np.flatnonzero(is_far.any(axis=0)).tolist():
+        values, places = np.unique(far.values[is_far[:, a], a], return_inverse=True)
+        counts = np.bincount(places, far.counts[is_far[:, a]])
+        below, reach = np.append(0.0, counts.cumsum()), 0.1 * np.abs(values - centres[a])
+        first, end = values.searchsorted(values - reach), values.searchsorted(values + reach)
+        is_alone = (end - first <= _MOST_CODES) | (counts > 0.8 * (below[end] - below[first]))
+        # One row with a large weight is as likely to be a measurement.
+        is_shared = (counts >= _FEWEST_IN_GROUP) & (np.bincount(places) > 1)
+        codes += [(a, value) for value in values[is_alone & is_shared].tolist()]
+    return codes
+
+
+def first_codes(codes: list[Code], values: Floats) -> Ints:
+    """For each row, the place in `codes` of the first that it holds, or their number if none."""
+    holds = [values[:, column] == value for column, value in codes]
+    return np.argmax([*holds, np.ones(len(values), dtype=bool)], axis=0)
+
+
+def count_codes(codes: list[Code], block: Block) -> Floats:
+    counts = np.bincount(first_codes(codes, block.values), block.counts, len(codes) + 1)
+    return counts[:-1].astype(np.float64)
+
+
+def short_of(codes: list[Code], fence: Floats, centres: Floats) -> Floats:
+    """Draw the fence in, so that every code is outside."""
+    fence = fence.copy()
+    for a, value in codes:
+        if fence[0, a] <= value <= fence[1, a]:
+            fence[int(value > centres[a]), a] = np.nextafter(value, centres[a])
+    return fence
+
+
 def widened(fence: Floats, centres: Floats, far: Block, n: float) -> Floats:
     """Move the fence past every population among the `far` rows, which are some of `n`."""
+    far = far.take(first_codes(codes := far_codes(fence, centres, far), far.values) == len(codes))
     fence = fence.copy()
     for a in np.flatnonzero(((far.values < fence[0]) | (far.values > fence[1])).any(axis=0)):
         for _ in range(_MOST_WIDENINGS):

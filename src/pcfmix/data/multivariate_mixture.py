@@ -24,10 +24,11 @@ class MultivariateMixture(Mixture):
     """What `Mixture` gives for means of shape (k, d). Components are sorted by the first column.
 
     `sigmas` (k, d) are the standard deviations of the columns. Methods take rows (..., d), and a
-    NaN cell is integrated out.
+    NaN cell is integrated out. A fitted mixture finds its columns in a frame by their `names`.
     """
 
     covariances: Floats
+    names: tuple[str, ...] | None = None
 
     def __init__(
         self, means: Any, sigmas: Any = 1.0, weights: Any = None, *, covariances: Any = None
@@ -68,7 +69,9 @@ class MultivariateMixture(Mixture):
         if np.ndim(columns) == 0:
             return Mixture(self.means[:, columns], self.sigmas[:, columns], self.weights)
         corner = self.covariances[:, listed][:, :, listed]
-        return Mixture(self.means[:, listed], weights=self.weights, covariances=corner)
+        part = Mixture(self.means[:, listed], weights=self.weights, covariances=corner)
+        part.__setstate__({"names": self.names and tuple(self.names[c] for c in listed)})
+        return part
 
     def logpdf(self, x: Any) -> Floats:
         """The log of the density of each row."""
@@ -122,7 +125,23 @@ class MultivariateMixture(Mixture):
         with np.errstate(divide="ignore"):
             return np.log(self.weights) + sharpness - 0.5 * self.d * _LOG_TAU
 
+    def _aligned(self, frame: Any) -> Any:
+        """The frame's columns in the order of `names`. Numbered columns count as unnamed."""
+        given = tuple(map(str, frame.columns))
+        numbered = tuple(map(str, range(self.d)))
+        if not self.names or given == self.names:
+            return frame
+        if all(given.count(name) == 1 == self.names.count(name) for name in self.names):
+            return frame[[frame.columns[given.index(name)] for name in self.names]]
+        if numbered in (given, self.names):
+            return frame
+        raise InputError(
+            f"x has the columns {list(given)}, but the fit's are {list(self.names)}; "
+            "rename them, or pass an array to match them by position"
+        )
+
     def _by_blocks(self, x: Any, finish: Any, shape: tuple[int, ...]) -> Floats:
+        x = self._aligned(x) if hasattr(x, "columns") else x
         table = x if hasattr(x, "columns") or hasattr(x, "filled") else as_numbers(x, "x")
         if table.shape[-1:] != (self.d,):
             raise InputError(f"x must have {self.d} columns, but its shape is {table.shape}")

@@ -16,7 +16,15 @@ from pcfmix.data.census import (
     raw_moments,
     take_census,
 )
-from pcfmix.data.column_fences import centres_and_spreads, first_fence, widened
+from pcfmix.data.column_fences import (
+    Code,
+    centres_and_spreads,
+    count_codes,
+    far_codes,
+    first_fence,
+    short_of,
+    widened,
+)
 from pcfmix.data.rows import Block, Rows
 
 _KEPT_CELLS, _FEWEST_KEPT, _MOST_KEPT = 1 << 21, 1 << 13, 1 << 15
@@ -30,7 +38,8 @@ class Survey:
     """`kept` holds distinct rows that are used, in an order set by their values alone.
 
     If `is_whole` they are all of them. Otherwise they are a sample, and their weights count it.
-    `steps` are the columns' recording steps, or 0.
+    `steps` are the columns' recording steps, or 0, and `spreads` their robust sigmas. `codes`
+    count the rows outside the fence that are tied at a far value.
     """
 
     rows: Rows
@@ -41,6 +50,18 @@ class Survey:
     centres: Floats
     units: Floats
     steps: Floats
+    spreads: Floats
+    codes: dict[Code, float]
+
+    @property
+    def tied(self) -> float:
+        return sum(self.codes.values())
+
+    @property
+    def scattered(self) -> float:
+        """The count of the other rows outside the fence."""
+        rest = self.census.outside - self.tied
+        return rest if rest > 1e-9 * self.tied else 0.0
 
     @property
     def has_gaps(self) -> bool:
@@ -72,8 +93,11 @@ def leftovers(covariance: Floats) -> Floats:
     return shares
 
 
-def take_survey(rows: Rows, reach: float | None = None) -> Survey:
-    """Sample the rows and count them. Outliers beyond `reach` robust sigmas are fenced off."""
+def take_survey(rows: Rows, reach: float | None = None, codes: list[Code] | None = None) -> Survey:
+    """Sample the rows and count them. Outliers beyond `reach` robust sigmas are fenced off.
+
+    So are the `codes` of an earlier survey. Without those, they are sought among the outliers.
+    """
     drawn = rows.subsample(min(max(_KEPT_CELLS // rows.d, _FEWEST_KEPT), _MOST_KEPT))
     sample = Block(frozen(drawn.values), frozen(drawn.weights))
     if not sample.counts.all():
@@ -90,19 +114,26 @@ def take_survey(rows: Rows, reach: float | None = None) -> Survey:
     if outside(span, fence).any():
         fence = widened(fence, centres, sample, sample.counts.sum())
     for is_last in (False, True):
-        inside = sample
+        inside, fence = sample, short_of(codes or [], fence, centres)
         if outside(span, fence).any():
             inside = sample.take(~outside(sample.values, fence))
         census = rows.total(partial(take_census, ranges_of(inside.values), fence))
         check_magnitude(census.extreme)
         # A population can be too small for the sample to show.
         wider = widened(fence, centres, census.strays, census.n + census.outside)
-        if is_last or (wider == fence).all():
+        if is_last or (short_of(codes or [], wider, centres) == fence).all():
             break
         fence = wider
     if not len(inside.values):
         return take_survey(rows)  # each row is far in some column, so none is an outlier
 
+    if codes is None:
+        codes = far_codes(fence, centres, census.strays) if census.outside else []
+    tied = (
+        dict(zip(codes, rows.total(partial(count_codes, codes)).tolist(), strict=True))
+        if codes
+        else {}
+    )
     is_whole = census.rows == len(drawn.values)
     if not is_whole and inside.weights.size:
         squares = inside.weights @ inside.weights  # a sample is worth its effective size
@@ -111,7 +142,8 @@ def take_survey(rows: Rows, reach: float | None = None) -> Survey:
     kept = _distinct(inside, centres, np.where(spreads > 0, spreads, 1.0))
     pilot = kept.thinned(_PILOT)
     units = _units(pilot, centres, census.ranges)
-    return Survey(rows, census, kept, is_whole, fence, centres, units, _steps(pilot.values))
+    steps = _steps(pilot.values)
+    return Survey(rows, census, kept, is_whole, fence, centres, units, steps, spreads, tied)
 
 
 def _units(pilot: Block, centres: Floats, ranges: Floats) -> Floats:

@@ -12,15 +12,18 @@ from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.base.gate import OPEN
 from pcfmix.data.family import Family, as_shape
-from pcfmix.data.model import as_model
+from pcfmix.data.model import as_k, as_model
 from pcfmix.data.rows import array_rows
 from pcfmix.data.survey import take_survey
 from pcfmix.inference.result import Fit
 from pcfmix.sklearn.covariance_types import OPTIONS, as_matrices, from_matrices
-from pcfmix.workflows.fit import fit
+from pcfmix.workflows.by_likelihood import fit_by_likelihood
+from pcfmix.workflows.conditions import as_conditions
 from pcfmix.workflows.multivariate.checks import SingularError
-from pcfmix.workflows.multivariate.guided import Start, fit_guided
+from pcfmix.workflows.multivariate.guided import Start, fit_guided, fit_on_ties
+from pcfmix.workflows.sample import as_sample, check_enough
 
 _DEFAULT_REG_COVAR = 1e-6
 
@@ -87,11 +90,17 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         return Start(weights, means, precisions, self.max_iter)
 
     def _fit_column(self, X: Floats, weights: Floats | None) -> _Outcome | None:
-        """The one-dimensional path. None if it refuses, as it does for constant data."""
-        sigma: Any = OPTIONS[self.covariance_type][1]
+        """The one-dimensional path. None if it would not model every value as it stands."""
+        model, k = as_model(OPTIONS[self.covariance_type][1], "free"), int(self.n_components)
         try:
-            found = fit(X, self.n_components, sigma=sigma, sample_weight=weights)
+            sample = as_sample(X, weights, as_conditions())
+            if sample.set_aside or sample.remarks or sample.fences != OPEN:
+                return None
+            check_enough(sample, model, as_k(k))
+            found, cautions = fit_by_likelihood(sample, model, k)
         except InputError:
+            return None
+        if cautions:  # such as a collapse, for which the general path has reg_covar
             return None
         return _Outcome(found, found.sigmas[:, None, None] ** 2, slice(None), [0.0], [])
 
@@ -102,6 +111,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         table = take_survey(array_rows(X, weights, getattr(self, "feature_names_in_", None)))
         # The default is a safety net in no particular units, so it is kept for when it is needed.
         ridge = 0.0 if self.reg_covar == _DEFAULT_REG_COVAR else float(self.reg_covar)
+        cause = None
         try:
             found, cautions = fit_guided(table, model, family, k, ridge, start)
         except SingularError as error:
@@ -109,6 +119,11 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
                 raise SingularError(f"{error}. Increase reg_covar to fit it anyway") from None
             found, cautions = fit_guided(table, model, family, k, self.reg_covar, start)
             cause = str(error).partition(";")[0]
+        may_sit = self.reg_covar and not (cause or ridge or start)
+        if may_sit and (tied := fit_on_ties(table, model, family, found, self.reg_covar)):
+            found, cautions = tied
+            cause = "a component sits on a few rows or on tied values"
+        if cause:
             cautions.append(
                 f"A covariance is singular: {cause}. It was fitted with reg_covar = "
                 f"{self.reg_covar:g}, on which the likelihood and the errors now depend."

@@ -16,13 +16,12 @@ from pcfmix.data.histogram import Histogram
 from pcfmix.data.sketch import as_count
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.result import Fit
+from pcfmix.workflows.power_tail import TAILS, tail_cost, tail_densities
 from pcfmix.workflows.sample import Focus, Sample
 from pcfmix.workflows.screening import counted
 
 Extra = TypeVar("Extra")
 _MOST_FENCES = 3
-_TAILS = 6.0  # robust sigmas
-_STEEPEST = 2.0
 _MOST_SCATTER = 0.25  # a larger share of far values is no scatter
 
 
@@ -41,7 +40,7 @@ def best_treatment(
     failure = None
     for limits in candidates:
         inside = values[(values >= limits[0]) & (values <= limits[1])]
-        has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * _TAILS / FAR
+        has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * TAILS / FAR
         has_tails |= limits[1] < high
         for kind in [asked] if asked or not has_tails else [None, "flat"]:
             try:
@@ -68,7 +67,7 @@ def _candidate_limits(sample: Sample) -> Iterator[Limits]:
     Before them come closer ones, if the tails are heavy: no wide, flat background suits those.
     """
     (low, high), (values, counts) = sample.fences, sample.evidence.places
-    centre, reach = (low + high) / 2, (high - low) / 2 * _TAILS / FAR
+    centre, reach = (low + high) / 2, (high - low) / 2 * TAILS / FAR
     near, farther = (counts[np.abs(values - centre) > r].sum() for r in (reach, 2 * reach))
     # A tail that thins out much faster than a Cauchy's is more of the population.
     if max(1.25 * farther, 2) < near <= min(3 * farther + 10, _MOST_SCATTER * sample.n):
@@ -107,13 +106,11 @@ def _cost_outside(sample: Sample, limits: Limits) -> float:
         return 0.0
     centre, reach = (limits[0] + limits[1]) / 2, (limits[1] - limits[0]) / 2
     logs, share = np.log(np.abs(values[is_far] - centre) / reach), counts[is_far].sum() / sample.n
-    power = min(1 / np.average(logs + 1e-9, weights=counts[is_far]), _STEEPEST)
-    densities = math.log(share * power / 2 / reach) - (1 + power) * logs
+    densities = tail_densities(logs, counts[is_far], share, math.log(2 * reach))
     if isinstance(sample.source, Histogram):
         widths = np.diff(sample.source.closed_edges())[sample.source.counts > 0][is_far]
         densities = np.minimum(densities + np.log(widths), math.log(share))
-    loglik = counts[is_far] @ densities + sample.n * (1 - share) * math.log1p(-share)
-    return float(math.log(sample.n) - 2 * loglik)
+    return tail_cost(float(counts[is_far] @ densities), share, sample.n)
 
 
 def _treated(sample: Sample, limits: Limits, background: str | None, is_scatter: bool) -> Sample:

@@ -16,6 +16,7 @@ from pcfmix.estimators.multivariate.climb import Climber, Summit
 from pcfmix.estimators.multivariate.layout import HEAD, LOGLIK, MEAN, WEIGHT, Setting
 from pcfmix.estimators.multivariate.passes import Pass, Sweeper, pass_cost
 from pcfmix.estimators.multivariate.search import Search
+from pcfmix.estimators.multivariate.unseen import made_neutral, unseen_columns
 
 MOST_PASSES = 1000
 _MEMORY, _SLOW = 150, 15
@@ -62,7 +63,12 @@ def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -
         search = search_rows(setting, survey.kept, k, survey.census.n)
         k = max((count for count in search.found if count <= k), default=1)
         for start in search.found.get(k, []):
-            summit = finish(survey, setting, start.theta, bar)
+            theta, is_open = start.theta, False
+            if survey.has_gaps:
+                is_unseen = unseen_columns(setting, survey.kept, theta, survey.census.n)
+                if is_open := bool(is_unseen.any()):
+                    theta = made_neutral(setting, theta, is_unseen)
+            summit = finish(survey, setting, theta, bar, is_open=is_open)
             if summit.culprit is None:
                 return summit if survey.is_whole else _with_strays(survey, search, summit)
         k -= 1
@@ -117,11 +123,12 @@ def finish(
     start: Floats,
     bar: float = -math.inf,
     most_passes: int = MOST_PASSES,
+    is_open: bool = False,
 ) -> Summit:
-    """Climb from `start` on all the rows."""
+    """Climb from `start` on all the rows. If a parameter `is_open`, the last digits only drift."""
     climber, kept = Climber(setting, len(start), _MEMORY), survey.kept
     is_cheap = survey.is_whole and pass_cost(setting.family, len(kept.values), len(start)) < 1e6
-    tolerance = _TOLERANCE_IN_HAND if is_cheap else _TOLERANCE
+    tolerance = _TOLERANCE_IN_HAND if is_cheap and not is_open else _TOLERANCE
     if (
         survey.census.rows > 8 * len(kept.values) > 8 * _FEWEST_SEARCHED
         and most_passes == MOST_PASSES

@@ -22,7 +22,12 @@ from pcfmix.estimators.multivariate.layout import (
 )
 from pcfmix.estimators.multivariate.passes import pass_cost
 from pcfmix.estimators.multivariate.runner import CALL, Runner
-from pcfmix.estimators.multivariate.telling_columns import FEWEST_COLUMNS, best_cut, clustering, coarse_columns
+from pcfmix.estimators.multivariate.telling_columns import (
+    FEWEST_COLUMNS,
+    best_cut,
+    clustering,
+    coarse_columns,
+)
 
 _LOCAL_CELLS = 1 << 15  # enough to rank the ways to split a component
 _TOLERANCE, _PASSES = 0.1, 10

@@ -9,7 +9,11 @@ from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate.layout import Setting, pack, unpack
 from pcfmix.estimators.multivariate.moves import pooled_metric
 from pcfmix.estimators.multivariate.runner import CALL, Runner
-from pcfmix.estimators.multivariate.telling_columns import FEWEST_COLUMNS, clustering, coarse_columns
+from pcfmix.estimators.multivariate.telling_columns import (
+    FEWEST_COLUMNS,
+    clustering,
+    coarse_columns,
+)
 
 _MOST_ROWS = 2048
 _FIRST_FLAT = 0.05

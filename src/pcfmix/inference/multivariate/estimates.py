@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from pcfmix.base.arrays import Floats, frozen
-from pcfmix.data.family import FULL, Family
+from pcfmix.data.family import FULL, SPHERICAL, Family
+from pcfmix.data.model import FREE
 from pcfmix.inference.intervals import Intervals
 from pcfmix.inference.standard_errors import StandardErrors
 
@@ -23,6 +24,14 @@ def flattened(family: Family, weights: Floats, means: Floats, covariances: Float
 def units_of(family: Family, units: Floats) -> Floats:
     """The unit of each column of `flattened`, given those of the data's columns."""
     return np.concatenate([[1.0], units, units, np.outer(units, units)[_pairs(family)]])
+
+
+def open_estimates(family: Family, is_unseen: np.ndarray) -> np.ndarray:
+    """Which entries of `flattened` rest on a component's unseen columns, (k, d), alone."""
+    is_own = is_unseen & (family.sigma_kind == FREE and family.shape != SPHERICAL)
+    first, second = _pairs(family)
+    weights = np.zeros(len(is_unseen), dtype=bool)
+    return np.column_stack([weights, is_unseen, is_own, is_own[:, first] | is_own[:, second]])
 
 
 def by_field(family: Family, table: Floats, variances: Floats) -> dict[str, Floats]:

@@ -16,7 +16,8 @@ from pcfmix.estimators.multivariate.climb import Climber, new_work
 from pcfmix.estimators.multivariate.layout import Setting, unpack
 from pcfmix.estimators.multivariate.passes import Sweeper, pass_cost
 from pcfmix.estimators.multivariate.steps import find_gradient, take_step
-from pcfmix.inference.multivariate.estimates import flattened, sigma_columns
+from pcfmix.estimators.multivariate.unseen import unseen_columns
+from pcfmix.inference.multivariate.estimates import flattened, open_estimates, sigma_columns
 
 _NUDGE = 1e-5
 _FLAT = 1e-9  # of the information that labelled rows would give
@@ -42,7 +43,8 @@ class Information:
     def errors(self) -> Floats:
         """Laid out like `flattened`, with inf where the rows leave a parameter open."""
         if not self.is_affordable:
-            return np.sqrt(self._labelled_variances() + self._excess_variances())
+            errors = np.sqrt(self._labelled_variances() + self._excess_variances())
+            return np.where(self._is_unseen, np.inf, errors)
         axes, is_open = self.axes
         return np.where(is_open, np.inf, np.sqrt((axes**2).sum(axis=0)))
 
@@ -61,16 +63,24 @@ class Information:
         theta = self.theta
         stats = self._sweeper(self.block, theta)
         counts = self._gradient(theta, stats)[1] / self.block.counts.sum()
-        curvatures, directions = np.linalg.eigh(self._curvature(self._summit))
-        if not self.is_whole and curvatures[0] < _SAMPLING_NOISE:
-            curvatures, directions = np.linalg.eigh(self._score_products(counts))
         ends = [[self._estimates(end) for end in self._ends(theta, stats, at)] for at in self._free]
         slopes = np.array([up - down for up, down in ends]) / (2 * _NUDGE)
+        # What no row shows is held still, or its flatness would leak into every other error.
+        unseen = np.linalg.qr(slopes[:, self._is_unseen] / np.sqrt(counts[self._free, None]))[0]
+        held = unseen @ unseen.T
+        curvatures, directions = np.linalg.eigh(self._curvature(self._summit) + held)
+        if not self.is_whole and curvatures[0] < _SAMPLING_NOISE:
+            curvatures, directions = np.linalg.eigh(self._score_products(counts) + held)
         moves = np.tensordot(directions.T / np.sqrt(self.n * counts[self._free]), slopes, 1)
         moves[:, np.abs(slopes).max(axis=0) < 1e-10 * np.abs(self._estimates(theta))] = 0.0
         along_flats = np.abs(moves[curvatures <= _FLAT]).sum(axis=0)
-        is_open = along_flats > 1e-4 * np.abs(moves).sum(axis=0)
+        is_open = self._is_unseen | (along_flats > 1e-4 * np.abs(moves).sum(axis=0))
         return moves / np.sqrt(np.maximum(curvatures, _FLAT))[:, None, None], is_open
+
+    @cached_property
+    def _is_unseen(self) -> np.ndarray:
+        columns = unseen_columns(self.setting, self.block, self.theta, self.n)
+        return open_estimates(self.setting.family, columns)
 
     @cached_property
     def _sweeper(self) -> Sweeper:

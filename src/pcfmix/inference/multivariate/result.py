@@ -36,6 +36,9 @@ class MultivariateFit(Fit):
     kept: Block
     evidence: Any = None  # only one column is summarised
 
+    def __post_init__(self) -> None:
+        self.mixture.__setstate__({"names": self.names})
+
     @property
     def d(self) -> int:
         return self.mixture.d

@@ -6,18 +6,26 @@ import numpy as np
 
 from pcfmix.base.errors import InputError
 from pcfmix.data.family import Family
-from pcfmix.data.model import Model, fill_out
+from pcfmix.data.model import FREE, Model, fill_out
 from pcfmix.data.multivariate_mixture import MultivariateMixture, sorted_order
 from pcfmix.data.sketch import as_count
 from pcfmix.data.survey import Survey
 from pcfmix.estimators.multivariate.climb import Summit, held_narrow
 from pcfmix.estimators.multivariate.layout import Setting, unpack
 from pcfmix.estimators.multivariate.maximise import maximise, new_setting
+from pcfmix.estimators.multivariate.unseen import unseen_columns
 from pcfmix.inference.multivariate.assessment import MaximumAssessment
 from pcfmix.inference.multivariate.estimates import MultivariateErrors
 from pcfmix.inference.multivariate.result import MultivariateFit
 from pcfmix.inference.sentences import listed
-from pcfmix.workflows.multivariate.checks import SingularError, set_aside, survey_remarks
+from pcfmix.workflows.multivariate.checks import (
+    SingularError,
+    named_columns,
+    set_aside,
+    survey_remarks,
+)
+
+_MOST_ROUNDED = 4
 
 
 def fit_by_likelihood(
@@ -34,7 +42,7 @@ def fit_by_likelihood(
     for a background, which is otherwise tried only if there are outliers.
     """
     fits = []
-    for flat in (True,) if has_flat else (False, True) if survey.census.outside else (False,):
+    for flat in (True,) if has_flat else (False, True) if survey.scattered else (False,):
         setting = new_setting(survey, family, model.known_sigma, flat)
         check_known_sigma(model, setting.sigma)
         summit = maximise(survey, setting, k, bar + _log_volume(survey, setting))
@@ -73,7 +81,16 @@ def as_fit(
     remarks = survey_remarks(survey)
     if background:
         remarks.append(f"A flat background holds {background:.2%} of the rows used.")
+    remarks += _rounding_remarks(survey, model, mixture)
     cautions = _cautions(survey, setting, summit, k)
+    if survey.has_gaps:
+        is_unseen = unseen_columns(setting, survey.kept, summit.theta, n)[origins[order]]
+        cautions += [
+            f"Component {j + 1} has next to no observed cells in {named_columns(survey, which)}, "
+            "so its estimates there are placeholders, with infinite errors."
+            for j, which in enumerate(is_unseen)
+            if which.any()
+        ]
     assessment = MaximumAssessment(
         family, mixture, n, setting, survey.kept, survey.is_whole, summit, origins[order]
     )
@@ -100,6 +117,29 @@ def _log_volume(survey: Survey, setting: Setting) -> float:
     return float((survey.census.n - survey.census.gaps) @ np.log(setting.units))
 
 
+def _rounding_remarks(survey: Survey, model: Model, mixture: MultivariateMixture) -> list[str]:
+    """Rounding adds step² / 12 to a variance. Say so where that is half a standard error."""
+    if not survey.steps.any() or model.known_sigma:
+        return []
+    added = (survey.steps / mixture.sigmas) ** 2 / 12
+    counts = survey.census.n * (mixture.weights[:, None] if model.sigma_kind == FREE else 1.0)
+    # A flag is not a rounded measurement, and a sigma at its floor has a caution of its own.
+    matters = (added * np.sqrt(2 * counts) > 1) & (added < 0.9)
+    matters &= np.ptp(survey.census.ranges, axis=0) > 1.5 * survey.steps
+    biases = ((1 - added * matters) ** -0.5 - 1).max(axis=0)
+    if not (worst := [int(a) for a in np.argsort(-biases)[:_MOST_ROUNDED] if biases[a]]):
+        return []
+    each = (
+        f"{biases[a]:.1%} in column {survey.name(a)} (steps of {survey.steps[a]:.4g})"
+        for a in sorted(worst)
+    )
+    others = ", and by less in others" * bool(np.count_nonzero(biases) > len(worst))
+    return [
+        f"Rounding makes sigmas too large, by up to {listed(each)}{others}. "
+        "Subtract step² / 12 from a variance to correct it."
+    ]
+
+
 def _cautions(survey: Survey, setting: Setting, summit: Summit, k: int) -> list[str]:
     cautions = []
     if not summit.converged:
@@ -114,6 +154,7 @@ def _cautions(survey: Survey, setting: Setting, summit: Summit, k: int) -> list[
         names = listed(survey.name(int(column)) for column in np.flatnonzero(is_held))
         cautions.append(
             f"A component is narrower than the recording step can show in column {names}. Its "
-            "sigma there is held at a floor, and is only an upper limit."
+            "sigma there is held at a floor, and is only an upper limit. If the column is a flag "
+            "or a category, it may have decided the components: try without it."
         )
     return cautions

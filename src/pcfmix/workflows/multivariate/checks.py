@@ -21,14 +21,16 @@ def check_enough_rows(survey: Survey, family: Family, k: int) -> None:
     n, d, distinct = survey.census.n, family.d, len(survey.kept.values)
     low, high = survey.census.ranges
     if np.isnan(low).any():
-        raise InputError(f"every value is missing in {_columns(survey, np.isnan(low))}")
+        raise InputError(f"every value is missing in {named_columns(survey, np.isnan(low))}")
     if n < max(k, 2):
         hint = "; weights are frequencies, not shares" if n < distinct else ""
         raise InputError(f"too few rows: n = {n:g} is not enough for k = {k}{hint}")
     if (low == high).all():
         raise SingularError("the data are constant: every row is the same")
     if (low == high).any() and family.shape != SPHERICAL:
-        raise SingularError(f"the data are constant in {_columns(survey, low == high)}; drop that")
+        raise SingularError(
+            f"the data are constant in {named_columns(survey, low == high)}; drop that"
+        )
     if family.shape == FULL and min(n, distinct) <= d:
         raise SingularError(
             f"{min(n, distinct):g} distinct rows have rank at most {min(n, distinct) - 1:g}, and a "
@@ -54,19 +56,19 @@ def _check_rank(survey: Survey) -> None:
     involved = np.append(np.abs(slopes) > 1e-5 * np.abs(slopes).max(initial=0.0), True)
     raise SingularError(
         f"the data have rank {is_new.sum()}, not {is_new.size}, because of an exact linear "
-        f"relation (collinearity) in {_columns(survey, involved)}; drop "
-        f"{_columns(survey, ~is_new)}, or use shape='diag'"
+        f"relation (collinearity) in {named_columns(survey, involved)}; drop "
+        f"{named_columns(survey, ~is_new)}, or use shape='diag'"
     )
 
 
-def _columns(survey: Survey, which: np.ndarray) -> str:
+def named_columns(survey: Survey, which: np.ndarray) -> str:
     names = [survey.name(int(column)) for column in np.flatnonzero(which)]
     more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
     return f"column{'s' * (len(names) > 1)} {listed(names[:_MOST_NAMED] + more)}"
 
 
 def set_aside(survey: Survey) -> dict[str, float]:
-    counts = {"missing": survey.census.empty, "outliers": survey.census.outside}
+    counts = {"missing": survey.census.empty, "ties": survey.tied, "outliers": survey.scattered}
     return {reason: as_count(count) for reason, count in counts.items() if count}
 
 
@@ -76,6 +78,10 @@ def survey_remarks(survey: Survey, uses_gaps: bool = True) -> list[str]:
     remarks = (
         (census.empty, "with no values left out."),
         (census.incomplete, f"with some cells missing: {fate}."),
-        (census.outside, "set aside as outliers, far from the rest in some column."),
+        *(
+            (n, f"tied at {value:g} in column {survey.name(column)}, far from the rest, set aside.")
+            for (column, value), n in survey.codes.items()
+        ),
+        (survey.scattered, "set aside as outliers, far from the rest in some column."),
     )
     return [f"{as_count(n):,} row{'s' * (n != 1)} {words}" for n, words in remarks if n]

@@ -1,16 +1,20 @@
 """Fits as scikit-learn's users ask for them: with an added variance, or from a given start."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.artefacts import FAR
+from pcfmix.data.census import outside
+from pcfmix.data.column_fences import first_fence
 from pcfmix.data.family import Family
 from pcfmix.data.model import Model
 from pcfmix.data.survey import Survey
-from pcfmix.estimators.multivariate.climb import Summit
+from pcfmix.estimators.multivariate.climb import Summit, held_narrow
 from pcfmix.estimators.multivariate.layout import Setting, pack, unpack
-from pcfmix.estimators.multivariate.maximise import finish, maximise, new_setting
+from pcfmix.estimators.multivariate.maximise import MOST_PASSES, finish, maximise, new_setting
 from pcfmix.inference.multivariate.result import MultivariateFit
 from pcfmix.workflows.multivariate.by_likelihood import as_fit
 from pcfmix.workflows.multivariate.checks import SingularError, check_enough_rows
@@ -41,6 +45,30 @@ def fit_guided(
     if summit is None or summit.culprit is not None or (len(summit.theta) < k and not ridge):
         raise SingularError("a component collapses on a few rows or on tied values")
     return as_fit(survey, model, setting, summit, k)
+
+
+def fit_on_ties(
+    survey: Survey, model: Model, family: Family, sound: MultivariateFit, ridge: float
+) -> tuple[MultivariateFit, list[str]] | None:
+    """A likelier fit than the `sound` one, in which a component sits on tied or far values."""
+    assessment: Any = sound.assessment
+    starts: list[Start | None] = [None] * _invites_a_spike(survey)
+    if held_narrow(assessment.setting, assessment.summit.theta).any():
+        starts.append(Start(sound.weights, sound.means, sound.covariances, MOST_PASSES))
+    best, bar = None, sound.loglik + 1
+    for start in starts:
+        with suppress(SingularError):
+            found = fit_guided(survey, model, family, sound.k, ridge, start)
+            if found[0].loglik > bar:
+                best, bar = found, found[0].loglik
+    return best
+
+
+def _invites_a_spike(survey: Survey) -> bool:
+    """Whether some rows are far out, or one is repeated far more than rounding explains."""
+    counts, fence = survey.kept.weights, first_fence(survey.centres, FAR * survey.spreads)
+    is_piled = counts.size and counts.max() > max(0.01 * counts.sum(), 4 * np.median(counts))
+    return bool(is_piled or outside(survey.census.ranges, fence).any())
 
 
 def _from_start(survey: Survey, setting: Setting, k: int, start: Start) -> Summit | None:

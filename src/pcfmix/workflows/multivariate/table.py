@@ -10,8 +10,9 @@ import numpy as np
 from pcfmix.base.errors import InputError
 from pcfmix.data.artefacts import FAR
 from pcfmix.data.census import outside
-from pcfmix.data.family import Family, as_family
-from pcfmix.data.model import Model
+from pcfmix.data.column_fences import first_codes
+from pcfmix.data.family import FULL, Family, as_family
+from pcfmix.data.model import FREE, KNOWN, Model
 from pcfmix.data.rows import Rows, as_rows
 from pcfmix.data.survey import Survey, take_survey
 from pcfmix.engines import distributed_rows, is_distributed
@@ -21,11 +22,10 @@ from pcfmix.estimators.multivariate.layout import HEAD, WEIGHT
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.multivariate.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.multivariate.checks import check_enough_rows
+from pcfmix.workflows.power_tail import TAILS, tail_cost, tail_densities
 
 Extra = TypeVar("Extra")
 _FEWEST_IN_POPULATION = 5
-_STEEPEST = 2.0
-_TAILS = 6.0  # robust sigmas
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class Table:
         return fit_by_likelihood(self.survey, model, self._family(model), k, bar, self.has_flat)
 
     def is_ruled_out(self, fit: Fit, best: Fit) -> bool:
-        """Whether the fit wins only by sitting on the recording grid."""
-        return 0 < best.bic - fit.bic < 2 * (_inflation(fit) - _inflation(best))
+        """Whether the fit wins only by sitting on the recording grid, or by having few rows."""
+        return 0 < best.bic - fit.bic < 2 * (_flattery(fit) - _flattery(best))
 
     def is_suspect(self, fit: Fit) -> bool:
         return bool(fit.n * fit.weights.min() < FEWEST_VALUES)
@@ -80,16 +80,16 @@ def best_table(
     first = take_survey(rows, FAR if background else None)
     results: list[tuple[bool, float, int, tuple[Fit, Extra]]] = []
     failures = []
-    for reach in (FAR, None, _TAILS):
+    for reach in (FAR, None, TAILS):
         try:
-            survey = first if reach == FAR else take_survey(rows, reach)
-            if reach != _TAILS or survey.census.outside > 2 * first.census.outside:
+            survey = first if reach == FAR else take_survey(rows, reach, list(first.codes))
+            if reach != TAILS or survey.scattered > 2 * first.scattered:
                 result = solve(table := Table(survey, shape, background == "flat"))
                 score = result[0].bic + _cost_outside(survey)
                 results.append((table.is_suspect(result[0]), score, len(results), result))
         except InputError as error:  # too little may be left, or one value may dwarf the rest
             failures.append(error)
-        if not first.census.outside or (results and first.census.outside < _FEWEST_IN_POPULATION):
+        if (results or not first.census.outside) and (first.scattered < _FEWEST_IN_POPULATION):
             break
     if not results:
         raise failures[0]
@@ -106,24 +106,34 @@ def fit_table(
     return best_table(rows, shape, background, solve)
 
 
-def _inflation(fit: Any) -> float:
-    theta = fit.assessment.summit.theta
-    return fit.n * float(theta[:, HEAD, WEIGHT] @ grid_inflation(fit.assessment.setting, theta))
+def _flattery(fit: Any) -> float:
+    """The log-likelihood that BIC does not charge for: from rounding, and from having few rows.
+
+    The second part is AICc's correction, for each covariance and the rows that it rests on.
+    """
+    theta, setting = fit.assessment.summit.theta, fit.assessment.setting
+    family, counts = setting.family, fit.n * theta[:, HEAD, WEIGHT]
+    by_rounding = float(counts @ grid_inflation(setting, theta))
+    if family.sigma_kind == KNOWN:
+        return by_rounding
+    rows, means = (counts, 1) if family.sigma_kind == FREE else (np.array([fit.n]), len(theta))
+    used = means + 1 + (family.d if family.shape == FULL else 1)
+    size = family.parameter_count(means)
+    return by_rounding + float((size * used / np.maximum(rows - used, 1.0)).sum())
 
 
 def _cost_outside(fenced: Survey) -> float:
     """What the outliers add to BIC, as scatter that falls off by a power law from the fence."""
     census = fenced.census
     far = census.strays.take(outside(census.strays.values, fenced.fence))
-    if not len(far.values):
+    far = far.take(first_codes(list(fenced.codes), far.values) == len(fenced.codes))
+    if not (len(far.values) and fenced.scattered):
         return 0.0
     box = np.where(np.isfinite(fenced.fence), fenced.fence, census.ranges)
     middles, reaches = box.mean(axis=0), np.maximum((box[1] - box[0]) / 2, 1e-300)
     is_known = ~np.isnan(far.values)
     logs = np.log(np.nanmax(np.abs(far.values - middles) / reaches, axis=1).clip(1.0))
-    power, d = min(1 / np.average(logs + 1e-9, weights=far.counts), _STEEPEST), is_known.sum(axis=1)
-    n = census.n + census.outside
-    share = census.outside / n
-    densities = np.log(share * power / d) - is_known @ np.log(2 * reaches) - (d + power) * logs
-    loglik = census.outside * np.average(densities, weights=far.counts)
-    return float(math.log(n) - 2 * (loglik + census.n * math.log1p(-share)))
+    n = census.n + fenced.scattered
+    share, log_volumes = fenced.scattered / n, is_known @ np.log(2 * reaches)
+    densities = tail_densities(logs, far.counts, share, log_volumes, is_known.sum(axis=1))
+    return tail_cost(fenced.scattered * np.average(densities, weights=far.counts), share, n)
