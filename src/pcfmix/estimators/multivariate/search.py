@@ -47,10 +47,12 @@ class Search:
 
     def sound(self, k: int) -> int:
         """Make the first starts. Returns the passes that they took: overlap takes many."""
-        telling = telling_start(self.setting, self.block, self.runner, k)
-        if telling is not None:  # first, since its score lets hopeless climbs end early
-            self.settle(telling, k)
         summits = [self.settle(self._start(k, number), k) for number in range(min(k, 2))]
+        if (telling := telling_start(self.setting, self.block, k)) is not None:
+            # It is not charged: a search that runs short goes on to more rows, which costs more.
+            spent = self.spent
+            self.settle(telling, k)
+            self.runner.spent = spent
         return max((one.passes for one in summits if one), default=_MOST_PASSES)
 
     def explore(self, k: int, budget: float) -> None:

@@ -52,7 +52,7 @@ def new_start(
     return pack(family, weights, means, covariance)
 
 
-def telling_start(setting: Setting, block: Block, runner: Runner, k: int) -> Floats | None:
+def telling_start(setting: Setting, block: Block, k: int) -> Floats | None:
     """k-means in the columns that show clusters, without the coarse ones. None if all are alike."""
     family, d, is_coarse = setting.family, setting.family.d, coarse_columns(setting)
     if k == 1 or family.shape == SPHERICAL or (d < FEWEST_COLUMNS and not is_coarse.any()):
@@ -75,7 +75,6 @@ def telling_start(setting: Setting, block: Block, runner: Runner, k: int) -> Flo
         centres = members @ places / sizes[:, None]
         if turn == _K_MEANS_TURNS // 2:
             centres = _ward_merge(sizes, centres, np.eye(d), k)[1]
-    runner.spent += (10 + count + 2 * _K_MEANS_TURNS) * CALL
     means = members @ points / sizes[:, None]
     offsets = points - means[nearest]
     covariance = (offsets.T * counts) @ offsets / counts.sum() + 1e-6 * np.eye(d)
