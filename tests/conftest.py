@@ -1,6 +1,13 @@
+import signal
+
 import pytest
 
 from tests.reference import DATA
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, and some tests send it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -18,8 +18,9 @@ LARGEST_COUNT = 1e18
 Limits = tuple[float, float]
 OPEN: Limits = (-math.inf, math.inf)
 
-_CHUNK = 1 << 17  # once converted, a chunk is still in cache when its kernel reads it
-_SHORTEST_TASK = 1 << 17
+# A short copy is still in cache when its kernel reads it, and takes no fresh pages.
+_READY_CHUNK, _COPIED_CHUNK = 1 << 19, 1 << 15
+_SHORTEST_TASK = 250_000
 _LONGEST_TASK = 1 << 21
 
 
@@ -126,12 +127,12 @@ class Column:
     def size(self) -> int:
         return self.values.size
 
-    def read(self, rows: slice | NDArray[np.int64]) -> tuple[Floats, Floats]:
+    def read(self, rows: slice | NDArray[np.int64], dtype: type = np.float64) -> tuple[Floats, Floats]:
         """Return some rows as kernels take them: values, and weights (empty if all are 1)."""
         values = self.values[rows]
         if self.mask is not None:
             values = np.where(self.mask[rows], np.nan, values)
-        return frozen(values), EMPTY if self.weights is None else frozen(self.weights[rows])
+        return frozen(values, dtype), EMPTY if self.weights is None else frozen(self.weights[rows])
 
     def part(self, rows: slice) -> "Column":
         """Some of the rows, uncopied."""
@@ -143,10 +144,16 @@ class Column:
         count = max(min(self.size // _SHORTEST_TASK, 8), math.ceil(self.size / _LONGEST_TASK), 1)
         return [range(i * self.size // count, (i + 1) * self.size // count) for i in range(count)]
 
-    def chunks(self, rows: range) -> Iterator[tuple[Floats, Floats]]:
-        """Read a task's rows a little at a time, so that no large input is copied whole."""
-        for start in range(rows.start, rows.stop, _CHUNK):
-            yield self.read(slice(start, min(start + _CHUNK, rows.stop)))
+    def chunks(self, rows: range, as_stored: bool = False) -> Iterator[tuple[Floats, Floats]]:
+        """Read a task's rows a little at a time, so that no large input is copied whole.
+
+        With `as_stored`, float32 values stay so.
+        """
+        dtype = np.float32 if as_stored and self.values.dtype == np.float32 else np.float64
+        is_ready = self.values.dtype == dtype and self.values.flags.c_contiguous
+        length = _READY_CHUNK if is_ready and self.weights is self.mask is None else _COPIED_CHUNK
+        for start in range(rows.start, rows.stop, length):
+            yield self.read(slice(start, min(start + length, rows.stop)), dtype)
 
 
 def _as_flat(data: Any, name: str) -> NDArray[Any]:

@@ -10,6 +10,8 @@ from numba.extending import intrinsic
 
 from pcfmix.base.jit import helper
 
+SEVERAL = 8
+
 _LN2 = math.log(2.0)
 _LN2_HIGH = 0.6931471803691238  # its last 21 bits are zero, so that n * high is exact
 _LN2_LOW = 1.9082149292705877e-10
@@ -45,6 +47,26 @@ def log(x: float) -> float:
     return series * ratio + np.int32(exponent) * _LN2
 
 
+def _add_to_row(builder: Any, table: Any, row: Any, weight: Any, d: Any) -> None:
+    vector, lane = ir.VectorType(ir.DoubleType(), 4), ir.IntType(32)
+
+    def spread(value: Any) -> Any:
+        first = builder.insert_element(ir.Constant(vector, None), value, lane(0))
+        return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(lane, 4), None))
+
+    def or_ones(values: Any, lanes: list[int]) -> Any:
+        picks = ir.Constant(ir.VectorType(lane, 4), [i if i in lanes else i + 4 for i in range(4)])
+        return builder.shuffle_vector(values, ir.Constant(vector, [1.0] * 4), picks)
+
+    # (1, d, 1, d) times (1, 1, d², d²)
+    each = spread(d)
+    odd = builder.fmul(spread(weight), or_ones(each, [1, 3]))
+    terms = builder.fmul(odd, or_ones(builder.fmul(each, each), [2, 3]), flags=["contract"])
+    address = builder.gep(builder.bitcast(table, vector.as_pointer()), [row])
+    total = builder.fadd(builder.load(address, align=8), terms, flags=["contract"])
+    builder.store(total, address, align=8)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def add_powers(_typing: Any, table: Any, row: Any, weight: Any, d: Any) -> Any:
     """table[row] += weight * (1, d, d², d³), as one vector operation on an (m, 4) table.
@@ -53,23 +75,42 @@ def add_powers(_typing: Any, table: Any, row: Any, weight: Any, d: Any) -> Any:
     """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        table, row, weight, d = arguments
-        vector = ir.VectorType(ir.DoubleType(), 4)
-        lane = ir.IntType(32)
-
-        def spread(value: Any) -> Any:
-            first = builder.insert_element(ir.Constant(vector, None), value, lane(0))
-            return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(lane, 4), None))
-
-        terms = spread(weight)
-        for ones in (1, 2, 3):  # multiply by (1, d, d, d), then (1, 1, d, d), then (1, 1, 1, d)
-            keep = ir.Constant(vector, [0.0] * ones + [1.0] * (4 - ones))
-            fill = ir.Constant(vector, [1.0] * ones + [0.0] * (4 - ones))
-            factor = builder.fadd(builder.fmul(spread(d), keep), fill)
-            terms = builder.fmul(terms, factor)
-        data = context.make_array(signature.args[0])(context, builder, table).data
-        address = builder.gep(builder.bitcast(data, vector.as_pointer()), [row])
-        builder.store(builder.fadd(builder.load(address, align=8), terms), address, align=8)
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        _add_to_row(builder, data, *arguments[1:])
         return context.get_dummy_value()
 
     return types.void(table, types.intp, types.float64, types.float64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_several(
+    _typing: Any, table: Any, anchors: Any, rows: Any, values: Any, first: Any, scale: Any
+) -> Any:
+    """`add_powers` for SEVERAL values from `first` on, with d = (value - its row's anchor) * scale.
+
+    If any d is NaN it adds none, and returns False. All are read before any is written, so that
+    no read waits for a write's address.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table, anchors, rows, values = (
+            context.make_array(kind)(context, builder, array).data
+            for kind, array in zip(signature.args[:4], arguments[:4], strict=True)
+        )
+        first, scale = arguments[4:]
+        pairs, is_sound = [], ir.IntType(1)(1)
+        for offset in range(SEVERAL):
+            at = builder.add(first, first.type(offset))
+            row = builder.zext(builder.load(builder.gep(rows, [at])), first.type)
+            value = builder.load(builder.gep(values, [at]))
+            value = context.cast(builder, value, signature.args[3].dtype, types.float64)
+            d = builder.fmul(builder.fsub(value, builder.load(builder.gep(anchors, [row]))), scale)
+            pairs.append((row, d))
+            if offset % 2:
+                is_sound = builder.and_(is_sound, builder.fcmp_ordered("ord", d, pairs[-2][1]))
+        with builder.if_then(is_sound, likely=True):
+            for row, d in pairs:
+                _add_to_row(builder, table, row, ir.DoubleType()(1.0), d)
+        return is_sound
+
+    return types.boolean(table, anchors, rows, values, types.intp, types.float64), build

@@ -8,7 +8,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.gate import LARGEST_VALUE, OPEN, Column, Limits, check_magnitude
 from pcfmix.base.jit import ZERO, kernel
-from pcfmix.base.simd import add_powers
+from pcfmix.base.simd import SEVERAL, add_powers, add_several
 from pcfmix.base.threads import map_in_order
 from pcfmix.data.grid import FIRST_FILLED, Grid, bin_count, divert, locate, tail_bin
 from pcfmix.data.points import Points, write_cell, write_point, written_points
@@ -38,7 +38,7 @@ def fill_cells(column: Column, grid: Grid, unit: float) -> Cells:
     def fill(rows: range) -> Cells:
         cells = _empty_cells(bin_count(grid), unit)
         bins = np.empty(_BLOCK, dtype=np.int32)
-        for values, weights in column.chunks(rows):
+        for values, weights in column.chunks(rows, as_stored=True):
             check_magnitude(_add_values(cells, grid, values, weights, bins, is_cut, cuts))
         cells.sums[:FIRST_FILLED, 1:] = 0.0
         return cells
@@ -90,31 +90,23 @@ def _add_values(
         locate(grid, block, bins)
         if is_cut:
             divert(cuts[0], cuts[1], block, bins)
-        i = np.uint64(0)
-        while i < block.size:
-            # The usual case has a loop to itself, which keeps it in registers.
-            while i < block.size and not weights.size:
-                cell = np.uint32(bins[i])
-                d = (block[i] - anchors[cell]) * per_unit
-                if not abs(d) < np.inf:
-                    break
-                add_powers(sums, cell, 1.0, d)
-                i += np.uint64(1)
-            if i == block.size:
-                break
-            value, cell = block[i], np.uint32(bins[i])
-            weight = block_weights[i] if weights.size else 1.0
-            i += np.uint64(1)
-            if value != value or 0 < cell < FIRST_FILLED:
-                sums[cell, 0] += weight
-            elif weight > 0.0:
-                if abs(value) > LARGEST_VALUE:
-                    return value
-                if cell == 0:
-                    cell = np.uint32(tail_bin(grid, value))
-                if sums[cell, 0] == 0.0:
-                    anchors[cell] = value
-                add_powers(sums, cell, weight, (value - anchors[cell]) * per_unit)
+        for first in range(0, block.size, SEVERAL):
+            is_usual = first + SEVERAL <= block.size and not weights.size
+            if is_usual and add_several(sums, anchors, bins, block, first, per_unit):
+                continue
+            for i in range(first, min(first + SEVERAL, block.size)):
+                value, cell = np.float64(block[i]), np.uint32(bins[i])
+                weight = block_weights[i] if weights.size else 1.0
+                if value != value or 0 < cell < FIRST_FILLED:
+                    sums[cell, 0] += weight
+                elif weight > 0.0:
+                    if abs(value) > LARGEST_VALUE:
+                        return float(value)
+                    if cell == 0:
+                        cell = np.uint32(tail_bin(grid, value))
+                    if sums[cell, 0] == 0.0:
+                        anchors[cell] = value
+                    add_powers(sums, cell, weight, (value - anchors[cell]) * per_unit)
     return 0.0
 
 

@@ -58,7 +58,6 @@ def grid_over(windows: list[Window]) -> Grid:
 @helper
 def locate(grid: Grid, values: Floats, bins: np.ndarray) -> None:
     """Set each value's bin, or 0 if it is NaN or in a tail. One vector loop for each segment."""
-    bins[: values.size] = 0
     for segment in range(grid.edges.size - 1):
         low, high = grid.edges[segment], grid.edges[segment + 1]
         first, last = grid.firsts[segment], grid.firsts[segment + 1] - 1.0
@@ -66,7 +65,8 @@ def locate(grid: Grid, values: Floats, bins: np.ndarray) -> None:
         for i in range(values.size):
             place = first + (values[i] - low) * density
             inside = (values[i] >= low) & (values[i] < high)
-            bins[i] = np.int32(place if place < last else last) if inside else bins[i]
+            earlier = bins[i] if segment else np.int32(0)
+            bins[i] = np.int32(place if place < last else last) if inside else earlier
 
 
 @helper

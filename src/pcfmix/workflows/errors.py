@@ -17,6 +17,7 @@ from pcfmix.data.summarise import EXACT_ROWS, sort_out, summarise
 from pcfmix.workflows.conditions import Conditions
 
 _CELLS, _ERROR_CELLS = 256, 24
+_CHUNK = 2 * EXACT_ROWS
 
 
 def with_errors(
@@ -67,12 +68,8 @@ def with_errors(
     blur = 0.0 if has_zero else float(usual.values[tenth])
 
     used = replace(column, mask=is_unused | floored | capped)
-    chunks = (
-        (values, weights, own)
-        for (values, weights), (own, _) in zip(
-            used.chunks(range(used.size)), errors.chunks(range(used.size)), strict=True
-        )
-    )
+    parts = (slice(start, start + _CHUNK) for start in range(0, used.size, _CHUNK))
+    chunks = ((*used.read(part), errors.read(part)[0]) for part in parts)
     if column.size > EXACT_ROWS:
         source = gather_noisy(chunks, guide, _CELLS, blur or float(usual.values[-1]))
     else:
