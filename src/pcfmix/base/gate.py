@@ -20,7 +20,7 @@ OPEN: Limits = (-math.inf, math.inf)
 
 # A short copy is still in cache when its kernel reads it, and takes no fresh pages.
 _READY_CHUNK, _COPIED_CHUNK = 1 << 19, 1 << 15
-_SHORTEST_TASK = 250_000
+_SHORTEST_TASK = 750_000  # a shorter one does not pay for waking a thread
 _LONGEST_TASK = 1 << 21
 
 
@@ -127,7 +127,9 @@ class Column:
     def size(self) -> int:
         return self.values.size
 
-    def read(self, rows: slice | NDArray[np.int64], dtype: type = np.float64) -> tuple[Floats, Floats]:
+    def read(
+        self, rows: slice | NDArray[np.int64], dtype: type = np.float64
+    ) -> tuple[Floats, Floats]:
         """Return some rows as kernels take them: values, and weights (empty if all are 1)."""
         values = self.values[rows]
         if self.mask is not None:

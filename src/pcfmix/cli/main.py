@@ -1,5 +1,6 @@
 """The `pcfmix` command."""
 
+import gc
 import io
 import os
 import signal
@@ -51,6 +52,8 @@ def _stop(number: int, _: object) -> None:
 
 
 def main() -> None:
+    # Importing and compiling make millions of objects that last, which are not worth searching.
+    gc.set_threshold(200_000)
     for name in ("SIGINT", "SIGTERM", "SIGPIPE"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), _stop)

@@ -23,7 +23,6 @@ from pcfmix.estimators.likelihood.batch_memory import MOST_K, Ends, Room
 from pcfmix.estimators.likelihood.clusters import cluster_start, find_clusters
 from pcfmix.estimators.likelihood.maximise import FINISH, NO_RACE, enter, let_drift
 from pcfmix.estimators.likelihood.newton import Effort, climb
-from pcfmix.estimators.likelihood.restrictions import restrict
 from pcfmix.estimators.likelihood.search import NONE_PINNED, RIVALS, Maxima, explore, forget
 from pcfmix.estimators.likelihood.starts import root_start, single_start
 from pcfmix.estimators.moments.power_sums import Basis
@@ -160,7 +159,7 @@ def _finish_best(
             race, is_best = enter(race, size, rough, score)
             if not is_best:
                 continue
-            unknowns = restrict(full, rules, theta, NONE_PINNED, work)
+            unknowns = int(work.results[0, 3])
             end.logliks[0] = loglik
             end.converged[0] = converged
             copy_rows(start, end.starts[0])

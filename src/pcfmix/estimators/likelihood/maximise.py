@@ -14,7 +14,6 @@ from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules
 from pcfmix.estimators.likelihood.labelled import labelled_maxima
 from pcfmix.estimators.likelihood.newton import Effort, climb
-from pcfmix.estimators.likelihood.restrictions import restrict
 from pcfmix.estimators.likelihood.search import search
 from pcfmix.estimators.likelihood.starts import first_starts
 from pcfmix.estimators.likelihood.surface import Spot
@@ -131,7 +130,7 @@ def finish(data: Observations, start: Spot, work: Work) -> Maximum:
         )
         if converged or score == -math.inf or not loglik > before:
             break
-    size = restrict(data, start.rules, theta, -1, work)
+    size = int(work.results[0, 3])
     order = np.argsort(theta[:, MEAN], kind="stable")
     return Maximum(
         theta[order],

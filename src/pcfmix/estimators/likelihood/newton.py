@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.base.either import either
 from pcfmix.base.jit import ZERO, helper, kernel
 from pcfmix.base.linear import cholesky, copy_rows, solve
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
@@ -34,7 +35,7 @@ class Effort(NamedTuple):
     pinned: int = -1  # 3j + field of a parameter to keep as it starts, for profiles
 
 
-@kernel
+@either
 def climb(
     data: Observations, rules: Rules, theta: Floats, ground: Floats, work: Work, effort: Effort
 ) -> tuple[float, float, bool]:
@@ -44,6 +45,41 @@ def climb(
     log-likelihood less the spike penalty and the leash. It is -inf if a component vanished
     or collapsed.
     """
+    k = theta.shape[0]
+    climb_each(data, rules, theta.reshape((1, k, 3)), k, ground.reshape((1, 3)), work, effort)
+    return float(work.results[0, 0]), float(work.results[0, 1]), bool(work.results[0, 2] > 0.0)
+
+
+@kernel
+def climb_each(
+    data: Observations,
+    rules: Rules,
+    thetas: Floats,
+    k: int,
+    grounds: Floats,
+    work: Work,
+    effort: Effort,
+) -> None:
+    """`climb` from the first k rows of each start, which must beat the earlier ones too.
+
+    `work.results` gets what it returns, and the number of unknowns in `work.matrices`. This is the
+    one kernel that holds the solver, since each such kernel takes seconds to compile.
+    """
+    tolerance, evaluations, bar, rough_start, pinned = effort
+    results = work.results
+    for i in range(thetas.shape[0]):
+        effort = Effort(tolerance, evaluations, bar, rough_start, pinned)
+        loglik, score, converged, size = _climb(
+            data, rules, thetas[i, :k], grounds[i], work, effort
+        )
+        results[i, 0], results[i, 1], results[i, 2], results[i, 3] = loglik, score, converged, size
+        bar = max(bar, score)
+
+
+@helper
+def _climb(
+    data: Observations, rules: Rules, theta: Floats, ground: Floats, work: Work, effort: Effort
+) -> tuple[float, float, bool, int]:
     k, total = theta.shape[0], data.total
     rows = with_ground(data, theta, ground, work)
     here, trial = work.thetas[0, :rows], work.thetas[1, :rows]
@@ -72,7 +108,7 @@ def climb(
         noise = 1e-14 * (abs(reached) + total)
         if evaluation < unchecked:
             if not reached > -np.inf:
-                return loglik, -np.inf, False
+                return loglik, -np.inf, False, ZERO
         elif reached > loglik - noise:
             ratio = (reached - loglik + noise) / (predicted + noise)
             damping *= 0.1 if ratio > 0.7 else 0.5 if ratio > 0.3 else 2.0
@@ -89,7 +125,7 @@ def climb(
             for field in range(3 if data.support.size else 0):
                 ground[field] = trial[k, field]
             if not _accept(data, rules, theta, work) and evaluation >= unchecked - 1:
-                return loglik + leash, -np.inf, False
+                return loglik + leash, -np.inf, False, ZERO
             size = restrict(data, rules, theta, effort.pinned, work)
         if converged:
             break
@@ -114,7 +150,12 @@ def climb(
         shortened = fraction < 1.0
         predicted = fraction * (slope - fraction * (slope - remaining))
         _move(trial, k, work)
-    return loglik + leash, loglik - spike_penalty(data, rules, theta, holds, work.counts), converged
+    return (
+        loglik + leash,
+        loglik - spike_penalty(data, rules, theta, holds, work.counts),
+        converged,
+        size,
+    )
 
 
 @helper

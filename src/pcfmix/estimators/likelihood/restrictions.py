@@ -6,7 +6,7 @@
 import math
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.jit import helper, kernel
+from pcfmix.base.jit import helper
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import FREE
 from pcfmix.data.observations import Observations
@@ -71,7 +71,7 @@ def _onto_ladder(rules: Rules, theta: Floats, pinned: int) -> None:
         theta[j, MEAN] = mean + (rules.given[j, LABEL] - rung) * across / along
 
 
-@kernel
+@helper
 def restrict(data: Observations, rules: Rules, theta: Floats, pinned: int, work: Work) -> int:
     """Gather the derivatives onto the model's unknowns, and return how many those are.
 

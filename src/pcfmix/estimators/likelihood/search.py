@@ -17,19 +17,19 @@ from pcfmix.estimators.likelihood.background import first_background
 from pcfmix.estimators.likelihood.bank import FIELDS, build_bank, score_bank, take_best_bump
 from pcfmix.estimators.likelihood.evaluate import evaluate
 from pcfmix.estimators.likelihood.moves import insert, remove, split
-from pcfmix.estimators.likelihood.newton import Effort, climb, with_ground
+from pcfmix.estimators.likelihood.newton import Effort, climb_each, with_ground
 from pcfmix.estimators.likelihood.restrictions import conform
 from pcfmix.estimators.likelihood.surface import Spot
-from pcfmix.estimators.likelihood.work import Work
+from pcfmix.estimators.likelihood.work import MOST_STARTS, Work
 
 RIVALS = 3
 _SAME_SCORE = 0.03
 _GROW, _PRUNE = 1, 2
 # Starts for each move, and the effort spent on each. More of any found no better maxima in the
 # accuracy benchmark.
-_SPLITS, _INSERTS, _PRUNES = plain_int(5), 2, plain_int(3)
+_SPLITS, _PRUNES = plain_int(5), plain_int(3)
+_INSERTS = MOST_STARTS - _SPLITS
 _TOLERANCE, _EVALUATIONS = 0.01, 80
-_MOST_STARTS = _SPLITS + _INSERTS
 SURE = 10.0
 ALWAYS = np.inf  # as `sure`: look at k + 1 in any case
 NONE_PINNED = plain_int(-1)
@@ -54,9 +54,9 @@ class Maxima(NamedTuple):
 class Starts(NamedTuple):
     """Starts that wait to be climbed, most promising first."""
 
-    thetas: Floats  # (_MOST_STARTS + 1, k + 1, 3); the last is a draft
-    promise: Floats  # (_MOST_STARTS,); -inf where there is none
-    grounds: Floats  # (2, 3): the background that they share, and a working copy
+    thetas: Floats  # (MOST_STARTS + 1, k + 1, 3); the last is a draft
+    promise: Floats  # (MOST_STARTS,); -inf where there is none
+    grounds: Floats  # (MOST_STARTS + 1, 3): the background that they share, and a copy for each
 
 
 def new_maxima(k: int) -> Maxima:
@@ -71,9 +71,9 @@ def new_maxima(k: int) -> Maxima:
 
 
 def new_queue(k: int) -> Starts:
-    grounds = np.empty((2, 3))
-    grounds[0] = first_background()
-    return Starts(np.empty((_MOST_STARTS + 1, k + 1, 3)), np.full(_MOST_STARTS, -np.inf), grounds)
+    grounds = np.empty((MOST_STARTS + 1, 3))
+    grounds[:] = first_background()
+    return Starts(np.empty((MOST_STARTS + 1, k + 1, 3)), np.full(MOST_STARTS, -np.inf), grounds)
 
 
 def search(data: Observations, rules: Rules, k: int, starts: list[Floats], work: Work) -> Maxima:
@@ -124,26 +124,25 @@ def explore(
             break
 
 
-@kernel
+@either
 def _climb_all(
     data: Observations, rules: Rules, queue: Starts, size: int, maxima: Maxima, work: Work
 ) -> None:
     """Climb from every queued start, all of `size` components, and keep the best ends."""
+    count = 0
+    while count < MOST_STARTS and queue.promise[count] > -np.inf:
+        count += 1
+    effort = Effort(_TOLERANCE, _EVALUATIONS, float(maxima.scores[size, 0]), True, NONE_PINNED)
+    climb_each(data, rules, queue.thetas[:count], size, queue.grounds[1:], work, effort)
+    _keep_best(queue, count, size, work.results, maxima)
+
+
+@kernel
+def _keep_best(queue: Starts, count: int, size: int, results: Floats, maxima: Maxima) -> None:
     scores, thetas, grounds = maxima.scores[size], maxima.thetas[size], maxima.grounds[size]
-    for i in range(_MOST_STARTS):
-        if queue.promise[i] == -np.inf:
-            break
+    for i in range(count):
         queue.promise[i] = -np.inf
-        theta = queue.thetas[i, :size]
-        copy_rows(queue.grounds[:1], queue.grounds[1:])
-        loglik, score, _ = climb(
-            data,
-            rules,
-            theta,
-            queue.grounds[1],
-            work,
-            Effort(_TOLERANCE, _EVALUATIONS, scores[0], True, NONE_PINNED),
-        )
+        theta, loglik, score = queue.thetas[i, :size], results[i, 0], results[i, 1]
         if score > -np.inf:
             maxima.logliks[size] = max(maxima.logliks[size], loglik)
         rank = 0
@@ -159,8 +158,15 @@ def _climb_all(
             if rank == 0:
                 maxima.pending[size] = _GROW | _PRUNE
         copy_rows(theta, thetas[rank])
-        copy_rows(queue.grounds[1:], grounds[rank:])
+        copy_rows(queue.grounds[i + 1 : i + 2], grounds[rank:])
         scores[rank] = score
+    _share_ground(queue.grounds[:1], queue)
+
+
+@helper
+def _share_ground(ground: Floats, queue: Starts) -> None:
+    for i in range(MOST_STARTS + 1):
+        copy_rows(ground, queue.grounds[i:])
 
 
 @kernel
@@ -180,7 +186,7 @@ def _propose(
         return 0
     maxima.pending[size] &= ~move
     parent = maxima.thetas[size, 0, :size]
-    copy_rows(maxima.grounds[size, :1], queue.grounds)
+    _share_ground(maxima.grounds[size, :1], queue)
     if move == _PRUNE:
         _queue_smaller(data, rules, parent, work, queue)
         return size - 1

@@ -7,6 +7,8 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.estimators.likelihood.evaluate import new_scratch
 
+MOST_STARTS = 7
+
 
 class Work(NamedTuple):
     """For up to r rows: components and a background. After a climb, index 0 describes its end."""
@@ -20,6 +22,7 @@ class Work(NamedTuple):
     vectors: Floats  # (3, 3r): its gradient, scale and step
     slots: Ints  # (3r,)
     spent: Ints  # (1,): a running count of arithmetic, for budgets that must not depend on a clock
+    results: Floats  # (MOST_STARTS, 4): see `climb_each`
 
 
 def new_work(k: int) -> Work:
@@ -35,4 +38,5 @@ def new_work(k: int) -> Work:
         np.empty((3, size)),
         np.empty(size, dtype=np.int64),
         np.zeros(1, dtype=np.int64),
+        np.zeros((MOST_STARTS, 4)),
     )
