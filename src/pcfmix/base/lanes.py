@@ -95,6 +95,37 @@ def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def transpose(_typing: Any, source: Any, index: Any, target: Any, target_index: Any) -> Any:
+    """Copy the square of NARROW by NARROW cells at `index`, turned over, to `target_index`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def rows(side: int) -> list[Any]:
+            pair = slice(2 * side, 2 * side + 2)
+            part = types.void(*signature.args[pair])
+            first = _address(context, builder, part, arguments[pair], ir.DoubleType())
+            array = context.make_array(part.args[0])(context, builder, arguments[2 * side])
+            length = builder.extract_value(array.shape, 1)
+            starts = (builder.gep(first, [builder.mul(length, length.type(i))]) for i in lanes)
+            return [builder.bitcast(start, vector.as_pointer()) for start in starts]
+
+        lanes, vector = range(NARROW), ir.VectorType(ir.DoubleType(), NARROW)
+        square, half = [builder.load(row, align=8) for row in rows(0)], NARROW // 2
+        for _ in range(NARROW.bit_length() - 1):  # each round interleaves the two halves
+            picks = ([start + i // 2 + i % 2 * NARROW for i in lanes] for start in (0, half))
+            masks = [ir.Constant(ir.VectorType(_LANE, NARROW), pick) for pick in picks]
+            square = [
+                builder.shuffle_vector(square[i], square[i + half], mask)
+                for i in range(half)
+                for mask in masks
+            ]
+        for column, row in zip(square, rows(1), strict=True):
+            builder.store(column, row, align=8)
+        return context.get_dummy_value()
+
+    return types.void(source, index, target, target_index), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def total(_typing: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 

@@ -18,19 +18,15 @@ _on_screen: list[str] = []  # the characters of the status line
 def say(message: str) -> None:
     """Print one line. Control characters from a user's file are shown, not obeyed."""
     status("")
-    print(_shown(message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def status(message: str) -> None:
     """At a terminal, show a line until the next message replaces it."""
     if (message or _on_screen) and sys.stderr.isatty():
-        line = _shown(message)[: shutil.get_terminal_size().columns - 1]
+        line = printable(message)[: shutil.get_terminal_size().columns - 1]
         print(f"\r{line:<{len(_on_screen)}}\r", end="", file=sys.stderr, flush=True)
         _on_screen[:] = line
-
-
-def _shown(message: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
 
 
 def show(result: Any, as_json: bool) -> None:

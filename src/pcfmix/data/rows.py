@@ -19,7 +19,7 @@ Sum = TypeVar("Sum")
 
 _BLOCK_CELLS = 1 << 18  # once converted, a block is still in cache when its kernel reads it
 _BLOCK_ROWS = 1 << 16
-_FEWEST_TASK_CELLS = 1 << 17
+_FEWEST_TASK_CELLS = 1 << 18
 _MOST_TASKS = 64
 _SEED = 1894
 

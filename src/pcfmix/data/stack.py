@@ -42,9 +42,10 @@ def stack_plain(values: Floats, bounds: Ints, cells: int, fewest: int, finds_tie
 
     A run with a step, a near tie, a far value or any other pile-up is left out.
     """
-    for first, end in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
-        values[first:end].sort()
     count, longest = bounds.size - 1, int(np.diff(bounds).max())
+    is_matrix = count * longest == values.size
+    for run in [values.reshape(count, longest)] if is_matrix else np.split(values, bounds[1:-1]):
+        run.sort()
     full, few = np.zeros((3, values.size)), np.empty((3, values.size))
     spans, frames = np.zeros((count, 4), dtype=np.int64), np.ones((count, 3))
     windows = np.zeros((count, 4, 1))

@@ -21,6 +21,7 @@ from pcfmix.base.lanes import (
     narrow_of,
     store,
     total,
+    transpose,
     wide,
     wide_of,
 )
@@ -158,8 +159,12 @@ def _load(
     for i in range(size if keep_rows else 0):
         for a in range(values.shape[1]):
             store(rows, (_ROWS, i, a), item(values, (start + i, a)))
+    squared_rows, squared_columns = size // NARROW * NARROW, values.shape[1] // NARROW * NARROW
+    for i in range(0, squared_rows, NARROW):
+        for a in range(0, squared_columns, NARROW):
+            transpose(values, (start + i, a), x, (a, i))
     for a in range(values.shape[1]):
-        for i in range(size):
+        for i in range(squared_rows if a < squared_columns else 0, size):
             store(x, (a, i), item(values, (start + i, a)))
         low, high = columns[LOW, a], columns[HIGH, a]
         centre, per_unit = columns[CENTRE, a], columns[PER_UNIT, a]
