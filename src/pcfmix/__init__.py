@@ -9,14 +9,14 @@ if TYPE_CHECKING:
     from pcfmix import theory as theory
     from pcfmix.data.histogram import Histogram
     from pcfmix.data.mixture import Mixture
-    from pcfmix.data.sketch import Sketch
+    from pcfmix.data.summary.sketch import Sketch
     from pcfmix.inference.many_fits import ManyFits
     from pcfmix.inference.plan_result import Plan
     from pcfmix.inference.result import Fit
     from pcfmix.inference.selection import Selection
     from pcfmix.workflows.fit import fit
     from pcfmix.workflows.many.entry import fit_many
-    from pcfmix.workflows.plan import plan
+    from pcfmix.workflows.planning.plan import plan
     from pcfmix.workflows.select import select
     from pcfmix.workflows.sketch import sketch
 
@@ -46,10 +46,10 @@ _HOMES = {
     "Mixture": "data.mixture",
     "Plan": "inference.plan_result",
     "Selection": "inference.selection",
-    "Sketch": "data.sketch",
+    "Sketch": "data.summary.sketch",
     "fit": "workflows.fit",
     "fit_many": "workflows.many.entry",
-    "plan": "workflows.plan",
+    "plan": "workflows.planning.plan",
     "select": "workflows.select",
     "sketch": "workflows.sketch",
 }

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import pcfmix as pm
 from pcfmix.base.gate import as_column
-from pcfmix.data.summarise import summarise
+from pcfmix.data.summary.summarise import summarise
 from tests.oracles import climb_from, errors_apart, mix
 
 SHAPES = {

@@ -9,7 +9,7 @@ import pcfmix
 from pcfmix.base.arrays import Floats
 from pcfmix.base.table_file import write_table
 from pcfmix.cli.console import say
-from pcfmix.data.census import outside
+from pcfmix.data.multivariate.census import outside
 from pcfmix.data.points import Points
 from pcfmix.estimators.multivariate.layout import HIGH, LOW
 from pcfmix.files.formats import name_of

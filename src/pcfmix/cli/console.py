@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.inference.views.display import printable
 
 _on_screen: list[str] = []  # the characters of the status line
 

@@ -28,7 +28,7 @@ class Mixture(Immutable):
 
     def __new__(cls, means: Any = (), *_: Any, **__: Any) -> "Mixture":
         if cls is Mixture and as_numbers(means, "means").ndim > 1:
-            from pcfmix.data.multivariate_mixture import MultivariateMixture  # it imports this
+            from pcfmix.data.multivariate.mixture import MultivariateMixture  # it imports this
 
             return super().__new__(MultivariateMixture)
         return super().__new__(cls)

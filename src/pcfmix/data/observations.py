@@ -8,12 +8,12 @@ import numpy as np
 from pcfmix.base.arrays import EMPTY, Floats, frozen
 from pcfmix.base.gate import OPEN
 from pcfmix.base.jit import helper
-from pcfmix.data.condense import condense, group_starts
-from pcfmix.data.evidence import Evidence, errors_of
 from pcfmix.data.frame import Frame, frame_of
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.noisy import NoisyPoints, condense_noisy
 from pcfmix.data.points import Points
+from pcfmix.data.recording.evidence import Evidence, errors_of
+from pcfmix.data.summary.condense import condense, group_starts
+from pcfmix.data.summary.noisy import NoisyPoints, condense_noisy
 
 _MOST_BINS = 256
 _NO_ENDS = frozen(np.empty((4, 0)))

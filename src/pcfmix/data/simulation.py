@@ -3,10 +3,10 @@
 import numpy as np
 
 from pcfmix.base.arrays import Floats, frozen
-from pcfmix.data.condense import condense
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.observations import Observations, observe_points
 from pcfmix.data.points import Points, tally
+from pcfmix.data.summary.condense import condense
 
 DRAWN_ONE_BY_ONE = 4000
 _SPAN = 3.0  # sigmas, beyond which the lattice thins out

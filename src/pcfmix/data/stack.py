@@ -7,11 +7,11 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints, frozen
 from pcfmix.base.either import either
 from pcfmix.base.jit import ZERO, helper, kernel
-from pcfmix.data.artefacts import inspect, is_cut_off
-from pcfmix.data.condense import MOST_RUNS, find_runs, write_runs
 from pcfmix.data.frame import frame_of
 from pcfmix.data.observations import Observations, observe_points
 from pcfmix.data.points import Points, write_point
+from pcfmix.data.recording.artefacts import inspect, is_cut_off
+from pcfmix.data.summary.condense import MOST_RUNS, find_runs, write_runs
 
 _NEAR_TIE = 2e-11  # of the largest value: a little more than `join_near_ties` looks at
 _SMALLEST, _LARGEST = 1e-290, 1e290

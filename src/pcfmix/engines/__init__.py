@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pcfmix.data.sketch import Sketch
+from pcfmix.data.summary.sketch import Sketch
 
 if TYPE_CHECKING:
     from pcfmix.engines.partitioned import Partitioned

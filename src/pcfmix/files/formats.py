@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pcfmix.base.errors import InputError
-from pcfmix.data.sketch import Sketch
+from pcfmix.data.summary.sketch import Sketch
 from pcfmix.files.binary import open_npy, open_parquet
 from pcfmix.files.lines import SAMPLE_BYTES, as_text
 from pcfmix.files.table import Choice, Table

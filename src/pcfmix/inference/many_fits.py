@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from pcfmix.base.arrays import EMPTY, Bools, Floats, Immutable, Ints, frozen, strict
 from pcfmix.base.errors import InputError
 from pcfmix.base.table_file import table_format, write_table
-from pcfmix.inference.display import Displayed, Table, View
 from pcfmix.inference.result import Fit
 from pcfmix.inference.standard_errors import StandardErrors
-from pcfmix.inference.table import with_error
+from pcfmix.inference.views.display import Displayed, Table, View
+from pcfmix.inference.views.table import with_error
 
 _FIELDS = ("weights", "means", "sigmas")
 _TOTALS = ("n", "loglik", "bic", "converged")

@@ -13,7 +13,7 @@ from pcfmix.data.model import (
     Model,
 )
 from pcfmix.estimators.likelihood.spikes import host_of
-from pcfmix.inference.landscape import LEVEL, normal_depth
+from pcfmix.inference.likelihood.landscape import LEVEL, normal_depth
 from pcfmix.inference.sentences import crowding
 
 # Near a tie it is the squared gap that is normal, so the gap's own error is half too small.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pcfmix.base.arrays import strict
-from pcfmix.inference.display import Displayed, View
 from pcfmix.inference.sentences import roughly
+from pcfmix.inference.views.display import Displayed, View
 
 
 @dataclass(frozen=True, repr=False)

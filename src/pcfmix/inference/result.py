@@ -11,22 +11,22 @@ import numpy as np
 from pcfmix.base.arrays import Bools, Floats, Immutable, frozen, strict
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import is_number_between
-from pcfmix.data.artefacts import sharp_edges
-from pcfmix.data.evidence import Evidence
 from pcfmix.data.frame import Frame
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import Model, model_words, parameter_count
-from pcfmix.data.prediction import Prediction
+from pcfmix.data.recording.artefacts import sharp_edges
+from pcfmix.data.recording.evidence import Evidence
+from pcfmix.data.recording.prediction import Prediction
 from pcfmix.data.rules import rules_for
-from pcfmix.data.sketch import as_count
-from pcfmix.inference.assessment import Assessment
-from pcfmix.inference.display import Displayed, View
-from pcfmix.inference.fit_fields import FitFields, fit_fields
-from pcfmix.inference.goodness import goodness_of_fit, misfit
-from pcfmix.inference.intervals import Intervals
-from pcfmix.inference.landscape import LEVEL
+from pcfmix.data.summary.sketch import as_count
+from pcfmix.inference.likelihood.assessment import Assessment
+from pcfmix.inference.likelihood.goodness import goodness_of_fit, misfit
+from pcfmix.inference.likelihood.intervals import Intervals
+from pcfmix.inference.likelihood.landscape import LEVEL
 from pcfmix.inference.sentences import POOR_FIT, edge_notes, shape_notes
 from pcfmix.inference.standard_errors import StandardErrors
+from pcfmix.inference.views.display import Displayed, View
+from pcfmix.inference.views.fit_fields import FitFields, fit_fields
 
 _FIELDS = ("weights", "means", "sigmas")
 

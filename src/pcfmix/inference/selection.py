@@ -6,10 +6,10 @@ from typing import Any, cast
 
 from pcfmix.base.arrays import strict
 from pcfmix.data.model import sigma_word
-from pcfmix.inference.bootstrap import bootstrap_p_value
-from pcfmix.inference.display import Displayed, Table, View
+from pcfmix.inference.likelihood.bootstrap import bootstrap_p_value
 from pcfmix.inference.result import Fit
-from pcfmix.inference.table import p_text
+from pcfmix.inference.views.display import Displayed, Table, View
+from pcfmix.inference.views.table import p_text
 
 _MOST_TESTED_UNASKED = 8  # beyond this, a hundred searches take seconds
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.data.mixture import Mixture
-from pcfmix.inference.table import with_error
+from pcfmix.inference.views.table import with_error
 from pcfmix.theory import local_pcf
 
 POOR_FIT = 0.001

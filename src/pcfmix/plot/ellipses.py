@@ -15,9 +15,9 @@ from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import Limits
 from pcfmix.data.model import is_list
-from pcfmix.inference.bars import column_bars
 from pcfmix.inference.multivariate.result import MultivariateFit
-from pcfmix.inference.table import count_text
+from pcfmix.inference.views.bars import column_bars
+from pcfmix.inference.views.table import count_text
 from pcfmix.plot.canvas import (
     GREY,
     INK,

@@ -8,11 +8,11 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from pcfmix.base.arrays import Bools, Floats
 from pcfmix.base.gate import Limits
-from pcfmix.data.prediction import Prediction
-from pcfmix.inference.bars import Bars, as_bars, seen_sigmas
+from pcfmix.data.recording.prediction import Prediction
 from pcfmix.inference.result import Fit
 from pcfmix.inference.sentences import listed
-from pcfmix.inference.table import count_text
+from pcfmix.inference.views.bars import Bars, as_bars, seen_sigmas
+from pcfmix.inference.views.table import count_text
 from pcfmix.plot.canvas import (
     GREY,
     INK,

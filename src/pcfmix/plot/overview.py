@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from pcfmix.base.arrays import Floats
 from pcfmix.inference.many_fits import ManyFits
-from pcfmix.inference.table import count_text
+from pcfmix.inference.views.table import count_text
 from pcfmix.plot.canvas import COLOURS, GREY, PLAIN, colour, divide, label_text, tidy
 
 MOST_NAMED = 40  # groups

@@ -15,10 +15,10 @@ from matplotlib.axes import Axes
 import pcfmix
 from pcfmix.base.atomic import replacing
 from pcfmix.base.errors import InputError
-from pcfmix.inference.display import as_html, html_text, printable
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection
+from pcfmix.inference.views.display import as_html, html_text, printable
 from pcfmix.plot import pictures, wording
 from pcfmix.plot.canvas import Size, detached_axes
 from pcfmix.plot.saving import encoded

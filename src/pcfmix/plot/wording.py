@@ -8,11 +8,11 @@ import numpy as np
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN
 from pcfmix.data.model import model_options
-from pcfmix.inference.display import View
 from pcfmix.inference.result import Fit
 from pcfmix.inference.sentences import POOR_FIT, listed
-from pcfmix.inference.table import count_text, p_text, with_error
-from pcfmix.workflows.plan import plan
+from pcfmix.inference.views.display import View
+from pcfmix.inference.views.table import count_text, p_text, with_error
+from pcfmix.workflows.planning.plan import plan
 
 _MOST_LISTED = 8  # components
 _MORE = 4  # times the data, which halves an error

@@ -13,17 +13,17 @@ from sklearn.utils.validation import _check_sample_weight, validate_data
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.base.gate import OPEN
-from pcfmix.data.family import Family, as_shape
 from pcfmix.data.model import as_k, as_model
-from pcfmix.data.rows import array_rows
-from pcfmix.data.survey import take_survey
+from pcfmix.data.multivariate.family import Family, as_shape
+from pcfmix.data.multivariate.rows import array_rows
+from pcfmix.data.multivariate.survey import take_survey
 from pcfmix.inference.result import Fit
 from pcfmix.sklearn.covariance_types import OPTIONS, as_matrices, from_matrices
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
-from pcfmix.workflows.conditions import as_conditions
 from pcfmix.workflows.multivariate.checks import SingularError
 from pcfmix.workflows.multivariate.guided import Start, fit_guided, fit_on_ties
-from pcfmix.workflows.sample import as_sample, check_enough
+from pcfmix.workflows.preparing.conditions import as_conditions
+from pcfmix.workflows.preparing.sample import as_sample, check_enough
 
 _DEFAULT_REG_COVAR = 1e-6
 

@@ -7,7 +7,7 @@ import numpy as np
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_column
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.summarise import summarise
+from pcfmix.data.summary.summarise import summarise
 from pcfmix.estimators.moments.estimate import column_sums
 from pcfmix.estimators.moments.matching import hermite_means
 from pcfmix.estimators.moments.nonic import nonic_candidates

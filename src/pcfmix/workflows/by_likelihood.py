@@ -14,10 +14,10 @@ from pcfmix.data.observations import observe, outward_loglik
 from pcfmix.data.points import Points, blur_errors
 from pcfmix.data.rules import rules_for
 from pcfmix.estimators.likelihood.maximise import Maximum, maximise, summary_cells
-from pcfmix.inference.assessment import LikelihoodAssessment
+from pcfmix.inference.likelihood.assessment import LikelihoodAssessment
 from pcfmix.inference.result import Fit
 from pcfmix.inference.standard_errors import StandardErrors, likelihood_errors, spacing_error
-from pcfmix.workflows.sample import Sample
+from pcfmix.workflows.preparing.sample import Sample
 
 # In standard errors: the blur that is worth another pass, and the blur that is worth a warning.
 _REFOCUS, _WARN = 0.003, 0.05

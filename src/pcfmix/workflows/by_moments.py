@@ -26,7 +26,7 @@ from pcfmix.inference.moment_verdict import MomentAssessment, moment_doubts
 from pcfmix.inference.result import Fit
 from pcfmix.inference.standard_errors import StandardErrors
 from pcfmix.workflows.moment_sums import gather_sums
-from pcfmix.workflows.sample import Sample
+from pcfmix.workflows.preparing.sample import Sample
 
 _SKETCH_ACCURACY = 1e-6  # sigmas
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from pcfmix.base.errors import InputError
 from pcfmix.data.model import Model
-from pcfmix.data.rows import Rows
+from pcfmix.data.multivariate.rows import Rows
 from pcfmix.engines import column_count, is_distributed
-from pcfmix.workflows.conditions import Conditions, check_plain
+from pcfmix.workflows.preparing.conditions import Conditions, check_plain
 
 
 def has_several_columns(data: Any, sample_weight: Any = None) -> bool:

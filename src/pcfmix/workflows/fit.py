@@ -4,15 +4,15 @@ import warnings
 from typing import Any, Literal
 
 from pcfmix.base.errors import FitWarning, InputError
-from pcfmix.data.family import as_shape
 from pcfmix.data.model import as_k, as_method, as_model
+from pcfmix.data.multivariate.family import as_shape
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.by_moments import check_moment_options, fit_by_moments
 from pcfmix.workflows.columns import check_for_several, has_several_columns
-from pcfmix.workflows.conditions import Conditions, Each, Pair, as_conditions, check_plain
-from pcfmix.workflows.sample import Sample, as_sample, check_enough
-from pcfmix.workflows.scatter import best_treatment
+from pcfmix.workflows.preparing.conditions import Conditions, Each, Pair, as_conditions, check_plain
+from pcfmix.workflows.preparing.sample import Sample, as_sample, check_enough
+from pcfmix.workflows.preparing.scatter import best_treatment
 from pcfmix.workflows.select import choose, sigma_models
 
 

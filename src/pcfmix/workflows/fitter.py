@@ -7,7 +7,7 @@ from pcfmix.data.model import Model, parameter_count
 from pcfmix.inference.result import Fit
 from pcfmix.workflows import admissible
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
-from pcfmix.workflows.sample import Sample, check_enough
+from pcfmix.workflows.preparing.sample import Sample, check_enough
 
 
 class Fitter(Protocol):

@@ -11,7 +11,7 @@ from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points
 from pcfmix.estimators.moments import estimate
 from pcfmix.estimators.moments.power_sums import Basis, hermite_sums, standard_basis
-from pcfmix.workflows.sample import Sample
+from pcfmix.workflows.preparing.sample import Sample
 
 
 class Sums(NamedTuple):

@@ -7,18 +7,18 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from pcfmix.base.errors import FitWarning, InputError
-from pcfmix.data.family import as_shape
 from pcfmix.data.model import MOST_COMPONENTS, SHARED, Model, as_k, as_model
+from pcfmix.data.multivariate.family import as_shape
 from pcfmix.estimators.likelihood.choice import is_overfitted, is_slight_gain, last_k
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection, merit, ratio_test
 from pcfmix.inference.sentences import listed
 from pcfmix.workflows.columns import check_for_several, has_several_columns
-from pcfmix.workflows.conditions import Conditions, Each, Pair, as_conditions
 from pcfmix.workflows.fitter import ColumnFitter, Fitter
-from pcfmix.workflows.sample import Sample, as_sample
-from pcfmix.workflows.scatter import best_treatment
-from pcfmix.workflows.strays import find_strays, without_strays
+from pcfmix.workflows.preparing.conditions import Conditions, Each, Pair, as_conditions
+from pcfmix.workflows.preparing.sample import Sample, as_sample
+from pcfmix.workflows.preparing.scatter import best_treatment
+from pcfmix.workflows.preparing.strays import find_strays, without_strays
 
 _CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
 _NEAR = 5.0

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pcfmix.data.sketch import Sketch
+from pcfmix.data.summary.sketch import Sketch
 from pcfmix.engines import is_distributed, sketch_distributed
 
 

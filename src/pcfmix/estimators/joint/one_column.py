@@ -10,10 +10,10 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.jit import kernel, plain_int
-from pcfmix.data.evidence import Evidence
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame
 from pcfmix.data.model import FREE, KNOWN, SHARED
 from pcfmix.data.observations import Observations, observe
+from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.rules import Rules, unknown_moves
 from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
 from pcfmix.estimators.likelihood.evaluate import evaluate, new_scratch

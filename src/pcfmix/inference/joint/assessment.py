@@ -12,9 +12,9 @@ from pcfmix.data.model import Model
 from pcfmix.estimators.joint.search import without
 from pcfmix.estimators.joint.surface import JointSurface, Point
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
-from pcfmix.inference import verdict
 from pcfmix.inference.joint.errors import JointErrors, joint_errors, weight_limits
-from pcfmix.inference.landscape import normal_depth
+from pcfmix.inference.likelihood import verdict
+from pcfmix.inference.likelihood.landscape import normal_depth
 from pcfmix.inference.multivariate import need
 from pcfmix.inference.multivariate.assessment import MultivariateAssessment
 

@@ -12,11 +12,11 @@ from pcfmix.base.arrays import Bools, Floats, frozen, strict
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import is_number_between
 from pcfmix.data.model import sigma_word
-from pcfmix.inference.display import Table, View
 from pcfmix.inference.joint.solution import Solution
-from pcfmix.inference.landscape import LEVEL
+from pcfmix.inference.likelihood.landscape import LEVEL
 from pcfmix.inference.many_fits import Entries, ManyFits, stacked
-from pcfmix.inference.table import with_error
+from pcfmix.inference.views.display import Table, View
+from pcfmix.inference.views.table import with_error
 
 _GROUPS_SHOWN = 24
 

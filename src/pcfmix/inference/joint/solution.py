@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.data.evidence import Evidence
 from pcfmix.data.frame import Frame
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import FREE, Model
-from pcfmix.data.multivariate_mixture import MultivariateMixture
-from pcfmix.data.prediction import Prediction
-from pcfmix.data.rows import Block
+from pcfmix.data.multivariate.mixture import MultivariateMixture
+from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.recording.evidence import Evidence
+from pcfmix.data.recording.prediction import Prediction
 from pcfmix.data.rules import rules_for
-from pcfmix.inference.goodness import goodness_of_fit
 from pcfmix.inference.joint.assessment import GroupAssessment, SharedAssessment
+from pcfmix.inference.likelihood.goodness import goodness_of_fit
 from pcfmix.inference.multivariate.estimates import MultivariateErrors
 from pcfmix.inference.multivariate.result import MultivariateFit
 from pcfmix.inference.result import Fit

@@ -8,15 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.data.family import Family
 from pcfmix.data.model import FREE
-from pcfmix.data.multivariate_mixture import MultivariateMixture
-from pcfmix.data.rows import Block
+from pcfmix.data.multivariate.family import Family
+from pcfmix.data.multivariate.mixture import MultivariateMixture
+from pcfmix.data.multivariate.rows import Block
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.estimators.multivariate.climb import Summit
 from pcfmix.estimators.multivariate.layout import Setting
 from pcfmix.inference import sentences
-from pcfmix.inference.landscape import LEVEL, normal_depth
+from pcfmix.inference.likelihood.landscape import LEVEL, normal_depth
 from pcfmix.inference.multivariate import need
 from pcfmix.inference.multivariate.estimates import flattened, sigma_columns, units_of
 from pcfmix.inference.multivariate.information import Information

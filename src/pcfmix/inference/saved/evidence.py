@@ -6,11 +6,11 @@ import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
 from pcfmix.base.gate import LARGEST_VALUE
-from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, Setup, Source
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.noisy import NoisyPoints
 from pcfmix.data.points import Points
-from pcfmix.data.sketch import as_count
+from pcfmix.data.recording.evidence import BACKGROUND_TERMS, Evidence, Setup, Source
+from pcfmix.data.summary.noisy import NoisyPoints
+from pcfmix.data.summary.sketch import as_count
 from pcfmix.inference.saved.fields import Fields, require
 
 

@@ -8,17 +8,17 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
-from pcfmix.data.evidence import Evidence
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import Model, as_k, as_method, as_model, model_options
 from pcfmix.data.observations import observe
+from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.rules import rules_for
-from pcfmix.data.sketch import as_count
+from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.likelihood.maximise import finish
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import new_work
-from pcfmix.inference.assessment import Assessment, LikelihoodAssessment
-from pcfmix.inference.landscape import LEVEL
+from pcfmix.inference.likelihood.assessment import Assessment, LikelihoodAssessment
+from pcfmix.inference.likelihood.landscape import LEVEL
 from pcfmix.inference.moment_verdict import MomentAssessment
 from pcfmix.inference.result import Fit
 from pcfmix.inference.saved import evidence as saved_evidence

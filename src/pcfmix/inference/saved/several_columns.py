@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
-from pcfmix.data.family import Family, as_family
 from pcfmix.data.model import Model, as_method, as_model, model_options
-from pcfmix.data.multivariate_mixture import MultivariateMixture
-from pcfmix.data.rows import Block
-from pcfmix.data.sketch import as_count
+from pcfmix.data.multivariate.family import Family, as_family
+from pcfmix.data.multivariate.mixture import MultivariateMixture
+from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.multivariate import layout
 from pcfmix.estimators.multivariate.search import Search
 from pcfmix.inference.multivariate.assessment import (

@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any
 
 from pcfmix.base.errors import FitWarning, InputError
-from pcfmix.data.family import as_shape
 from pcfmix.data.model import SHARED, Model, as_k, as_method, as_model
+from pcfmix.data.multivariate.family import as_shape
 from pcfmix.inference.joint.result import JointFits
 from pcfmix.workflows.columns import check_for_several
-from pcfmix.workflows.conditions import as_conditions, check_plain
 from pcfmix.workflows.joint.columns import RowGroups, read_rows
 from pcfmix.workflows.joint.one_column import ColumnGroups, read_part
 from pcfmix.workflows.joint.parts import as_parts, read_each, usual_width
 from pcfmix.workflows.joint.solve import Groups, solve
+from pcfmix.workflows.preparing.conditions import as_conditions, check_plain
 
 _CONDITIONS = ("window", "censor", "errors", "background", "step", "ties")
 _OTHERS = ("sigma", "weights", "means", "shape", "method", "sample_weight", "names")

@@ -14,26 +14,26 @@ import numpy as np
 from pcfmix.base.arrays import Floats, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Limits, as_column
-from pcfmix.data.cutting import cut, take
-from pcfmix.data.evidence import Evidence
-from pcfmix.data.family import Family, as_family
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import Model, parameter_count
-from pcfmix.data.noisy import NoisyPoints
+from pcfmix.data.multivariate.family import Family, as_family
 from pcfmix.data.observations import observe, outward_loglik
 from pcfmix.data.points import Points, blur_errors
+from pcfmix.data.recording.cutting import cut, take
+from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.rules import rules_for
-from pcfmix.data.sketch import Sketch, as_count
+from pcfmix.data.summary.noisy import NoisyPoints
+from pcfmix.data.summary.sketch import Sketch, as_count
 from pcfmix.estimators.joint.one_column import ColumnSurface, observe_group
 from pcfmix.inference.joint.solution import Group
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
-from pcfmix.workflows.conditions import Conditions
-from pcfmix.workflows.errors import with_errors
 from pcfmix.workflows.joint.parts import Part
-from pcfmix.workflows.sample import Sample, as_sample, check_enough
-from pcfmix.workflows.scatter import best_treatment
-from pcfmix.workflows.screening import screen
+from pcfmix.workflows.preparing.conditions import Conditions
+from pcfmix.workflows.preparing.errors import with_errors
+from pcfmix.workflows.preparing.sample import Sample, as_sample, check_enough
+from pcfmix.workflows.preparing.scatter import best_treatment
+from pcfmix.workflows.preparing.screening import screen
 
 _EXACT_ROWS = 1 << 17
 _MOST_EDGES = 4096

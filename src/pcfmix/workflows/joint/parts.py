@@ -10,7 +10,7 @@ from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import is_list
-from pcfmix.data.sketch import Sketch
+from pcfmix.data.summary.sketch import Sketch
 from pcfmix.engines import is_distributed
 
 Read = TypeVar("Read")

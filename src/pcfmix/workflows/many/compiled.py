@@ -15,7 +15,7 @@ from pcfmix.data.model import KNOWN, MOST_COMPONENTS, parameter_count
 from pcfmix.data.observations import observe, outward_loglik
 from pcfmix.data.rules import Rules, assign_slots, rules_for
 from pcfmix.data.stack import Stack, stack_of_one, stack_plain
-from pcfmix.data.summarise import EXACT_ROWS
+from pcfmix.data.summary.summarise import EXACT_ROWS
 from pcfmix.estimators.likelihood.background import first_background
 from pcfmix.estimators.likelihood.batch import Task, fit_stack
 from pcfmix.estimators.likelihood.batch_memory import MOST_K, Ends, new_ends, new_room
@@ -31,8 +31,8 @@ from pcfmix.workflows.by_likelihood import as_fit
 from pcfmix.workflows.many.groups import Groups
 from pcfmix.workflows.many.request import Request
 from pcfmix.workflows.many.running import Watch
-from pcfmix.workflows.sample import Sample, as_sample, check_enough
-from pcfmix.workflows.strays import find_strays, without_strays
+from pcfmix.workflows.preparing.sample import Sample, as_sample, check_enough
+from pcfmix.workflows.preparing.strays import find_strays, without_strays
 
 _SURE_OF_TWO = 3.0  # bolder than one fit: with only two components a swap seldom pays
 

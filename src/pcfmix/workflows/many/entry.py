@@ -11,7 +11,7 @@ import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Ints
 from pcfmix.base.errors import FitWarning, InputError
-from pcfmix.data.summarise import EXACT_ROWS
+from pcfmix.data.summary.summarise import EXACT_ROWS
 from pcfmix.estimators.likelihood.batch import Task
 from pcfmix.inference.many_fits import Entries, ManyFits, entries_of, stacked
 from pcfmix.inference.result import Fit

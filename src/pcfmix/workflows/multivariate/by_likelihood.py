@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from pcfmix.base.errors import InputError
-from pcfmix.data.family import Family
 from pcfmix.data.model import FREE, Model, fill_out
-from pcfmix.data.multivariate_mixture import MultivariateMixture, sorted_order
-from pcfmix.data.sketch import as_count
-from pcfmix.data.survey import Survey
+from pcfmix.data.multivariate.family import Family
+from pcfmix.data.multivariate.mixture import MultivariateMixture, sorted_order
+from pcfmix.data.multivariate.survey import Survey
+from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.multivariate.climb import Summit, held_narrow
 from pcfmix.estimators.multivariate.layout import Setting, unpack
 from pcfmix.estimators.multivariate.maximise import maximise, new_setting

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.data.artefacts import FAR
-from pcfmix.data.census import outside
-from pcfmix.data.column_fences import first_fence
-from pcfmix.data.family import Family
 from pcfmix.data.model import Model
-from pcfmix.data.survey import Survey
+from pcfmix.data.multivariate.census import outside
+from pcfmix.data.multivariate.column_fences import first_fence
+from pcfmix.data.multivariate.family import Family
+from pcfmix.data.multivariate.survey import Survey
+from pcfmix.data.recording.artefacts import FAR
 from pcfmix.estimators.multivariate.climb import Summit, held_narrow
 from pcfmix.estimators.multivariate.layout import Setting, pack, unpack
 from pcfmix.estimators.multivariate.maximise import MOST_PASSES, finish, maximise, new_setting

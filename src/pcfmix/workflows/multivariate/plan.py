@@ -10,20 +10,20 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
-from pcfmix.data.family import FULL, SHAPES, SPHERICAL, Family, as_family
 from pcfmix.data.model import FREE, Model
-from pcfmix.data.multivariate_mixture import MultivariateMixture
-from pcfmix.data.rows import array_rows
+from pcfmix.data.multivariate.family import FULL, SHAPES, SPHERICAL, Family, as_family
+from pcfmix.data.multivariate.mixture import MultivariateMixture
+from pcfmix.data.multivariate.rows import array_rows
 from pcfmix.estimators.multivariate.layout import pack
-from pcfmix.inference.landscape import LEVEL, normal_depth
+from pcfmix.inference.likelihood.landscape import LEVEL, normal_depth
+from pcfmix.inference.likelihood.sample_size import worst_error
 from pcfmix.inference.multivariate import need
 from pcfmix.inference.multivariate.estimates import sigma_columns, units_of
 from pcfmix.inference.multivariate.information import Information
 from pcfmix.inference.multivariate.result import MultivariateFit
-from pcfmix.inference.sample_size import worst_error
 from pcfmix.workflows.multivariate.by_moments import fit_by_moments, moment_family
 from pcfmix.workflows.multivariate.table import fit_table
-from pcfmix.workflows.study import Answer
+from pcfmix.workflows.planning.study import Answer
 
 _THEORY = "large-sample theory"
 _MOST_CORRELATED = 600  # parameters; for more, Bonferroni's bound is used

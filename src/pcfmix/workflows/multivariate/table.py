@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pcfmix.base.errors import InputError
-from pcfmix.data.artefacts import FAR
-from pcfmix.data.census import outside
-from pcfmix.data.column_fences import first_codes
-from pcfmix.data.family import FULL, Family, as_family
 from pcfmix.data.model import FREE, KNOWN, Model
-from pcfmix.data.rows import Rows, as_rows
-from pcfmix.data.survey import Survey, take_survey
+from pcfmix.data.multivariate.census import outside
+from pcfmix.data.multivariate.column_fences import first_codes
+from pcfmix.data.multivariate.family import FULL, Family, as_family
+from pcfmix.data.multivariate.rows import Rows, as_rows
+from pcfmix.data.multivariate.survey import Survey, take_survey
+from pcfmix.data.recording.artefacts import FAR
 from pcfmix.engines import distributed_rows, is_distributed
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.estimators.multivariate.climb import grid_inflation
@@ -22,7 +22,7 @@ from pcfmix.estimators.multivariate.layout import HEAD, WEIGHT
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.multivariate.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.multivariate.checks import check_enough_rows
-from pcfmix.workflows.power_tail import TAILS, tail_cost, tail_densities
+from pcfmix.workflows.preparing.power_tail import TAILS, tail_cost, tail_densities
 
 Extra = TypeVar("Extra")
 _FEWEST_IN_POPULATION = 5

@@ -1,0 +1,1 @@
+"""How values were recorded: limits, steps, errors and a background."""

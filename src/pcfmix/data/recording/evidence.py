@@ -1,0 +1,103 @@
+"""What a fit is fitted to: a summary of the values, and how they were recorded."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix.base.arrays import EMPTY, Floats, frozen
+from pcfmix.base.gate import OPEN, Limits
+from pcfmix.data.histogram import Histogram
+from pcfmix.data.points import Points
+from pcfmix.data.summary.noisy import NoisyPoints
+
+Source = Points | NoisyPoints | Histogram
+BACKGROUND_TERMS = {"flat": 1, "smooth": 3}
+
+
+def errors_of(count: float, error: float = 0.0) -> Points:
+    """The errors of so many values that all have the same one."""
+    return Points(frozen([error]), frozen([count]), frozen([0.0]))
+
+
+class Setup(NamedTuple):
+    """How values come to be recorded, in the data's units. More data would share it.
+
+    A background has the density exp(c₀ + c₁t + c₂(t² - 1)) / (width of `support`), beside peaks
+    whose weights sum to one. t runs from -√3 to √3 over the support. A flat one has c₀ alone.
+    """
+
+    window: Limits = OPEN  # no value is seen outside
+    censor: Limits = OPEN  # values beyond are only counted
+    step: float = 0.0  # values are rounded to `on_grid` plus multiples of this
+    on_grid: float = 0.0
+    edges: Floats = EMPTY  # values are counted in these bins
+    errors: Points | None = None  # the spread of the values' own errors
+    blur: float = 0.0  # a small one of those errors; see `Frame`
+    background: str | None = None
+    support: Limits = OPEN
+    is_uneven: bool = False  # the bins are recording steps, so `loglik` is that of a density
+
+    @property
+    def terms(self) -> int:
+        """The number of the background's parameters."""
+        return BACKGROUND_TERMS[self.background] if self.background else 0
+
+    @property
+    def is_binned(self) -> bool:
+        return bool(self.step or self.edges.size)
+
+    @property
+    def is_plain(self) -> bool:
+        is_whole = self.window == self.censor == OPEN
+        return is_whole and not (self.is_binned or self.background or self.errors)
+
+    @property
+    def exact_range(self) -> Limits:
+        """Where values are both seen and not censored."""
+        return max(self.window[0], self.censor[0]), min(self.window[1], self.censor[1])
+
+    def with_ends(self, inner: Floats) -> Floats:
+        """Edges of bins that cover the window: a censored one at each end, perhaps empty."""
+        low, high = self.exact_range
+        return np.concatenate([[self.window[0], low], inner, [high, self.window[1]]])
+
+    def edge_below(self, value: float) -> float:
+        """The lower edge of the first recording step whose value is not below `value`."""
+        if not (self.step and math.isfinite(value)):
+            return value
+        return self.on_grid + self.step * (np.ceil((value - self.on_grid) / self.step - 0.02) - 0.5)
+
+    def edge_above(self, value: float) -> float:
+        return -self._replace(on_grid=-self.on_grid).edge_below(-value)
+
+
+class Evidence(NamedTuple):
+    """`n` counts the source and the censored values, of which only the errors are kept."""
+
+    source: Source
+    n: float
+    setup: Setup = Setup()
+    censored: tuple[Points, Points] = (errors_of(0), errors_of(0))
+
+    @property
+    def censored_counts(self) -> tuple[float, float]:
+        low, high = (float(side.weights.sum()) for side in self.censored)
+        return low, high
+
+    @property
+    def places(self) -> tuple[Floats, Floats]:
+        """Increasing values, or the centres of occupied bins, and their counts."""
+        if not isinstance(self.source, Histogram):
+            return self.source.values, self.source.weights
+        edges, used = self.source.closed_edges(), self.source.counts > 0
+        return ((edges[:-1] + edges[1:]) / 2)[used], self.source.counts[used]
+
+    @property
+    def extent(self) -> Limits:
+        """The range of the source, with the whole of each end bin."""
+        if not isinstance(self.source, Histogram):
+            low, high = self.source.values[[0, -1]].tolist()
+            return low - self.setup.step / 2, high + self.setup.step / 2
+        edges, used = self.source.closed_edges(), np.flatnonzero(self.source.counts)
+        return float(edges[used[0]]), float(edges[used[-1] + 1])

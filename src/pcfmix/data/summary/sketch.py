@@ -1,0 +1,100 @@
+"""The sketch: a small, mergeable summary from which a fit of the whole sample follows."""
+
+from __future__ import annotations
+
+from os import PathLike
+from threading import Lock
+from typing import Any
+
+from pcfmix.base.gate import Limits, as_column, as_limits
+from pcfmix.data.points import Points
+from pcfmix.data.summary.accumulator import Accumulator
+from pcfmix.data.summary.sketch_file import read_sketch, write_sketch
+
+
+class Sketch:
+    """A summary of one column of values, of a size that does not grow with their number.
+
+    Feed it with `update`, add sketches with `+`, and pass it to `fit` in place of the values.
+    Up to 16,384 distinct values are kept exactly. With a `window` (low, high), either side of
+    which may be None, values beyond its limits are only counted.
+    """
+
+    def __init__(self, window: tuple[float | None, float | None] | None = None) -> None:
+        self._contents = Accumulator(as_limits(window, "window"))
+        self._settled: Accumulator | None = None
+        self._lock = Lock()
+
+    @classmethod
+    def holding(cls, contents: Accumulator) -> Sketch:
+        sketch = cls()
+        sketch._contents = contents
+        return sketch
+
+    @property
+    def points(self) -> Points:
+        """The weighted points that stand for the values."""
+        return self._settle().parts[0]
+
+    @property
+    def n(self) -> float:
+        """The number of values summarised, or the sum of their weights. An int when whole."""
+        return as_count(self._contents.n)
+
+    @property
+    def missing(self) -> float:
+        """The number of NaN values that were left out."""
+        return as_count(self._contents.missing)
+
+    @property
+    def outside(self) -> float:
+        """The number of values that were left out for lying outside the window."""
+        return as_count(self._contents.outside)
+
+    @property
+    def window(self) -> Limits:
+        """(low, high), with an infinity for an open side."""
+        return self._contents.window
+
+    def update(self, chunk: Any, sample_weight: Any = None) -> Sketch:
+        """Add values and return this sketch. A chunk that is refused leaves it unchanged."""
+        added = self._contents.of(as_column(chunk, sample_weight))
+        with self._lock:
+            self._contents, self._settled = self._contents + added, None
+        return self
+
+    def __add__(self, other: Sketch) -> Sketch:
+        if not isinstance(other, Sketch):
+            return NotImplemented
+        return Sketch.holding(self._contents + other._contents)
+
+    def __radd__(self, other: int) -> Sketch:
+        """Let `sum(sketches)` start from 0."""
+        is_start = isinstance(other, int) and other == 0
+        return Sketch.holding(self._contents) if is_start else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"Sketch(n={self.n})"
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the sketch to `path`, which holds either the old file or the whole new one."""
+        write_sketch(path, self._settle())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Sketch:
+        """Read a sketch that `save` wrote."""
+        return cls.holding(read_sketch(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.holding, (self._settle(),)
+
+    def _settle(self) -> Accumulator:
+        # Kept apart from the contents, so that looking at a sketch changes no later result.
+        with self._lock:
+            self._settled = self._settled or self._contents.settled()
+            return self._settled
+
+
+def as_count(total: float) -> float:
+    """A sum of weights, as an int if only rounding keeps it from being whole."""
+    return round(total) if abs(total - round(total)) <= 1e-13 * total else float(total)

@@ -1,0 +1,222 @@
+"""What a fit works out on demand: intervals, the verdict, and the notes that explain them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from threading import Lock
+from typing import Any, Protocol
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, Ints
+from pcfmix.data.frame import LOG_SIGMA, MEAN, Frame, as_mixture
+from pcfmix.data.histogram import Histogram
+from pcfmix.data.model import (
+    FREE,
+    KNOWN,
+    SHARED,
+)
+from pcfmix.data.observations import Observations, observe
+from pcfmix.data.recording.evidence import Evidence
+from pcfmix.estimators.likelihood.maximise import Maximum, finish, maximise, summary_cells
+from pcfmix.estimators.likelihood.surface import Surface
+from pcfmix.estimators.likelihood.work import new_work
+from pcfmix.inference import sentences
+from pcfmix.inference.likelihood.intervals import Region, explore
+from pcfmix.inference.likelihood.landscape import LEVEL, Landscape
+from pcfmix.inference.likelihood.sample_size import resolving_sizes
+from pcfmix.inference.likelihood.simulator import Simulator
+from pcfmix.inference.likelihood.verdict import Doubt, chance_gain, find_doubts
+from pcfmix.inference.standard_errors import likelihood_errors
+
+
+class Assessment(Protocol):
+    """Limits have shape (k, 3, 2): weight, mean and sigma, low and high, in the data's units."""
+
+    @property
+    def unresolved(self) -> set[int]: ...
+
+    def limits(self, level: float) -> Floats: ...
+
+    def printed_limits(self) -> Floats: ...
+
+    def notes(self) -> list[str]: ...
+
+    def extremes(self) -> list[Floats] | None:
+        """Parameters (k, 3) on the edge of the 95% region, or None if it has a spare component."""
+
+
+@dataclass(frozen=True)
+class LikelihoodAssessment:
+    """`origins` says which component of `maximum` each of the k reported ones is, or copies."""
+
+    evidence: Evidence
+    maximum: Maximum
+    frame: Frame
+    origins: Ints
+    _lock: Lock = field(default_factory=Lock, init=False)  # the landscape has working memory
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.evidence, self.maximum, self.frame, self.origins)
+
+    @property
+    def unresolved(self) -> set[int]:
+        return set(self._doubts)
+
+    def limits(self, level: float) -> Floats:
+        region = self._region if level == LEVEL else self._explore(level)
+        return self._outward(region.limits)
+
+    def printed_limits(self) -> Floats:
+        """A resolved peak keeps its own limits, though a spare component might renumber it."""
+        limits = self.limits(LEVEL)
+        resolved = [j for j in range(self.origins.size) if j not in self._doubts]
+        if self._has_spare:
+            limits[resolved] = self._outward(self._region.local_limits)[self.origins[resolved]]
+        return limits
+
+    def extremes(self) -> list[Floats] | None:
+        ends = [trace.points[-1] for trace in self._region.traces.values()]
+        is_open = (
+            (np.abs(np.array(ends) - self.maximum.theta)[..., LOG_SIGMA] > 5).any()
+            if ends
+            else False
+        )
+        return (
+            None if self._has_spare or is_open else [self.frame.parameters(theta) for theta in ends]
+        )
+
+    def notes(self) -> list[str]:
+        is_copy = np.bincount(self.origins)[self.origins] > 1
+        notes = [
+            f"Component {j + 1} is not resolved: {self._explain(j, doubt)}"
+            for j, doubt in sorted(self._doubts.items())
+            if not is_copy[j]
+        ]
+        if is_copy.any():
+            copies = sentences.listed(np.flatnonzero(is_copy) + 1)
+            notes.append(
+                f"Components {copies} are one and the same: the data give no sign of a split."
+            )
+        elif self._has_spare:
+            notes.append(f"A fit with k = {self.origins.size - 1} is about as good.")
+        if not self._has_spare:
+            return notes + self._other_stories()
+        if len(self._doubts) < self.origins.size:
+            notes.append(
+                "With a component to spare, any peak could be two. The table treats each resolved "
+                "peak as one; `intervals` allows for the other case, and is wider."
+            )
+        return notes
+
+    @cached_property
+    def _summary(self) -> tuple[Observations, Maximum]:
+        """Data that are quick to refit and yet as good as all of them, and their maximum."""
+        # Intervals need a finer summary than the search did, and so do merged bins.
+        n = max(1e3 * self.evidence.n, 3e7 * isinstance(self.evidence.source, Histogram))
+        k, theta = self.origins.size, self.maximum.theta
+        for finer in (1, 8):
+            full, data, _ = observe(self.evidence, finer * summary_cells(k, n))
+            best = finish(data, self.maximum.spot, new_work(k))
+            shifts = np.abs(best.theta - theta)[self.maximum.counts > 0.5, ::2]
+            if best.score > -np.inf and shifts.max(initial=0.0) < 0.02:
+                return data, best
+        return full, self.maximum
+
+    @cached_property
+    def _landscape(self) -> Landscape:
+        data, best = self._summary
+        return Landscape(Surface(data, new_work(self.origins.size)), best, self.origins.size)
+
+    @cached_property
+    def _region(self) -> Region:
+        return self._explore(LEVEL)
+
+    def _explore(self, level: float) -> Region:
+        with self._lock:
+            return explore(self._landscape, level)
+
+    @cached_property
+    def _doubts(self) -> dict[int, Doubt]:
+        with self._lock:
+            doubts = find_doubts(self._landscape)
+        doubts |= dict.fromkeys(np.flatnonzero(np.bincount(self.origins) > 1).tolist(), Doubt.SPARE)
+        return {j: doubts[o] for j, o in enumerate(self.origins.tolist()) if o in doubts}
+
+    @property
+    def _has_spare(self) -> bool:
+        return Doubt.SPARE in self._doubts.values()
+
+    def _outward(self, limits: Floats) -> Floats:
+        return self.frame.parameters(limits.swapaxes(1, 2)).swapaxes(1, 2)
+
+    def _explain(self, j: int, doubt: Doubt) -> str:
+        if doubt is Doubt.LONE:
+            return "it accounts for a single value, which is no population."
+        if doubt is Doubt.UNDERSAMPLED:
+            return "it is narrower than the bins can show, so its sigma is only an upper limit."
+        if doubt is Doubt.UNSEEN:
+            return "nearly all of it lies outside the measured range, so its place is a guess."
+        if doubt is Doubt.EMPTY:
+            most = self.limits(LEVEL)[j, 0, 1]
+            return f"the data give no sign of it beyond chance. Its weight is below {most:.2g}."
+        crowding = sentences.crowding(as_mixture(self.maximum.theta[self.origins]), j)
+        if doubt is Doubt.CROWDED:
+            return f"{crowding}. Resolving it {self._samples_needed(j)}"
+        no_sign = f"{crowding}, and the data give no sign beyond chance that the two are separate."
+        return (
+            f"{no_sign} If they are, resolving them {self._samples_needed(j)}"
+            if self._is_suggestive
+            else no_sign
+        )
+
+    @cached_property
+    def _is_suggestive(self) -> bool:
+        """Whether a spare component gains enough for its estimates to be worth planning on."""
+        landscape, k = self._landscape, self.origins.size
+        if len(self.maximum.theta) < k or not landscape.smaller:
+            return False
+        return landscape.best.score - landscape.smaller[0].score > 0.6 * chance_gain(
+            self.maximum.rules, k
+        )
+
+    def _samples_needed(self, j: int) -> str:
+        return sentences.samples_needed(self._resolving_sizes[:, self.origins[j]], self.evidence.n)
+
+    @cached_property
+    def _resolving_sizes(self) -> Floats:
+        """For the fit, and for the mixtures at the limits of the first few unresolved means."""
+        doubted = sorted({int(self.origins[j]) for j in self._doubts})[:4]
+        ends = [
+            t.points[-1]
+            for (j, f, _), t in self._region.traces.items()
+            if f == MEAN and j in doubted
+        ]
+        best, setup = self._summary[1].spot, self.evidence.setup
+        truths = (best.at(theta) for theta in [best.theta, *ends])
+        return np.array([resolving_sizes(Simulator(t, setup, self.frame), 0.9) for t in truths])
+
+    def _other_stories(self) -> list[str]:
+        """Notes on rival maxima, and on the other model of the sigmas."""
+        from scipy.special import chdtri  # slow to import
+
+        data, best = self._summary
+        k = len(best.theta)
+        others = [("Another maximum", rival) for rival in self._region.rivals]
+        rules = best.rules
+        if rules.sigma_kind != KNOWN and k > 1 and not rules.is_labelled:
+            is_free = rules.sigma_kind == FREE
+            other = maximise(data, data, rules._replace(sigma_kind=SHARED if is_free else FREE), k)
+            is_close = 2 * (best.score - other.score) < chdtri(k - 1, 1 - LEVEL)
+            if is_close and len(other.theta) == k:
+                others.append(("A shared sigma" if is_free else "A free sigma for each", other))
+        notes: dict[str, str] = {}
+        for subject, other in others:
+            here, there = (
+                (self.frame.parameters(m.theta), likelihood_errors(m, self.frame))
+                for m in (best, other)
+            )
+            if note := sentences.other_story(subject, *here, *there, best.loglik - other.loglik):
+                notes.setdefault(subject, note)
+        return list(notes.values())

@@ -1,0 +1,1 @@
+"""`plan`, by large-sample theory and by simulation."""

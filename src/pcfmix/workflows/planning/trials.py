@@ -1,0 +1,104 @@
+"""Simulated studies for the planner: draw a sample, run the real estimator, and see how it did."""
+
+import warnings
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats
+from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.frame import Frame
+from pcfmix.data.model import (
+    FREE,
+    Model,
+    fill_out,
+    model_options,
+)
+from pcfmix.data.observations import Observations
+from pcfmix.data.simulation import DRAWING_DETAIL
+from pcfmix.estimators.likelihood.maximise import Maximum, maximise, summary_cells
+from pcfmix.estimators.likelihood.surface import Surface
+from pcfmix.estimators.likelihood.work import new_work
+from pcfmix.inference.likelihood.landscape import Landscape
+from pcfmix.inference.likelihood.simulator import Simulator
+from pcfmix.inference.likelihood.verdict import find_doubts
+from pcfmix.inference.result import Fit
+from pcfmix.workflows.fit import fit
+
+# Work is counted, not timed, so that a plan is the same on every machine. A unit is about a
+# third of a nanosecond.
+_BUDGET = 1.7e9
+_PER_FIT, _PER_VERDICT = 1.3e6, 1.0e6
+_FEWEST_RUNS = 40
+_SUMMARISED_UP_TO = 1e5  # larger samples have no chance bumps that matter, and would show the cells
+
+
+class Trials:
+    """Runs of one estimator on samples from one mixture, within a budget of work."""
+
+    def __init__(self, simulator: Simulator, method: str) -> None:
+        self._simulator, self._method = simulator, method
+        truth, frame = simulator.truth, simulator.frame
+        self._fine = Simulator(truth, simulator.setup, frame, DRAWING_DETAIL)
+        self.runs = 0
+        self._rules, self.k = truth.rules, len(truth.theta)
+        self._scaled = Frame(0.0, 1.0, frame.blur / frame.unit)
+        self._truth = self._scaled.parameters(truth.theta)
+        self._generator = np.random.default_rng(0)
+        self._work = new_work(self.k + 1)
+
+    @property
+    def has_budget(self) -> bool:
+        return self.runs < _FEWEST_RUNS or self._work.spent[0] < _BUDGET
+
+    def errors(self, n: int) -> Floats:
+        """One run's absolute error in each weight, mean and sigma, in the frame's unit: (k, 3)."""
+        data = self._draw(n)
+        if self._method == "moments":
+            found = self._fit_moments(data)
+            values = self._truth + np.inf if found is None else found.mixture.parameters
+        else:
+            values = self._truth + np.inf
+            if best := self._maximise(data):
+                values = fill_out(self._scaled.parameters(best.theta), self.k)[0]
+        return np.abs(values - self._truth)
+
+    def unresolved(self, n: int) -> Floats:
+        """1 for each component that one run leaves unresolved, and 0 for the others."""
+        data = self._draw(n)
+        if self._method == "moments":
+            found = self._fit_moments(data)
+            return np.ones(self.k) if found is None else (~found.resolved).astype(np.float64)
+        best = self._maximise(data)
+        if best is None or len(best.theta) < self.k:
+            return np.ones(self.k)
+        self._work.spent[0] += int(_PER_VERDICT * self.k / 2)
+        doubts = find_doubts(Landscape(Surface(data, self._work), best, self.k))
+        return np.array([float(j in doubts) for j in range(self.k)])
+
+    def _maximise(self, data: Observations) -> Maximum | None:
+        if data.values.size <= self.k:  # nearly all were censored, or fell in a few bins
+            return None
+        try:
+            return maximise(data, data, self._rules, self.k, self._work)
+        except InputError:
+            return None
+
+    def _fit_moments(self, data: Observations) -> Fit | None:
+        """The moment estimate, or None where the equations have no solution."""
+        is_iterative = self._rules.sigma_kind == FREE and self._rules.equal_weights
+        self._work.spent[0] += int(_PER_FIT * self.k * (self.k**2 if is_iterative else 0.15))
+        try:
+            with warnings.catch_warnings(action="ignore", category=FitWarning):
+                options = model_options(Model(*self._rules[:3]))
+                return fit(
+                    data.values, self.k, method="moments", sample_weight=data.weights, **options
+                )
+        except InputError:
+            return None
+
+    def _draw(self, n: int) -> Observations:
+        self.runs += 1
+        self._work.spent[0] += int(_PER_FIT)
+        if n > _SUMMARISED_UP_TO:
+            return self._simulator.draw(n, self._generator, None)
+        return self._fine.draw(n, self._generator, summary_cells(self.k))

@@ -1,0 +1,156 @@
+"""Decide whether far values are populations, a background, or to be set aside."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from pcfmix.base.arrays import Floats, frozen
+from pcfmix.base.errors import InputError
+from pcfmix.base.gate import OPEN, Limits
+from pcfmix.data.histogram import Histogram
+from pcfmix.data.recording.artefacts import FAR, fences
+from pcfmix.data.recording.cutting import cut
+from pcfmix.data.summary.sketch import as_count
+from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
+from pcfmix.inference.result import Fit
+from pcfmix.workflows.preparing.power_tail import TAILS, tail_cost, tail_densities
+from pcfmix.workflows.preparing.sample import Focus, Sample
+from pcfmix.workflows.preparing.screening import counted
+
+Extra = TypeVar("Extra")
+_MOST_FENCES = 3
+_MOST_SCATTER = 0.25  # a larger share of far values is no scatter
+
+
+def best_treatment(
+    sample: Sample, background: str | None, solve: Callable[[Sample], tuple[Fit, Extra]]
+) -> tuple[Fit, Extra]:
+    """Run `solve` for each way to treat the far values, and return the best result by BIC."""
+    asked = background if background in ("flat", "smooth") else None
+    if sample.fences == OPEN:
+        return solve(_treated(sample, OPEN, asked, False) if asked else sample)
+    (low, high), values = sample.fences, sample.evidence.places[0]
+    candidates = list(_candidate_limits(sample))
+    if candidates == [OPEN]:  # the far values are populations
+        return solve(_treated(sample, OPEN, asked, False) if asked else sample)
+    results: list[tuple[bool, float, int, tuple[Fit, Extra]]] = []
+    failure = None
+    for limits in candidates:
+        inside = values[(values >= limits[0]) & (values <= limits[1])]
+        has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * TAILS / FAR
+        has_tails |= limits[1] < high
+        for kind in [asked] if asked or not has_tails else [None, "flat"]:
+            try:
+                result = solve(_treated(sample, limits, kind, kind != asked))
+            except InputError as error:  # too little is left
+                failure = error
+                continue
+            fit = result[0]
+            is_lone = (fit.n * fit.weights < FEWEST_VALUES) & (
+                (fit.means < low) | (fit.means > high)
+            )
+            results.append(
+                (bool(is_lone.any()), fit.bic + _cost_outside(sample, limits), len(results), result)
+            )
+    if not results:
+        assert failure
+        raise failure
+    return min(results)[-1]
+
+
+def _candidate_limits(sample: Sample) -> Iterator[Limits]:
+    """The bulk's fences, then wider ones that take in the far values' own bulk, then none.
+
+    Before them come closer ones, if the tails are heavy: no wide, flat background suits those.
+    """
+    (low, high), (values, counts) = sample.fences, sample.evidence.places
+    centre, reach = (low + high) / 2, (high - low) / 2 * TAILS / FAR
+    near, farther = (counts[np.abs(values - centre) > r].sum() for r in (reach, 2 * reach))
+    # A tail that thins out much faster than a Cauchy's is more of the population.
+    if max(1.25 * farther, 2) < near <= min(3 * farther + 10, _MOST_SCATTER * sample.n):
+        yield centre - reach, centre + reach
+    for _ in range(_MOST_FENCES):
+        is_far = (values < low) | (values > high)
+        if not is_far.any():
+            break
+        if counts[is_far].sum() <= _MOST_SCATTER * sample.n and not _are_grouped(
+            values[is_far] - centre, counts[is_far]
+        ):
+            yield low, high
+        if counts[is_far].sum() < 3:
+            distances = np.abs(values - (low + high) / 2)
+            if distances[is_far].min() > 5 * (high - low):  # beyond any component's tail
+                return
+            break
+        outer = fences(frozen(values[is_far]), frozen(counts[is_far]))
+        low, high = min(low, outer[0]), max(high, outer[1])
+    yield OPEN
+
+
+def _are_grouped(offsets: Floats, counts: Floats) -> bool:
+    """Whether most far values lie close together, for their distance. Scatter spreads out."""
+    if offsets.size < 5:
+        return False
+    deciles = np.interp(np.linspace(0.05, 0.95, 10) * counts.sum(), counts.cumsum(), offsets)
+    return bool(np.median(np.diff(deciles) / (np.abs(deciles[1:]) + 1e-300)) < 0.015)
+
+
+def _cost_outside(sample: Sample, limits: Limits) -> float:
+    """What the values beyond `limits` add to BIC, as scatter that falls off by a power law."""
+    values, counts = sample.evidence.places
+    is_far = (values < limits[0]) | (values > limits[1])
+    if not is_far.any():
+        return 0.0
+    centre, reach = (limits[0] + limits[1]) / 2, (limits[1] - limits[0]) / 2
+    logs, share = np.log(np.abs(values[is_far] - centre) / reach), counts[is_far].sum() / sample.n
+    densities = tail_densities(logs, counts[is_far], share, math.log(2 * reach))
+    if isinstance(sample.source, Histogram):
+        widths = np.diff(sample.source.closed_edges())[sample.source.counts > 0][is_far]
+        densities = np.minimum(densities + np.log(widths), math.log(share))
+    return tail_cost(float(counts[is_far] @ densities), share, sample.n)
+
+
+def _treated(sample: Sample, limits: Limits, background: str | None, is_scatter: bool) -> Sample:
+    """Set aside the values beyond `limits`, and lay a background under the rest."""
+    evidence, remarks, set_aside = sample.evidence, list(sample.remarks), dict(sample.set_aside)
+    setup, beyond = evidence.setup, [0.0, 0.0]
+    if limits != OPEN:
+        source, *beyond = cut(evidence.source, *limits)
+        if isinstance(source, Histogram):
+            setup = setup._replace(edges=source.edges)
+        evidence = evidence._replace(source=source, n=as_count(evidence.n - sum(beyond)))
+        set_aside["outliers"] = as_count(sum(beyond))
+        sides = [
+            f"{word} {limit:.4g}"
+            for word, limit, count in zip(("below", "above"), limits, beyond, strict=True)
+            if count
+        ]
+        remarks.append(
+            f"{counted(sum(beyond), 'outlier')} set aside, far from the rest "
+            f"({' or '.join(sides)})."
+        )
+    if background and evidence.places[0].size:
+        # It spans the window. Where there is none, it spans the values.
+        support = np.where(np.isfinite(setup.exact_range), setup.exact_range, evidence.extent)
+        support = np.where(beyond, evidence.extent, support).tolist()
+        setup = setup._replace(background=background, support=(support[0], support[1]))
+    if is_scatter:
+        remarks.append(
+            "Gaussian peaks fit the tails poorly, so a flat background takes up the scatter."
+        )
+    again = sample.reread
+
+    def reread(focus: Focus, exact_rows: int) -> Sample:
+        assert again
+        return _treated(again(focus, exact_rows), limits, background, is_scatter)
+
+    return replace(
+        sample,
+        evidence=evidence._replace(setup=setup),
+        set_aside=set_aside,
+        remarks=tuple(remarks),
+        reread=again and reread,
+    )
