@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.mixture import GaussianMixture
 
 from benchmarks.peers import timed
+from pcfmix.data.family import SHAPES, Family
 from pcfmix.data.model import FREE
-from pcfmix.data.multivariate.family import SHAPES, Family
-from pcfmix.data.multivariate.rows import array_rows
+from pcfmix.data.rows import array_rows
 from pcfmix.estimators.multivariate.climb import Climber
 from pcfmix.estimators.multivariate.layout import Setting, new_columns, pack, unpack
 from pcfmix.estimators.multivariate.passes import Pass

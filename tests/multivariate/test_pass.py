@@ -3,9 +3,9 @@ import pickle
 import numpy as np
 import pytest
 
+from pcfmix.data.family import SHAPES, Family
 from pcfmix.data.model import FREE, SHARED
-from pcfmix.data.multivariate.family import SHAPES, Family
-from pcfmix.data.multivariate.rows import array_rows
+from pcfmix.data.rows import array_rows
 from pcfmix.estimators.multivariate.climb import Climber
 from pcfmix.estimators.multivariate.layout import Setting, new_columns, pack, unpack
 from pcfmix.estimators.multivariate.passes import Pass

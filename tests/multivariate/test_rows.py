@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from pcfmix import InputError
-from pcfmix.data.multivariate.rows import array_rows
+from pcfmix.data.rows import array_rows
 
 X = np.random.default_rng(0).integers(0, 100, (70_000, 3))
 

@@ -52,7 +52,7 @@ class Grouping(NamedTuple):
 
     def fit(self, reading: "Reading", ks: range | None, model: dict[str, Any]) -> "ManyFits":
         """Fit the groups, and write their table if one was asked for."""
-        from pcfmix.data.multivariate.rows import array_rows
+        from pcfmix.data.rows import array_rows
         from pcfmix.workflows.many.entry import fit_many
 
         if reading.labels is None:

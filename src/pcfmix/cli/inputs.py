@@ -46,7 +46,7 @@ def fit_arguments(reading: Reading) -> tuple[Any, dict[str, Any]]:
     extras = {"sample_weight": reading.sample_weight, "errors": reading.errors}
     data: Any = reading.data
     if len(reading.names) > 1:
-        from pcfmix.data.multivariate.rows import array_rows
+        from pcfmix.data.rows import array_rows
 
         data = array_rows(data, extras.pop("sample_weight"), reading.names)
     return data, {name: column for name, column in extras.items() if column is not None}

@@ -10,7 +10,7 @@ import numpy as np
 
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers
-from pcfmix.data.multivariate.rows import Sum
+from pcfmix.data.rows import Sum
 from pcfmix.engines.partitioned import (
     Partitioned,
     Task,

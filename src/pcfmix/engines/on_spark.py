@@ -13,7 +13,7 @@ from pyspark.sql import functions, types
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
-from pcfmix.data.multivariate.rows import Sum
+from pcfmix.data.rows import Sum
 from pcfmix.engines.partitioned import (
     Partitioned,
     Task,

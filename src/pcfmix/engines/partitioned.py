@@ -9,7 +9,7 @@ from typing import Any
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_column, as_limits
 from pcfmix.base.threads import on_one_thread
-from pcfmix.data.multivariate.rows import ArrayRows, Block, Rows, Sum, array_rows
+from pcfmix.data.rows import ArrayRows, Block, Rows, Sum, array_rows
 from pcfmix.data.summary.accumulator import Accumulator
 from pcfmix.data.summary.sketch import Sketch
 from pcfmix.engines.reservoir import Reservoir, draw_reservoir

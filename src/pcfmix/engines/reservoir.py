@@ -10,7 +10,7 @@ from operator import add
 import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
-from pcfmix.data.multivariate.rows import ArrayRows, Block
+from pcfmix.data.rows import ArrayRows, Block
 
 _SEED = 1894
 

@@ -13,10 +13,10 @@ from sklearn.utils.validation import _check_sample_weight, validate_data
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.base.gate import OPEN
+from pcfmix.data.family import Family, as_shape
 from pcfmix.data.model import as_k, as_model
-from pcfmix.data.multivariate.family import Family, as_shape
-from pcfmix.data.multivariate.rows import array_rows
 from pcfmix.data.multivariate.survey import take_survey
+from pcfmix.data.rows import array_rows
 from pcfmix.inference.result import Fit
 from pcfmix.sklearn.covariance_types import OPTIONS, as_matrices, from_matrices
 from pcfmix.workflows.by_likelihood import fit_by_likelihood

@@ -4,7 +4,7 @@ from typing import Any
 
 from pcfmix.base.errors import InputError
 from pcfmix.data.model import Model
-from pcfmix.data.multivariate.rows import Rows
+from pcfmix.data.rows import Rows
 from pcfmix.engines import column_count, is_distributed
 from pcfmix.workflows.preparing.conditions import Conditions, check_plain
 

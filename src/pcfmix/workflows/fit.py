@@ -4,8 +4,8 @@ import warnings
 from typing import Any, Literal
 
 from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.family import as_shape
 from pcfmix.data.model import as_k, as_method, as_model
-from pcfmix.data.multivariate.family import as_shape
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.by_moments import check_moment_options, fit_by_moments

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.family import as_shape
 from pcfmix.data.model import MOST_COMPONENTS, SHARED, Model, as_k, as_model
-from pcfmix.data.multivariate.family import as_shape
 from pcfmix.estimators.likelihood.choice import is_overfitted, is_slight_gain, last_k
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection, merit, ratio_test

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints, frozen
 from pcfmix.base.jit import kernel
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 
 _MOST_STRAYS = 4096
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.data.multivariate.rows import Block
 from pcfmix.data.recording.artefacts import FAR
+from pcfmix.data.rows import Block
 
 _MOST_SCATTER = 0.2  # more than this share of a column is a population, however wide
 _FEWEST_IN_GROUP = 5

@@ -12,7 +12,7 @@ from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers, check_magnitude
 from pcfmix.data.mixture import Mixture, as_shares, one_for_each
-from pcfmix.data.multivariate.rows import array_rows
+from pcfmix.data.rows import array_rows
 
 _LOG_TAU = math.log(2 * math.pi)
 _MOST_CELLS = 1 << 20

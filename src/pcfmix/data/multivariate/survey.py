@@ -25,7 +25,7 @@ from pcfmix.data.multivariate.column_fences import (
     short_of,
     widened,
 )
-from pcfmix.data.multivariate.rows import Block, Rows
+from pcfmix.data.rows import Block, Rows
 
 _KEPT_CELLS, _FEWEST_KEPT, _MOST_KEPT = 1 << 21, 1 << 13, 1 << 15
 _PILOT = 2048

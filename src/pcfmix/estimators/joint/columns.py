@@ -13,10 +13,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
+from pcfmix.data.family import DIAG, FULL
 from pcfmix.data.model import FREE, KNOWN
-from pcfmix.data.multivariate.family import DIAG, FULL
-from pcfmix.data.multivariate.rows import Block, array_rows
 from pcfmix.data.multivariate.survey import Survey, take_survey
+from pcfmix.data.rows import Block, array_rows
 from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
 from pcfmix.estimators.multivariate.climb import grid_inflation, spike_penalty
 from pcfmix.estimators.multivariate.layout import FLOOR, HEAD, WEIGHT, Setting, pack, unpack

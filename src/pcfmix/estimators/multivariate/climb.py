@@ -8,8 +8,8 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.jit import kernel
+from pcfmix.data.family import FULL
 from pcfmix.data.model import FREE
-from pcfmix.data.multivariate.family import FULL
 from pcfmix.estimators.multivariate import quasi_newton as qn
 from pcfmix.estimators.multivariate.layout import (
     FEWEST_ROWS,

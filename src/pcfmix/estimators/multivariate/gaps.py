@@ -12,7 +12,7 @@ from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.jit import helper, kernel, summing_helper
 from pcfmix.base.lanes import item, store
 from pcfmix.base.linear import cholesky, solve
-from pcfmix.data.multivariate.family import FULL
+from pcfmix.data.family import FULL
 from pcfmix.estimators.multivariate.layout import (
     CENTRE,
     FLAT_COUNT,

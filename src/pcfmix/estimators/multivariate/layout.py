@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.data.multivariate.family import DIAG, FULL, Family
+from pcfmix.data.family import DIAG, FULL, Family
 
 HEAD, MEAN, MATRIX = 0, 1, 2
 # Places in row HEAD. The last two are totals, on the first page of `stats`.

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.family import SPHERICAL, Family
 from pcfmix.data.multivariate.census import outside
-from pcfmix.data.multivariate.family import SPHERICAL, Family
-from pcfmix.data.multivariate.rows import Block
 from pcfmix.data.multivariate.survey import Survey, leftovers
+from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate import layout, moves
 from pcfmix.estimators.multivariate.climb import Climber, Summit
 from pcfmix.estimators.multivariate.layout import HEAD, LOGLIK, MEAN, WEIGHT, Setting

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.family import DIAG, Family
 from pcfmix.data.model import FREE
-from pcfmix.data.multivariate.family import DIAG, Family
 from pcfmix.estimators.multivariate.layout import (
     HEAD,
     MATRIX,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
-from pcfmix.data.multivariate.family import FULL, Family
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.family import FULL, Family
+from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate.gaps import new_gap_room, sweep_gaps
 from pcfmix.estimators.multivariate.layout import Setting
 from pcfmix.estimators.multivariate.sweep import TILE, new_room, sweep

@@ -17,7 +17,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, frozen
 from pcfmix.base.errors import InputError
-from pcfmix.data.multivariate.rows import Block, Rows
+from pcfmix.data.rows import Block, Rows
 from pcfmix.estimators.moments.matching import gaussian_moments
 from pcfmix.estimators.moments.methods import Method, Problem, Solution
 from pcfmix.estimators.moments.power_sums import Basis, hermite_sums

@@ -5,7 +5,7 @@ from functools import partial
 
 from pcfmix.base.arrays import Floats
 from pcfmix.data.model import FREE
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate.climb import Climber, Summit
 from pcfmix.estimators.multivariate.layout import HEAD, WEIGHT, Setting
 from pcfmix.estimators.multivariate.passes import Sweeper, pass_cost

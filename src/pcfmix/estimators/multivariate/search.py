@@ -12,7 +12,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.data.model import FREE
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate import moves
 from pcfmix.estimators.multivariate.climb import Summit
 from pcfmix.estimators.multivariate.layout import HEAD, WEIGHT, Setting

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.family import DIAG, SPHERICAL
 from pcfmix.data.model import SHARED
-from pcfmix.data.multivariate.family import DIAG, SPHERICAL
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate.layout import Setting, pack, unpack
 from pcfmix.estimators.multivariate.moves import pooled_metric
 from pcfmix.estimators.multivariate.runner import CALL, Runner

@@ -12,8 +12,8 @@ import math
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.jit import helper, kernel
 from pcfmix.base.lanes import NARROW, item, narrow, narrow_of, store
+from pcfmix.data.family import DIAG, FULL
 from pcfmix.data.model import FREE, KNOWN
-from pcfmix.data.multivariate.family import DIAG, FULL
 from pcfmix.estimators.multivariate.layout import (
     EQUAL_WEIGHTS,
     FLAT_COUNT,

@@ -26,7 +26,7 @@ from pcfmix.base.lanes import (
     wide_of,
 )
 from pcfmix.base.simd import exp, log
-from pcfmix.data.multivariate.family import FULL
+from pcfmix.data.family import FULL
 from pcfmix.estimators.multivariate.layout import (
     CENTRE,
     FLAT_COUNT,

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.family import SPHERICAL
 from pcfmix.data.model import FREE
-from pcfmix.data.multivariate.family import SPHERICAL
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate.layout import Setting, pack, unpack
 from pcfmix.estimators.multivariate.passes import Sweeper
 

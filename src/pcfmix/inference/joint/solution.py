@@ -12,9 +12,9 @@ from pcfmix.data.frame import Frame
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import FREE, Model
 from pcfmix.data.multivariate.mixture import MultivariateMixture
-from pcfmix.data.multivariate.rows import Block
 from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.recording.prediction import Prediction
+from pcfmix.data.rows import Block
 from pcfmix.data.rules import rules_for
 from pcfmix.inference.joint.assessment import GroupAssessment, SharedAssessment
 from pcfmix.inference.likelihood.goodness import goodness_of_fit

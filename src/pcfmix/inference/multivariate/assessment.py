@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
+from pcfmix.data.family import Family
 from pcfmix.data.model import FREE
-from pcfmix.data.multivariate.family import Family
 from pcfmix.data.multivariate.mixture import MultivariateMixture
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.estimators.multivariate.climb import Summit
 from pcfmix.estimators.multivariate.layout import Setting

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcfmix.base.arrays import EMPTY, frozen
 from pcfmix.data.multivariate.mixture import MultivariateMixture
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate.layout import HEAD, WEIGHT, Setting, new_columns, unpack
 from pcfmix.estimators.multivariate.maximise import search_rows
 from pcfmix.estimators.multivariate.passes import pass_cost

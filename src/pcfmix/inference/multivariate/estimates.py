@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pcfmix.base.arrays import Floats, frozen
+from pcfmix.data.family import FULL, SPHERICAL, Family
 from pcfmix.data.model import FREE
-from pcfmix.data.multivariate.family import FULL, SPHERICAL, Family
 from pcfmix.inference.likelihood.intervals import Intervals
 from pcfmix.inference.standard_errors import StandardErrors
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pcfmix.data.multivariate.mixture import MultivariateMixture
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 
 _EDGES = np.array([0.0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.997, 1.0])
 _FEWEST_EXPECTED = 4.0

@@ -9,9 +9,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Floats
+from pcfmix.data.family import SPHERICAL
 from pcfmix.data.model import FREE, KNOWN
-from pcfmix.data.multivariate.family import SPHERICAL
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate.climb import Climber, new_work
 from pcfmix.estimators.multivariate.layout import Setting, unpack
 from pcfmix.estimators.multivariate.passes import Sweeper, pass_cost

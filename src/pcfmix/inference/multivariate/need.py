@@ -6,10 +6,10 @@ from statistics import NormalDist
 import numpy as np
 
 from pcfmix.base.arrays import Floats, frozen
+from pcfmix.data.family import Family
 from pcfmix.data.model import FREE
-from pcfmix.data.multivariate.family import Family
 from pcfmix.data.multivariate.mixture import MultivariateMixture
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate import moves
 from pcfmix.estimators.multivariate.climb import Summit
 from pcfmix.estimators.multivariate.layout import HEAD, WEIGHT, Setting, new_columns, unpack

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.errors import InputError
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate.projection import Estimate, Projector, hermite_rows
 
 _NUDGE = 1e-6

@@ -9,10 +9,10 @@ import numpy as np
 from pcfmix.base.arrays import Floats, frozen, strict
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import is_number_between
+from pcfmix.data.family import SHAPES
 from pcfmix.data.model import model_words
-from pcfmix.data.multivariate.family import SHAPES
 from pcfmix.data.multivariate.mixture import MultivariateMixture
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.inference.likelihood.landscape import LEVEL
 from pcfmix.inference.multivariate.assessment import MultivariateAssessment
 from pcfmix.inference.multivariate.estimates import FIELDS, MultivariateIntervals

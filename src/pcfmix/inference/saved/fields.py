@@ -7,8 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcfmix.base.arrays import Floats, frozen
+from pcfmix.data.model import model_options
+from pcfmix.inference.result import Fit
 
 Kind = TypeVar("Kind")
+
+
+def common_facts(fit: Fit) -> dict[str, Any]:
+    return {
+        "method": fit.method,
+        "model": model_options(fit.model),
+        "converged": bool(fit.converged),
+        "k_was_chosen": fit.k_was_chosen,
+        "remarks": fit.remarks,
+        "set_aside": fit.set_aside,
+        "names": fit.names or (),
+    }
 
 
 def require(condition: Any) -> None:

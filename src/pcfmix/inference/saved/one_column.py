@@ -9,7 +9,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
 from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import Model, as_k, as_method, as_model, model_options
+from pcfmix.data.model import Model, as_k, as_method, as_model
 from pcfmix.data.observations import observe
 from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.rules import rules_for
@@ -22,7 +22,7 @@ from pcfmix.inference.likelihood.landscape import LEVEL
 from pcfmix.inference.moment_verdict import MomentAssessment
 from pcfmix.inference.result import Fit
 from pcfmix.inference.saved import evidence as saved_evidence
-from pcfmix.inference.saved.fields import Fields, require
+from pcfmix.inference.saved.fields import Fields, common_facts, require
 from pcfmix.inference.standard_errors import StandardErrors
 
 
@@ -31,13 +31,7 @@ def parts_of(fit: Fit) -> tuple[dict[str, Any], dict[str, Floats]]:
     assessment = fit.assessment
     doubts = assessment.doubts if isinstance(assessment, MomentAssessment) else {}
     facts |= {
-        "method": fit.method,
-        "model": model_options(fit.model),
-        "converged": bool(fit.converged),
-        "k_was_chosen": fit.k_was_chosen,
-        "remarks": fit.remarks,
-        "set_aside": fit.set_aside,
-        "names": fit.names or (),
+        **common_facts(fit),
         "doubts": [doubts.get(j, "") for j in range(fit.k)],
         "unresolved": sorted(assessment.unresolved),
         "verdict": assessment.notes(),

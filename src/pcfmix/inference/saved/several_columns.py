@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
-from pcfmix.data.model import Model, as_method, as_model, model_options
-from pcfmix.data.multivariate.family import Family, as_family
+from pcfmix.data.family import Family, as_family
+from pcfmix.data.model import Model, as_method, as_model
 from pcfmix.data.multivariate.mixture import MultivariateMixture
-from pcfmix.data.multivariate.rows import Block
+from pcfmix.data.rows import Block
 from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.multivariate import layout
 from pcfmix.estimators.multivariate.search import Search
@@ -20,7 +20,7 @@ from pcfmix.inference.multivariate.assessment import (
 )
 from pcfmix.inference.multivariate.estimates import MultivariateErrors
 from pcfmix.inference.multivariate.result import MultivariateFit
-from pcfmix.inference.saved.fields import Fields, require
+from pcfmix.inference.saved.fields import Fields, common_facts, require
 
 # The facts about each column, by their names in the file.
 _COLUMN_FACTS = {
@@ -37,13 +37,7 @@ def parts_of(fit: MultivariateFit) -> tuple[dict[str, Any], dict[str, Floats]]:
     assessment, rows = fit.assessment, fit.kept.values
     facts = {
         "shape": fit.shape,
-        "method": fit.method,
-        "model": model_options(fit.model),
-        "converged": bool(fit.converged),
-        "k_was_chosen": fit.k_was_chosen,
-        "remarks": fit.remarks,
-        "set_aside": fit.set_aside,
-        "names": fit.names or (),
+        **common_facts(fit),
     }
     arrays = {
         "weights": fit.weights,

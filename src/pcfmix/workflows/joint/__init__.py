@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.family import as_shape
 from pcfmix.data.model import SHARED, Model, as_k, as_method, as_model
-from pcfmix.data.multivariate.family import as_shape
 from pcfmix.inference.joint.result import JointFits
 from pcfmix.workflows.columns import check_for_several
 from pcfmix.workflows.joint.columns import RowGroups, read_rows

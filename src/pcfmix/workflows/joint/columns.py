@@ -8,12 +8,12 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import check_magnitude
+from pcfmix.data.family import Family, as_family
 from pcfmix.data.model import Model
 from pcfmix.data.multivariate.census import outside
-from pcfmix.data.multivariate.family import Family, as_family
-from pcfmix.data.multivariate.rows import ArrayRows, Block, array_rows
 from pcfmix.data.multivariate.survey import take_survey
 from pcfmix.data.recording.artefacts import FAR
+from pcfmix.data.rows import ArrayRows, Block, array_rows
 from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.joint.columns import ColumnsSurface
 from pcfmix.estimators.multivariate.maximise import new_setting

@@ -14,9 +14,9 @@ import numpy as np
 from pcfmix.base.arrays import Floats, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Limits, as_column
+from pcfmix.data.family import Family, as_family
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import Model, parameter_count
-from pcfmix.data.multivariate.family import Family, as_family
 from pcfmix.data.observations import observe, outward_loglik
 from pcfmix.data.points import Points, blur_errors
 from pcfmix.data.recording.cutting import cut, take

@@ -8,8 +8,8 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
+from pcfmix.data.family import Family
 from pcfmix.data.model import MOST_COMPONENTS, Model, given_parameters
-from pcfmix.data.multivariate.family import Family
 from pcfmix.data.multivariate.mixture import MultivariateMixture, sorted_order
 from pcfmix.estimators.joint.search import JointSearch
 from pcfmix.estimators.joint.surface import JointSurface, Point

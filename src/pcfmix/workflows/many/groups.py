@@ -14,7 +14,7 @@ from pcfmix.base.arrays import EMPTY, Floats, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.multivariate.rows import ArrayRows, array_rows
+from pcfmix.data.rows import ArrayRows, array_rows
 from pcfmix.data.summary.sketch import Sketch
 from pcfmix.engines import is_distributed
 from pcfmix.workflows.preparing.screening import counted

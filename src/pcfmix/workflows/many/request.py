@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.data.family import as_family, as_shape
 from pcfmix.data.model import Model, as_k, as_method, as_model
-from pcfmix.data.multivariate.family import as_family, as_shape
-from pcfmix.data.multivariate.rows import array_rows
+from pcfmix.data.rows import array_rows
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.by_moments import check_moment_options
 from pcfmix.workflows.columns import check_for_several

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from pcfmix.base.errors import InputError
+from pcfmix.data.family import Family
 from pcfmix.data.model import FREE, Model, fill_out
-from pcfmix.data.multivariate.family import Family
 from pcfmix.data.multivariate.mixture import MultivariateMixture, sorted_order
 from pcfmix.data.multivariate.survey import Survey
 from pcfmix.data.summary.sketch import as_count

@@ -9,12 +9,12 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
+from pcfmix.data.family import SPHERICAL, Family, as_shape
 from pcfmix.data.model import KNOWN, SHARED, Model
 from pcfmix.data.multivariate.census import complete_rows, mean_and_covariance, raw_moments
-from pcfmix.data.multivariate.family import SPHERICAL, Family, as_shape
 from pcfmix.data.multivariate.mixture import MultivariateMixture, sorted_order
-from pcfmix.data.multivariate.rows import Rows
 from pcfmix.data.multivariate.survey import Survey, take_survey
+from pcfmix.data.rows import Rows
 from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.moments.methods import choose_method
 from pcfmix.estimators.multivariate.layout import HEAD, LOGLIK, pack

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pcfmix.base.errors import InputError
+from pcfmix.data.family import FULL, SPHERICAL, Family
 from pcfmix.data.model import FREE, KNOWN
-from pcfmix.data.multivariate.family import FULL, SPHERICAL, Family
 from pcfmix.data.multivariate.survey import Survey, leftovers
 from pcfmix.data.summary.sketch import as_count
 from pcfmix.inference.sentences import listed

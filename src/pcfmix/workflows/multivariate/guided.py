@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.family import Family
 from pcfmix.data.model import Model
 from pcfmix.data.multivariate.census import outside
 from pcfmix.data.multivariate.column_fences import first_fence
-from pcfmix.data.multivariate.family import Family
 from pcfmix.data.multivariate.survey import Survey
 from pcfmix.data.recording.artefacts import FAR
 from pcfmix.estimators.multivariate.climb import Summit, held_narrow

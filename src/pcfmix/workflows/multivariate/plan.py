@@ -10,10 +10,10 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
+from pcfmix.data.family import FULL, SHAPES, SPHERICAL, Family, as_family
 from pcfmix.data.model import FREE, Model
-from pcfmix.data.multivariate.family import FULL, SHAPES, SPHERICAL, Family, as_family
 from pcfmix.data.multivariate.mixture import MultivariateMixture
-from pcfmix.data.multivariate.rows import array_rows
+from pcfmix.data.rows import array_rows
 from pcfmix.estimators.multivariate.layout import pack
 from pcfmix.inference.likelihood.landscape import LEVEL, normal_depth
 from pcfmix.inference.likelihood.sample_size import worst_error

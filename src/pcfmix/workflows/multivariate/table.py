@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pcfmix.base.errors import InputError
+from pcfmix.data.family import FULL, Family, as_family
 from pcfmix.data.model import FREE, KNOWN, Model
 from pcfmix.data.multivariate.census import outside
 from pcfmix.data.multivariate.column_fences import first_codes
-from pcfmix.data.multivariate.family import FULL, Family, as_family
-from pcfmix.data.multivariate.rows import Rows, as_rows
 from pcfmix.data.multivariate.survey import Survey, take_survey
 from pcfmix.data.recording.artefacts import FAR
+from pcfmix.data.rows import Rows, as_rows
 from pcfmix.engines import distributed_rows, is_distributed
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.estimators.multivariate.climb import grid_inflation

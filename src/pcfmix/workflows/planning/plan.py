@@ -10,6 +10,7 @@ from pcfmix import theory
 from pcfmix.base.arrays import EMPTY
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import LARGEST_COUNT, OPEN, as_vector, is_number_between
+from pcfmix.data.family import SHAPES, as_shape
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import (
     KNOWN,
@@ -22,7 +23,6 @@ from pcfmix.data.model import (
     model_options,
     model_words,
 )
-from pcfmix.data.multivariate.family import SHAPES, as_shape
 from pcfmix.data.points import tally
 from pcfmix.data.recording.evidence import Setup
 from pcfmix.estimators.moments.estimate import MOST_ROOTS
