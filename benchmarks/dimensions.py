@@ -38,7 +38,7 @@ def passes(generator, is_tiny):
         for (n, d), k, shape in (
             (size, k, shape) for size in PASSES for k in ks for shape in ("full", "diag")
         ):
-            x, truth = sample(generator, n // 8 if is_tiny else n, d, k, 6)
+            x, truth = sample(generator, n // 8 if is_tiny else n, d, k, 4)
             job = x, shape, truth[1] + generator.normal(0, 0.5 / d**0.5, (k, d)), 2.0
             ours, means = one_pass(dimension_peers.ours, job, is_tiny)
             cells = []

@@ -52,7 +52,7 @@ def open_parquet(path: Path) -> Table:
             try:
                 for batch in nanoarrow.ArrayStream(query).iter_chunks():
                     columns = [
-                        np.frombuffer(batch.child(i).buffer(1), dtype)[: len(batch)]
+                        np.frombuffer(batch.child(i).buffer(1), dtype)[: len(batch)].copy()
                         for i, (_, dtype) in enumerate(types)
                     ]
                     if label is not None:

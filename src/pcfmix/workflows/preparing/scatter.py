@@ -38,7 +38,7 @@ def best_treatment(
         return solve(_treated(sample, OPEN, asked, False) if asked else sample)
     results: list[tuple[bool, float, int, tuple[Fit, Extra]]] = []
     failure = None
-    for limits in candidates:
+    for limits in [OPEN] if _is_even(sample) else candidates:
         inside = values[(values >= limits[0]) & (values <= limits[1])]
         has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * TAILS / FAR
         has_tails |= limits[1] < high
@@ -88,6 +88,14 @@ def _candidate_limits(sample: Sample) -> Iterator[Limits]:
         outer = fences(frozen(values[is_far]), frozen(counts[is_far]))
         low, high = min(low, outer[0]), max(high, outer[1])
     yield OPEN
+
+
+def _is_even(sample: Sample) -> bool:
+    """Whether scatter runs evenly to a little past the fences, so that no cut could help."""
+    (low, high), (values, counts) = sample.fences, sample.evidence.places
+    distances = np.abs(values - (low + high) / 2) / ((high - low) / 2)
+    inner, outer, far = (counts[distances > limit].sum() for limit in (1 / 3, 2 / 3, 1))
+    return bool(far >= 10 and distances.max() < 3 and inner - outer < 1.5 * (outer - far))
 
 
 def _are_grouped(offsets: Floats, counts: Floats) -> bool:
