@@ -71,7 +71,13 @@ def test_apart(environment: Environment, options: list[str], pins: tuple[str, ..
     environment.install("test", pins)
     # Another numba would overwrite the kernels that are cached in the checkout.
     os.environ["NUMBA_CACHE_DIR"] = str(environment.folder / "kernels")
-    environment.run("python", "-m", "pytest", *options)
+    # Old libraries warn of each other, which is no fault of ours.
+    quiet = (
+        ["-W", "ignore::DeprecationWarning", "-W", "ignore::pytest.PytestRemovedIn10Warning"]
+        if pins
+        else []
+    )
+    environment.run("python", "-m", "pytest", *quiet, *options)
 
 
 def check_installed() -> None:

@@ -55,7 +55,7 @@ def main():
     generator = np.random.default_rng(report.seed_of_run())
     jobs = list(random_mixtures(generator))
     if cases := reference.cases():
-        _, gains, gaps = zip(*map(reference.compare, cases), strict=True)
+        _, gains, gaps = zip(*(reference.compare(case, step=None) for case in cases), strict=True)
         print(
             f"{len(cases)} reference fits: at most {-min(gains):.1g} nat short, "
             f"errors within {max(gaps):.1g}"

@@ -53,6 +53,7 @@ def restore(fields: Fields) -> Fit:
     k, method = as_k(len(parameters)), as_method(fields.facts["method"])
     mixture, errors = Mixture.from_parameters(parameters), fields.array("stderr", k, 3)
     require(np.abs(mixture.parameters - parameters) <= 1e-12 * np.abs(parameters))
+    mixture.__setstate__({"weights": parameters[:, 0]})  # as they were, to the last digit
     require(errors >= 0)
     require((mixture.sigmas > 0) | (evidence.setup.blur > 0))
     model = as_model(**fields.fact("model", dict), k=k, has_errors=evidence.setup.blur > 0)

@@ -93,9 +93,8 @@ def as_sample(
 
 def _names(data: Any) -> tuple[str, ...] | None:
     """Of a pandas or Polars series, or of a frame's one column."""
-    name = (
-        next(iter(data.columns)) if hasattr(type(data), "columns") else getattr(data, "name", None)
-    )
+    columns = list(data.columns) if hasattr(type(data), "columns") else []
+    name = columns[0] if len(columns) == 1 else getattr(data, "name", None)
     is_array = is_distributed(data) and hasattr(data, "chunks")  # whose name is only a key
     return (name,) if isinstance(name, str) and name and not is_array else None
 
