@@ -1,7 +1,5 @@
 """What is found with no options: hard inputs 6, 9 to 11, 13 and 26, and their relatives."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -138,8 +136,7 @@ def test_a_coarse_clipped_scale_keeps_its_two_groups():
     x = mix(5000, [1, 1], [0, 4], [1, 1]).round().clip(0)
     np.testing.assert_allclose(pm.fit(x, 2).means, [0, 4], atol=0.6)
     x = mix(2000, [1, 1], [2, 6], [1, 1]).round().clip(1, 7)
-    with warnings.catch_warnings(action="ignore", category=pm.FitWarning):  # of the largest k
-        bare, censored = pm.fit(x), pm.fit(x, censor=(1, 7))
+    bare, censored = pm.fit(x), pm.fit(x, censor=(1, 7))
     assert bare.sigmas.min() > 0.5 and bare.mode_count == 2 and says(bare, "sharp edge")
     assert censored.k == 2 and errors_apart(censored, [0.5, 0.5], [2, 6], [1, 1]) < 3
 

@@ -124,3 +124,8 @@ def test_a_component_may_have_no_width_of_its_own(sigma):
 def test_bad_options_are_refused_with_the_cause(options, cause):
     with pytest.raises(pm.InputError, match=cause):
         pm.fit(X, 2, **options)
+
+
+def test_a_given_peak_that_misses_the_window_is_called_a_poor_fit():
+    fit = pm.fit(X, means=[-12], sigma=0.7, window=(0, None))
+    assert fit.goodness_of_fit == 0 and "The fit is poor" in repr(fit)

@@ -86,9 +86,10 @@ def choose(
     """`select`, with its options checked."""
 
     passed_over: set[Fit] = set()
+    ruled_out: set[int] = set()  # values of k that were tried, though no fit of them is listed
 
     def sweep(fitter: Fitter) -> tuple[Fit, dict[Fit, list[str]]]:
-        found = _fit_each(fitter, models, wanted, criterion, passed_over)
+        found = _fit_each(fitter, models, wanted, criterion, passed_over, ruled_out)
         return min((fit for fit in found if fit not in passed_over), key=lambda fit: fit.bic), found
 
     def sweep_column(sample: Sample) -> tuple[Fit, tuple[dict[Fit, list[str]], Sample]]:
@@ -120,7 +121,7 @@ def choose(
                 break
             best = fit
 
-    tried = sorted({fit.k for fit in cautions})
+    tried = sorted({fit.k for fit in cautions} | ruled_out)
     is_run = 1 < len(tried) == tried[-1] - tried[0] + 1
     span = f"{tried[0]} to {tried[-1]}" if is_run else listed(tried)
     remarks = [f"k = {best.k} was chosen by {_CRITERIA[criterion]}, from {span}."]
@@ -166,6 +167,7 @@ def _fit_each(
     wanted: list[int] | None,
     criterion: str,
     passed_over: set[Fit],
+    ruled_out: set[int],
 ) -> dict[Fit, list[str]]:
     """Every candidate that the data allow, with its cautions.
 
@@ -190,6 +192,7 @@ def _fit_each(
             bar = (count * math.log(fitter.n) - best_merit) / 2 - _NEAR
             fit, cautions = fitter.fit(model, k, bar)
             if best and fitter.is_ruled_out(fit, best):
+                ruled_out.add(k)
                 continue
             if is_slight_gain(merit(fit, criterion), best_merit) and fitter.is_suspect(fit):
                 if len(models) == 1:

@@ -96,6 +96,8 @@ def _neyman(
     tables, censored = [], np.zeros((2, 1 + order))
     for error, share in zip(*prediction.errors[:2], strict=True):
         x, chances, _ = prediction.quadrature(error, 2 + order / len(prediction.parameters) / 3)
+        if not x.size:  # the mixture has next to no mass in the window
+            return np.inf, order
         table = np.hstack([terms(x, error), prediction.scores(x, error) @ moves])
         table -= chances @ table
         for side, is_beyond in enumerate((x < floor, x > cap)):
