@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pcfmix.base.arrays import Floats, frozen
 from pcfmix.data.model import model_options
+from pcfmix.data.summary.sketch import as_count
 from pcfmix.inference.result import Fit
 
 Kind = TypeVar("Kind")
@@ -54,3 +55,14 @@ class Fields(NamedTuple):
 
     def number(self, name: str) -> float:
         return float(self.array(name))
+
+    def common(self) -> dict[str, Any]:
+        """The arguments that every kind of fit takes alike."""
+        set_aside = self.fact("set_aside", dict).items()
+        return {
+            "loglik": self.number("loglik"),
+            "converged": self.fact("converged", bool),
+            "remarks": self.texts("remarks"),
+            "k_was_chosen": self.fact("k_was_chosen", bool),
+            "counts_set_aside": tuple((str(why), as_count(float(n))) for why, n in set_aside),
+        }

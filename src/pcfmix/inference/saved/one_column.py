@@ -13,7 +13,6 @@ from pcfmix.data.model import Model, as_k, as_method, as_model
 from pcfmix.data.observations import observe
 from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.rules import rules_for
-from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.likelihood.maximise import finish
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import new_work
@@ -59,7 +58,6 @@ def restore(fields: Fields) -> Fit:
     model = as_model(**fields.fact("model", dict), k=k, has_errors=evidence.setup.blur > 0)
     share, *terms = fields.array("background", 4).tolist()
     spacing, spacing_error = fields.array("spacing", None).tolist() or (None, None)
-    set_aside = {str(why): as_count(float(n)) for why, n in fields.fact("set_aside", dict).items()}
     assessment: Assessment
     if method == "moments":
         doubts = dict(zip(range(k), fields.texts("doubts"), strict=True))
@@ -74,15 +72,11 @@ def restore(fields: Fields) -> Fit:
         mixture=mixture,
         stderr=StandardErrors(by_weight, by_mean, by_sigma, spacing_error),
         n=evidence.n,
-        loglik=fields.number("loglik"),
-        converged=fields.fact("converged", bool),
+        **fields.common(),
         method=method,
         model=model,
         evidence=evidence,
-        remarks=fields.texts("remarks"),
         assessment=assessment,
-        k_was_chosen=fields.fact("k_was_chosen", bool),
-        counts_set_aside=tuple(set_aside.items()),
         background=share,
         background_terms=tuple(terms),
         spacing=spacing,

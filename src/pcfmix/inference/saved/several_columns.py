@@ -82,19 +82,14 @@ def restore(fields: Fields) -> MultivariateFit:
         assessment = ProjectionAssessment(family, mixture, n, partial(np.array, errors), doubts)
     else:
         assessment = _assessment(fields, family, model, mixture, kept)
-    set_aside = {str(why): as_count(float(m)) for why, m in fields.fact("set_aside", dict).items()}
     return MultivariateFit(
         mixture=mixture,
         stderr=MultivariateErrors(assessment),
         n=as_count(n),
-        loglik=fields.number("loglik"),
-        converged=fields.fact("converged", bool),
+        **fields.common(),
         method=method,
         model=model,
-        remarks=fields.texts("remarks"),
         assessment=assessment,
-        k_was_chosen=fields.fact("k_was_chosen", bool),
-        counts_set_aside=tuple(set_aside.items()),
         background=background,
         names=names or None,
         kept=kept,

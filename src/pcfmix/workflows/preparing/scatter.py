@@ -30,12 +30,10 @@ def best_treatment(
 ) -> tuple[Fit, Extra]:
     """Run `solve` for each way to treat the far values, and return the best result by BIC."""
     asked = background if background in ("flat", "smooth") else None
-    if sample.fences == OPEN:
+    candidates = [OPEN] if sample.fences == OPEN else list(_candidate_limits(sample))
+    if candidates == [OPEN]:  # no value is far, or the far ones are populations
         return solve(_treated(sample, OPEN, asked, False) if asked else sample)
     (low, high), values = sample.fences, sample.evidence.places[0]
-    candidates = list(_candidate_limits(sample))
-    if candidates == [OPEN]:  # the far values are populations
-        return solve(_treated(sample, OPEN, asked, False) if asked else sample)
     results: list[tuple[bool, float, int, tuple[Fit, Extra]]] = []
     failure = None
     for limits in [OPEN] if _is_even(sample) else candidates:
