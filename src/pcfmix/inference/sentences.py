@@ -11,6 +11,22 @@ from pcfmix.inference.views.table import with_error
 from pcfmix.theory import local_pcf
 
 POOR_FIT = 0.001
+NOT_CONVERGED = "The fit did not converge: the likelihood is still rising slowly."
+
+
+class OnData(str):
+    """A note on what was left out, or on how the values were recorded.
+
+    A report places each note by its class. Plain text belongs to the verdict.
+    """
+
+
+class OnChoice(str):
+    """A note on how k was chosen."""
+
+
+class OnRival(str):
+    """A note on another fit that is about as good, and differs."""
 
 
 def listed(items: Iterable[object]) -> str:
@@ -40,14 +56,14 @@ def crowding(mixture: Mixture, j: int) -> str:
     )
 
 
-def samples_needed(sizes: Floats, n: float) -> str:
+def samples_needed(sizes: Floats, n: float, noun: str = "values") -> str:
     """The end of a sentence, from the sizes that the fit and its confidence limits would need."""
     low = max(sizes.min(), 1.2 * n)
     high = max(sizes.max(), 2 * low)
     if low == math.inf:
-        return "would take more values than can be foretold."
+        return f"would take more {noun} than can be foretold."
     beyond = f"over {roughly(1e3 * low)}" if high > 1e3 * low else roughly(high)
-    return f"would take roughly {roughly(low)} to {beyond} values."
+    return f"would take roughly {roughly(low)} to {beyond} {noun}."
 
 
 def other_story(
@@ -71,7 +87,7 @@ def other_story(
         for v, e in ((other_values, other_errors), (values, errors))
     )
     how = "better" if loss < -10 else "about as well"
-    return (
+    return OnRival(
         f"{subject} fits {how} (log-likelihood {-loss:+.1f}) but tells another story: "
         f"component {j + 1} has {('weight', 'mean')[field]} {there} there, and {here} here."
     )
