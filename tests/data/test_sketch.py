@@ -158,3 +158,11 @@ def test_a_window_that_ends_within_a_peak_hides_none_of_it():
         values, weights, _ = summarise(as_column(x), [(0.499, 0.5 + end * 1e-4)]).points
         near, expected = (np.exp(-(((v - 0.5) / 2e-4) ** 2)) for v in (values, x))
         assert weights @ near == pytest.approx(expected.sum(), abs=0.1)
+
+
+def test_candidates_share_the_bins_that_one_of_them_asked_for():
+    x = mix(600_000, [0.7, 0.295, 0.005], [0, 4, 0.5], [1, 1, 0.04])
+    chosen = pm.select(x, range(1, 6), sigma="free")
+    assert chosen.best.k == 3
+    assert len({id(fit.evidence) for fit in chosen.candidates if fit.k >= 3}) == 1
+    assert chosen.best.evidence.source.values.size > pm.fit(x, 1).evidence.source.values.size

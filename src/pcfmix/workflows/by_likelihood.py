@@ -17,7 +17,7 @@ from pcfmix.estimators.likelihood.maximise import Maximum, maximise, summary_cel
 from pcfmix.inference.likelihood.assessment import LikelihoodAssessment
 from pcfmix.inference.result import Fit
 from pcfmix.inference.standard_errors import StandardErrors, likelihood_errors, spacing_error
-from pcfmix.workflows.preparing.sample import Sample
+from pcfmix.workflows.preparing.sample import Rereader, Sample
 
 # In standard errors: the blur that is worth another pass, and the blur that is worth a warning.
 _REFOCUS, _WARN = 0.003, 0.05
@@ -38,9 +38,10 @@ def fit_by_likelihood(
 
     A fit whose log-likelihood is below `bar` is not worth reading the values again for.
     """
-    solution = _solve(sample, model, k)
-    if outward_loglik(solution.maximum.loglik, sample.evidence, solution.frame) > bar:
-        solution = _in_focus(solution, model, k)
+    solution = _solve(sample.sharpest, model, k)
+    loglik = outward_loglik(solution.maximum.loglik, solution.sample.evidence, solution.frame)
+    if sample.reread and loglik > bar:
+        solution = _in_focus(solution, sample.reread, model, k)
     cautions = _cautions(solution)
     return as_fit(solution.sample, model, k, solution.maximum, solution.frame, cautions), cautions
 
@@ -95,15 +96,13 @@ def as_fit(
     )
 
 
-def _in_focus(solution: _Solution, model: Model, k: int) -> _Solution:
+def _in_focus(solution: _Solution, reread: Rereader, model: Model, k: int) -> _Solution:
     """Read the values again if the sketch has proved too coarse for a component."""
-    focus: list[tuple[float, float]] = []
     for exact_rows in (0, _EXACT_AS_LAST_RESORT):
-        reread = solution.sample.reread
-        if reread is None or solution.blur.max() <= _REFOCUS:
+        if solution.blur.max() <= _REFOCUS:
             break
         blurred = _as_recorded(solution.maximum, solution.frame)[solution.blur > _REFOCUS]
-        focus += [(mean - 8 * sigma, mean + 8 * sigma) for _, mean, sigma in blurred]
+        focus = [(mean - 8 * sigma, mean + 8 * sigma) for _, mean, sigma in blurred]
         solution = _solve(reread(focus, exact_rows), model, k)
     return solution
 

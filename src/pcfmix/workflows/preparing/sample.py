@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from pcfmix.workflows.preparing.conditions import Conditions
 from pcfmix.workflows.preparing.errors import with_errors
 from pcfmix.workflows.preparing.screening import counted, screen
 
-Focus = Sequence[tuple[float, float]]
+Focus = Sequence[Limits]
+_MOST_FOCUS = 64
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Sample:
     remarks: tuple[str, ...] = ()
     fences: Limits = OPEN  # finite if some values lie beyond, and may be set aside
     column: Column | None = None  # the raw values, if they can be read again
-    reread: Callable[[Focus, int], "Sample"] | None = None  # takes the options of `summarise`
+    reread: "Rereader | None" = None
     names: tuple[str, ...] | None = None
 
     @property
@@ -43,15 +45,39 @@ class Sample:
     def n(self) -> float:
         return self.evidence.n
 
+    @property
+    def sharpest(self) -> "Sample":
+        """This sample as it was last read. It is the same object until it is read again."""
+        return self.reread.latest if self.reread and self.reread.latest else self
+
+    def changed(self, change: Callable[["Sample"], "Sample"]) -> "Sample":
+        """Apply `change` now, and whenever the values are read again."""
+        again = self.reread
+        reread = again and Rereader(lambda focus, rows: change(again(focus, rows)))
+        return replace(change(self.sharpest), reread=reread)
+
+
+class Rereader:
+    """Reads the values again with finer bins, and keeps the result for every later fit."""
+
+    def __init__(self, read: Callable[[Focus, int], Sample]) -> None:
+        self._read = read
+        self._focus: Focus = ()
+        self._exact_rows = 0
+        self.latest: Sample | None = None
+
+    def __call__(self, focus: Focus, exact_rows: int) -> Sample:
+        """Takes the options of `summarise`, and adds them to those of earlier calls."""
+        self._focus = list(dict.fromkeys([*self._focus, *focus]))[-_MOST_FOCUS:]
+        self._exact_rows = max(self._exact_rows, exact_rows)
+        self.latest = self._read(self._focus, self._exact_rows)
+        return self.latest
+
 
 def as_sample(
     data: Any, sample_weight: Any, conditions: Conditions, focus: Focus = (), exact_rows: int = 0
 ) -> Sample:
     """Read the data once, and apply all that was said or can be seen of how they were recorded."""
-
-    def reread(focus: Focus, exact_rows: int) -> Sample:
-        return as_sample(data, sample_weight, conditions, focus, exact_rows)
-
     column = None
     if isinstance(data, Histogram | Sketch):
         if sample_weight is not None:
@@ -87,7 +113,7 @@ def as_sample(
         isinstance(data, Histogram | Sketch) or isinstance(evidence.source, NoisyPoints)
     )
     remarks = (*_remarks(set_aside, evidence, conditions), *screened.remarks)
-    again = reread if can_refine else None
+    again = Rereader(partial(as_sample, data, sample_weight, conditions)) if can_refine else None
     return Sample(evidence, set_aside, remarks, screened.fences, column, again, _names(data))
 
 

@@ -17,7 +17,7 @@ from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.preparing.power_tail import TAILS, tail_cost, tail_densities
-from pcfmix.workflows.preparing.sample import Focus, Sample
+from pcfmix.workflows.preparing.sample import Sample
 from pcfmix.workflows.preparing.screening import counted
 
 Extra = TypeVar("Extra")
@@ -121,6 +121,10 @@ def _cost_outside(sample: Sample, limits: Limits) -> float:
 
 def _treated(sample: Sample, limits: Limits, background: str | None, is_scatter: bool) -> Sample:
     """Set aside the values beyond `limits`, and lay a background under the rest."""
+    return sample.changed(lambda read: _treat(read, limits, background, is_scatter))
+
+
+def _treat(sample: Sample, limits: Limits, background: str | None, is_scatter: bool) -> Sample:
     evidence, remarks, set_aside = sample.evidence, list(sample.remarks), dict(sample.set_aside)
     setup, beyond = evidence.setup, [0.0, 0.0]
     if limits != OPEN:
@@ -147,16 +151,9 @@ def _treated(sample: Sample, limits: Limits, background: str | None, is_scatter:
         remarks.append(
             "Gaussian peaks fit the tails poorly, so a flat background takes up the scatter."
         )
-    again = sample.reread
-
-    def reread(focus: Focus, exact_rows: int) -> Sample:
-        assert again
-        return _treated(again(focus, exact_rows), limits, background, is_scatter)
-
     return replace(
         sample,
         evidence=evidence._replace(setup=setup),
         set_aside=set_aside,
         remarks=tuple(remarks),
-        reread=again and reread,
     )

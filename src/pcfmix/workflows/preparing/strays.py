@@ -10,13 +10,13 @@ from pcfmix.data.recording.cutting import take
 from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.result import Fit
-from pcfmix.workflows.preparing.sample import Focus, Sample
+from pcfmix.workflows.preparing.sample import Sample
 from pcfmix.workflows.preparing.screening import counted
 
 
 def find_strays(sample: Sample, fit: Fit) -> Floats:
     """Each value that has a component of `fit` to itself."""
-    points = sample.source
+    points = sample.sharpest.source
     if not isinstance(points, Points) or fit.model.is_labelled:
         return EMPTY
     means = fit.means[fit.n * fit.weights < FEWEST_VALUES]
@@ -26,16 +26,15 @@ def find_strays(sample: Sample, fit: Fit) -> Floats:
 
 
 def without_strays(sample: Sample, strays: Floats) -> Sample:
-    points, again = sample.source, sample.reread
+    return sample.changed(lambda read: _without(read, strays))
+
+
+def _without(sample: Sample, strays: Floats) -> Sample:
+    points = sample.source
     assert isinstance(points, Points)
     is_stray = np.isin(points.values, strays)
     count = float(points.weights[is_stray].sum())
     places = ", ".join(f"{value:.4g}" for value in strays)
-
-    def reread(focus: Focus, exact_rows: int) -> Sample:
-        assert again
-        return without_strays(again(focus, exact_rows), strays)
-
     evidence = sample.evidence._replace(
         source=take(points, ~is_stray), n=as_count(sample.n - count)
     )
@@ -50,5 +49,4 @@ def without_strays(sample: Sample, strays: Floats) -> Sample:
             *sample.remarks,
             f"{counted(count, 'outlier')} set aside, in no group ({places}).",
         ),
-        reread=again and reread,
     )
