@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper, summing_helper
 
@@ -10,12 +12,16 @@ from pcfmix.base.jit import helper, summing_helper
 def cholesky(matrix: Floats, ridge: float, size: int, factor: Floats) -> bool:
     """Factor the lower triangle of matrix + ridge·I. False if that is not positive definite.
 
-    The factor's diagonal is stored as reciprocals.
+    The factor's diagonal is stored as reciprocals. A row's leading zeros cost next to nothing.
     """
     for row in range(size):
-        for column in range(row + 1):
+        first = 0
+        while first < row and matrix[row, first] == 0.0:
+            factor[row, first] = 0.0
+            first += 1
+        for column in range(first, row + 1):
             rest = matrix[row, column]
-            for i in range(column):
+            for i in range(np.uint64(first), np.uint64(column)):  # unsigned, so that it vectorises
                 rest -= factor[row, i] * factor[column, i]
             if column < row:
                 factor[row, column] = rest * factor[column, column]

@@ -9,7 +9,7 @@ from pcfmix.base.arrays import Floats, Ints, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.jit import helper, kernel
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame
-from pcfmix.data.model import KNOWN, SHARED, Model, given_parameters
+from pcfmix.data.model import FREE, KNOWN, SHARED, Model, given_parameters
 
 LABEL = 3
 _NOTHING_GIVEN = frozen(np.empty((0, 4)))
@@ -88,21 +88,21 @@ def assign_slots(rules: Rules, k: int, slots: Ints) -> int:
     Returns how many there are. Every free log-weight counts, and every mean on a ladder: the
     solver's objective and steps keep their relations.
     """
-    count = 0
+    count, is_shared = 0, rules.sigma_kind == SHARED
     for j in range(k):
         for field in range(3):
             if (
                 (field == LOG_WEIGHT and rules.equal_weights)
-                or (field == LOG_SIGMA and rules.sigma_kind == KNOWN)
+                or (field == LOG_SIGMA and rules.sigma_kind != FREE)
                 or is_given(rules, j, field)
             ):
                 slots[3 * j + field] = -1
-            elif field == LOG_SIGMA and rules.sigma_kind == SHARED and j > 0:
-                slots[3 * j + field] = slots[LOG_SIGMA]
             else:
                 slots[3 * j + field] = count
                 count += 1
-    return count
+    for j in range(k if is_shared else 0):  # last, since it would spoil the band of all after it
+        slots[3 * j + LOG_SIGMA] = count
+    return count + is_shared
 
 
 def unknown_moves(rules: Rules, weights: Floats, sigmas: Floats) -> Floats:

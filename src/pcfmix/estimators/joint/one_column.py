@@ -16,7 +16,8 @@ from pcfmix.data.observations import Observations, observe
 from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.rules import Rules, unknown_moves
 from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
-from pcfmix.estimators.likelihood.evaluate import evaluate, new_scratch
+from pcfmix.estimators.likelihood.blocks import new_scratch
+from pcfmix.estimators.likelihood.evaluate import evaluate
 from pcfmix.estimators.likelihood.maximise import maximise, summary_cells
 from pcfmix.estimators.likelihood.restrictions import conform
 from pcfmix.estimators.likelihood.spikes import LOOSE, hold_at_floor, spike_penalty

@@ -8,35 +8,27 @@ has weights that sum to one, so that the weights need no constraint.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from pcfmix.base.arrays import Floats
 from pcfmix.base.jit import helper, summing_helper
 from pcfmix.base.simd import exp, log
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT
 from pcfmix.data.observations import Observations
-from pcfmix.estimators.likelihood.background import score_background
-from pcfmix.estimators.likelihood.scoring import (
-    raise_bars,
-    score_bins,
-    score_noisy_points,
-    score_points,
+from pcfmix.estimators.likelihood.blocks import (
+    BLOCK,
+    FEW,
+    LARGEST,
+    SHARE,
+    prepare_blocks,
+    score_block,
 )
 
 LEAST_SEEN = 0.02  # of a component; with less of it in the window, the leash pulls
-BLOCK = 256
-_LANES = 16  # blocks are padded to a multiple of this, which spares the loops their scalar ends
 
 
 class Value(NamedTuple):
     loglik: float  # less the leash
     leash: float
     population: float  # the peaks' count, in the window or not
-
-
-def new_scratch(rows: int) -> Floats:
-    """Five rows of a block for each component, and five for the mixture."""
-    return np.zeros((rows + 1, 5, BLOCK))
 
 
 @helper
@@ -58,9 +50,12 @@ def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Fl
     while censored < ends.shape[1] and ends[2, censored] > 0.0:
         censored += 1
     loglik = by_window = leash = 0.0
-    lower, upper, weights, variances = data.lower, data.upper, data.weights, data.variances
+    lower, upper = data.lower if data.lower.size else data.values, data.upper
+    weights, variances = data.weights, data.variances
+    length = prepare_blocks(theta, k, weights.size, scratch)
     for part in range(3 if ends.size else 1):
         if part > 0:
+            length = BLOCK
             cut = slice(0, censored) if part == 1 else slice(censored, ends.shape[1])
             lower, upper, weights, variances = (
                 ends[0][cut],
@@ -68,36 +63,20 @@ def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Fl
                 ends[2][cut],
                 ends[3][cut],
             )
-        for start in range(0, weights.size, BLOCK):
-            block = slice(start, start + BLOCK)
-            count = weights[block].size
-            size = (count + _LANES - 1) // _LANES * _LANES
-            bars = scratch[rows, 4]
-            if lower.size:
-                bars[:] = -np.inf
-                for j in range(0 if variances.size else k):
-                    raise_bars(lower[block], upper[block], theta[j], bars)
-            for j in range(rows):
-                out = scratch[j]
-                if j == k:
-                    lows = lower[block] if lower.size else data.values[block]
-                    score_background(lows, upper[block], data.support, theta[j], out)
-                elif lower.size:
-                    score_bins(lower[block], upper[block], variances[block], theta[j], bars, out)
-                elif variances.size:
-                    score_noisy_points(data.values[block], variances[block], theta[j], out)
-                else:
-                    score_points(data.values[block], theta[j], out)
-                for row in range(5):
-                    out[row, count:size] = 0.0
-                if part == 2 and start == 0 and j < k:
-                    leash += _pull_leash(data, out, count // 2, theta[j], j, derivatives)
+        for start in range(0, weights.size, length):
+            block, is_sparse = slice(start, start + length), part == 0 and k > FEW
+            size = score_block(
+                lower[block], upper[block], variances[block], data.support, theta, is_sparse, scratch
+            )
+            for j in range(k if part == 2 and start == 0 else 0):
+                middle = weights[block].size // 2
+                leash += _pull_leash(data, scratch[j], middle, theta[j], j, derivatives)
             _exponentiate(scratch, rows, size)
             added = _sum_logs(weights[block], scratch[rows], size)
             loglik += -added if part == 2 else added
             by_window += added if part == 2 else 0.0
             if derivatives.size:
-                has_moments = lower.size > 0 or variances.size > 0
+                has_moments = upper.size > 0 or variances.size > 0
                 sign = -1.0 if part == 2 else 1.0
                 _add_derivatives(scratch, k, rows, size, has_moments, sign, derivatives)
     if data.step > 0.0 and data.lower.size:
@@ -144,19 +123,17 @@ def _pull_leash(
 
 @helper
 def _exponentiate(scratch: Floats, k: int, size: int) -> None:
-    """Turn each component's row 0 into exp(term - largest term). Keep the largest and the sum."""
+    """Turn each component's row 0 into exp(term - largest term).
+
+    The mixture's row 0 gets the log of its density, and its row 1 the sum.
+    """
     mixture = scratch[k]
     for i in range(size):
-        mixture[0, i] = -np.inf
         mixture[1, i] = 0.0
     for j in range(k):
         terms = scratch[j, 0]
-        for i in range(size):
-            mixture[0, i] = terms[i] if terms[i] > mixture[0, i] else mixture[0, i]
-    for j in range(k):
-        terms = scratch[j, 0]
-        for i in range(size):
-            terms[i] = exp(terms[i] - mixture[0, i])
+        for i in range(size if scratch[-1, SHARE, j] else 0):
+            terms[i] = exp(terms[i] - mixture[LARGEST, i])
             mixture[1, i] += terms[i]
     for i in range(size):
         mixture[0, i] += log(mixture[1, i])
@@ -181,8 +158,10 @@ def _add_derivatives(
     scratch: Floats, k: int, rows: int, size: int, has_moments: bool, sign: float, out: Floats
 ) -> None:
     """Add a block's share: minus the Hessian is Σ w·(score ⊗ score - f″/f)."""
-    mixture = scratch[rows]
+    mixture, shares = scratch[rows], scratch[-1, SHARE]
     for j in range(rows):
+        if not shares[j]:
+            continue
         own, is_read = scratch[j], has_moments or j == k
         # s_p = Σ w·posterior·zᵖ. Rows 0 to 2 become the scores, times √w.
         s0 = s1 = s2 = s3 = s4 = 0.0
@@ -200,7 +179,7 @@ def _add_derivatives(
             s3 += root * r3
             s4 += root * r4
             own[0, i], own[1, i], own[2, i] = r0, r1, r2 - r0
-        mixture[3, j] = abs(s0)
+        shares[j] = abs(s0)
         at = 3 * j
         if sign > 0.0:
             out[-2, at] += s0
@@ -217,8 +196,7 @@ def _add_derivatives(
         out[at + 2, at + 1] -= s3 - (3.0 if j < k else 1.0) * s1
         out[at + 2, at + 2] -= s4 - (4.0 if j < k else 2.0) * s2 + s0
         for other in range(j + 1):
-            # Values are sorted, so with many components most have no share in a block.
-            if min(mixture[3, j], mixture[3, other]) > 1e-30:
+            if min(shares[j], shares[other]) > 1e-30:
                 _add_products(own, scratch[other], size, sign, out, at, 3 * other)
 
 

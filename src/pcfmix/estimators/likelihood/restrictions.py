@@ -103,6 +103,8 @@ def restrict(data: Observations, rules: Rules, theta: Floats, pinned: int, work:
         if slots[row] >= 0:
             gradient[slots[row]] += derivatives[-1, row] * scale[slots[row]]
         for column in range(row + 1):
+            if derivatives[row, column] == 0.0:
+                continue
             a, b = max(slots[row], slots[column]), min(slots[row], slots[column])
             if b >= 0:
                 twice = 2.0 if a == b and row != column else 1.0

@@ -1,5 +1,6 @@
 """The search among maxima: grow from one component to k + 1, and prune, until nothing improves."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.either import either
 from pcfmix.base.jit import helper, kernel, plain_int
 from pcfmix.base.linear import copy_rows
-from pcfmix.data.frame import LOG_WEIGHT
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import FREE
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules
@@ -157,10 +158,26 @@ def _keep_best(queue: Starts, count: int, size: int, results: Floats, maxima: Ma
                 scores[lower] = scores[lower - 1]
             if rank == 0:
                 maxima.pending[size] = _GROW | _PRUNE
-        copy_rows(theta, thetas[rank])
+        _copy_in_order(theta, thetas[rank])
         copy_rows(queue.grounds[i + 1 : i + 2], grounds[rank:])
         scores[rank] = score
     _share_ground(queue.grounds[:1], queue)
+
+
+@helper
+def _copy_in_order(theta: Floats, target: Floats) -> None:
+    """By where each component ends, which keeps the Hessian's band narrow."""
+    for j in range(theta.shape[0]):
+        place = j
+        while place and _end_of(target[place - 1]) > _end_of(theta[j]):
+            copy_rows(target[place - 1 : place], target[place:])
+            place -= 1
+        copy_rows(theta[j : j + 1], target[place:])
+
+
+@helper
+def _end_of(component: Floats) -> float:
+    return component[MEAN] + 8.0 * math.exp(component[LOG_SIGMA])
 
 
 @helper

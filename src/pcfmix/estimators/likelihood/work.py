@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.estimators.likelihood.evaluate import new_scratch
+from pcfmix.estimators.likelihood.blocks import new_scratch
 
 MOST_STARTS = 7
 
