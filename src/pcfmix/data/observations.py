@@ -68,13 +68,16 @@ def count_below(values: Floats, limit: float) -> int:
 
 
 def observe(
-    evidence: Evidence, cells: int | None, frame: Frame | None = None
+    evidence: Evidence, cells: int | None, frame: Frame | None = None, k: int = 1
 ) -> tuple[Observations, Observations, Frame]:
-    """Return the data in full, a summary of about `cells` cells to search on, and their frame."""
-    source, setup = evidence.source, evidence.setup
+    """Return the data in full, a summary of about `cells` cells to search on, and their frame.
+
+    Each of `k` components is drawn no more finely than one of eight would be.
+    """
+    source, setup, bluntness = evidence.source, evidence.setup, max(k / 8, 1.0)
     frame = frame or frame_of(*evidence.extent, setup.blur)
     if isinstance(source, Histogram):
-        full, few = _observe_bins(source, cells, frame)
+        full, few = _observe_bins(source, cells, bluntness, frame)
     elif isinstance(source, NoisyPoints):
         usual = setup.blur or float(source.errors.max())
         full = _observe_noisy(source, frame)
@@ -85,7 +88,7 @@ def observe(
         points = _inward(source, frame)
         full = observe_points(points)
         is_long = cells and not (setup.step and points.values.size <= 4 * cells)
-        few = observe_points(condense(points, cells)) if cells and is_long else full
+        few = observe_points(condense(points, cells, bluntness)) if cells and is_long else full
         if setup.step:
             full, few = _rounded(full, few, setup.step / frame.unit)
     if setup.window == setup.censor == OPEN and not (setup.background or setup.blur):
@@ -153,7 +156,7 @@ def _rounded(
 
 
 def _observe_bins(
-    histogram: Histogram, cells: int | None, frame: Frame
+    histogram: Histogram, cells: int | None, bluntness: float, frame: Frame
 ) -> tuple[Observations, Observations]:
     used = np.flatnonzero(histogram.counts)
     edges, closed = frame.inward(histogram.edges), frame.inward(histogram.closed_edges())
@@ -170,7 +173,8 @@ def _observe_bins(
     if not cells:
         return full, full
     # A merged bin keeps no moments, so twice as many are needed.
-    starts = group_starts(Points(full.values, counts, frozen(np.zeros(used.size))), 2 * cells)
+    centres = Points(full.values, counts, frozen(np.zeros(used.size)))
+    starts = group_starts(centres, 2 * cells, bluntness)
     few = bins(used[starts[:-1]], used[starts[1:] - 1] + 1, np.add.reduceat(counts, starts[:-1]))
     return full, few
 

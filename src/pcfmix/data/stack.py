@@ -128,7 +128,9 @@ def _fill(
         for i in range(first, end):
             full[0, i] = (full[0, i] - origin) / unit
         size = end - first + 1
-        runs = find_runs(points, cells, 1.0, room.work[: 4 * size].reshape((4, size)), room.starts)
+        runs = find_runs(
+            points, cells, 1.0, 1.0, room.work[: 4 * size].reshape((4, size)), room.starts
+        )
         count = write_runs(points, room.starts[: runs + 1], room.points)
         is_sound = runs <= MOST_RUNS * cells
         for i in range(count):

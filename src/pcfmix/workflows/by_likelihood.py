@@ -108,7 +108,7 @@ def _in_focus(solution: _Solution, reread: Rereader, model: Model, k: int) -> _S
 
 
 def _solve(sample: Sample, model: Model, k: int) -> _Solution:
-    full, summary, frame = observe(sample.evidence, summary_cells(k, sample.n))
+    full, summary, frame = observe(sample.evidence, summary_cells(k, sample.n), k=k)
     maximum = maximise(full, summary, rules_for(model, k, frame), k)
     source, blur = sample.source, np.zeros(1)
     if not isinstance(source, Histogram) and source.blurs.any():

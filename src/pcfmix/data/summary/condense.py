@@ -15,31 +15,34 @@ _FINEST_IN_PEAK = 1 / 64
 _FEW_BY_CHANCE = 800.0
 
 
-def group_starts(points: Points, cells: int) -> Ints:
+def group_starts(points: Points, cells: int, bluntness: float = 1.0) -> Ints:
     """Split the points into runs, and return where each starts, then the end.
 
     A run holds about 1/cells of the weight at most. It is narrower within a significant peak,
     and widens only gradually away from dense regions, so that it never bridges two scales.
+    Both of those limits are `bluntness` times as wide, for cells that many peaks must share.
     """
     starts = np.empty(points.values.size + 1, dtype=np.int64)
     work = np.empty((4, starts.size))
     # Heavy weights make every chance cluster look significant. If peaks are everywhere,
     # count the evidence in ever larger grains.
     for grain in (1.0, 16.0, 1e3, 1e6, math.inf):
-        count = find_runs(points, float(cells), grain, work, starts)
+        count = find_runs(points, float(cells), bluntness, grain, work, starts)
         if count <= MOST_RUNS * cells:
             break
     return starts[: count + 1]
 
 
-def condense(points: Points, cells: int) -> Points:
+def condense(points: Points, cells: int, bluntness: float = 1.0) -> Points:
     """Replace each run of `group_starts` by two points with the same first three moments."""
     out = np.empty((3, points.values.size))
-    return written_points(out, write_runs(points, group_starts(points, cells), out))
+    return written_points(out, write_runs(points, group_starts(points, cells, bluntness), out))
 
 
 @kernel
-def find_runs(points: Points, cells: float, grain: float, work: Floats, starts: Ints) -> int:
+def find_runs(
+    points: Points, cells: float, bluntness: float, grain: float, work: Floats, starts: Ints
+) -> int:
     values, weights, blurs = points
     size = values.size
     # Running sums of weight and of weight × blur; each point's left border and widest run.
@@ -62,7 +65,7 @@ def find_runs(points: Points, cells: float, grain: float, work: Floats, starts: 
         if weight >= quota:
             blur = (blur_below[end] - blur_below[i]) / weight
             widest[i] = max(borders[end] - borders[i], 2.0 * blur)
-    slope = 8.0 / cells
+    slope = 8.0 * bluntness / cells
     is_fine = slope < _FINEST_IN_PEAK
     if is_fine:
         _widen_gradually(values, widest, slope)

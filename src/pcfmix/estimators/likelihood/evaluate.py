@@ -66,7 +66,13 @@ def evaluate(data: Observations, theta: Floats, scratch: Floats, derivatives: Fl
         for start in range(0, weights.size, length):
             block, is_sparse = slice(start, start + length), part == 0 and k > FEW
             size = score_block(
-                lower[block], upper[block], variances[block], data.support, theta, is_sparse, scratch
+                lower[block],
+                upper[block],
+                variances[block],
+                data.support,
+                theta,
+                is_sparse,
+                scratch,
             )
             for j in range(k if part == 2 and start == 0 else 0):
                 middle = weights[block].size // 2
