@@ -31,11 +31,19 @@ def test_a_gap_is_found_among_many_columns_in_any_units(d, n, k, gap, columns):
     assert agreement(x * 10 ** rng.uniform(-4, 4, d), labels, k) > 0.99
 
 
-@pytest.mark.parametrize("share", [0.2, 0.5])
-def test_an_unrelated_flag_does_not_decide_the_components(share):
+@pytest.mark.filterwarnings("ignore:A component is narrower")
+@pytest.mark.parametrize("shape", ["full", "diag"])
+@pytest.mark.parametrize("share", [0.004, 0.02, 0.05, 0.1, 0.2, 0.5, 0.97])
+def test_an_unrelated_flag_does_not_decide_the_components(share, shape):
     rng = np.random.default_rng(4)
-    x = np.column_stack([rng.normal(4 * LABELS), rng.normal(size=1500), rng.random(1500) < share])
-    assert agreement(x, LABELS, 2) > 0.85
+    x = np.column_stack([rng.random(1500) < share, rng.normal(4 * LABELS), rng.normal(size=1500)])
+    without = pm.fit(x[:, 1:], 2, shape=shape).mixture.posterior(x[:, 1:]).argmax(axis=1)
+    for labels in (
+        pm.fit(x, 2, shape=shape).mixture.posterior(x).argmax(axis=1),
+        GaussianMixture(2, covariance_type=shape).fit_predict(x),
+    ):
+        assert adjusted_rand_score(without, labels) > 0.97
+    assert pm.select(x, range(1, 5), shape=shape).k == 2
 
 
 def test_nor_do_one_hot_columns():

@@ -8,6 +8,7 @@ from pcfmix.data.model import FREE, KNOWN, SHARED, Model
 FULL, DIAG, SPHERICAL = 0, 1, 2
 SHAPES = ("full", "diag", "spherical")
 MOST_COLUMNS = 1000
+MOST_COVARIANCE_CELLS = 10**7  # k·d², which a result holds whatever its shape
 
 
 class Family(NamedTuple):
@@ -43,10 +44,19 @@ def as_shape(shape: Any) -> int:
     return SHAPES.index(shape or "full")
 
 
-def as_family(d: int, model: Model, shape: Any) -> Family:
-    """A known sigma holds in every direction, so it makes any shape spherical."""
+def check_size(d: int, k: int = 1) -> None:
     if d > MOST_COLUMNS:
         raise InputError(f"the data can have at most {MOST_COLUMNS:,} columns, not {d:,}")
+    if k * d * d > MOST_COVARIANCE_CELLS:
+        raise InputError(
+            f"{d:,} columns allow at most {MOST_COVARIANCE_CELLS // d**2:,} components, not {k:,}, "
+            f"since k·d² is limited to {MOST_COVARIANCE_CELLS:,}; use fewer columns"
+        )
+
+
+def as_family(d: int, model: Model, shape: Any) -> Family:
+    """A known sigma holds in every direction, so it makes any shape spherical."""
+    check_size(d)
     asked = as_shape(shape)
     return Family(
         d, SPHERICAL if model.sigma_kind == KNOWN else asked, model.sigma_kind, model.equal_weights

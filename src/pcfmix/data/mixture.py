@@ -6,11 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats, Immutable, Ints
+from pcfmix.base.arrays import Floats, Immutable
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers, as_vector, as_whole_number
-from pcfmix.data.density import log_terms, standardise
+from pcfmix.data.density import standardise, widths
+from pcfmix.data.gaussians import Gaussians, in_blocks, new_draws, place
 from pcfmix.data.landmarks import Thresholds, find_modes, find_thresholds
+from pcfmix.data.rows import ArrayRows
+
+_MOST_UNCOMPILED = 1 << 15  # more values than a fit's summary has, so printing compiles nothing
+_DRAWN_AT_ONCE = 1 << 14
+_MOST_COMPARED = 64  # up to here, comparing with every end beats a binary search
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -86,27 +92,34 @@ class Mixture(Immutable):
 
     def logpdf(self, x: Any) -> Floats:
         """The log of the density, in the shape of `x`."""
-        with np.errstate(invalid="ignore"):  # NaN is a missing value, and stays one
-            return np.logaddexp.reduce(self._log_terms(x), axis=0)
+        rows, shape = self._rows(x)
+        return self._gaussians.logpdf(rows).reshape(shape)[()]
 
     def pdf(self, x: Any) -> Floats:
         """The density, in the shape of `x`."""
-        return np.exp(self._log_terms(x)).sum(axis=0)
+        logs = np.asarray(self.logpdf(x))
+        with np.errstate(under="ignore"):
+            return np.exp(logs, out=logs)[()]
 
     def cdf(self, x: Any) -> Floats:
         """The probability of a value at or below `x`, in the shape of `x`."""
         from scipy.special import ndtr  # slow to import
 
-        return np.tensordot(
-            self.weights, ndtr(standardise(self.means, self.sigmas, as_numbers(x, "x"))), axes=1
-        )[()]
+        rows, shape = self._rows(x)
+        out = np.empty(rows.size)
+
+        def fill(part: slice) -> None:
+            with np.errstate(over="ignore", under="ignore"):
+                z = standardise(self.means, self.sigmas, rows.read(part).values[:, 0])
+                out[part] = np.einsum("j,ji->i", self.weights, ndtr(z))
+
+        in_blocks(fill, rows.size, self.k, 200 * self.k)
+        return out.reshape(shape)[()]
 
     def posterior(self, x: Any) -> Floats:
         """The probability that each value came from each component: shape `x.shape + (k,)`."""
-        terms = self._log_terms(x)
-        with np.errstate(invalid="ignore"):
-            shares = np.exp(terms - terms.max(axis=0))
-        return np.moveaxis(shares / shares.sum(axis=0), 0, -1)
+        rows, shape = self._rows(x)
+        return self._gaussians.posterior(rows).reshape(*shape, self.k)
 
     def modes(self) -> Floats:
         """The places where the density has a local maximum, in increasing order."""
@@ -124,17 +137,44 @@ class Mixture(Immutable):
             raise InputError(
                 f"rng must be a seed, 0 or more, or a generator, not {rng!r}"
             ) from None
-        labels = generator.choice(self.k, size=as_whole_number(n, "n", 0), p=self.weights)
-        return self._draw(labels, generator)
+        means = self.means.reshape(self.k, -1)
+        n, d = as_whole_number(n, "n", 0), means.shape[1]
+        rows, labels = new_draws(n, d), np.zeros(n, dtype=np.min_scalar_type(self.k))
+        parts = [slice(start, start + _DRAWN_AT_ONCE) for start in range(0, n, _DRAWN_AT_ONCE)]
+        for part in parts:
+            labels[part] = _pick(self.weights, generator.random(len(labels[part])))
+        for part in parts:
+            generator.standard_normal(out=rows[part])
+        factors = self._factors
+        in_blocks(lambda part: place(rows[part], labels[part], means, factors), n, d, 50 + d * d)
+        return rows.reshape(n, *self.means.shape[1:])
 
-    def _draw(self, labels: Ints, generator: np.random.Generator) -> Floats:
-        return self.means[labels] + self.sigmas[labels] * generator.standard_normal(labels.size)
+    @property
+    def _factors(self) -> Floats:
+        return self.sigmas[:, None, None]
+
+    @property
+    def _gaussians(self) -> Gaussians:
+        roots = 1 / widths(self.means, self.sigmas)[:, None, None]
+        return Gaussians(self.weights, self.means[:, None], roots, None, _MOST_UNCOMPILED)
+
+    def _rows(self, x: Any) -> tuple[ArrayRows, tuple[int, ...]]:
+        """`x` as rows, and the shape of a result with one number for each."""
+        values = as_numbers(x, "x")
+        column = (x if hasattr(x, "filled") and x.dtype != object else values).reshape(-1, 1)
+        return ArrayRows((column,), None, 1, None), values.shape
 
     def _distances(self) -> Floats:
         return np.abs(self.means[:, None] - self.means)
 
-    def _log_terms(self, x: Any) -> Floats:
-        return log_terms(self.weights, self.means, self.sigmas, as_numbers(x, "x"))
+
+def _pick(weights: Floats, uniforms: Floats) -> Any:
+    """The component that each uniform number falls to."""
+    ends = weights.cumsum()
+    ends /= ends[-1]
+    if ends.size > _MOST_COMPARED:
+        return ends.searchsorted(uniforms, side="right")
+    return (uniforms >= ends[:-1, None]).sum(axis=0, dtype=np.uint8)
 
 
 def one_for_each(values: Any, name: str, k: int) -> Floats:

@@ -1,29 +1,39 @@
-"""scikit-learn's estimator, fitted by pcfmix. Everything but the fit is inherited."""
+"""scikit-learn's estimator, fitted by pcfmix. Its parameters and their checks are inherited."""
 
-import math
 import warnings
+from copy import copy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils import assert_all_finite, check_random_state
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from pcfmix.base.arrays import Floats
+from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.errors import FitWarning, InputError
-from pcfmix.base.gate import OPEN
-from pcfmix.data.family import Family, as_shape
-from pcfmix.data.model import as_k, as_model
+from pcfmix.base.gate import as_whole_number
+from pcfmix.data.family import Family, as_shape, check_size
+from pcfmix.data.gaussians import Gaussians, in_blocks, new_draws, place
+from pcfmix.data.model import as_model
 from pcfmix.data.multivariate.survey import take_survey
-from pcfmix.data.rows import array_rows
+from pcfmix.data.points import Points
+from pcfmix.data.rows import ArrayRows
 from pcfmix.inference.result import Fit
-from pcfmix.sklearn.covariance_types import OPTIONS, as_matrices, from_matrices
-from pcfmix.workflows.by_likelihood import fit_by_likelihood
+from pcfmix.sklearn.covariance_types import OPTIONS, as_matrices, as_roots, from_matrices
 from pcfmix.workflows.multivariate.checks import SingularError
-from pcfmix.workflows.multivariate.guided import Start, fit_guided, fit_on_ties
-from pcfmix.workflows.preparing.conditions import as_conditions
-from pcfmix.workflows.preparing.sample import as_sample, check_enough
+from pcfmix.workflows.multivariate.guided import (
+    Start,
+    fit_as_it_stands,
+    fit_guided,
+    fit_on_ties,
+    is_sharp_enough,
+    rests_on_ridge,
+)
+from pcfmix.workflows.preparing.conditions import Conditions
+from pcfmix.workflows.preparing.sample import as_sample
 
 _DEFAULT_REG_COVAR = 1e-6
 
@@ -49,7 +59,10 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "GaussianMixture":
         """Estimate the mixture. `sample_weight` holds frequencies, and `y` is ignored."""
         self._validate_params()
-        X = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
+        X = validate_data(
+            self, X, dtype="numeric", ensure_min_samples=2, ensure_all_finite=False
+        )  # the fit's own pass finds what is not finite
+        check_size(X.shape[1], self.n_components)
         if len(X) < self.n_components:
             raise InputError(
                 "Expected n_samples >= n_components but got "
@@ -57,8 +70,15 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             )
         start, weights = self._start(X), _frequencies(sample_weight, X)
         is_plain = start is None and self.reg_covar in (0, _DEFAULT_REG_COVAR)
-        outcome = self._fit_column(X, weights) if is_plain and X.shape[1] == 1 else None
-        self._keep(outcome or self._fit_table(X, weights, start), start is not None)
+        try:
+            outcome = self._fit_column(X, weights) if is_plain and X.shape[1] == 1 else None
+            outcome = outcome or self._fit_table(self._rows(X, weights), start)
+        except InputError:
+            self._refuse_gaps(X)
+            raise
+        if weights is not None:  # the fit does not read rows of no weight
+            self._refuse_gaps(X)
+        self._keep(outcome, start is not None)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -67,16 +87,77 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The average log-likelihood of the rows."""
-        scores = self.score_samples(X)
-        return float(np.average(scores, weights=_frequencies(sample_weight, scores)))
+        X = self._checked(X)
+        weights = _frequencies(sample_weight, X)
+        total = self._gaussians().loglik(ArrayRows((X,), weights, X.shape[1], None))
+        return total / (len(X) if weights is None else float(weights.sum()))
+
+    def score_samples(self, X: Any) -> Floats:
+        """The log of the density at each row."""
+        rows = self._rows(self._checked(X))
+        return self._gaussians().logpdf(rows)
+
+    def predict(self, X: Any) -> Ints:
+        """Each row's most probable component."""
+        rows = self._rows(self._checked(X))
+        return self._gaussians().labels(rows)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability that each row came from each component: shape (n, k)."""
+        rows = self._rows(self._checked(X))
+        return self._gaussians().posterior(rows)
+
+    def sample(self, n_samples: int = 1) -> tuple[Floats, Ints]:
+        """Draw rows, grouped by component, and return them with their components."""
+        check_is_fitted(self)
+        n, (k, d) = as_whole_number(n_samples, "n_samples", 1), self.means_.shape
+        rows, seed = new_draws(n, d), _seed(self.random_state)
+        counts = np.random.default_rng(seed).multinomial(n, self.weights_ / self.weights_.sum())
+        labels = np.arange(k).repeat(counts)
+        factors = np.linalg.cholesky(as_matrices(self.covariances_, self.covariance_type, k, d))
+
+        def draw(part: slice) -> None:
+            np.random.default_rng([seed, 1 + part.start]).standard_normal(out=rows[part])
+            place(rows[part], labels[part], self.means_, factors)
+
+        in_blocks(draw, n, d, d * (100 + d))
+        return rows, labels
+
+    def _checked(self, X: Any) -> Any:
+        """As `validate_data`, which is dear beside scoring a few rows, so plain arrays skip it."""
+        is_plain = type(X) is np.ndarray and X.dtype.kind in "fiu" and X.ndim == 2 and len(X)
+        is_unnamed = hasattr(self, "means_") and not hasattr(self, "feature_names_in_")
+        if is_plain and is_unnamed and X.shape[1] == self.means_.shape[1]:
+            return X
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, ensure_all_finite=False)
+        if X.shape[1] != (d := self.means_.shape[1]):  # the attributes were set by hand
+            raise InputError(f"X has {X.shape[1]} features, but means_ has {d}")
+        return X
+
+    def _rows(self, X: Any, weights: Floats | None = None) -> ArrayRows:
+        names = getattr(self, "feature_names_in_", None)
+        return ArrayRows((X,), weights, X.shape[1], None if names is None else tuple(names))
+
+    def _refuse_gaps(self, X: Any) -> None:
+        assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+
+    def _gaussians(self) -> Gaussians:
+        """From the attributes as they are now, since users set them by hand."""
+        k, d = self.means_.shape
+        weights = np.asarray(self.weights_, dtype=np.float64)
+        roots = as_roots(self.precisions_cholesky_, self.covariance_type, k, d)
+        if weights.shape != (k,):
+            raise InputError(f"weights_ has shape {weights.shape} for {k} means")
+        return Gaussians(weights, self.means_, roots, self._refuse_gaps)
 
     def _start(self, X: Floats) -> Start | None:
-        # scikit-learn's check replaces the parameters by arrays, which `clone` would notice.
-        checked = mixture.GaussianMixture(self.n_components, covariance_type=self.covariance_type)
-        for name in ("weights_init", "means_init", "precisions_init"):
-            setattr(checked, name, getattr(self, name))
-        checked._check_parameters(X)
-        given = checked.weights_init, checked.means_init, checked.precisions_init
+        given = self.weights_init, self.means_init, self.precisions_init
+        if any(one is not None for one in given):
+            # scikit-learn's check replaces the parameters by arrays, which `clone` would notice.
+            checked = copy(self)
+            checked._check_parameters(X)
+            given = checked.weights_init, checked.means_init, checked.precisions_init
         k, d = self.n_components, X.shape[1]
         if self.warm_start and hasattr(self, "converged_"):
             if self.means_.shape != (k, d):
@@ -90,25 +171,27 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         return Start(weights, means, precisions, self.max_iter)
 
     def _fit_column(self, X: Floats, weights: Floats | None) -> _Outcome | None:
-        """The one-dimensional path. None if it would not model every value as it stands."""
+        """Fit the sketch of one column. None if that cannot stand for the values."""
         model, k = as_model(OPTIONS[self.covariance_type][1], "free"), int(self.n_components)
         try:
-            sample = as_sample(X, weights, as_conditions())
-            if sample.set_aside or sample.remarks or sample.fences != OPEN:
-                return None
-            check_enough(sample, model, as_k(k))
-            found, cautions = fit_by_likelihood(sample, model, k)
+            sample = as_sample(X, weights, Conditions())
         except InputError:
             return None
-        if cautions:  # such as a collapse, for which the general path has reg_covar
-            return None
-        return _Outcome(found, found.sigmas[:, None, None] ** 2, slice(None), [0.0], [])
+        if sample.set_aside:
+            self._refuse_gaps(X)
+        if found := fit_as_it_stands(sample, model, k):
+            return _Outcome(found, found.sigmas[:, None, None] ** 2, slice(None), [0.0], [])
+        points = cast(Points, sample.source)
+        outcome = self._fit_table(self._rows(points.values[:, None], points.weights), None)
+        return outcome if is_sharp_enough(points, outcome.fit) else None
 
-    def _fit_table(self, X: Floats, weights: Floats | None, start: Start | None) -> _Outcome:
+    def _fit_table(self, rows: ArrayRows, start: Start | None) -> _Outcome:
         shape, sigma = OPTIONS[self.covariance_type]
         model, k = as_model(sigma, "free"), int(self.n_components)
-        family = Family(X.shape[1], as_shape(shape), model.sigma_kind, False)
-        table = take_survey(array_rows(X, weights, getattr(self, "feature_names_in_", None)))
+        family = Family(rows.d, as_shape(shape), model.sigma_kind, False)
+        table = take_survey(rows)
+        if table.has_gaps or table.census.empty:
+            raise InputError("the data hold NaN")
         # The default is a safety net in no particular units, so it is kept for when it is needed.
         ridge = 0.0 if self.reg_covar == _DEFAULT_REG_COVAR else float(self.reg_covar)
         cause = None
@@ -122,7 +205,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         may_sit = self.reg_covar and not (cause or ridge or start)
         if may_sit and (tied := fit_on_ties(table, model, family, found, self.reg_covar)):
             found, cautions = tied
-            cause = "a component sits on a few rows or on tied values"
+            cause = "a component sits on a few rows or on tied values" * rests_on_ridge(found)
         if cause:
             cautions.append(
                 f"A covariance is singular: {cause}. It was fitted with reg_covar = "
@@ -156,24 +239,16 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         if self.verbose:
             print(f"Lower bound {self.lower_bound_:.5f} after {self.n_iter_} passes.")
 
-    def _estimate_log_prob(self, X: Floats, xp: Any = None) -> Floats:
-        """As inherited, but centred first, so that data far from zero keep their digits."""
-        k, d = self.means_.shape
-        roots, is_full = self.precisions_cholesky_, self.covariance_type in ("full", "tied")
-        roots = np.broadcast_to(
-            *((roots, (k, d, d)) if is_full else (roots.reshape(k, -1), (k, d)))
-        )
-        logs = np.empty((k, len(X)))
-        for row, mean, root in zip(logs, self.means_, roots, strict=True):
-            white = (X - mean) @ root if is_full else (X - mean) * root
-            height = np.log(root.diagonal() if is_full else root).sum()
-            row[:] = height - 0.5 * (d * math.log(math.tau) + np.einsum("ia,ia->i", white, white))
-        return logs.T
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.array_api_support = False
         return tags
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
 
 
 def _frequencies(sample_weight: Any, X: Floats) -> Floats | None:

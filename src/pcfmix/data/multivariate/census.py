@@ -48,7 +48,9 @@ class Census:
 def take_census(usual: Floats, fence: Floats, block: Block) -> Census:
     """`usual` (2, d) is a range that some rows are known to span, inside the `fence` (2, d)."""
     found = np.empty(len(block.values), dtype=np.int64)
-    count = _find_unusual(frozen(block.values), frozen(usual), found)
+    d = block.values.shape[1]
+    lacks = np.zeros(d + 1)
+    count = _find_unusual(frozen(block.values), frozen(block.weights), frozen(usual), found, lacks)
     total = float(block.weights.sum()) if block.weights.size else len(block.values)
     unusual = block.take(found[:count])
     total -= unusual.counts.sum()
@@ -61,10 +63,10 @@ def take_census(usual: Floats, fence: Floats, block: Block) -> Census:
     return Census(
         rows=len(block.values),
         n=float(total + weights @ is_used),
-        incomplete=float(weights @ (is_used & gaps.any(axis=1))),
+        incomplete=float(lacks[d] + weights @ (is_used & gaps.any(axis=1))),
         empty=float(weights @ is_empty),
         outside=float(weights @ is_outside),
-        gaps=(weights * is_used) @ gaps,
+        gaps=lacks[:d] + (weights * is_used) @ gaps,
         ranges=ranges_of(known),
         extreme=float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0)),
         strays=Block(values[strays], weights[strays]),
@@ -82,16 +84,27 @@ def outside(values: Floats, box: Floats) -> np.ndarray:
 
 
 @kernel
-def _find_unusual(values: Floats, usual: Floats, found: Ints) -> int:
-    """List the rows with a cell that is missing or outside the usual range."""
-    count = 0
+def _find_unusual(
+    values: Floats, weights: Floats, usual: Floats, found: Ints, lacks: Floats
+) -> int:
+    """List the rows that are empty, or have a cell outside the usual range.
+
+    Over the others, `lacks` adds up the weight missing in each column, and last that with any gap.
+    """
+    count, d = 0, values.shape[1]
     for i in range(values.shape[0]):
-        is_usual = True
-        for a in range(values.shape[1]):
-            is_usual &= (values[i, a] >= usual[0, a]) & (values[i, a] <= usual[1, a])
-        if not is_usual:
+        inside = gaps = 0
+        for a in range(d):
+            inside += (values[i, a] >= usual[0, a]) & (values[i, a] <= usual[1, a])
+            gaps += values[i, a] != values[i, a]
+        if not inside or inside + gaps < d:
             found[count] = i
             count += 1
+        elif gaps:
+            weight = weights[i] if weights.size else 1.0
+            lacks[d] += weight
+            for a in range(d):
+                lacks[a] += weight * (values[i, a] != values[i, a])
     return count
 
 

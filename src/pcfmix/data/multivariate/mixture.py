@@ -1,6 +1,5 @@
 """A Gaussian mixture over several columns."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -11,11 +10,11 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers, check_magnitude
+from pcfmix.data.family import check_size
+from pcfmix.data.gaussians import Gaussians, in_blocks, shares, whiteners_of
 from pcfmix.data.mixture import Mixture, as_shares, one_for_each
-from pcfmix.data.rows import array_rows
+from pcfmix.data.rows import ArrayRows, array_rows
 
-_LOG_TAU = math.log(2 * math.pi)
-_MOST_CELLS = 1 << 20
 _MODE_STEPS = 500
 
 
@@ -36,6 +35,7 @@ class MultivariateMixture(Mixture):
         means = as_numbers(means, "means").astype(np.float64)
         if not (means.ndim == 2 and means.size and np.isfinite(means).all()):
             raise InputError("means must be finite numbers, of shape (k,) or (k, d)")
+        check_size(means.shape[1], len(means))
         if covariances is None:
             covariances = _from_sigmas(sigmas, *means.shape)
         elif not (np.ndim(sigmas) == 0 and sigmas in (1.0, None)):
@@ -73,30 +73,18 @@ class MultivariateMixture(Mixture):
         part.__setstate__({"names": self.names and tuple(self.names[c] for c in listed)})
         return part
 
-    def logpdf(self, x: Any) -> Floats:
-        """The log of the density of each row."""
-        return self._by_blocks(x, lambda terms: np.logaddexp.reduce(terms, axis=0), ())
-
-    def pdf(self, x: Any) -> Floats:
-        """The density of each row."""
-        return np.exp(self.logpdf(x))
-
-    def posterior(self, x: Any) -> Floats:
-        """The probability that each row came from each component: shape (..., k)."""
-        return self._by_blocks(x, lambda terms: normalised(terms).T, (self.k,))
-
     def modes(self) -> Floats:
         """The local maxima of the density that are reached from the means: shape (modes, d)."""
         units = self.sigmas.min(axis=0)
-        roots = self._whiteners * units
+        roots = self._gaussians.matrices * units
         precisions = roots.swapaxes(1, 2) @ roots
         centres = places = (self.means - self.means[0]) / units
         pulls = np.einsum("jab,jb->ja", precisions, centres)
         for _ in range(_MODE_STEPS):
             white = (places - centres[:, None]) @ roots.swapaxes(1, 2)
-            shares = normalised(self._heights[:, None] - 0.5 * (white**2).sum(axis=2)).T
-            blends = np.tensordot(shares, precisions, 1)
-            last, places = places, np.linalg.solve(blends, (shares @ pulls)[..., None])[..., 0]
+            pulled = shares(self._gaussians.heights[:, None] - 0.5 * (white**2).sum(axis=2)).T
+            blends = np.tensordot(pulled, precisions, 1)
+            last, places = places, np.linalg.solve(blends, (pulled @ pulls)[..., None])[..., 0]
             if np.abs(places - last).max() < 1e-7:
                 break
         is_near = np.abs(places - places[:, None]).max(axis=2) < 0.1
@@ -111,19 +99,24 @@ class MultivariateMixture(Mixture):
 
     def squared_distances(self, rows: Floats) -> Floats:
         """The squared Mahalanobis distance of complete rows from each component: (k, rows)."""
-        whites = (w @ (rows - mean).T for w, mean in zip(self._whiteners, self.means, strict=True))
-        return np.array([np.einsum("ai,ai->i", white, white) for white in whites])
+        gaussians = self._gaussians
+        parts = in_blocks(
+            lambda part: gaussians.squared_distances(rows[part]),
+            len(rows),
+            self.means.size,
+            self.covariances.size,
+        )
+        return np.concatenate(parts, axis=1)
 
     @cached_property
-    def _whiteners(self) -> Floats:
-        correlations = self.covariances / self.sigmas[:, None] / self.sigmas[:, :, None]
-        return np.linalg.inv(np.linalg.cholesky(correlations)) / self.sigmas[:, None]
+    def _gaussians(self) -> Gaussians:
+        is_diagonal = np.count_nonzero(self.covariances) == self.means.size
+        roots = 1 / self.sigmas[:, None] if is_diagonal else whiteners_of(self.covariances)
+        return Gaussians(self.weights, self.means, roots, _check_cells)
 
-    @cached_property
-    def _heights(self) -> Floats:
-        sharpness = np.log(self._whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1)
-        with np.errstate(divide="ignore"):
-            return np.log(self.weights) + sharpness - 0.5 * self.d * _LOG_TAU
+    @property
+    def _factors(self) -> Any:
+        return np.linalg.cholesky(self.covariances)
 
     def _aligned(self, frame: Any) -> Any:
         """The frame's columns in the order of `names`. Numbered columns count as unnamed."""
@@ -140,43 +133,13 @@ class MultivariateMixture(Mixture):
             "rename them, or pass an array to match them by position"
         )
 
-    def _by_blocks(self, x: Any, finish: Any, shape: tuple[int, ...]) -> Floats:
+    def _rows(self, x: Any) -> tuple[ArrayRows, tuple[int, ...]]:
         x = self._aligned(x) if hasattr(x, "columns") else x
         table = x if hasattr(x, "columns") or hasattr(x, "filled") else as_numbers(x, "x")
         if table.shape[-1:] != (self.d,):
             raise InputError(f"x must have {self.d} columns, but its shape is {table.shape}")
         rows = array_rows(table if len(table.shape) == 2 else table.reshape(-1, self.d))
-        results = np.empty((rows.size, *shape))
-        for part in rows.slices(range(rows.size)):
-            results[part] = finish(self._log_terms(rows.read(part).values))
-        return results.reshape((*table.shape[:-1], *shape))[()]
-
-    def _log_terms(self, x: Floats) -> Floats:
-        check_magnitude(float(np.fmax.reduce(np.abs(x), axis=None, initial=0.0)))
-        terms = self._heights[:, None] - 0.5 * self.squared_distances(x)
-        gaps = np.isnan(x).sum(axis=1) if np.isnan(terms[0]).any() else np.zeros(0, dtype=np.int64)
-        for count in np.unique(gaps[gaps > 0]).tolist():
-            rows = np.flatnonzero(gaps == count)
-            for part in np.array_split(rows, 1 + rows.size * count**2 // _MOST_CELLS):
-                terms[:, part] = [self._with_gaps(j, x[part], count) for j in range(self.k)]
-        return terms
-
-    def _with_gaps(self, j: int, x: Floats, count: int) -> Floats:
-        """Log terms of rows that each lack `count` cells, by filling in the likeliest values."""
-        is_gap, root = np.isnan(x), self._whiteners[j] * self.sigmas[j]
-        gaps, precision = np.nonzero(is_gap)[1].reshape(-1, count), root.T @ root
-        z = np.where(is_gap, 0.0, (x - self.means[j]) / self.sigmas[j])
-        corners = precision[gaps[:, :, None], gaps[:, None]]
-        z[is_gap] = -np.linalg.solve(corners, (z @ precision)[is_gap].reshape(-1, count, 1)).ravel()
-        volumes = 0.5 * (count * _LOG_TAU - np.linalg.slogdet(corners)[1])
-        volumes += np.log(self.sigmas[j])[gaps].sum(axis=1)
-        return self._heights[j] + volumes - 0.5 * ((z @ root.T) ** 2).sum(axis=1)
-
-    def _draw(self, labels: Ints, generator: np.random.Generator) -> Floats:
-        rows = generator.standard_normal((labels.size, self.d))
-        for j, root in enumerate(np.linalg.cholesky(self.covariances)):
-            rows[labels == j] = rows[labels == j] @ root.T + self.means[j]
-        return rows
+        return rows, table.shape[:-1]
 
     def _distances(self) -> Floats:
         return np.hypot.reduce(self.means[:, None] - self.means, axis=2, initial=0.0)
@@ -187,10 +150,8 @@ def sorted_order(means: Floats) -> Ints:
     return np.lexsort(means.T[::-1])
 
 
-def normalised(terms: Floats) -> Floats:
-    """Shares down each column, from their logs."""
-    shares = np.exp(terms - terms.max(axis=0))
-    return shares / shares.sum(axis=0)
+def _check_cells(values: Floats) -> None:
+    check_magnitude(float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0)))
 
 
 def _from_sigmas(sigmas: Any, k: int, d: int) -> Floats:

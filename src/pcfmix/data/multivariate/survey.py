@@ -25,6 +25,8 @@ from pcfmix.data.multivariate.column_fences import (
     short_of,
     widened,
 )
+from pcfmix.data.points import tally
+from pcfmix.data.recording.artefacts import inspect
 from pcfmix.data.rows import Block, Rows
 
 _KEPT_CELLS, _FEWEST_KEPT, _MOST_KEPT = 1 << 21, 1 << 13, 1 << 15
@@ -142,7 +144,7 @@ def take_survey(rows: Rows, reach: float | None = None, codes: list[Code] | None
     kept = _distinct(inside, centres, np.where(spreads > 0, spreads, 1.0))
     pilot = kept.thinned(_PILOT)
     units = _units(pilot, centres, census.ranges)
-    steps = _steps(pilot.values)
+    steps = _steps(pilot.values, census.ranges)
     return Survey(rows, census, kept, is_whole, fence, centres, units, steps, spreads, tied)
 
 
@@ -182,13 +184,12 @@ def _distinct(block: Block, centres: Floats, spreads: Floats) -> Block:
     return Block(frozen(block.values[firsts]), frozen(np.add.reduceat(block.counts, firsts)))
 
 
-def _steps(values: Floats) -> Floats:
-    """A column has a step if its values are often tied, and the others often that far apart."""
-    gaps = np.diff(np.sort(values.T, axis=1), axis=1)
-    steps = np.zeros(len(gaps))
-    for a in np.flatnonzero((gaps == 0).sum(axis=1) > 0.1 * len(values)):
-        apart = np.sort(gaps[a, gaps[a] > 0])
-        step = apart[(apart.size - 1) // 2] if apart.size else 0.0
-        if np.count_nonzero(np.abs(apart - step) < 0.01 * step) > 0.4 * apart.size:
-            steps[a] = step
+def _steps(values: Floats, ranges: Floats) -> Floats:
+    """Each column's recording step, or 0. That of a column with two values is their distance."""
+    ordered = np.sort(values.T, axis=1)
+    steps = np.zeros(len(ordered))
+    for a in np.flatnonzero((np.diff(ordered, axis=1) == 0).sum(axis=1) > 0.1 * len(values)):
+        points = tally(ordered[a, ordered[a] == ordered[a]])
+        is_flag = np.isin(points.values, ranges[:, a]).all()
+        steps[a] = np.ptp(ranges[:, a]) if is_flag else max(inspect(points)[1], 0.0)
     return steps

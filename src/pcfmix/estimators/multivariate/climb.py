@@ -8,14 +8,16 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.jit import kernel
-from pcfmix.data.family import FULL
+from pcfmix.data.family import FULL, SPHERICAL
 from pcfmix.data.model import FREE
 from pcfmix.estimators.multivariate import quasi_newton as qn
 from pcfmix.estimators.multivariate.layout import (
     FEWEST_ROWS,
     FLOOR,
     HEAD,
+    LOG_WIDTH,
     MATRIX,
+    MEAN,
     RIDGE,
     SHAPE,
     SIGMA_KIND,
@@ -28,7 +30,7 @@ from pcfmix.estimators.multivariate.layout import (
 from pcfmix.estimators.multivariate.telling_columns import coarse_columns
 
 _MOST_REMEMBERED = 1 << 22  # numbers
-# Nats a row. A Gaussian fits a flag up to 0.5 worse than a spike does, clusters or no clusters.
+# Nats a row. A Gaussian fits a few values up to 0.5 worse than a spike does, clusters or none.
 _ONE_VALUE = 0.3
 
 
@@ -91,9 +93,7 @@ class Climber:
         penalty = spike_penalty(theta, points[qn.ACCEPTED_STATS], self._form)
         if self._is_rounded:
             counts = points[qn.ACCEPTED_STATS, :, HEAD, WEIGHT]
-            on_one_value = held_narrow(self._setting, theta) & coarse_columns(self._setting)
-            each = grid_inflation(self._setting, theta) + _ONE_VALUE * on_one_value.sum(axis=1)
-            penalty += float(counts @ each)
+            penalty += float(counts @ rounding_gains(self._setting, theta))
         return Summit(theta, loglik, loglik - penalty, status == qn.CONVERGED, history)
 
 
@@ -109,13 +109,43 @@ def held_narrow(setting: Setting, theta: Floats) -> np.ndarray:
     return (root_diagonals(setting.family, theta) ** 2 * least > 0.999) & (not setting.sigma)
 
 
-def grid_inflation(setting: Setting, theta: Floats) -> Floats:
+def flag_columns(setting: Setting) -> np.ndarray:
+    """Those with two values, one of which is the centre."""
+    steps, log_widths = setting.columns[[STEP, LOG_WIDTH], : setting.family.d]
+    return (steps > 1.0) & (np.exp(log_widths) < 1.01 * steps) & (setting.family.shape != SPHERICAL)
+
+
+def rounding_gains(setting: Setting, theta: Floats) -> Floats:
+    """For each component, the log-likelihood that a row owes to the recording grid."""
+    is_flag = flag_columns(setting)
+    on_one_value = held_narrow(setting, theta) & coarse_columns(setting) & ~is_flag
+    gains = grid_inflation(setting, theta, ~is_flag) + _ONE_VALUE * on_one_value.sum(axis=1)
+    return gains + _flag_gains(setting, theta, is_flag) if is_flag.any() else gains
+
+
+def _flag_gains(setting: Setting, theta: Floats, is_flag: np.ndarray) -> Floats:
+    """A Gaussian's log-likelihood of the flags, less that of a coin with the same mean.
+
+    Scored as coins, flags that are unrelated to the other columns favour no split over another.
+    """
+    columns = np.flatnonzero(is_flag)
+    steps, weights = setting.columns[STEP, columns], theta[:, HEAD, WEIGHT]
+    chances = (np.abs(theta[:, MEAN, columns]) / steps).clip(1e-300, 1 - 1e-16)
+    own = chances * (1 - chances)
+    fitted = own if setting.family.sigma_kind == FREE else weights @ own / weights.sum()
+    ridges, floors = setting.columns[[RIDGE, FLOOR]][:, columns] / steps**2
+    variances = np.maximum(fitted + ridges, floors).clip(1e-300)
+    gaussian = -0.5 * (np.log(math.tau * variances) + own / variances)
+    return (gaussian - chances * np.log(chances) - (1 - chances) * np.log1p(-chances)).sum(axis=1)
+
+
+def grid_inflation(setting: Setting, theta: Floats, counted: np.ndarray | bool = True) -> Floats:
     """For each component, the most log-likelihood that a row gains by being rounded.
 
     A narrow density, summed over the recording grid, exceeds 1. The sum is a theta function, and
     the larger of its two series, each cut short, is close to it.
     """
-    steps = setting.columns[STEP, : setting.family.d]
+    steps = setting.columns[STEP, : setting.family.d] * counted
     sharpness = (root_diagonals(setting.family, theta) * steps)[:, steps > 0]
     narrow = sharpness / math.sqrt(math.tau) * (1 + 2 * np.exp(-0.5 * sharpness**2))
     wide = 1 + 2 * np.exp(-2 * (math.pi / np.minimum(sharpness, 3.0)) ** 2)

@@ -1,4 +1,4 @@
-"""The EM pass over rows with missing cells: marginal densities, and expected statistics.
+"""The EM pass over rows with gaps, one at a time: marginal densities, and expected statistics.
 
 With P = Σ⁻¹ and M the missing columns, the cells given the rest have covariance (P_MM)⁻¹, and
 their mean is where the quadratic form is least. So only a matrix of the size of M is factored.
@@ -59,16 +59,17 @@ def sweep_gaps(
     terms: Floats,
     offsets: Floats,
     missing: Ints,
+    rows: Ints,
     stats: Floats,
     shares: Floats,
 ) -> None:
-    """Add to what `sweep` found the rows that it skipped for having some cells missing."""
+    """Add to what `sweep` found those of `rows` that it skipped for having cells missing."""
     d, k, width = form[D], theta.shape[0], theta.shape[2]
     is_full = form[SHAPE] == FULL
     find_offsets(theta, form, offsets)
     for j in range(k * is_full):
         _find_precision(theta[j], d, matrices[_PRECISION, j])
-    for i in range(values.shape[0]):
+    for i in rows:
         count, is_inside, flat_height = 0, True, offsets[k, width]
         for a in range(d):
             cell = values[i, a]

@@ -23,6 +23,7 @@ _MEMORY, _SLOW = 150, 15
 _FEWEST_SEARCHED, _PASSES_SEARCHED = 2048, 800
 # Nats left to gain. Passes over rows in hand are cheap enough to go on to the last digits.
 _TOLERANCE, _TOLERANCE_IN_HAND = 3e-3, 1e-9
+_MOST_PASSED_ON, _CHANCE_SQUARE = 0.02, 9.0
 
 
 def new_setting(
@@ -39,13 +40,28 @@ def new_setting(
     columns[layout.LOG_WIDTH, :d] = np.log(widths)
     columns[layout.STEP, :d], columns[layout.RIDGE, :d] = steps / units, ridge / units**2
     if steps.any() and not ridge:
-        # Rounding adds this much variance. The floor must not bind on the data as a whole.
-        covariance = np.eye(d) if survey.covariance is None else survey.covariance
-        whole = np.maximum(leftovers(covariance), 1e-3) * covariance.diagonal()
-        most = (whole * (survey.units / units) ** 2) / 4
-        floors = np.minimum((steps / units) ** 2 / 12, most)
+        floors = _floors(survey, steps) / units**2
         columns[layout.FLOOR, :d] = floors.min() if family.shape == SPHERICAL else floors
     return Setting(family, columns, sigma / units[0], has_flat)
+
+
+def _floors(survey: Survey, steps: Floats) -> Floats:
+    """The least variance of each column given the earlier ones: what rounding adds.
+
+    It does not bind on the data as a whole, except in a column that is nearly always one value.
+    A Gaussian that narrow makes the other rows outliers, and they would take a component.
+    """
+    covariance = np.eye(steps.size) if survey.covariance is None else survey.covariance
+    variances = covariance.diagonal() * survey.units**2
+    most = np.maximum(leftovers(covariance), 1e-3) * variances / 4
+    if survey.covariance is not None:
+        # Variance that is added passes on to later columns, by the square of their correlation.
+        spreads = np.sqrt(covariance.diagonal().clip(1e-300))
+        squares = np.triu(covariance / spreads / spreads[:, None], 1) ** 2
+        passed_on = squares.max(axis=1) - _CHANCE_SQUARE / min(survey.census.n, _FEWEST_SEARCHED)
+        widest = variances * _MOST_PASSED_ON / passed_on.clip(1e-12)
+        most = np.where((widest > variances) & (most > variances / 8), widest, most)
+    return np.minimum(steps**2 / 12, most)
 
 
 def full_pass(survey: Survey, setting: Setting) -> Callable[[Floats], Floats]:
@@ -63,28 +79,27 @@ def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -
         search = search_rows(setting, survey.kept, k, survey.census.n)
         k = max((count for count in search.found if count <= k), default=1)
         for start in search.found.get(k, []):
-            theta, is_open = start.theta, False
-            if survey.has_gaps:
-                is_unseen = unseen_columns(setting, survey.kept, theta, survey.census.n)
-                if is_open := bool(is_unseen.any()):
-                    theta = made_neutral(setting, theta, is_unseen)
-            summit = finish(survey, setting, theta, bar, is_open=is_open)
+            summit = finish_found(survey, setting, start.theta, bar)
             if summit.culprit is None:
                 return summit if survey.is_whole else _with_strays(survey, search, summit)
         k -= 1
     return None
 
 
+def fewest_searched(family: Family, k: int) -> int:
+    return max(_FEWEST_SEARCHED, k * max(128, 8 * family.fewest_rows))
+
+
+def new_search(setting: Setting, kept: Block, size: float, n: float) -> Search:
+    """A search on about `size` of the rows in hand, which stand for `n`."""
+    block = kept if len(kept.values) < 1.5 * size else kept.thinned(int(size))
+    return Search(setting, block, block.counts.sum() < 0.999 * n)
+
+
 def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
     """Search a few rows, and then more of them, until the answer is clear or the work is done."""
-    family, rows = setting.family, len(kept.values)
-
-    def on_rows(size: float) -> Search:
-        block = kept if rows < 1.5 * size else kept.thinned(int(size))
-        return Search(setting, block, block.counts.sum() < 0.999 * n)
-
-    fewest = max(_FEWEST_SEARCHED, k * max(128, 8 * family.fewest_rows))
-    search = on_rows(fewest)
+    family, rows, fewest = setting.family, len(kept.values), fewest_searched(setting.family, k)
+    search = new_search(setting, kept, fewest, n)
     budget = _budget(family, k, n, search.sound(k))
     each = (pass_cost(family, 2 * fewest, k) - pass_cost(family, fewest, k)) / fewest
     stages = ((budget / (_PASSES_SEARCHED * each), 0.15), (rows, 0.6))
@@ -94,7 +109,7 @@ def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
         search.explore(k, share * budget)
         if k == 1 or search.is_clear(k):
             return search
-        earlier, search = search, on_rows(size)
+        earlier, search = search, new_search(setting, kept, size, n)
         search.runner.spent = earlier.spent
         for summit in earlier.found.get(k, []):
             if k not in search.found or search.spent < (share + 0.1) * budget:
@@ -117,28 +132,42 @@ def _budget(family: Family, k: int, n: float, passes: int) -> float:
     return base * (1 + min(passes, 45) / 9) * for_size
 
 
+def finish_found(
+    survey: Survey,
+    setting: Setting,
+    start: Floats,
+    bar: float = -math.inf,
+    most_passes: int = MOST_PASSES,
+    tolerance: float = 0.0,
+) -> Summit:
+    """`finish`, from a search's maximum, which may have run wild where it had no cells to go by."""
+    if survey.has_gaps:
+        is_unseen = unseen_columns(setting, survey.kept, start, survey.census.n)
+        if is_unseen.any():  # then the last digits only drift
+            start, tolerance = made_neutral(setting, start, is_unseen), tolerance or _TOLERANCE
+    return finish(survey, setting, start, bar, most_passes, tolerance)
+
+
 def finish(
     survey: Survey,
     setting: Setting,
     start: Floats,
     bar: float = -math.inf,
     most_passes: int = MOST_PASSES,
-    is_open: bool = False,
+    tolerance: float = 0.0,
 ) -> Summit:
-    """Climb from `start` on all the rows. If a parameter `is_open`, the last digits only drift."""
+    """Climb from `start` on all the rows, to a `tolerance` in nats that by default suits them."""
     climber, kept = Climber(setting, len(start), _MEMORY), survey.kept
     is_cheap = survey.is_whole and pass_cost(setting.family, len(kept.values), len(start)) < 1e6
-    tolerance = _TOLERANCE_IN_HAND if is_cheap and not is_open else _TOLERANCE
-    if (
-        survey.census.rows > 8 * len(kept.values) > 8 * _FEWEST_SEARCHED
-        and most_passes == MOST_PASSES
-    ):
+    is_many = survey.census.rows > 8 * len(kept.values) > 8 * _FEWEST_SEARCHED
+    if is_many and (most_passes == MOST_PASSES or tolerance):
         # Climbs on samples learn the curvature, which saves passes over all the rows.
         sweeper, warm = Sweeper(setting, survey.has_gaps), start
         for block, gain in ((kept.thinned(len(kept.values) // 2), 1e-2), (kept, 1e-4)):
             summit = climber.climb(partial(sweeper, block), warm, gain, 60, resume=True)
             warm = summit.theta
         start = start if summit.culprit is not None else warm
+    tolerance = tolerance or (_TOLERANCE_IN_HAND if is_cheap else _TOLERANCE)
     return climber.climb(full_pass(survey, setting), start, tolerance, most_passes, bar, True)
 
 

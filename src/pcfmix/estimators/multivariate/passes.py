@@ -6,15 +6,22 @@ from typing import Any
 import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
+from pcfmix.base.lanes import WIDE
 from pcfmix.data.family import FULL, Family
 from pcfmix.data.rows import Block
 from pcfmix.estimators.multivariate.gaps import new_gap_room, sweep_gaps
 from pcfmix.estimators.multivariate.layout import Setting
-from pcfmix.estimators.multivariate.sweep import TILE, new_room, sweep
+from pcfmix.estimators.multivariate.patterns import (
+    MOST_PATTERN_COLUMNS,
+    PatternRoom,
+    new_pattern_room,
+    sweep_patterns,
+)
+from pcfmix.estimators.multivariate.sweep import new_room, sweep
 
 NEGLIGIBLE = 1e-12  # a responsibility; leaving these out moves no estimate by 1e-9 sigmas
 _NO_SHARES = np.empty((0, 0))
-_LONGEST_CALL = 2e8  # multiplications, so that Ctrl-C never waits
+_LONGEST_CALL = 1e9  # multiplications, so that Ctrl-C never waits
 
 
 class Sweeper:
@@ -25,25 +32,46 @@ class Sweeper:
         self._facts = setting.form, setting.columns, negligible
         self._k = 0
         self._gap_room: tuple[Any, ...] = ()
+        self._pattern_room: PatternRoom | None = None
 
     def __call__(self, block: Block, theta: Floats, shares: Floats = _NO_SHARES) -> Floats:
         """The statistics of a block at `theta`."""
         if len(theta) > self._k:
             self._k, self._room = len(theta), new_room(theta)
             self._gap_room = new_gap_room(theta) if self.has_gaps else ()
+            d, columns = self.setting.family.d, self.setting.columns
+            if self.has_gaps and d <= MOST_PATTERN_COLUMNS:
+                self._pattern_room = new_pattern_room(theta, d, columns)
             work = theta.size * (theta.shape[2] if self.has_gaps else 1)
-            self._most_rows = TILE * (1 + int(_LONGEST_CALL / work / TILE))
+            self._most_rows = WIDE * (1 + int(_LONGEST_CALL / work / WIDE))
         values, weights = block
-        if len(values) > self._most_rows and not shares.size:
+        if len(values) > self._most_rows:
             starts = range(0, len(values), self._most_rows)
             parts = (slice(start, start + self._most_rows) for start in starts)
-            return sum((self(Block(values[p], weights[p]), theta) for p in parts), np.zeros(()))
+            return sum((self._part(block, part, theta, shares) for part in parts), np.zeros(()))
         stats = np.empty(theta.shape)
         sweep(values, weights, theta, *self._facts, *self._room, stats, shares)
-        if self._gap_room:
-            rest: Any = (*self._gap_room, stats, shares)
-            sweep_gaps(values, weights, theta, *self._facts, *rest)
+        if self.has_gaps:
+            self._add_gaps(block, theta, stats, shares)
         return stats
+
+    def _part(self, block: Block, rows: slice, theta: Floats, shares: Floats) -> Floats:
+        own = np.ascontiguousarray(shares[:, rows])
+        stats = self(Block(block.values[rows], block.weights[rows]), theta, own)
+        shares[:, rows] = own
+        return stats
+
+    def _add_gaps(self, block: Block, theta: Floats, stats: Floats, shares: Floats) -> None:
+        given: Any = (*block, theta, *self._facts)
+        if self._pattern_room is None:
+            rows = np.arange(len(block.values))
+        else:
+            rows = np.empty(3 * len(block.values), dtype=np.int64)
+            room: Any = (*self._room, self._pattern_room, rows, stats, shares)
+            rows = rows[: sweep_patterns(*given, *room)]
+        if rows.size:
+            room = (*self._gap_room, rows, stats, shares)
+            sweep_gaps(*given, *room)
 
     def shares(self, block: Block, theta: Floats) -> Floats:
         """Each responsibility times its row's weight: (k, rows)."""

@@ -34,7 +34,7 @@ class Search:
         self.setting, self.block, self.family = setting, block, setting.family
         self.runner = Runner(float(np.isnan(block.values).any(axis=1).mean()), is_sample)
         self.found: dict[int, list[Summit]] = {}
-        self._growths = Splitter(setting, block, self.runner).growths
+        self.growths = Splitter(setting, block, self.runner).growths
         self._moving: tuple[Summit, Iterator[bool]] | None = None
         self._clear: Summit | None = None
 
@@ -47,7 +47,7 @@ class Search:
 
     def sound(self, k: int) -> int:
         """Make the first starts. Returns the passes that they took: overlap takes many."""
-        summits = [self.settle(self._start(k, number), k) for number in range(min(k, 2))]
+        summits = [self.settle(self.start(k, number), k) for number in range(min(k, 2))]
         if (telling := telling_start(self.setting, self.block, k)) is not None:
             # It is not charged: a search that runs short goes on to more rows, which costs more.
             spent = self.spent
@@ -62,7 +62,7 @@ class Search:
         for number in range(2, _MOST_STARTS if k > 1 else 0):
             if self.spent > budget * (1 if k in self.found else 3) or agreeing >= _AGREEING:
                 break
-            top, summit = self._bar(k), self.settle(self._start(k, number), k)
+            top, summit = self._bar(k), self.settle(self.start(k, number), k)
             if summit is not None and summit.score > top + self._sameness(k):
                 agreeing = 0
                 self.improve(k, (self.spent + budget) / 2)
@@ -77,7 +77,7 @@ class Search:
             gone = (summit.culprit,)
             summit = self.climb(moves.replaced(self.family, summit.theta, gone, summit.theta[:0]))
         while summit.culprit is None and len(summit.theta) < k:
-            grown = (self.climb(start) for start in self._growths(summit.theta))
+            grown = (self.climb(start) for start in self.growths(summit.theta))
             larger = next((one for one in grown if one.culprit is None), None)
             if larger is None:
                 return None
@@ -105,7 +105,7 @@ class Search:
         # A split is of no use unless it pays for a merge, so it need not be known more closely.
         cheapest = min((merge.loss for merge in self.merges(theta)), default=0.0)
         tolerance = max(2 * _TOLERANCE, 0.003 * cheapest)
-        for tried, start in enumerate(self._growths(theta), 1):
+        for tried, start in enumerate(self.growths(theta), 1):
             larger = self.climb(start, most_passes=_BRIEF, tolerance=tolerance)
             hopeless = 0 if self._prune(larger, best) else hopeless + 1
             yield True
@@ -170,7 +170,7 @@ class Search:
     def _shares(self, theta: Floats) -> Floats:
         return self.runner.shares(self.setting, self.block, theta)
 
-    def _start(self, k: int, number: int) -> Floats:
+    def start(self, k: int, number: int) -> Floats:
         best = self.best(k)
         return new_start(self.setting, self.block, self.runner, k, number, best and best.theta)
 

@@ -158,8 +158,8 @@ class MaximumAssessment(MultivariateAssessment):
         if notes and is_suggestive and 1 < len(summit.theta) == self.mixture.k:
             size = need.resolving_sizes(self.family, summit.theta, 0.9).max()
             if 1.2 * self.n < size < np.inf:
-                count = sentences.roughly(size)
-                notes.append(f"If this fit is right, resolving it would take about {count} rows.")
+                needed = sentences.samples_needed(np.array([size]), self.n, "rows")
+                notes.append(f"If this fit is right, resolving it {needed}")
         return notes
 
     @cached_property

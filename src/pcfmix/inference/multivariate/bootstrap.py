@@ -43,7 +43,12 @@ def bootstrap_p_value(smaller: MaximumAssessment, larger: MaximumAssessment) -> 
             return math.inf
         return search.climb(best.theta).score - before if best else 0.0
 
-    return sequential_p_value(larger.summit.score - summit.score, simulated_gain)
+    score = larger.summit.score
+    if larger.is_whole:  # it may be a quick fit, and must be searched for as hard as its rivals
+        setting, kept, _ = larger.working_copies()
+        if best := search_rows(setting, kept, k + 1, larger.n).best(k + 1):
+            score = max(score, Search(setting, kept).climb(best.theta).score)
+    return sequential_p_value(score - summit.score, simulated_gain)
 
 
 def _size(smaller: MaximumAssessment) -> int:

@@ -1,6 +1,8 @@
 """The best maximum of the likelihood for several columns, turned into a `Fit`."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from pcfmix.estimators.multivariate.unseen import unseen_columns
 from pcfmix.inference.multivariate.assessment import MaximumAssessment
 from pcfmix.inference.multivariate.estimates import MultivariateErrors
 from pcfmix.inference.multivariate.result import MultivariateFit
-from pcfmix.inference.sentences import listed
+from pcfmix.inference.sentences import NOT_CONVERGED, OnData, listed
 from pcfmix.workflows.multivariate.checks import (
     SingularError,
     named_columns,
@@ -35,17 +37,19 @@ def fit_by_likelihood(
     k: int,
     bar: float = -math.inf,
     has_flat: bool = False,
+    find: Callable[[Setting, int, float], Summit | None] | None = None,
 ) -> tuple[MultivariateFit, list[str]]:
     """Return the fit, and those of its notes that deserve a warning.
 
     A fit far below the log-likelihood `bar` is not taken to its last digits. `has_flat` asks
-    for a background, which is otherwise tried only if there are outliers.
+    for a background, which is otherwise tried only if there are outliers. `find` replaces the
+    whole search.
     """
-    fits = []
+    fits, find = [], find or partial(maximise, survey)
     for flat in (True,) if has_flat else (False, True) if survey.scattered else (False,):
         setting = new_setting(survey, family, model.known_sigma, flat)
         check_known_sigma(model, setting.sigma)
-        summit = maximise(survey, setting, k, bar + _log_volume(survey, setting))
+        summit = find(setting, k, bar + _log_volume(survey, setting))
         if summit is not None:
             fits.append(as_fit(survey, model, setting, summit, k))
     if not fits:
@@ -80,8 +84,8 @@ def as_fit(
 
     remarks = survey_remarks(survey)
     if background:
-        remarks.append(f"A flat background holds {background:.2%} of the rows used.")
-    remarks += _rounding_remarks(survey, model, mixture)
+        remarks.append(OnData(f"A flat background holds {background:.2%} of the rows used."))
+    remarks += map(OnData, _rounding_remarks(survey, model, mixture))
     cautions = _cautions(survey, setting, summit, k)
     if survey.has_gaps:
         is_unseen = unseen_columns(setting, survey.kept, summit.theta, n)[origins[order]]
@@ -143,7 +147,7 @@ def _rounding_remarks(survey: Survey, model: Model, mixture: MultivariateMixture
 def _cautions(survey: Survey, setting: Setting, summit: Summit, k: int) -> list[str]:
     cautions = []
     if not summit.converged:
-        cautions.append("The fit did not converge: the likelihood is still rising slowly.")
+        cautions.append(NOT_CONVERGED)
     if len(summit.theta) < k:
         cautions.append(
             f"Only {len(summit.theta)} of the {k} components are distinct: any more collapse on "

@@ -3,11 +3,11 @@
 import numpy as np
 
 from pcfmix.base.errors import InputError
-from pcfmix.data.family import FULL, SPHERICAL, Family
+from pcfmix.data.family import FULL, SPHERICAL, Family, check_size
 from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.multivariate.survey import Survey, leftovers
 from pcfmix.data.summary.sketch import as_count
-from pcfmix.inference.sentences import listed
+from pcfmix.inference.sentences import OnData, listed
 
 _MOST_NAMED = 8
 
@@ -19,6 +19,7 @@ class SingularError(InputError):
 def check_enough_rows(survey: Survey, family: Family, k: int) -> None:
     """Refuse data from which k components cannot be estimated."""
     n, d, distinct = survey.census.n, family.d, len(survey.kept.values)
+    check_size(d, k)
     low, high = survey.census.ranges
     if np.isnan(low).any():
         raise InputError(f"every value is missing in {named_columns(survey, np.isnan(low))}")
@@ -84,4 +85,4 @@ def survey_remarks(survey: Survey, uses_gaps: bool = True) -> list[str]:
         ),
         (survey.scattered, "set aside as outliers, far from the rest in some column."),
     )
-    return [f"{as_count(n):,} row{'s' * (n != 1)} {words}" for n, words in remarks if n]
+    return [OnData(f"{as_count(n):,} row{'s' * (n != 1)} {words}") for n, words in remarks if n]

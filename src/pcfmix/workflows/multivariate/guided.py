@@ -1,23 +1,32 @@
 """Fits as scikit-learn's users ask for them: with an added variance, or from a given start."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.base.errors import InputError
 from pcfmix.data.family import Family
-from pcfmix.data.model import Model
+from pcfmix.data.model import FREE, Model, as_k
 from pcfmix.data.multivariate.census import outside
 from pcfmix.data.multivariate.column_fences import first_fence
 from pcfmix.data.multivariate.survey import Survey
-from pcfmix.data.recording.artefacts import FAR
-from pcfmix.estimators.multivariate.climb import Summit, held_narrow
+from pcfmix.data.points import Points, blur_errors
+from pcfmix.data.recording.artefacts import FAR, inspect
+from pcfmix.estimators.multivariate.climb import Summit, flag_columns, held_narrow
 from pcfmix.estimators.multivariate.layout import Setting, pack, unpack
 from pcfmix.estimators.multivariate.maximise import MOST_PASSES, finish, maximise, new_setting
 from pcfmix.inference.multivariate.result import MultivariateFit
+from pcfmix.inference.result import Fit
+from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.multivariate.by_likelihood import as_fit
 from pcfmix.workflows.multivariate.checks import SingularError, check_enough_rows
+from pcfmix.workflows.preparing.sample import Sample, check_enough
+
+_FEWEST_SCATTERED = 30  # far values; fewer may deserve a spike of their own
+_UNEXPLAINED = 10.0  # sigmas
+_MOST_BLUR = 0.05  # standard errors
 
 
 class Start(NamedTuple):
@@ -27,6 +36,38 @@ class Start(NamedTuple):
     means: Floats | None
     covariances: Floats | None
     most_steps: int
+
+
+def fit_as_it_stands(sample: Sample, model: Model, k: int) -> Fit | None:
+    """The usual fit of one column, with nothing set aside. None if a spike might do better."""
+    points = cast(Points, sample.source)
+    try:
+        check_enough(sample, model, as_k(k))
+        pile, step, low, high = inspect(points)
+        far = np.count_nonzero((points.values < low) | (points.values > high))
+        if k > 1 and model.sigma_kind == FREE and (pile >= 0 or 0 < far < _FEWEST_SCATTERED):
+            return None
+        found, cautions = fit_by_likelihood(sample, model, k)
+    except InputError:
+        return None
+    if cautions or (k > 1 and found.sigmas.min() < step):
+        return None
+    if k > 1 and (far or step):
+        ends = np.abs(points.values[[0, -1], None] - found.means) / found.sigmas
+        is_lone = found.n * found.weights.min() < _FEWEST_SCATTERED
+        if is_lone or ends.min(axis=1).max() > _UNEXPLAINED or np.unique(found.means).size < k:
+            return None
+    return found
+
+
+def is_sharp_enough(points: Points, fit: Fit) -> bool:
+    """Whether a fit of a sketch's points, as rows, is also one of the values behind them."""
+    blurs = blur_errors(points, fit.weights, fit.means[:, 0], fit.sigmas[:, 0])
+    return bool(blurs.max() < _MOST_BLUR)
+
+
+def rests_on_ridge(fit: Any) -> bool:
+    return bool(held_narrow(fit.assessment.setting, fit.assessment.summit.theta).any())
 
 
 def fit_guided(
@@ -51,17 +92,26 @@ def fit_on_ties(
     survey: Survey, model: Model, family: Family, sound: MultivariateFit, ridge: float
 ) -> tuple[MultivariateFit, list[str]] | None:
     """A likelier fit than the `sound` one, in which a component sits on tied or far values."""
-    assessment: Any = sound.assessment
     starts: list[Start | None] = [None] * _invites_a_spike(survey)
-    if held_narrow(assessment.setting, assessment.summit.theta).any():
+    if rests_on_ridge(sound):
         starts.append(Start(sound.weights, sound.means, sound.covariances, MOST_PASSES))
     best, bar = None, sound.loglik + 1
     for start in starts:
         with suppress(SingularError):
             found = fit_guided(survey, model, family, sound.k, ridge, start)
-            if found[0].loglik > bar:
+            if found[0].loglik > bar and not _follows_a_flag(survey, sound, found[0]):
                 best, bar = found, found[0].loglik
     return best
+
+
+def _follows_a_flag(survey: Survey, sound: Any, other: MultivariateFit) -> bool:
+    """Whether the rows with a flag's rarer value have left the components of the `sound` fit."""
+    for column in np.flatnonzero(flag_columns(sound.assessment.setting)):
+        rare = survey.kept.take(survey.kept.values[:, column] != survey.centres[column])
+        before, after = (fit.mixture.posterior(rare.values) for fit in (sound, other))
+        if rare.counts @ np.abs(after - before).sum(axis=1) > 0.2 * rare.counts.sum():
+            return True
+    return False
 
 
 def _invites_a_spike(survey: Survey) -> bool:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pcfmix.base.errors import InputError
-from pcfmix.data.family import FULL, Family, as_family
-from pcfmix.data.model import FREE, KNOWN, Model
+from pcfmix.data.family import FULL, Family, as_family, check_size
+from pcfmix.data.model import FREE, KNOWN, MOST_COMPONENTS, Model
 from pcfmix.data.multivariate.census import outside
 from pcfmix.data.multivariate.column_fences import first_codes
 from pcfmix.data.multivariate.survey import Survey, take_survey
@@ -17,15 +17,19 @@ from pcfmix.data.recording.artefacts import FAR
 from pcfmix.data.rows import Rows, as_rows
 from pcfmix.engines import distributed_rows, is_distributed
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
-from pcfmix.estimators.multivariate.climb import grid_inflation
+from pcfmix.estimators.multivariate.climb import rounding_gains
 from pcfmix.estimators.multivariate.layout import HEAD, WEIGHT
+from pcfmix.estimators.multivariate.scout import Scout
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.multivariate.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.multivariate.checks import check_enough_rows
 from pcfmix.workflows.preparing.power_tail import TAILS, tail_cost, tail_densities
 
 Extra = TypeVar("Extra")
+Compared = dict[Fit, list[str]]  # with their cautions
 _FEWEST_IN_POPULATION = 5
+_MOST_ROUNDS = 4 * MOST_COMPONENTS  # each settles a candidate
+_NEAR = 10.0  # in BIC, besides a share of a component's price: what a closer look may gain
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,51 @@ class Table:
         return as_family(self.survey.rows.d, model, self.shape)
 
 
+@dataclass(frozen=True)
+class Race(Table):
+    """A table whose fits are quick ones, until `look_closer` settles them."""
+
+    scout: Scout
+    _fits: dict[tuple[Model, int], tuple[Fit, list[str]]] = field(default_factory=dict)
+    _settled: set[tuple[Model, int]] = field(default_factory=set)
+
+    def fit(self, model: Model, k: int, bar: float = -math.inf) -> tuple[Fit, list[str]]:
+        if (model, k) not in self._fits:
+            find = self.scout.thoroughly if (model, k) in self._settled else self.scout.quickly
+            self._fits[model, k] = fit_by_likelihood(
+                self.survey, model, self._family(model), k, bar, self.has_flat, find
+            )
+        return self._fits[model, k]
+
+    def look_closer(self, best: Fit, compared: Compared) -> bool:
+        """Mark the next fit that may win, by BIC or by ICL. False if there is none left."""
+        price = self.parameter_count(best.model, 2) - self.parameter_count(best.model, 1)
+        reach = best.bic + _NEAR + 0.1 * price * math.log(self.n)
+        near = sorted((fit for fit in compared if fit.bic < reach), key=lambda fit: fit.bic)
+        if self._settle(best):
+            # Its neighbours may do better when they start from it.
+            for k in (best.k - 1, best.k + 1):
+                if (best.model, k) not in self._settled:
+                    self._fits.pop((best.model, k), None)
+            return True
+        return any(map(self._settle, near)) or self._settle(_least_icl(compared))
+
+    def _settle(self, fit: Fit) -> bool:
+        if (key := (fit.model, fit.k)) in self._settled:
+            return False
+        self._settled.add(key)
+        self._fits.pop(key, None)
+        return True
+
+
+def _least_icl(fits: Compared) -> Fit:
+    best, *others = sorted(fits, key=lambda fit: fit.bic)
+    for fit in others:
+        if fit.bic < best.icl and fit.icl < best.icl:  # ICL is dearer, and never below BIC
+            best = fit
+    return best
+
+
 def open_rows(data: Any, sample_weight: Any, model: Model) -> Rows:
     rows = (distributed_rows if is_distributed(data) else as_rows)(data, sample_weight)
     as_family(rows.d, model, None)
@@ -71,6 +120,26 @@ def open_rows(data: Any, sample_weight: Any, model: Model) -> Rows:
 
 
 def best_table(
+    rows: Rows, shape: Any, background: str | None, sweep: Callable[[Table], tuple[Fit, Compared]]
+) -> tuple[Fit, Compared]:
+    """Choose k. `sweep` returns the best fit by BIC, and all that it compared.
+
+    It runs on quick fits first, and again whenever one that may win has had the whole search.
+    """
+
+    def solve(table: Table) -> tuple[Fit, Compared]:
+        race = Race(table.survey, table.shape, table.has_flat, Scout(table.survey))
+        best, compared = sweep(race)
+        for _ in range(_MOST_ROUNDS):
+            if not race.look_closer(best, compared):
+                break
+            best, compared = sweep(race)
+        return best, compared
+
+    return _best_fence(rows, shape, background, solve)
+
+
+def _best_fence(
     rows: Rows, shape: Any, background: str | None, solve: Callable[[Table], tuple[Fit, Extra]]
 ) -> tuple[Fit, Extra]:
     """Run `solve` with far outliers set aside. If they are many, BIC may prefer another fence.
@@ -103,7 +172,8 @@ def fit_table(
         table.check(model, k)
         return table.fit(model, k)
 
-    return best_table(rows, shape, background, solve)
+    check_size(rows.d, k)
+    return _best_fence(rows, shape, background, solve)
 
 
 def _flattery(fit: Any) -> float:
@@ -113,7 +183,7 @@ def _flattery(fit: Any) -> float:
     """
     theta, setting = fit.assessment.summit.theta, fit.assessment.setting
     family, counts = setting.family, fit.n * theta[:, HEAD, WEIGHT]
-    by_rounding = float(counts @ grid_inflation(setting, theta))
+    by_rounding = float(counts @ rounding_gains(setting, theta))
     if family.sigma_kind == KNOWN:
         return by_rounding
     rows, means = (counts, 1) if family.sigma_kind == FREE else (np.array([fit.n]), len(theta))
