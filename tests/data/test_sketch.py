@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import pcfmix as pm
 from pcfmix.base.gate import as_column
 from pcfmix.data.summary.summarise import summarise
-from tests.oracles import climb_from, errors_apart, mix
+from tests.oracles import climb_from, errors_apart, loglik, mix
 
 SHAPES = {
     "overlapping": ([0.3, 0.7], [0, 2], [1, 1]),
@@ -166,3 +166,29 @@ def test_candidates_share_the_bins_that_one_of_them_asked_for():
     assert chosen.best.k == 3
     assert len({id(fit.evidence) for fit in chosen.candidates if fit.k >= 3}) == 1
     assert chosen.best.evidence.source.values.size > pm.fit(x, 1).evidence.source.values.size
+
+
+@pytest.mark.parametrize("mean", [0.5, 0.504, 0.508, -1.3])
+@pytest.mark.parametrize("sigma", [1e-5, 3e-4])
+def test_a_faint_peak_inside_one_bin_is_found(mean, sigma):
+    truth = np.array([[0.9995, 0.0005], [0, mean], [1, sigma]])
+    x = mix(1_000_000, *truth)
+    assert pm.fit(x, 2).loglik > loglik(x, *truth)
+
+
+@pytest.mark.parametrize("kind", ["sorted", "missing", "weighted", "all three"])
+def test_every_path_of_the_pass_keeps_the_count_and_three_moments(kind):
+    generator = np.random.default_rng(0)
+    x, weights = generator.gamma(3, size=900_001), None
+    if kind in ("sorted", "all three"):
+        x.sort()
+    if kind in ("missing", "all three"):
+        x[generator.random(x.size) < np.linspace(-0.1, 0.2, x.size)] = np.nan
+    if kind in ("weighted", "all three"):
+        weights = generator.integers(0, 4, x.size)
+    summary, counts = summarise(as_column(x, weights)), 1 if weights is None else weights
+    assert summary.missing == (counts * np.isnan(x)).sum()
+    for power in range(4):
+        expected = np.nansum(counts * (0 * x + x**power))
+        found = summary.points.weights @ summary.points.values**power
+        assert found == pytest.approx(expected, rel=1e-11)

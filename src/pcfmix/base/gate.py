@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
 from pcfmix.base.errors import InputError
+from pcfmix.base.threads import map_in_order
 
 LARGEST_VALUE = 1e300  # so that the difference of any two values is finite
 LARGEST_COUNT = 1e18
@@ -79,11 +80,32 @@ def as_limits(value: Any, name: str) -> Limits:
     return float(sides[0]), float(sides[1])
 
 
+def tasks_for(size: int) -> list[range]:
+    """Split rows for threads. The split depends on the size alone."""
+    count = max(min(size // _SHORTEST_TASK, 8), math.ceil(size / _LONGEST_TASK), 1)
+    return [range(i * size // count, (i + 1) * size // count) for i in range(count)]
+
+
+def pieces(rows: range, length: int = _COPIED_CHUNK) -> Iterator[slice]:
+    """A task's rows, by default so few at a time that they stay in cache."""
+    return (slice(start, min(start + length, rows.stop)) for start in rows[::length])
+
+
+def extremes(values: NDArray[Any]) -> Limits:
+    """The least and the largest of some values, both NaN if any is. It reads them once."""
+
+    def ends(rows: range) -> list[tuple[Any, Any]]:
+        return [(values[piece].min(), values[piece].max()) for piece in pieces(rows, 1 << 16)]
+
+    found = np.concatenate(list(map_in_order(ends, tasks_for(len(values)))))
+    return float(found.min()), float(found.max())
+
+
 def check_frequencies(weights: NDArray[Any], name: str) -> None:
     """Refuse anything that cannot be a count."""
     if weights.size == 0:
         return
-    least, most = float(weights.min()), float(weights.max())
+    least, most = extremes(weights)
     if not (least >= 0 and most <= LARGEST_COUNT):
         raise InputError(
             f"{name} must be numbers from 0 to {LARGEST_COUNT:g}, "
@@ -142,9 +164,7 @@ class Column:
         return replace(self, values=self.values[rows], weights=weights, mask=mask)
 
     def tasks(self) -> list[range]:
-        """Split the rows for threads. The split depends on the size alone."""
-        count = max(min(self.size // _SHORTEST_TASK, 8), math.ceil(self.size / _LONGEST_TASK), 1)
-        return [range(i * self.size // count, (i + 1) * self.size // count) for i in range(count)]
+        return tasks_for(self.size)
 
     def chunks(self, rows: range, as_stored: bool = False) -> Iterator[tuple[Floats, Floats]]:
         """Read a task's rows a little at a time, so that no large input is copied whole.
@@ -154,8 +174,7 @@ class Column:
         dtype = np.float32 if as_stored and self.values.dtype == np.float32 else np.float64
         is_ready = self.values.dtype == dtype and self.values.flags.c_contiguous
         length = _READY_CHUNK if is_ready and self.weights is self.mask is None else _COPIED_CHUNK
-        for start in range(rows.start, rows.stop, length):
-            yield self.read(slice(start, min(start + length, rows.stop)), dtype)
+        return (self.read(piece, dtype) for piece in pieces(rows, length))
 
 
 def _as_flat(data: Any, name: str) -> NDArray[Any]:

@@ -7,11 +7,19 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.gate import LARGEST_VALUE, OPEN, Column, Limits, check_magnitude
-from pcfmix.base.jit import ZERO, kernel
+from pcfmix.base.jit import ZERO, kernel, summing_helper
 from pcfmix.base.simd import SEVERAL, add_powers, add_several
 from pcfmix.base.threads import map_in_order
 from pcfmix.data.points import Points, write_cell, write_point, written_points
-from pcfmix.data.summary.grid import FIRST_FILLED, Grid, bin_count, divert, locate, tail_bin
+from pcfmix.data.summary.grid import (
+    FIRST_FILLED,
+    MISSING,
+    Grid,
+    bin_count,
+    divert,
+    locate,
+    tail_bin,
+)
 
 _BLOCK = 512
 
@@ -39,8 +47,8 @@ def fill_cells(column: Column, grid: Grid, unit: float) -> Cells:
         cells = _empty_cells(bin_count(grid), unit)
         bins = np.empty(_BLOCK, dtype=np.int32)
         for values, weights in column.chunks(rows, as_stored=True):
-            check_magnitude(_add_values(cells, grid, values, weights, bins, is_cut, cuts))
-        cells.sums[:FIRST_FILLED, 1:] = 0.0
+            room = bins, np.empty(_BLOCK, values.dtype)
+            check_magnitude(_add_values(cells, grid, values, weights, room, is_cut, cuts))
         return cells
 
     parts = map_in_order(fill, column.tasks())
@@ -67,7 +75,7 @@ def _empty_cells(count: int, unit: float) -> Cells:
     memory = np.zeros(4 * count + 4)
     skip = -memory.ctypes.data % 32 // 8
     anchors = np.full(count, np.nan)
-    anchors[1:FIRST_FILLED] = 0.0
+    anchors[MISSING:FIRST_FILLED] = 0.0
     return Cells(anchors, memory[skip : skip + 4 * count].reshape(count, 4), unit)
 
 
@@ -77,28 +85,38 @@ def _add_values(
     grid: Grid,
     values: Floats,
     weights: Floats,
-    bins: np.ndarray,
+    room: tuple[np.ndarray, Floats],
     is_cut: bool,
     cuts: tuple[Limits, Limits],
 ) -> float:
     """Add values to their cells. Stops at a value that is too large and returns it, or else 0."""
     anchors, sums = cells.anchors, cells.sums
-    per_unit = 1.0 / cells.unit
+    per_unit, (bins, rest) = 1.0 / cells.unit, room
+    missing = 0.0
     for start in range(0, values.size, _BLOCK):
         block = values[start : start + _BLOCK]
         block_weights = weights[start : start + _BLOCK]
         locate(grid, block, bins)
-        if is_cut:
-            divert(cuts[0], cuts[1], block, bins)
+        if is_cut or sums[MISSING, 0] > missing:  # one NaN foretells more
+            divert(cuts[0], cuts[1], block, bins, rest)
+            block = rest[: block.size]
+        missing = sums[MISSING, 0]
+        is_sorted = bins[0] == bins[block.size - 1] and not weights.size
+        if is_sorted and _add_to_one(sums, anchors[bins[0]], bins, block, per_unit):
+            continue
         for first in range(0, block.size, SEVERAL):
             is_usual = first + SEVERAL <= block.size and not weights.size
             if is_usual and add_several(sums, anchors, bins, block, first, per_unit):
                 continue
             for i in range(first, min(first + SEVERAL, block.size)):
-                value, cell = np.float64(block[i]), np.uint32(bins[i])
-                weight = block_weights[i] if weights.size else 1.0
-                if value != value or 0 < cell < FIRST_FILLED:
-                    sums[cell, 0] += weight
+                at = np.uint32(i)
+                value, cell = np.float64(block[at]), np.uint32(bins[at])
+                weight = block_weights[at] if weights.size else 1.0
+                offset = value - anchors[cell]
+                if offset == offset:
+                    add_powers(sums, cell, weight, offset * per_unit)
+                elif value != value:
+                    sums[MISSING, 0] += weight
                 elif weight > 0.0:
                     if abs(value) > LARGEST_VALUE:
                         return float(value)
@@ -108,6 +126,26 @@ def _add_values(
                         anchors[cell] = value
                     add_powers(sums, cell, weight, (value - anchors[cell]) * per_unit)
     return 0.0
+
+
+@summing_helper
+def _add_to_one(
+    sums: Floats, anchor: float, bins: np.ndarray, block: Floats, per_unit: float
+) -> bool:
+    """Add the values if all have the same bin. One by one, each would wait for the last."""
+    cell, others = bins[0], 0
+    first = second = third = 0.0
+    for i in range(block.size):
+        d = (block[i] - anchor) * per_unit
+        first, second, third = first + d, second + d * d, third + d * d * d
+        others |= bins[i] ^ cell
+    if others or anchor != anchor:
+        return False
+    sums[cell, 0] += block.size
+    sums[cell, 1] += first
+    sums[cell, 2] += second
+    sums[cell, 3] += third
+    return True
 
 
 @kernel

@@ -15,7 +15,7 @@ TAIL_BINS = 480  # _TAIL_DENSITY · log(1 + log(u)) stays below this for every f
 _GAP_BINS = 256
 WINDOW_BINS = 512  # for a window on one peak
 # Bins that only count. They lie where no tail reaches.
-MISSING, OUTSIDE, FLOORED, CAPPED, FIRST_FILLED = range(5)
+MISSING, OUTSIDE, FLOORED, CAPPED, FIRST_FILLED = range(1, 6)
 
 
 class Window(NamedTuple):
@@ -70,12 +70,19 @@ def locate(grid: Grid, values: Floats, bins: np.ndarray) -> None:
 
 
 @helper
-def divert(window: Limits, censor: Limits, values: Floats, bins: np.ndarray) -> None:
-    """Send the values that are only to be counted to their bins. An open censor is NaN."""
+def divert(window: Limits, censor: Limits, values: Floats, bins: np.ndarray, rest: Floats) -> None:
+    """Send the values that are only to be counted to their bins. An open censor is NaN.
+
+    `rest` gets the values, with 0 in place of those.
+    """
     for i in range(values.size):
-        cell = np.int32(FLOORED) if values[i] <= censor[0] else bins[i]
-        cell = np.int32(CAPPED) if values[i] >= censor[1] else cell
-        bins[i] = np.int32(OUTSIDE) if (values[i] < window[0]) | (values[i] > window[1]) else cell
+        value = values[i]
+        cell = np.int32(FLOORED) if value <= censor[0] else bins[i]
+        cell = np.int32(CAPPED) if value >= censor[1] else cell
+        cell = np.int32(OUTSIDE) if (value < window[0]) | (value > window[1]) else cell
+        cell = np.int32(MISSING) if value != value else cell
+        bins[i] = cell
+        rest[i] = 0.0 if (cell > 0) & (cell < FIRST_FILLED) else value
 
 
 @helper

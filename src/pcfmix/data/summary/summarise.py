@@ -19,7 +19,8 @@ from pcfmix.base.jit import helper, kernel
 from pcfmix.data.points import Points, pool, tally
 from pcfmix.data.summary.cells import Cells, closed_sides, fill_cells, to_points
 from pcfmix.data.summary.distinct import count_distinct
-from pcfmix.data.summary.grid import FIRST_FILLED, WINDOW_BINS, Grid, Window, grid_over
+from pcfmix.data.summary.faint import faint_peaks
+from pcfmix.data.summary.grid import FIRST_FILLED, MISSING, WINDOW_BINS, Grid, Window, grid_over
 from pcfmix.data.summary.pilot import first_windows, looks_rounded, pilot_rows
 
 EXACT_ROWS = 1 << 14  # columns up to this size are kept value for value
@@ -98,20 +99,28 @@ def _bin(column: Column, focus: Sequence[tuple[float, float]], detail: int) -> S
     grain = 1.0 if weights is None or not weights.size else (weights**2).sum() / weights.sum()
 
     for stage, share in ((Column(values, weights), _PILOT_SHARE), (column, _FULL_SHARE)):
-        for _ in range(_MOST_ROUNDS):
+        for attempt in range(_MOST_ROUNDS):
             grid = grid_over(
                 [w._replace(bins=min(detail * w.bins, _MOST_BINS_ASKED)) for w in windows]
             )
             cells = fill_cells(stage, grid, unit)
             if not math.isfinite(cells.sums.sum()):
                 raise InputError("some values lie over 1e90 times farther out than the others")
-            finer = _finer_windows(cells, grid, share / care, grain, care)[
+            crowded = np.empty(cells.anchors.size, dtype=np.int64)
+            crowded = crowded[
+                : _find_crowded(cells.sums, grid, share / care, grain, care**-0.5, crowded)
+            ]
+            if stage is column and not attempt and (faint := faint_peaks(cells, grid, grain)).size:
+                crowded = np.union1d(crowded, faint)
+            finer = _finer_windows(cells, grid, crowded, care)[
                 : max(_MOST_WINDOWS - len(windows), 0)
             ]
             if not finer:
                 break
             windows += finer
-    return Summary(to_points(cells, column.weights is None), *cells.sums[:FIRST_FILLED, 0].tolist())
+    return Summary(
+        to_points(cells, column.weights is None), *cells.sums[MISSING:FIRST_FILLED, 0].tolist()
+    )
 
 
 def sort_out(column: Column, values: Floats) -> list[Bools]:
@@ -143,10 +152,8 @@ def _range(column: Column) -> tuple[float, float]:
     return low, high
 
 
-def _finer_windows(cells: Cells, grid: Grid, share: float, grain: float, care: int) -> list[Window]:
+def _finer_windows(cells: Cells, grid: Grid, crowded: Ints, care: int) -> list[Window]:
     """One window for each group of nearby crowded bins, sized by what the bins hold."""
-    crowded = np.empty(cells.anchors.size, dtype=np.int64)
-    crowded = crowded[: _find_crowded(cells.sums, grid, share, grain, care**-0.5, crowded)]
     if not crowded.size:
         return []
     weight, first, second, _ = cells.sums[crowded].T
