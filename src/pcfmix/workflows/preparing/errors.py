@@ -1,27 +1,36 @@
 """Join each value's known error to the evidence."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from pcfmix.base.arrays import Bools, Floats
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import LARGEST_VALUE, OPEN, Column, as_column, is_number_between
+from pcfmix.base.gate import (
+    LARGEST_VALUE,
+    OPEN,
+    Column,
+    Limits,
+    as_column,
+    is_number_between,
+    pieces,
+)
+from pcfmix.base.threads import map_in_order
 from pcfmix.data.points import Points
-from pcfmix.data.recording.evidence import Evidence, errors_of
+from pcfmix.data.recording.evidence import Evidence, Setup, errors_of
 from pcfmix.data.summary.condense import condense
 from pcfmix.data.summary.noisy import gather_noisy, in_order
 from pcfmix.data.summary.summarise import EXACT_ROWS, sort_out, summarise
 from pcfmix.workflows.preparing.conditions import Conditions
 
-_CELLS, _ERROR_CELLS = 256, 24
-_CHUNK = 2 * EXACT_ROWS
+_CELLS, _ERROR_CELLS = 128, 24
+_WIDEST_RATIO = 1e60  # of errors; the fourth power must be finite
 
 
 def with_errors(
-    evidence: Evidence, conditions: Conditions, column: Column | None, piles: Iterable[float]
+    evidence: Evidence, conditions: Conditions, column: Column | None, piles: Collection[float]
 ) -> Evidence:
     """`piles` are the values that the evidence has set aside."""
     if np.ndim(conditions.errors) == 0:
@@ -39,43 +48,35 @@ def with_errors(
         return evidence
 
     setup = evidence.setup
-    missing, outside, floored, capped = sort_out(column, column.values)
-    if setup.window != column.window:  # screening has moved it
-        outside |= sort_out(column.within(*setup.window), column.values)[1]
-    if setup.censor == OPEN:
-        outside |= floored | capped
-    is_unused = missing | outside
-    for mask in (column.mask, None if column.weights is None else column.weights == 0):
-        is_unused |= False if mask is None else mask
-    for value in piles:
-        is_unused |= np.abs(column.values - np.float64(value)) <= 1e-13 * abs(value)
-    _check(errors, ~is_unused)
+    is_unused, sides, span = _sort_rows(column, errors, setup, piles)
 
-    def spread(is_skipped: Bools) -> Points:
-        skipped = is_skipped if is_skipped.any() else None
-        points = summarise(Column(errors.values, column.weights, skipped)).points
+    def spread(is_skipped: Bools | None) -> Points:
+        points = summarise(Column(errors.values, column.weights, is_skipped)).points
         return condense(points, _ERROR_CELLS)
 
     usual = spread(is_unused)
     if usual.values.size == 1:
         return _with_one_error(evidence, float(usual.values[0]))
     low, high = (
-        spread(is_unused | ~side) if side.any() else errors_of(0) for side in (floored, capped)
+        spread(is_other) if count else errors_of(0)
+        for is_other, count in zip(sides[:2], evidence.censored_counts, strict=True)
     )
     # With an error of 0 the likelihood is unbounded, as it is without errors.
     tenth = np.searchsorted(np.cumsum(usual.weights), 0.1 * usual.weights.sum())
-    has_zero = (errors.values[~is_unused] == 0).any()
-    blur = 0.0 if has_zero else float(usual.values[tenth])
+    blur = float(usual.values[tenth]) if span[0] else 0.0
+    scale = blur or float(usual.values[-1])
+    if span[1] > _WIDEST_RATIO * scale:
+        raise InputError(
+            f"one of the errors is {span[1]:g}, over {_WIDEST_RATIO:g} times the others"
+        )
 
-    used = replace(column, mask=is_unused | floored | capped)
-    parts = (slice(start, start + _CHUNK) for start in range(0, used.size, _CHUNK))
-    chunks = ((*used.read(part), errors.read(part)[0]) for part in parts)
+    used = replace(column, mask=sides[2])
     if column.size > EXACT_ROWS:
-        source = gather_noisy(chunks, guide, _CELLS, blur or float(usual.values[-1]))
+        source = gather_noisy(used, errors, guide, _CELLS, scale, span)
     else:
-        values, weights, own = next(chunks)
+        values, weights = used.read(slice(None))
         weights = weights if weights.size else np.ones(values.size)
-        fields: list[Floats] = [values, weights, np.zeros(values.size), own]
+        fields: list[Floats] = [values, weights, np.zeros(values.size), errors.read(slice(None))[0]]
         source = in_order(*(field[~np.isnan(values)] for field in fields))
     setup = setup._replace(errors=usual, blur=blur)
     return Evidence(source, evidence.n, setup, (low, high))
@@ -91,12 +92,46 @@ def _with_one_error(evidence: Evidence, error: object) -> Evidence:
     return Evidence(evidence.source, evidence.n, setup, (low, high))
 
 
-def _check(errors: Column, is_used: Bools) -> None:
-    is_bad = ~((errors.values >= 0) & (errors.values < np.inf))
-    is_bad = is_used & (is_bad if errors.mask is None else is_bad | errors.mask)
-    if is_bad.any():
-        row = int(is_bad.argmax())
-        raise InputError(
-            f"errors must be finite and not negative wherever there is a value, but that of "
-            f"value {row + 1:,} is {errors.read(slice(row, row + 1))[0][0]:g}"
-        )
+def _sort_rows(
+    column: Column, errors: Column, setup: Setup, piles: Collection[float]
+) -> tuple[Bools | None, list[Bools | None], Limits]:
+    """Check the errors of the rows that are used, and return a mask of the other rows; masks of
+    all but the floored, the capped and the measured rows; and the range of the errors.
+
+    A mask is None if it would hide nothing, or is not needed.
+    """
+    is_censored = setup.censor != OPEN and column.censor != OPEN
+    # Pages that are never written take no memory.
+    masks = np.zeros((4 if is_censored else 1, column.size), dtype=np.bool_)
+    low, high = max(setup.window[0], column.window[0]), min(setup.window[1], column.window[1])
+    seen = column.within(low, high)  # screening may have moved the window
+
+    def sort(rows: slice) -> tuple[float, float, bool]:
+        (values, weights), sizes = column.read(rows), errors.read(rows)[0]
+        is_unused = np.isnan(values)
+        if (seen.window, seen.censor) != (OPEN, OPEN):
+            _, outside, floored, capped = sort_out(seen, values)
+            is_unused |= outside if is_censored else outside | floored | capped
+        if weights.size:
+            is_unused |= weights == 0
+        for value in piles:
+            is_unused |= np.abs(values - value) <= 1e-13 * abs(value)
+        if is_censored:
+            masks[1:, rows] = is_unused | np.array([~floored, ~capped, floored | capped])
+        if has_unused := bool(is_unused.any()):
+            masks[0, rows] = is_unused
+        used = sizes[~is_unused] if has_unused else sizes
+        least, most = used.min(initial=np.inf), used.max(initial=0.0)
+        if not (least >= 0 and most < np.inf):
+            row = int((~is_unused & ~((sizes >= 0) & (sizes < np.inf))).argmax())
+            raise InputError(
+                "errors must be finite and not negative wherever there is a value, but that of "
+                f"value {rows.start + row + 1:,} is {sizes[row]:g}"
+            )
+        return least, most, has_unused
+
+    tasks = map_in_order(lambda rows: [sort(piece) for piece in pieces(rows)], column.tasks())
+    least, most, has_unused = np.concatenate(list(tasks)).T
+    unused = masks[0] if has_unused.any() else None
+    sides = list(masks[1:]) if is_censored else [None, None, unused]
+    return unused, sides, (float(least.min()), float(most.max()))
