@@ -96,6 +96,13 @@ def test_cauchy_peaks_are_found_and_their_tails_reported():
     assert says(fit, "tails poorly") and fit.goodness_of_fit < 0.001
 
 
+def test_cauchy_peaks_are_found_in_samples_too_small_to_reach_the_fences():
+    generator = np.random.default_rng(1)
+    rows = generator.standard_cauchy((20, 300)) + 8 * generator.integers(2, size=(20, 300))
+    means = np.array([pm.fit(row, 2).means for row in rows])
+    assert (np.abs(means - [0, 8]).max(axis=1) < 1).sum() >= 19
+
+
 @pytest.mark.parametrize(
     "truth",
     [
@@ -137,8 +144,22 @@ def test_a_coarse_clipped_scale_keeps_its_two_groups():
     np.testing.assert_allclose(pm.fit(x, 2).means, [0, 4], atol=0.6)
     x = mix(2000, [1, 1], [2, 6], [1, 1]).round().clip(1, 7)
     bare, censored = pm.fit(x), pm.fit(x, censor=(1, 7))
-    assert bare.sigmas.min() > 0.5 and bare.mode_count == 2 and says(bare, "sharp edge")
+    assert bare.loglik == pytest.approx(censored.loglik) and says(bare, "end of the scale")
     assert censored.k == 2 and errors_apart(censored, [0.5, 0.5], [2, 6], [1, 1]) < 3
+
+
+@pytest.mark.parametrize("top", [5, 7])
+@pytest.mark.parametrize(("mean", "sigma"), [(0.5, 0.3), (0.8, 0.25), (0.2, 0.25), (0.5, 0.6)])
+def test_one_group_on_a_short_clipped_scale_is_one_component(top, mean, sigma):
+    truth = [1], [1 + mean * (top - 1)], [sigma * (top - 1)]
+    fit = pm.fit(mix(20_000, *truth).round().clip(1, top))
+    assert (fit.k, fit.n) == (1, 20_000) and errors_apart(fit, *truth) < 3
+
+
+@pytest.mark.parametrize("rate", [0.5, 1, 2])
+def test_counts_of_events_are_no_clipped_scale(rate):
+    x = np.random.default_rng(0).poisson(rate, 3000)
+    assert pm.fit(x, 1).loglik == pm.fit(x, 1, ties=None).loglik
 
 
 @pytest.mark.parametrize(

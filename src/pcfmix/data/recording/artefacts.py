@@ -11,6 +11,8 @@ from pcfmix.data.observations import count_below
 from pcfmix.data.points import Points
 
 FAR = 25.0  # robust sigmas
+_TAIL, _OUT = 2.5, 4.0  # robust sigmas: where a tail starts, and where a Gaussian's has ended
+_MOST_OUT = 60.0  # values; a power law with more than these would have crossed the fences
 _QUARTILES_APART = 1.349  # sigmas
 _FEWEST_BESIDE_A_PILE = 8  # distinct values
 _LARGEST_COUNTS = 4
@@ -19,12 +21,18 @@ UNEVEN = -1.0  # in place of a step that changes along the scale, as with signif
 
 @kernel
 def inspect(points: Points) -> tuple[int, float, float, float]:
-    """Return the index of a pile-up or -1, the recording step, 0 or UNEVEN, and the two fences."""
+    """Return the index of a pile-up or -1, the recording step, 0 or UNEVEN, and two limits.
+
+    Values beyond the limits may be scatter. They are the fences, or closer if the tails are heavy.
+    """
     values, weights, blurs = points
     low, high = fences(values, weights)
     # A far value, such as a sentinel, need not be on the grid.
     first, end = count_below(values, low), count_below(values, high)
     step = _find_step(values[first:end], weights[first:end], blurs[first:end])
+    if has_heavy_tails(values, weights, low, high):
+        inward = (high - low) / 2 * (1 - _OUT / FAR)
+        low, high = low + inward, high - inward
     return _find_pile(points, step), step, low, high
 
 
@@ -41,6 +49,29 @@ def fences(values: Floats, weights: Floats) -> tuple[float, float]:
         below += weights[i]
     reach = FAR / _QUARTILES_APART * (third - first) if third > first else np.inf
     return median - reach, median + reach
+
+
+@kernel
+def has_heavy_tails(values: Floats, weights: Floats, low: float, high: float) -> bool:
+    """Whether both tails thin out as slowly as a power law, though the sample is too small to be
+    sure of reaching its fences, `low` and `high`.
+    """
+    centre, sigma = (low + high) / 2, (high - low) / 2 / FAR
+    farthest = max(centre - values[0], values[values.size - 1] - centre) if values.size else 0.0
+    if not farthest > _OUT * sigma:
+        return False
+    total = below = above = out = last = 0.0
+    for i in range(values.size):
+        offset = values[i] - centre
+        total += weights[i]
+        below += weights[i] * (offset < -_TAIL * sigma)
+        above += weights[i] * (offset > _TAIL * sigma)
+        out += weights[i] * (abs(offset) > _OUT * sigma)
+        last += weights[i] * (abs(offset) > farthest / 1.5)
+    tails = below + above
+    is_spread = last <= max(0.6 * tails, 4.0)  # and so no pair of outlying groups
+    is_slow = max(0.3 * tails, 2.0) <= out <= _MOST_OUT
+    return min(below, above) > 0.0 and 3.0 <= tails <= 0.25 * total and is_spread and is_slow
 
 
 @helper

@@ -79,6 +79,8 @@ class Evidence(NamedTuple):
     n: float
     setup: Setup = Setup()
     censored: tuple[Points, Points] = (errors_of(0), errors_of(0))
+    excluded: tuple[float, ...] = ()  # single values that were set aside: pile-ups and strays
+    kept: Limits = OPEN  # values beyond were set aside as outliers
 
     @property
     def censored_counts(self) -> tuple[float, float]:

@@ -19,6 +19,7 @@ from pcfmix.data.summary.noisy import NoisyPoints
 from pcfmix.data.summary.sketch import Sketch, as_count
 from pcfmix.data.summary.summarise import summarise
 from pcfmix.engines import is_distributed, sketch_distributed
+from pcfmix.inference.sentences import OnData
 from pcfmix.workflows.preparing.conditions import Conditions
 from pcfmix.workflows.preparing.errors import with_errors
 from pcfmix.workflows.preparing.screening import counted, screen
@@ -32,7 +33,7 @@ class Sample:
     evidence: Evidence
     set_aside: Mapping[str, float] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
-    fences: Limits = OPEN  # finite if some values lie beyond, and may be set aside
+    fences: Limits = OPEN  # finite if some values may be scatter
     column: Column | None = None  # the raw values, if they can be read again
     reread: "Rereader | None" = None
     names: tuple[str, ...] | None = None
@@ -55,6 +56,19 @@ class Sample:
         again = self.reread
         reread = again and Rereader(lambda focus, rows: change(again(focus, rows)))
         return replace(change(self.sharpest), reread=reread)
+
+    def without_outliers(self, rest: Source, count: float, why: str) -> "Sample":
+        """`rest` is the source, less outliers of this total count."""
+        setup = self.evidence.setup
+        if isinstance(rest, Histogram):
+            setup = setup._replace(edges=rest.edges)
+        outliers = as_count(self.set_aside.get("outliers", 0) + count)
+        return replace(
+            self,
+            evidence=self.evidence._replace(source=rest, n=as_count(self.n - count), setup=setup),
+            set_aside={**self.set_aside, "outliers": outliers},
+            remarks=(*self.remarks, OnData(f"{counted(count, 'outlier')} set aside, {why}.")),
+        )
 
 
 class Rereader:
@@ -102,17 +116,19 @@ def as_sample(
         left_out["outside"] += sum(evidence.censored_counts)
         setup = evidence.setup._replace(window=evidence.setup.exact_range, censor=OPEN)
         evidence = _evidence(evidence.source, setup, ())
-    screened = screen(evidence, conditions)
+    as_given, screened = evidence, screen(evidence, conditions)
     evidence = screened.evidence
     if conditions.errors is not None:
         evidence = with_errors(evidence, conditions, column, screened.piles)
+    if screened.piles:
+        evidence = evidence._replace(excluded=tuple(screened.piles))
     left_out["outside"] += screened.outside
     left_out["ties"] = sum(screened.piles.values())
     set_aside = {reason: as_count(count) for reason, count in left_out.items() if count}
     can_refine = not (
         isinstance(data, Histogram | Sketch) or isinstance(evidence.source, NoisyPoints)
     )
-    remarks = (*_remarks(set_aside, evidence, conditions), *screened.remarks)
+    remarks = tuple(map(OnData, (*_remarks(set_aside, as_given, conditions), *screened.remarks)))
     again = Rereader(partial(as_sample, data, sample_weight, conditions)) if can_refine else None
     return Sample(evidence, set_aside, remarks, screened.fences, column, again, _names(data))
 
@@ -121,7 +137,7 @@ def _names(data: Any) -> tuple[str, ...] | None:
     """Of a pandas or Polars series, or of a frame's one column."""
     columns = list(data.columns) if hasattr(type(data), "columns") else []
     name = columns[0] if len(columns) == 1 else getattr(data, "name", None)
-    is_array = is_distributed(data) and hasattr(data, "chunks")  # whose name is only a key
+    is_array = hasattr(data, "chunks") and is_distributed(data)  # whose name is only a key
     return (name,) if isinstance(name, str) and name and not is_array else None
 
 
@@ -232,6 +248,8 @@ def _check_what_is_left(sample: Sample, model: Model, k: int) -> None:
         raise InputError(f"the data are constant: {constant}")
     # With one value for each component, an unknown sigma would shrink to zero.
     needed = k + (model.sigma_kind != KNOWN)
+    if sample.evidence.setup.step:  # a censored end is one more step
+        distinct += sum(count > 0 for count in sample.evidence.censored_counts)
     if distinct < needed:
         raise InputError(
             f"the data have only {distinct} {kind}, and k = {k} needs at least {needed}"

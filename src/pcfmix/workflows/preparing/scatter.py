@@ -11,18 +11,18 @@ from pcfmix.base.arrays import Floats, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Limits
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.recording.artefacts import FAR, fences
+from pcfmix.data.recording.artefacts import FAR, fences, has_heavy_tails
 from pcfmix.data.recording.cutting import cut
-from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.result import Fit
+from pcfmix.inference.sentences import OnData
 from pcfmix.workflows.preparing.power_tail import TAILS, tail_cost, tail_densities
 from pcfmix.workflows.preparing.sample import Sample
-from pcfmix.workflows.preparing.screening import counted
 
 Extra = TypeVar("Extra")
 _MOST_FENCES = 3
 _MOST_SCATTER = 0.25  # a larger share of far values is no scatter
+_DECISIVE = 10.0  # in BIC: what a treatment must gain where no value is far
 
 
 def best_treatment(
@@ -30,16 +30,21 @@ def best_treatment(
 ) -> tuple[Fit, Extra]:
     """Run `solve` for each way to treat the far values, and return the best result by BIC."""
     asked = background if background in ("flat", "smooth") else None
-    candidates = [OPEN] if sample.fences == OPEN else list(_candidate_limits(sample))
-    if candidates == [OPEN]:  # no value is far, or the far ones are populations
+    candidates, is_heavy = [OPEN], False
+    if sample.fences != OPEN:
+        candidates = list(_candidate_limits(sample))
+        values, counts = map(frozen, sample.evidence.places)
+        is_heavy = has_heavy_tails(values, counts, *sample.fences)
+    if candidates == [OPEN] and not is_heavy:  # no value is far, or the far ones are populations
         return solve(_treated(sample, OPEN, asked, False) if asked else sample)
     (low, high), values = sample.fences, sample.evidence.places[0]
+    handicap = _DECISIVE if low <= values[0] and values[-1] <= high else 0.0
     results: list[tuple[bool, float, int, tuple[Fit, Extra]]] = []
     failure = None
     for limits in [OPEN] if _is_even(sample) else candidates:
         inside = values[(values >= limits[0]) & (values <= limits[1])]
         has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * TAILS / FAR
-        has_tails |= limits[1] < high
+        has_tails |= limits[1] < high or is_heavy
         for kind in [asked] if asked or not has_tails else [None, "flat"]:
             try:
                 result = solve(_treated(sample, limits, kind, kind != asked))
@@ -50,9 +55,8 @@ def best_treatment(
             is_lone = (fit.n * fit.weights < FEWEST_VALUES) & (
                 (fit.means < low) | (fit.means > high)
             )
-            results.append(
-                (bool(is_lone.any()), fit.bic + _cost_outside(sample, limits), len(results), result)
-            )
+            cost = _cost_outside(sample, limits) + handicap * ((limits, kind) != (OPEN, asked))
+            results.append((bool(is_lone.any()), fit.bic + cost, len(results), result))
     if not results:
         assert failure
         raise failure
@@ -125,35 +129,22 @@ def _treated(sample: Sample, limits: Limits, background: str | None, is_scatter:
 
 
 def _treat(sample: Sample, limits: Limits, background: str | None, is_scatter: bool) -> Sample:
-    evidence, remarks, set_aside = sample.evidence, list(sample.remarks), dict(sample.set_aside)
-    setup, beyond = evidence.setup, [0.0, 0.0]
+    beyond = [0.0, 0.0]
     if limits != OPEN:
-        source, *beyond = cut(evidence.source, *limits)
-        if isinstance(source, Histogram):
-            setup = setup._replace(edges=source.edges)
-        evidence = evidence._replace(source=source, n=as_count(evidence.n - sum(beyond)))
-        set_aside["outliers"] = as_count(sum(beyond))
+        rest, *beyond = cut(sample.source, *limits)
         sides = [
             f"{word} {limit:.4g}"
             for word, limit, count in zip(("below", "above"), limits, beyond, strict=True)
             if count
         ]
-        remarks.append(
-            f"{counted(sum(beyond), 'outlier')} set aside, far from the rest "
-            f"({' or '.join(sides)})."
-        )
+        why = f"far from the rest ({' or '.join(sides)})"
+        sample = sample.without_outliers(rest, sum(beyond), why)
+    evidence, setup = sample.evidence, sample.evidence.setup
     if background and evidence.places[0].size:
         # It spans the window. Where there is none, it spans the values.
         support = np.where(np.isfinite(setup.exact_range), setup.exact_range, evidence.extent)
         support = np.where(beyond, evidence.extent, support).tolist()
         setup = setup._replace(background=background, support=(support[0], support[1]))
-    if is_scatter:
-        remarks.append(
-            "Gaussian peaks fit the tails poorly, so a flat background takes up the scatter."
-        )
-    return replace(
-        sample,
-        evidence=evidence._replace(setup=setup),
-        set_aside=set_aside,
-        remarks=tuple(remarks),
-    )
+    note = OnData("Gaussian peaks fit the tails poorly, so a flat background takes up the scatter.")
+    remarks = (*sample.remarks, note) if is_scatter else sample.remarks
+    return replace(sample, evidence=evidence._replace(setup=setup, kept=limits), remarks=remarks)

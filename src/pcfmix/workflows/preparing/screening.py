@@ -5,15 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcfmix.base.arrays import frozen
+from pcfmix.base.arrays import Floats, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Limits, as_numbers
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points
-from pcfmix.data.recording.artefacts import UNEVEN, fences, inspect, is_at_limit, is_cut_off
+from pcfmix.data.recording.artefacts import (
+    UNEVEN,
+    fences,
+    has_heavy_tails,
+    inspect,
+    is_at_limit,
+    is_cut_off,
+)
 from pcfmix.data.recording.cutting import take
-from pcfmix.data.recording.evidence import Evidence, Setup
+from pcfmix.data.recording.evidence import BACKGROUND_TERMS, Evidence, Setup
 from pcfmix.data.recording.rounding import in_uneven_bins, on_grid
+from pcfmix.data.recording.scale import scale_limits, with_ends_censored
 from pcfmix.data.summary.sketch import as_count
 from pcfmix.workflows.preparing.conditions import Conditions
 
@@ -39,7 +47,7 @@ def screen(evidence: Evidence, conditions: Conditions) -> Screened:
         if conditions.step and isinstance(points, Histogram):
             raise InputError("a Histogram has its own bins, so it takes no step")
         values, counts = map(frozen, evidence.places)
-        return Screened(evidence, {}, 0, _needed(fences(values, counts), values, conditions), [])
+        return Screened(evidence, {}, 0, _fences(values, counts, conditions), [])
 
     piles: dict[float, float] = {}
     remarks = []
@@ -73,16 +81,40 @@ def screen(evidence: Evidence, conditions: Conditions) -> Screened:
         evidence = evidence._replace(source=source, setup=setup)
         n = as_count(evidence.places[1].sum() + sum(evidence.censored_counts))
         evidence = evidence._replace(n=n)
-    limits = _needed((far[0], far[1]), points.values, conditions)
+    limits = OPEN
+    if points.values.size and (points.values[0] < far[0] or points.values[-1] > far[1]):
+        limits = _fences(points.values, points.weights, conditions)
+    if step > 0 and (ends := _scale_ends(evidence, limits, conditions)) != OPEN:
+        evidence = with_ends_censored(evidence._replace(setup=setup._replace(censor=ends)))
+        sides = f"{ends[0] - step / 2:g} or below", f"{ends[1] + step / 2:g} or above"
+        taken = " and as ".join(
+            side for side, end in zip(sides, ends, strict=True) if math.isfinite(end)
+        )
+        count = counted(sum(evidence.censored_counts), "value")
+        remarks.append(f"{count} at an end of the scale, and taken as {taken}.")
     return Screened(evidence, piles, outside, limits, remarks)
 
 
-def _needed(limits: Limits, values: np.ndarray, conditions: Conditions) -> Limits:
+def _fences(values: Floats, counts: Floats, conditions: Conditions) -> Limits:
+    """The fences, if there may be scatter and it is to be treated."""
     is_wanted = conditions.background == "auto" or (
         conditions.background and not np.isfinite(conditions.window).all()
     )
-    is_crossed = values.size and (values[0] < limits[0] or values[-1] > limits[1])
-    return limits if is_wanted and is_crossed else OPEN
+    if not (is_wanted and values.size):
+        return OPEN
+    low, high = fences(values, counts)
+    is_crossed = values[0] < low or values[-1] > high
+    return (low, high) if is_crossed or has_heavy_tails(values, counts, low, high) else OPEN
+
+
+def _scale_ends(evidence: Evidence, limits: Limits, conditions: Conditions) -> Limits:
+    """Where a short scale is clipped, unless the options say how its ends came about."""
+    is_open = conditions.window == conditions.censor == OPEN and np.ndim(conditions.errors) == 0
+    if not (conditions.finds_ties and is_open) or conditions.background in BACKGROUND_TERMS:
+        return OPEN
+    values, counts = evidence.places
+    near = slice(*values.searchsorted(limits))
+    return scale_limits(values[near], counts[near], evidence.setup)
 
 
 def _matters(step: float, errors: Any) -> bool:

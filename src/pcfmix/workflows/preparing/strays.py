@@ -7,11 +7,9 @@ import numpy as np
 from pcfmix.base.arrays import EMPTY, Floats
 from pcfmix.data.points import Points
 from pcfmix.data.recording.cutting import take
-from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.preparing.sample import Sample
-from pcfmix.workflows.preparing.screening import counted
 
 
 def find_strays(sample: Sample, fit: Fit) -> Floats:
@@ -35,18 +33,6 @@ def _without(sample: Sample, strays: Floats) -> Sample:
     is_stray = np.isin(points.values, strays)
     count = float(points.weights[is_stray].sum())
     places = ", ".join(f"{value:.4g}" for value in strays)
-    evidence = sample.evidence._replace(
-        source=take(points, ~is_stray), n=as_count(sample.n - count)
-    )
-    return replace(
-        sample,
-        evidence=evidence,
-        set_aside={
-            **sample.set_aside,
-            "outliers": as_count(sample.set_aside.get("outliers", 0) + count),
-        },
-        remarks=(
-            *sample.remarks,
-            f"{counted(count, 'outlier')} set aside, in no group ({places}).",
-        ),
-    )
+    rest = sample.without_outliers(take(points, ~is_stray), count, f"in no group ({places})")
+    excluded = (*rest.evidence.excluded, *strays.tolist())
+    return replace(rest, evidence=rest.evidence._replace(excluded=excluded))
