@@ -7,7 +7,6 @@ import numpy as np
 
 import pcfmix as pm
 from benchmarks import report
-from pcfmix.workflows.joint import fit_jointly
 from tests.joint.oracle import titration
 
 RUNS = 200
@@ -25,7 +24,7 @@ GROUPS = (100, 1000, 10_000)
 def coverage(count, n, gap, runs, generator):
     shares, held = np.linspace(0, 1, count), []
     for _ in range(runs):
-        fits = fit_jointly(titration(generator, shares, n, gap), range(count), 2)
+        fits = pm.fit_many(titration(generator, shares, n, gap), 2, joint=True)
         own = fits[0].intervals()
         pairs = (fits.weight_intervals()[:, 1], shares), (own.means, (0, gap)), (own.sigmas, 1)
         held.append([np.mean((a[:, 0] <= truth) & (truth <= a[:, 1])) for a, truth in pairs])
@@ -42,7 +41,7 @@ def main():
     report.header("Time, for 500 values a group", "Groups", "Seconds")
     for count in GROUPS:
         parts, start = titration(generator, np.linspace(0, 1, count), 500, 3), time.perf_counter()
-        fit_jointly(parts, range(count), 2)
+        pm.fit_many(parts, 2, joint=True)
         report.row(f"{count:,}", f"{time.perf_counter() - start:.2f}")
 
 

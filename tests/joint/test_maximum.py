@@ -5,14 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pcfmix as pm
-from pcfmix.workflows.joint import fit_jointly
 from tests.joint import oracle
 
 INNER, WHOLE = np.array([0.2, 0.5, 0.8]), np.linspace(0, 1, 7)
 
 
 def joint(parts, k=2, **options):
-    return fit_jointly(parts, range(len(parts)), k, **options)
+    return pm.fit_many(parts, k, joint=True, **options)
 
 
 def agrees(fits, function, start, found, errors=None):
@@ -173,8 +172,8 @@ def test_the_qubit(real_data):
     import pandas as pd
 
     table = pd.read_csv(real_data / "qubit_iq.csv")
-    labels, parts = zip(*table.groupby("prepared"), strict=True)
-    fits = fit_jointly([part[["I", "Q"]] for part in parts], labels, 2)
+    parts = [part for _, part in table.groupby("prepared")]
+    fits = joint(table[["I", "Q"]], groups=table["prepared"])
     rows, fit = [part[["I", "Q"]].to_numpy() for part in parts], fits.group(1)
     expected = oracle.rows_loglik(rows, fits.weights, fit.means, fit.covariances)
     assert fits.total_loglik == pytest.approx(expected, abs=1e-5)

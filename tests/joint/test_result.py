@@ -63,11 +63,11 @@ def test_the_result_prints_converts_and_pickles(parts, d):
 @pytest.mark.parametrize("d", [1, 2])
 def test_bad_groups_harm_no_others(parts, d):
     good = parts if d == 1 else as_rows(parts)
-    bad = [[], good[0] * np.nan, good[0] * np.inf, ["a"], np.ones((5, 3))]
+    bad = [[], good[0] * np.nan, good[0] * np.inf, ["a"], np.ones((5, 3, 2))]
     fits, alone = joint([*bad, *good]), joint(good)
     assert fits.ok.tolist() == [False] * 5 + [True] * 7
     for reason, word in zip(
-        fits.reasons, ["empty", "missing", "infinite", "text", "3 columns"], strict=False
+        fits.reasons, ["empty", "missing", "infinite", "text", "shape"], strict=False
     ):
         assert word in reason
     assert_allclose(fits.weights[5:], alone.weights)
@@ -181,8 +181,7 @@ def test_passes_do_not_grow_with_the_groups(monkeypatch):
 
     monkeypatch.setattr(ColumnSurface, "terms", counting)
     shares = np.linspace(0, 1, 3000)
-    with pytest.warns(pm.FitWarning, match="many .* for their size"):
-        fits = joint(oracle.titration(np.random.default_rng(5), shares, 100, 3.0))
+    fits = joint(oracle.titration(np.random.default_rng(5), shares, 100, 3.0))
     assert fits.converged.all() and sum(read) < 60 * 3000
     limits = fits.weight_intervals()[:, 1]
     assert np.mean((limits[:, 0] <= shares) & (shares <= limits[:, 1])) == pytest.approx(
@@ -196,9 +195,10 @@ def test_passes_do_not_grow_with_the_groups(monkeypatch):
         (1, {"weights": "equal"}, "its own weights"),
         (1, {"method": "moments"}, "likelihood"),
         (1, {"background": "smooth"}, "background"),
-        (1, {"colour": 1}, "no option 'colour'"),
+        (1, {"k": None, "criterion": "test"}, "'bic' only"),
+        (1, {"k": range(1, 4)}, "not a range"),
         (1, {"errors": [0.1] * 7}, "an array for each"),
-        (1, {"sample_weight": [[1.0]]}, "each of the 7 groups"),
+        (1, {"sample_weight": [[1.0]]}, "an array for each"),
         (2, {"window": (0, 1)}, "window"),
         (2, {"means": "ladder"}, "several columns"),
     ],

@@ -13,6 +13,8 @@ from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
 
 _FLAT = 1e-10
 _MOST_SHRINKING = 0.02  # the least factor on a weight in one step
+_MOST_SETTLING = 30
+_CELLS_AT_ONCE = 1 << 17  # of the groups' blocks, so that an interrupt is seen
 _LEAST_DAMPING, _MOST_DAMPING = 1e-8, 1e6
 
 
@@ -85,6 +87,16 @@ def climb(
     return _settled(surface, point)
 
 
+def with_best_weights(surface: JointSurface, start: Point, peaks: Floats) -> Point:
+    """Move to `peaks`, and climb in the weights alone."""
+    point = _at(surface, peaks, start.weights)
+    for _ in range(_MOST_SETTLING):
+        before, point = point, _settled(surface, point)
+        if np.abs(point.terms.logliks - before.terms.logliks).max() < 1e-7:
+            break
+    return point._replace(converged=start.converged)
+
+
 def _at(surface: JointSurface, peaks: Floats, weights: Floats) -> Point:
     weights = np.maximum(weights / weights.sum(axis=1, keepdims=True), _floors(surface))
     weights /= weights.sum(axis=1, keepdims=True)
@@ -138,8 +150,11 @@ def _settled(surface: JointSurface, point: Point) -> Point:
 
 def _inverses(terms: Terms, added: Floats) -> Floats:
     """Invert each group's block, as if every curvature in it were positive."""
-    values, vectors = _scaled_eigh(terms.own + added[..., None] * np.eye(added.shape[1]))
-    return (vectors / np.maximum(np.abs(values), _FLAT)[:, None]) @ vectors.swapaxes(1, 2)
+    blocks = terms.own + added[..., None] * np.eye(added.shape[1])
+    for some in np.array_split(blocks, blocks.size // _CELLS_AT_ONCE + 1):
+        values, vectors = _scaled_eigh(some)
+        some[:] = (vectors / np.maximum(np.abs(values), _FLAT)[:, None]) @ vectors.swapaxes(1, 2)
+    return blocks
 
 
 def _scaled_eigh(matrices: Floats) -> tuple[Floats, Floats]:

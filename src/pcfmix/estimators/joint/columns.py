@@ -23,7 +23,7 @@ from pcfmix.estimators.multivariate.layout import FLOOR, HEAD, WEIGHT, Setting, 
 from pcfmix.estimators.multivariate.maximise import maximise
 
 _CELLS_AT_ONCE = 1 << 19
-_SEARCHED_ROWS = 8192
+_SEARCHED_ROWS, _NODE_ROWS = 8192, 4096
 _LEAST_VARIANCE = 1e-14  # in working units
 
 
@@ -91,7 +91,7 @@ class ColumnsSurface(JointSurface):
             counts - self.sizes[:, None] * weights,
             own,
             cross.reshape(count, k, -1) @ moves,
-            pulls.sum(axis=0).ravel() @ moves,
+            pulls.reshape(count, -1) @ moves,
             moves.T @ products @ moves + bent,
             metric,
             np.zeros(moves.shape[1], dtype=bool),
@@ -166,6 +166,35 @@ class ColumnsSurface(JointSurface):
     def sketched(self, groups: Ints) -> Self:
         most = max(_SEARCHED_ROWS // groups.size, 256)
         return replace(self, groups=[self.groups[group].thinned(most) for group in groups])
+
+    def dealt(self, folds: int, generator: np.random.Generator) -> Self:
+        orders = [np.lexsort(block.values.T) for block in self.groups]
+        blocks = [block.take(order) for block, order in zip(self.groups, orders, strict=True)]
+        hands = self.deal([block.counts for block in blocks], folds, generator)
+        dealt = [
+            Block(block.values, row).take(row > 0)
+            for block, hand in zip(blocks, hands, strict=True)
+            for row in hand
+        ]
+        return replace(self, groups=dealt)
+
+    def nodes(self, peaks: Floats, pooled: Floats) -> tuple[Floats, Floats]:
+        k, chances, changes = len(peaks), [], []
+        moves = self._moves(k).reshape(k, self._d + len(self._basis), -1)
+        for run in self._nodes._runs:
+            logs, scores, _ = self._nodes._scores(peaks, run)
+            ratios = np.exp(logs - logs.max(axis=0))
+            ratios *= run.counts / (pooled @ ratios) / self._nodes.sizes[0]
+            chances.append(ratios.T)
+            changes.append(((scores * ratios[:, None]).swapaxes(1, 2) @ moves).swapaxes(0, 1))
+        return np.concatenate(chances), np.concatenate(changes)
+
+    @cached_property
+    def _nodes(self) -> Self:
+        """Some of the rows, as one group."""
+        values = np.concatenate([block.values for block in self.groups])
+        counts = np.concatenate([block.counts for block in self.groups])
+        return replace(self, groups=[Block(values, counts).thinned(_NODE_ROWS)])
 
     def outward(self, peaks: Floats) -> tuple[Floats, Floats]:
         d, k, units = self._d, len(peaks), self.setting.units

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from pcfmix.base.arrays import Floats, Ints, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.jit import kernel, plain_int
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame
+from pcfmix.data.labels import chunks
 from pcfmix.data.model import FREE, KNOWN, SHARED
 from pcfmix.data.observations import Observations, observe
 from pcfmix.data.recording.evidence import Evidence
@@ -22,8 +24,9 @@ from pcfmix.estimators.likelihood.maximise import maximise, summary_cells
 from pcfmix.estimators.likelihood.restrictions import conform
 from pcfmix.estimators.likelihood.spikes import LOOSE, hold_at_floor, spike_penalty
 
-_GROUPS_AT_ONCE = 256
-_SEARCH_CELLS = 96
+_CELLS_AT_ONCE = 1 << 16
+_SEARCH_CELLS, _NODE_CELLS = 96, 128
+_EACH_POINT = ("values", "weights", "finest", "lower", "upper", "variances")
 _UNPINNED = plain_int(-1)
 
 
@@ -51,27 +54,25 @@ class ColumnSurface(JointSurface):
             return fields._make(frozen(f) if isinstance(f, np.ndarray) else f for f in fields)
 
         vars(self).update(state, groups=[*map(refrozen, state["groups"])])
+        vars(self).pop("_nodes", None)
         vars(self).update(whole=refrozen(self.whole), rules=refrozen(self.rules))
 
     def terms(self, peaks: Floats, weights: Floats) -> Terms:
         (count, rows), k = weights.shape, len(peaks)
-        thetas = np.zeros((count, rows, 3))
-        thetas[:, :, LOG_WEIGHT] = np.log(weights / weights[:, :k].sum(axis=1, keepdims=True))
-        thetas[:, :k, MEAN:] = peaks
-        moves = np.pad(self._moves(peaks), ((0, 3 * (rows - k)), (0, 0)))
-        scratch, values, parts = new_scratch(rows), [], []
+        thetas = _thetas(peaks, weights)
+        moves, scratch, values, parts = self._moves(peaks, rows), new_scratch(rows), [], []
         total = np.zeros((3 * rows + 2, 3 * rows))
-        for first in range(0, count, _GROUPS_AT_ONCE):
-            some = slice(first, first + _GROUPS_AT_ONCE)
+        is_lower = np.tri(3 * rows, dtype=bool)
+        for some in chunks(count, max(_CELLS_AT_ONCE // total.size, 1)):
             out = np.zeros((len(thetas[some]), *total.shape))
             for data, theta, page in zip(self.groups[some], thetas[some], out, strict=True):
                 values.append(_evaluate(data, theta, scratch, page))
-            out[:, :-2] = np.tril(out[:, :-2]) + np.tril(out[:, :-2], -1).swapaxes(1, 2)
+            out[:, :-2] = np.where(is_lower, out[:, :-2], out[:, :-2].swapaxes(1, 2))
             total += out.sum(axis=0)
             by_weight = out[:, :-2:3]
-            blocks = out[:, -2, ::3], out[:, -1, ::3], by_weight[..., ::3], by_weight @ moves
-            parts.append([block.copy() for block in blocks])
-        counts, slopes, own, cross = map(np.concatenate, zip(*parts, strict=True))
+            blocks = out[:, -2, ::3], out[:, -1, ::3], by_weight[..., ::3]
+            parts.append([*map(np.copy, blocks), by_weight @ moves, out[:, -1] @ moves])
+        counts, slopes, own, cross, pulls = map(np.concatenate, zip(*parts, strict=True))
         own += slopes[..., None] * np.eye(rows)  # from log-weights to the weights themselves
 
         shares, gradient = counts.sum(axis=0) + 1e-9, total[-1] @ moves
@@ -84,7 +85,7 @@ class ColumnSurface(JointSurface):
         penalty = _confine(self.whole, self.rules, lowered, holds, tallies)
         is_held = moves[LOG_SIGMA : 3 * k : 3][holds != LOOSE].any(axis=0) & (gradient < 0)
         curvature, metric = moves.T @ total[:-2] @ moves, (moves.T * labelled) @ moves
-        shared = gradient, curvature, metric, is_held
+        shared = pulls, curvature, metric, is_held
         return Terms(logliks, counts, slopes, own, cross, *shared, penalty, leashes)
 
     def moved(self, peaks: Floats, step: Floats | None = None) -> Floats | None:
@@ -133,6 +134,34 @@ class ColumnSurface(JointSurface):
         few = [observe_group(each, self.whole, self.frame, _SEARCH_CELLS) for each in evidence]
         return replace(self, evidence=evidence, groups=few)
 
+    def dealt(self, folds: int, generator: np.random.Generator) -> Self:
+        counts = [np.append(data.weights, data.ends[2].clip(0.0)) for data in self.groups]
+        hands = zip(self.groups, self.deal(counts, folds, generator), strict=True)
+        return replace(self, groups=[_recounted(data, row) for data, hand in hands for row in hand])
+
+    def nodes(self, peaks: Floats, pooled: Floats) -> tuple[Floats, Floats]:
+        rows, theta = pooled.size, _thetas(peaks, pooled[None])[0]
+        scratch, sums = new_scratch(rows), []
+        for node in self._nodes:
+            page = np.zeros((3 * rows + 2, 3 * rows))
+            _evaluate(node, theta, scratch, page)
+            page[-1, ::3] = page[-2, ::3]
+            sums.append(page[-1].reshape(rows, 3) / pooled[:, None] / self.whole.total)
+        table, moves = np.array(sums), self._moves(peaks, rows).reshape(rows, 3, -1)
+        return table[..., 0], np.einsum("qjc,jcp->qjp", table, moves)
+
+    @cached_property
+    def _nodes(self) -> list[Observations]:
+        """Each point of the pooled summary, and each censored count, as a sample by itself."""
+        data = observe(self.pooled, _NODE_CELLS, self.frame)[1]
+        bare = data._replace(ends=frozen(data.ends[:, :0]))
+        nodes = [_taken(bare, slice(i, i + 1)) for i in range(data.values.size)]
+        for lower, upper, count, variance in frozen(data.ends.T[data.ends[2] > 0, :, None]):
+            nodes.append(
+                nodes[0]._replace(lower=lower, upper=upper, weights=count, variances=variance)
+            )
+        return nodes
+
     def outward(self, peaks: Floats) -> tuple[Floats, Floats]:
         """The sigmas include the frame's blur."""
         sigmas = np.exp(peaks[:, 1]) * self.frame.unit
@@ -156,10 +185,40 @@ class ColumnSurface(JointSurface):
         costs = (gaps[..., 0] / np.exp(peaks[:, 1])) ** 2 + gaps[..., 1] ** 2
         return peaks[linear_sum_assignment(costs)[1]]
 
-    def _moves(self, peaks: Floats) -> Floats:
-        """How each shared unknown moves the parameters that `evaluate` differentiates by."""
+    def _moves(self, peaks: Floats, rows: int = 0) -> Floats:
+        """How each shared unknown moves the parameters that `evaluate` differentiates by.
+
+        `rows` counts the background too, which none of them moves.
+        """
         moves = unknown_moves(self.rules, np.ones(len(peaks)), np.exp(peaks[:, 1]))
-        return moves[:, ~moves[LOG_WEIGHT::3].any(axis=0)]
+        moves = moves[:, ~moves[LOG_WEIGHT::3].any(axis=0)]
+        return np.pad(moves, ((0, 3), (0, 0))) if rows > len(peaks) else moves
+
+
+def _thetas(peaks: Floats, weights: Floats) -> Floats:
+    thetas, k = np.zeros((*weights.shape, 3)), len(peaks)
+    thetas[:, :, LOG_WEIGHT] = np.log(weights / weights[:, :k].sum(axis=1, keepdims=True))
+    thetas[:, :k, MEAN:] = peaks
+    return thetas
+
+
+def _taken(data: Observations, points: Any) -> Observations:
+    fields: dict[str, Any] = {
+        name: frozen(each[points]) for name in _EACH_POINT if (each := getattr(data, name)).size
+    }
+    return data._replace(**fields)
+
+
+def _recounted(data: Observations, counts: Floats) -> Observations:
+    """The same points and ends with other counts. The extremes stay, as in `observe_group`."""
+    weights, ends, total = counts[: data.values.size], data.ends, float(counts.sum())
+    if ends.size:
+        ends = ends.copy()
+        ends[2] = np.where(ends[2] > 0, counts[weights.size :], ends[2] * total / data.total)
+        ends = frozen(ends[:, ends[2] != 0])
+    is_kept = weights > 0
+    is_kept[:1] = is_kept[-1:] = True
+    return _taken(data._replace(weights=weights, total=total, ends=ends), is_kept)
 
 
 def observe_group(

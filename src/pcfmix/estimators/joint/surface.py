@@ -6,7 +6,7 @@ which sums to one, and a column for each component and then for a flat backgroun
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -26,12 +26,16 @@ class Terms(NamedTuple):
     slopes: Floats  # (g, m)
     own: Floats  # (g, m, m): the curvature in a group's weights
     cross: Floats  # (g, m, p)
-    gradient: Floats  # (p,)
+    pulls: Floats  # (g, p): each group's part of the gradient
     curvature: Floats  # (p, p)
     metric: Floats  # (p, p): the curvature if every value's component were known
     is_held: Bools  # (p,): at a floor, with the data pressing on it
     penalty: float  # what the log-likelihood owes to spikes
     leashes: Floats | float = 0.0  # already taken from `logliks`; see `evaluate`
+
+    @property
+    def gradient(self) -> Floats:
+        return self.pulls.sum(axis=0)
 
 
 class Point(NamedTuple):
@@ -84,6 +88,18 @@ class JointSurface(ABC):
         """Some of the groups, summarised for a search."""
 
     @abstractmethod
+    def dealt(self, folds: int, generator: np.random.Generator) -> Self:
+        """Each group in turn, dealt at random into so many groups. Some may be empty."""
+
+    @abstractmethod
+    def nodes(self, peaks: Floats, pooled: Floats) -> tuple[Floats, Floats]:
+        """Each component's probability at q nodes (q, m), and how each unknown moves it (q, m, p).
+
+        The nodes summarise all the groups, whose weights together are `pooled`. So sums over them
+        are averages over values that are recorded as the real ones were.
+        """
+
+    @abstractmethod
     def outward(self, peaks: Floats) -> tuple[Floats, Floats]:
         """Each component's reported estimates in the data's units, and how each unknown moves them.
 
@@ -105,3 +121,17 @@ class JointSurface(ABC):
     def even_weights(self, k: int) -> Floats:
         row = np.append(np.ones(k), [0.05 * k] * self.has_flat)
         return np.tile(row / row.sum(), (self.sizes.size, 1))
+
+    def deal(
+        self, counts: Sequence[Floats], folds: int, generator: np.random.Generator
+    ) -> list[Floats]:
+        """Share out each group's counts: (folds, counts). The order of the groups has no effect."""
+        hands = {}
+        for group in np.argsort(self.centres(), kind="stable").tolist():
+            whole = np.maximum(np.ceil(counts[group]), 1.0)
+            if (whole == 1).all():  # the usual case, and far quicker
+                drawn = generator.integers(folds, size=whole.size) == np.arange(folds)[:, None]
+            else:
+                drawn = generator.multinomial(whole.astype(np.int64), [1 / folds] * folds).T
+            hands[group] = drawn * (counts[group] / whole)
+        return [hands[group] for group in range(len(counts))]

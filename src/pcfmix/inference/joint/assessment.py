@@ -11,6 +11,7 @@ from pcfmix.base.arrays import Floats
 from pcfmix.data.model import Model
 from pcfmix.estimators.joint.search import without
 from pcfmix.estimators.joint.surface import JointSurface, Point
+from pcfmix.estimators.joint.unbiased import Unbiased
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.joint.errors import JointErrors, joint_errors, weight_limits
 from pcfmix.inference.likelihood import verdict
@@ -22,16 +23,22 @@ from pcfmix.inference.multivariate.assessment import MultivariateAssessment
 @dataclass(frozen=True)
 class SharedAssessment(MultivariateAssessment):
     """`mixture` has the groups' pooled weights. In one dimension it has one column, and its sigmas
-    include a measurement error of `blur`, as do `errors`.
+    include a measurement error of `blur`, as do `errors`. The estimates are those of `maximum`,
+    unless there is a `correction` for its bias.
     """
 
     surface: JointSurface
-    point: Point
+    maximum: Point
     blur: float
+    correction: Unbiased | None = None
+
+    @property
+    def point(self) -> Point:
+        return self.correction.point if self.correction else self.maximum
 
     @cached_property
     def joint(self) -> JointErrors:
-        return joint_errors(self.surface, self.point)
+        return joint_errors(self.surface, self.point, self.correction and self.correction.axes)
 
     @cached_property
     def estimates(self) -> Floats:
@@ -100,7 +107,7 @@ class SharedAssessment(MultivariateAssessment):
     @cached_property
     def _spare(self) -> set[int]:
         """Those that gain no more than chance would, over all the groups or in any one."""
-        k, point, sizes = self.mixture.k, self.point, self.surface.sizes
+        k, point, sizes = self.mixture.k, self.maximum, self.surface.sizes
         alone = need.chance_gain(self.family, k)
         if self.family.d == 1:
             alone = verdict.chance_gain(Model(self.family.sigma_kind, 0.0, False), k)

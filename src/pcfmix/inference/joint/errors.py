@@ -27,12 +27,14 @@ def reported_weights(surface: JointSurface, point: Point) -> Floats:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def joint_errors(surface: JointSurface, point: Point) -> JointErrors:
+def joint_errors(surface: JointSurface, point: Point, known_axes: Floats | None) -> JointErrors:
     """Each error allows for all the other parameters, the groups' and the shared.
 
     At a bound the likelihood still slopes. Its slope squared is added to the curvature there: a
     steep one pins the parameter, a slight one leaves it free, and in between 1.96 errors is about
     where the likelihood has fallen by 1.92.
+
+    Unbiased estimates bring `known_axes` for their shared unknowns.
     """
     k = len(point.peaks)
     weights = np.maximum(point.weights, 0.1 * _EMPTY / np.maximum(surface.sizes, 1.0)[:, None])
@@ -46,6 +48,8 @@ def joint_errors(surface: JointSurface, point: Point) -> JointErrors:
         inverses, follow, curvatures, axes = reduce(
             terms, firmness * on_weights, firmness * on_shared
         )
+        if known_axes is not None:
+            curvatures, axes = np.ones(len(known_axes)), known_axes
         if (curvatures > _FLAT).all():
             break
 

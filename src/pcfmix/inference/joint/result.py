@@ -1,6 +1,6 @@
 """The result of a joint fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -32,7 +32,7 @@ class JointFits(ManyFits):
     solution: Solution
 
     @classmethod
-    def of(cls, solution: Solution, labels: Sequence[Any], reasons: Mapping[int, str]) -> Self:
+    def of(cls, solution: Solution, labels: NDArray[Any], reasons: Mapping[int, str]) -> Self:
         """`reasons` has the positions of the groups that were left out."""
         shared, (used, k) = solution.shared, solution.weights.shape
         d, sizes = shared.family.d, shared.surface.sizes
@@ -48,7 +48,7 @@ class JointFits(ManyFits):
             at, [solution.weights, means, sigmas], [shared.joint.weights, *errors], totals
         )
         return cls(
-            labels=_as_labels(labels),
+            labels=labels,
             build=partial(_build, solution, at),
             names=solution.names if d > 1 else None,
             k_was_chosen=solution.k_was_chosen,
@@ -133,10 +133,3 @@ class JointFits(ManyFits):
 
 def _build(solution: Solution, used: NDArray[Any], at: int) -> Any:
     return solution.fit(int(used.searchsorted(at)))
-
-
-def _as_labels(labels: Sequence[Any]) -> NDArray[Any]:
-    """NumPy would turn numbers beside text into text, and tuples into rows."""
-    if isinstance(labels, np.ndarray) or (len({*map(type, labels)}) == 1 and np.ndim(labels) == 1):
-        return np.array(labels)
-    return np.fromiter(labels, dtype=object, count=len(labels))

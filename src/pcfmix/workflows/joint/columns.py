@@ -1,6 +1,6 @@
 """Read groups of rows for a joint fit. Outliers are judged on all the groups pooled."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,17 +18,16 @@ from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.joint.columns import ColumnsSurface
 from pcfmix.estimators.multivariate.maximise import new_setting
 from pcfmix.inference.joint.solution import Group
-from pcfmix.workflows.joint.parts import Part
 from pcfmix.workflows.multivariate.by_likelihood import check_known_sigma
 from pcfmix.workflows.multivariate.checks import check_enough_rows, survey_remarks
 
 _MOST_UNKNOWNS = 600
 
 
-def read_rows(part: Part) -> ArrayRows:
-    if not np.size(part.data):
+def read_rows(data: Any, extras: Mapping[str, Any]) -> ArrayRows:
+    if not np.size(data):
         raise InputError("the data are empty: no rows")
-    rows = array_rows(part.data, part.sample_weight)
+    rows = array_rows(data, extras.get("sample_weight"))
     block = rows.read(slice(None))
     sizes = np.abs(block.values[block.counts > 0])
     if np.isnan(sizes).all():
@@ -43,13 +42,10 @@ class RowGroups:
     blur = 0.0
 
     def __init__(self, tables: Sequence[ArrayRows], shape: Any, names: Any, has_fence: bool):
-        if len({table.names for table in tables} - {None}) > 1:
-            raise InputError("every group must have the same columns, in the same order")
         blocks = [table.read(slice(None)) for table in tables]
         values = np.concatenate([block.values for block in blocks])
         has_counts = any(block.weights.size for block in blocks)
         counts = np.concatenate([block.counts for block in blocks]) if has_counts else None
-        names = tables[0].names if names is None else names
         self._survey = take_survey(array_rows(values, counts, names), FAR if has_fence else None)
         self._shape = shape
         self.groups = [self._used(block) for block in blocks]
@@ -79,6 +75,9 @@ class RowGroups:
         """How much higher each group's log-likelihood is in working units than in the data's."""
         seen = np.array([block.counts @ ~np.isnan(block.values) for block in self._blocks])
         return seen @ np.log(surface.setting.units)
+
+    def sharpen(self) -> bool:
+        return False
 
     def cautions(self, counts: Floats, estimates: Floats) -> list[str]:
         return []

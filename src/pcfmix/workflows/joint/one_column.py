@@ -5,9 +5,9 @@ the groups pooled, and then holds for each.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,31 +24,40 @@ from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.rules import rules_for
 from pcfmix.data.summary.noisy import NoisyPoints
 from pcfmix.data.summary.sketch import Sketch, as_count
+from pcfmix.data.summary.summarise import EXACT_ROWS
 from pcfmix.estimators.joint.one_column import ColumnSurface, observe_group
 from pcfmix.inference.joint.solution import Group
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
-from pcfmix.workflows.joint.parts import Part
 from pcfmix.workflows.preparing.conditions import Conditions
 from pcfmix.workflows.preparing.errors import with_errors
 from pcfmix.workflows.preparing.sample import Sample, as_sample, check_enough
 from pcfmix.workflows.preparing.scatter import best_treatment
 from pcfmix.workflows.preparing.screening import screen
 
-_EXACT_ROWS = 1 << 17
+_MOST_EXACT_ROWS = 1 << 17
 _MOST_EDGES = 4096
 _SCREENING_KS = range(1, 7)
 
 
-def read_part(part: Part, conditions: Conditions) -> Sample:
-    """The group as it stands, with nothing decided from its values. Refused if it has none."""
-    sample = as_sample(part.data, part.sample_weight, _as_given(conditions), (), _EXACT_ROWS)
-    has_errors = np.ndim(part.errors) > 0
+class Part(NamedTuple):
+    """A group as it was given, and as it stands with nothing decided from its values."""
+
+    data: Any
+    sample_weight: Any
+    errors: Any
+    sample: Sample
+
+
+def read_part(data: Any, extras: Mapping[str, Any], conditions: Conditions) -> Part:
+    """Refused if the group has no values."""
+    counts, errors = extras.get("sample_weight"), extras.get("errors", conditions.errors)
+    sample, has_errors = as_sample(data, counts, _as_given(conditions)), "errors" in extras
     if not sample.n or (has_errors and not sample.evidence.places[0].size):
         check_enough(sample, Model(0, 0.0, False), 1)
     if has_errors:
-        with_errors(sample.evidence, conditions._replace(errors=part.errors), sample.column, ())
-    return sample
+        with_errors(sample.evidence, conditions._replace(errors=errors), sample.column, ())
+    return Part(data, counts, errors, sample)
 
 
 class ColumnGroups:
@@ -57,30 +66,52 @@ class ColumnGroups:
     def __init__(
         self,
         parts: Sequence[Part],
-        samples: Sequence[Sample],
         conditions: Conditions,
         model: Model,
         k: int | None,
+        name: str | None,
     ) -> None:
-        data, counts, errors = _pooled(parts, samples)
-        conditions = conditions._replace(errors=errors)
-        whole = as_sample(data, counts, conditions)
+        data, counts, errors = _pooled(parts)
+        self._parts, self._conditions = list(parts), conditions._replace(errors=errors)
+        whole = as_sample(data, counts, self._conditions)
         check_enough(whole, model, k or 1)
         self.pooled = _without_scatter(whole, conditions.background, model, k)
         self._piles: list[float] = []
         if "ties" in whole.set_aside:
             plain = as_sample(data, counts, _as_given(conditions))
-            self._piles = list(screen(plain.evidence, conditions).piles)
+            self._piles = list(screen(plain.evidence, self._conditions).piles)
         self._kept = _kept_range(whole.evidence, self.pooled.evidence)
+        self.remarks, self.names = list(self.pooled.remarks), (name,) if name else None
+        self._whole, _, self.frame = observe(self.pooled.evidence, None)
+        self.blur, self._is_sharp = self.frame.blur, False
+        # Single values are taken out or rounded only if they can be seen.
+        is_plain = not (self._piles or self.pooled.evidence.setup.step) and self._kept == OPEN
+        if is_plain or not self.sharpen():
+            self._observe()
+
+    def sharpen(self) -> bool:
+        """Read long groups again, value for value. False if that would change nothing."""
+        coarse = [
+            (at, part, reread)
+            for at, part in enumerate(self._parts)
+            if (reread := part.sample.reread)
+            and not self._is_sharp
+            and EXACT_ROWS < np.size(part.data) <= _MOST_EXACT_ROWS
+        ]
+        for at, part, reread in coarse:
+            self._parts[at] = part._replace(sample=reread((), _MOST_EXACT_ROWS))
+        if coarse:
+            self._is_sharp = True
+            self._observe()
+        return bool(coarse)
+
+    def _observe(self) -> None:
         treated = [
-            self._treated(sample, conditions._replace(errors=part.errors))
-            for part, sample in zip(parts, samples, strict=True)
+            self._treated(part.sample, self._conditions._replace(errors=part.errors))
+            for part in self._parts
         ]
         self.groups = [Group(s.evidence, s.n, tuple(s.set_aside.items())) for s in treated]
         self.used = [sample for sample in treated if sample.n]
-        self.remarks, self.names = list(self.pooled.remarks), samples[0].names
-        self._whole, _, self.frame = observe(self.pooled.evidence, None)
-        self.blur = self.frame.blur
         self._seen = [observe_group(s.evidence, self._whole, self.frame) for s in self.used]
 
     def check(self, model: Model, k: int) -> None:
@@ -153,9 +184,10 @@ def _as_given(conditions: Conditions) -> Conditions:
     return Conditions(conditions.window, conditions.censor)
 
 
-def _pooled(parts: Sequence[Part], samples: Sequence[Sample]) -> tuple[Any, Any, Any]:
+def _pooled(parts: Sequence[Part]) -> tuple[Any, Any, Any]:
     """All the groups as one: its data, frequencies and errors."""
     errors, every = parts[0].errors, [part.data for part in parts]
+    samples = [part.sample for part in parts]
     if any(isinstance(data, Histogram) for data in every):
         if not all(isinstance(data, Histogram) for data in every):
             raise InputError("in a joint fit, either every group is a Histogram or none is")

@@ -6,24 +6,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
+from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.data.family import Family
 from pcfmix.data.model import MOST_COMPONENTS, Model, given_parameters
 from pcfmix.data.multivariate.mixture import MultivariateMixture, sorted_order
 from pcfmix.estimators.joint.search import JointSearch
 from pcfmix.estimators.joint.surface import JointSurface, Point
+from pcfmix.estimators.joint.unbiased import Unbiased, unbiased
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.joint.assessment import SharedAssessment
-from pcfmix.inference.joint.errors import reported_weights
+from pcfmix.inference.joint.errors import joint_errors, reported_weights
 from pcfmix.inference.joint.solution import Solution
 from pcfmix.inference.multivariate.estimates import by_field
+from pcfmix.inference.sentences import NOT_CONVERGED, OnChoice, OnData
 from pcfmix.workflows.joint.columns import RowGroups
 from pcfmix.workflows.joint.one_column import ColumnGroups
 
-Groups = ColumnGroups | RowGroups
+ReadGroups = ColumnGroups | RowGroups
 _LOOK_AHEAD = 2
-_MANY_GROUPS, _CLEAR_GAP = 50, 5.0  # the gap is in sigmas
+_MOST_GROUPS, _MOST_DERIVATIVES = 200_000, 20_000_000
+_MANY_GROUPS, _CLEAR_GAP = 20, 8.0  # the gap is in sigmas
+_SLIGHT_BIAS = 0.5  # standard errors
+_CORRECTED = (
+    "The means and sigmas are corrected for the bias that many groups' weights give them, by up "
+    "to {:.1f} standard errors. The log-likelihood and BIC are those of the maximum."
+)
+_NOT_CORRECTED = (
+    "The groups' weights may bias the means and sigmas by a standard error or more, and these "
+    "components overlap too much for a correction. Merging groups that are alike reduces it."
+)
 _LEAST_PRICE = 2.0  # of a weight, however small its group
 
 
@@ -39,8 +51,30 @@ class _Candidate(NamedTuple):
         return self.price - 2 * float(self.logliks.sum())
 
 
-def solve(groups: Groups, models: Sequence[Model], k: int | None) -> tuple[Solution, list[str]]:
+def check_size(groups: int, k: int, shared: int) -> None:
+    """Each weight has a derivative with the others of its group, and with each shared unknown."""
+    most = min(_MOST_DERIVATIVES // (k * (k + shared)), _MOST_GROUPS)
+    if groups > most:
+        raise InputError(
+            f"a joint fit of this model takes at most {most:,} groups, not {groups:,}; "
+            "merge groups that are alike, or fit them separately"
+        )
+
+
+def solve(groups: ReadGroups, models: Sequence[Model], k: int | None) -> tuple[Solution, list[str]]:
     """Return the best by BIC, and those of its notes that deserve a warning."""
+    for _ in range(2):
+        best, tried = _best(groups, models, k)
+        peaks, counts = best.point.peaks, best.point.terms.counts
+        cautions = groups.cautions(counts[:, : len(peaks)], best.surface.outward(peaks)[0])
+        if not (cautions and groups.sharpen()):
+            break
+    chosen = [] if k else [OnChoice(f"k = {len(peaks)} was chosen by BIC, from 1 to {tried}.")]
+    return _solution(groups, best, chosen, cautions)
+
+
+def _best(groups: ReadGroups, models: Sequence[Model], k: int | None) -> tuple[_Candidate, int]:
+    """The best by BIC, and the largest k that was tried."""
     searches: dict[Model, JointSearch] = {}
     best: _Candidate | None = None
     tried = 0
@@ -50,6 +84,7 @@ def solve(groups: Groups, models: Sequence[Model], k: int | None) -> tuple[Solut
         for model in models[: 1 if size == 1 else None]:
             try:
                 groups.check(model, size)
+                check_size(len(groups.groups), size, groups.shared_count(model, size))
                 if model.is_labelled or model not in searches:
                     searches[model] = JointSearch(groups.surface(model, size))
                 found = _candidate(groups, model, searches[model], size, best)
@@ -63,12 +98,11 @@ def solve(groups: Groups, models: Sequence[Model], k: int | None) -> tuple[Solut
             if best is None or (found.bic < best.bic and (model.is_ladder or not is_lone)):
                 best = found
     assert best
-    chosen = [] if k else [f"k = {len(best.point.peaks)} was chosen by BIC, from 1 to {tried}."]
-    return _solution(groups, best, chosen)
+    return best, tried
 
 
 def _candidate(
-    groups: Groups, model: Model, search: JointSearch, k: int, rival: _Candidate | None
+    groups: ReadGroups, model: Model, search: JointSearch, k: int, rival: _Candidate | None
 ) -> _Candidate:
     surface = search.surface
     # A weight is learnt from its own group alone, so that is the sample size in its price.
@@ -80,31 +114,31 @@ def _candidate(
     return _Candidate(model, surface, point, logliks, float(price))
 
 
-def _solution(groups: Groups, best: _Candidate, chosen: list[str]) -> tuple[Solution, list[str]]:
+def _solution(
+    groups: ReadGroups, best: _Candidate, chosen: Sequence[str], cautions: list[str]
+) -> tuple[Solution, list[str]]:
     model, surface, point = best[:3]
     family, k = groups.family(model), len(point.peaks)
-    estimates, d = surface.outward(point.peaks)[0], family.d
-    given = given_parameters(model, k)[:, 1:]
-    if d == 1:  # what was given is returned to the last digit
-        estimates[:, 0] = np.where(np.isnan(given[:, 0]), estimates[:, 0], given[:, 0])
-    order = sorted_order(estimates[:, :d])
-    model, surface, estimates = model.in_order(order.tolist()), surface.of(order), estimates[order]
-    peaks, weights = point.peaks[order], point.weights.copy()
-    weights[:, :k] = weights[:, order]
-    point = Point(peaks, weights, surface.terms(peaks, weights), point.converged)
-
-    weights, means, widths = (
-        reported_weights(surface, point),
-        estimates[:, :d],
-        estimates[:, d : 2 * d],
+    is_exposed, d = _is_exposed(surface, point), family.d
+    correction = unbiased(surface, point) if is_exposed else None
+    shift = _shift(surface, point, correction) if correction else 0.0
+    is_uncorrected, correction = (
+        is_exposed and not correction,
+        correction if shift > _SLIGHT_BIAS else None,
     )
-    mixture = _as_mixture(family, surface.sizes @ weights, estimates)
-    shared = SharedAssessment(family, mixture, surface.sizes.sum(), surface, point, groups.blur)
-    sigmas = np.where(np.isnan(given[order, 1:]), shared.unblurred(widths), given[order, 1:])
+    order = sorted_order(
+        surface.outward((correction.point if correction else point).peaks)[0][:, :d]
+    )
+    model = model.in_order(order.tolist())
+    shared = _assessed(groups, family, surface, point, correction, order)
 
-    cautions = groups.cautions(point.terms.counts[:, :k], estimates) + _bias(surface, peaks)
-    if not point.converged:
-        cautions.append("The fit did not converge: the likelihood is still rising slowly.")
+    means, widths = shared.estimates[:, 1 : 1 + d], shared.estimates[:, 1 + d : 1 + 2 * d]
+    given = given_parameters(model, k)[:, 1:]  # what was given is returned to the last digit
+    means = np.where(np.isnan(given[:, :1]), means, given[:, :1])
+    sigmas = np.where(np.isnan(given[:, 1:]), shared.unblurred(widths), given[:, 1:])
+    weights = reported_weights(shared.surface, shared.point)
+    cautions = cautions + [NOT_CONVERGED] * (not point.converged)
+    cautions += [_NOT_CORRECTED] * (is_uncorrected and not shared.unresolved)
     solution = Solution(
         shared=shared,
         model=model,
@@ -116,8 +150,9 @@ def _solution(groups: Groups, best: _Candidate, chosen: list[str]) -> tuple[Solu
         bic=best.bic,
         parameter_count=groups.shared_count(model, k) + point.weights.size - len(weights),
         remarks=(
-            *(f"In all the groups: {r}" for r in groups.remarks),
+            *(OnData(f"In all the groups: {r}") for r in groups.remarks),
             *chosen,
+            *[_CORRECTED.format(shift)] * bool(correction),
             *cautions,
         ),
         names=groups.names,
@@ -126,17 +161,48 @@ def _solution(groups: Groups, best: _Candidate, chosen: list[str]) -> tuple[Solu
     return solution, cautions
 
 
-def _bias(surface: JointSurface, peaks: Floats) -> list[str]:
-    """Fitting a group's weights biases the rest a little, and more groups do not cure it."""
-    count, size = surface.sizes.size, float(np.median(surface.sizes))
-    is_near = surface.distances(peaks, peaks) < _CLEAR_GAP
-    if count < max(_MANY_GROUPS, size / 2) or is_near.sum() == len(peaks):
-        return []
-    return [
-        f"The groups are many ({count:,}) for their size (about {size:,.0f} values), and "
-        "components overlap. That can bias the means and sigmas by a standard error or more. "
-        "Merging groups that are alike reduces it."
-    ]
+def _is_exposed(surface: JointSurface, maximum: Point) -> bool:
+    """Whether the groups' weights can bias the shared estimates enough to matter."""
+    peaks = maximum.peaks
+    overlaps = (surface.distances(peaks, peaks) < _CLEAR_GAP).sum() > len(peaks) or surface.has_flat
+    return surface.sizes.size >= _MANY_GROUPS and overlaps and not maximum.terms.is_held.all()
+
+
+def _shift(surface: JointSurface, maximum: Point, correction: Unbiased) -> float:
+    """The largest change in an estimate, in the maximum's standard errors."""
+    errors = joint_errors(surface, maximum, None).shared
+    before, after = (surface.outward(point.peaks)[0] for point in (maximum, correction.point))
+    return float((np.abs(after - before)[errors > 0] / errors[errors > 0]).max())
+
+
+def _assessed(
+    groups: ReadGroups,
+    family: Family,
+    unsorted: JointSurface,
+    maximum: Point,
+    correction: Unbiased | None,
+    order: Ints,
+) -> SharedAssessment:
+    """With the components put in this order."""
+    surface = unsorted.of(order)
+
+    def in_order(point: Point) -> Point:
+        peaks, weights = point.peaks[order], point.weights.copy()
+        weights[:, : order.size] = weights[:, order]
+        return Point(peaks, weights, surface.terms(peaks, weights), point.converged)
+
+    point = maximum = in_order(maximum)
+    if correction:  # the unknowns are in a new order too, but the estimates' axes are the same
+        moves = unsorted.outward(correction.point.peaks)[1][order]
+        point = in_order(correction.point)
+        new = surface.outward(point.peaks)[1]
+        scales = np.abs(new).max(axis=-1, keepdims=True) + 1e-300
+        old, new = ((each / scales).reshape(-1, each.shape[-1]) for each in (moves, new))
+        correction = Unbiased(point, np.linalg.lstsq(new, old)[0] @ correction.axes)
+    pooled = surface.sizes @ reported_weights(surface, point)
+    mixture = _as_mixture(family, pooled, surface.outward(point.peaks)[0])
+    n = surface.sizes.sum()
+    return SharedAssessment(family, mixture, n, surface, maximum, groups.blur, correction)
 
 
 def _as_mixture(family: Family, weights: Floats, estimates: Floats) -> MultivariateMixture:

@@ -26,6 +26,7 @@ from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import new_work
 from pcfmix.inference.many_fits import Entries, entries_of
 from pcfmix.inference.result import Fit
+from pcfmix.inference.sentences import OnChoice
 from pcfmix.inference.standard_errors import likelihood_errors
 from pcfmix.workflows.by_likelihood import as_fit
 from pcfmix.workflows.many.groups import Groups
@@ -219,4 +220,5 @@ def rebuild(
     fit = as_fit(sample, request.models[model], k, maximum, frame, [])
     if request.k:
         return fit
-    return replace(fit, remarks=(*fit.remarks, f"k = {k} was chosen by BIC."), k_was_chosen=True)
+    remark = OnChoice(f"k = {k} was chosen by BIC.")
+    return replace(fit, remarks=(*fit.remarks, remark), k_was_chosen=True)

@@ -2,14 +2,14 @@
 
 import copy
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcfmix.base.arrays import EMPTY, Ints
+from pcfmix.base.arrays import Ints
 from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.data.summary.summarise import EXACT_ROWS
 from pcfmix.estimators.likelihood.batch import Task
@@ -21,6 +21,7 @@ from pcfmix.workflows.many.request import Request, as_request, check_names, with
 from pcfmix.workflows.many.running import Watch, run_blocks
 
 _BLOCK_GROUPS, _FEWEST_BLOCKS = 128, 64
+_MOST_MEANS = 100_000_000
 
 
 def fit_many(
@@ -58,9 +59,28 @@ def fit_many(
         if name in options and (name == "sample_weight" or isinstance(options[name], Iterable))
     }
     split = as_groups(data, groups, {n: extra for n, extra in extras.items() if extra is not None})
-    if joint:
-        return _with_what_was_left_out(_fit_jointly(split, k, options), split)
     request = as_request(k, copy.deepcopy(options), split)
+    if joint:
+        from pcfmix.workflows.joint.entry import fit_jointly  # separate fits do without it
+
+        fits: ManyFits
+        fits, cautions = fit_jointly(request, split)
+    else:
+        fits, cautions = _fit_separately(request, split, progress)
+    for caution in cautions:
+        warnings.warn(caution, FitWarning, stacklevel=2)
+    return _with_what_was_left_out(fits, split)
+
+
+def _fit_separately(
+    request: Request, split: Groups, progress: bool | None
+) -> tuple[ManyFits, list[str]]:
+    """Return the fits, and those of their notes that deserve a warning."""
+    if (means := split.count * (request.k or 1) * split.d) > _MOST_MEANS:
+        raise InputError(
+            f"groups × k × columns can be at most {_MOST_MEANS:,}, not {means:,}; "
+            "fit the groups in several calls"
+        )
     task = task_for(request, split)
     with without_fit_warnings():
         done = run_blocks(partial(_fit, request, task, split), _blocks(split.bounds), progress)
@@ -75,9 +95,7 @@ def fit_many(
         k_was_chosen=request.k is None,
     )
     cautions = _cautions(fits, request)
-    for caution in cautions:
-        warnings.warn(caution, FitWarning, stacklevel=2)
-    return _with_what_was_left_out(replace(fits, notes=tuple(cautions)), split)
+    return replace(fits, notes=tuple(cautions)), cautions
 
 
 def _with_what_was_left_out(fits: ManyFits, groups: Groups) -> ManyFits:
@@ -161,21 +179,3 @@ def _cautions(fits: ManyFits, request: Request) -> list[str]:
             f"{count:,} of the fits have the largest k tried, so a larger may be right."
         )
     return cautions
-
-
-def _fit_jointly(groups: Groups, k: Any, options: Mapping[str, Any]) -> ManyFits:
-    from pcfmix.workflows.joint import fit_jointly  # separate fits do without it
-
-    if isinstance(k, Iterable):
-        raise InputError("a joint fit takes one k, or none to have it chosen, and not a range")
-
-    def part(at: int) -> tuple[Any, Mapping[str, Any]]:
-        try:
-            return groups.part(at)
-        except InputError as fault:
-            return fault, dict.fromkeys(groups.extras, EMPTY)
-
-    parts, extras = zip(*map(part, range(groups.count)), strict=True)
-    each = {name: [extra[name] for extra in extras] for name in groups.extras}
-    names = {"names": groups.names} if groups.names else {}
-    return fit_jointly(list(parts), list(groups.labels), k, **options, **each, **names)

@@ -1,8 +1,8 @@
 """Whatever `fit_many` is given, as a private copy with each group's values side by side."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -14,12 +14,15 @@ from pcfmix.base.arrays import EMPTY, Floats, Ints
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers
 from pcfmix.data.histogram import Histogram
+from pcfmix.data.labels import chunks, side_by_side
 from pcfmix.data.rows import ArrayRows, array_rows
 from pcfmix.data.summary.sketch import Sketch
 from pcfmix.engines import is_distributed
+from pcfmix.workflows.many.labels import as_labels, factorised
 from pcfmix.workflows.preparing.screening import counted
 
-MOST_GROUPS = 10_000_000
+MOST_GROUPS, _MOST_VALUES = 10_000_000, 2_000_000_000
+_CELLS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,17 @@ class Groups:
 
     def sizes(self) -> Floats:
         """Each group's count of values, or of rows, that are not missing."""
-        is_there = self.values == self.values
-        weights = self.extras.get("sample_weight")
-        counts = is_there.any(axis=1) if self.d > 1 else is_there
-        counts = counts if weights is None else np.where(counts, weights, 0.0)
-        sizes, is_filled = np.zeros(self.count), np.diff(self.bounds) > 0
-        sizes[is_filled] = np.add.reduceat(counts, self.bounds[:-1][is_filled], dtype=np.float64)
+        sizes, weights = np.zeros(self.count), self.extras.get("sample_weight")
+        for rows in chunks(len(self.values), max(_CELLS_AT_ONCE // self.d, 1)):
+            is_there = self.values[rows] == self.values[rows]
+            counts = is_there.any(axis=1) if self.d > 1 else is_there
+            first, last = self.bounds.searchsorted([rows.start, rows.stop - 1], "right") - 1
+            edges = self.bounds[first : last + 2].clip(rows.start, rows.stop) - rows.start
+            found = np.diff(edges).astype(np.float64)
+            if weights is not None or not counts.all():
+                counts = counts if weights is None else np.where(counts, weights[rows], 0.0)
+                found[found > 0] = np.add.reduceat(counts, edges[:-1][found > 0], dtype=np.float64)
+            sizes[first : last + 1] += found
         for at, other in self.others.items():
             sizes[at] = 0 if isinstance(other, str) else other.n
         return sizes
@@ -70,11 +78,12 @@ def as_groups(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
     if groups is not None:
         found = _by_label(data, groups, extras)
     elif isinstance(data, Mapping):
+        _check_count(len(data))
         in_order = {
             name: [extra.get(label) for label in data] if isinstance(extra, Mapping) else extra
             for name, extra in extras.items()
         }
-        found = _from_list(list(data.values()), _as_labels(list(data)), in_order)
+        found = _from_list(list(data.values()), as_labels(list(data)), in_order)
     elif isinstance(data, Iterator):
         found = as_groups(list(islice(data, MOST_GROUPS + 1)), None, extras)
     elif isinstance(data, list | tuple) or _holds_arrays(data):
@@ -94,6 +103,28 @@ def _check_count(count: int) -> None:
         raise InputError("there are no groups to fit")
     if count > MOST_GROUPS:
         raise InputError(f"one call fits at most {MOST_GROUPS:,} groups, not {count:,}")
+
+
+def _check_values(count: int) -> None:
+    if count > _MOST_VALUES:
+        raise InputError(
+            f"one call copies at most {_MOST_VALUES:,} values, not {count:,}; "
+            "fit the groups in several calls, or sketch each one"
+        )
+
+
+def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Like `np.concatenate`, in steps between which an interrupt is seen."""
+    arrays = arrays or [EMPTY]
+    _check_values(sum(array.size for array in arrays))
+    dtype, rest = np.result_type(*{array.dtype for array in arrays}), arrays[0].shape[1:]
+    joined, first = np.empty((sum(map(len, arrays)), *rest), dtype), 0
+    length = max(_CELLS_AT_ONCE // max(math.prod(rest), 1), 1)
+    for array in arrays:
+        for rows in chunks(len(array), length):
+            joined[first + rows.start : first + rows.stop] = array[rows]
+        first += len(array)
+    return joined
 
 
 def _holds_arrays(data: Any) -> bool:
@@ -116,14 +147,7 @@ def _column_names(data: Any) -> tuple[str, ...] | None:
 
 def _index_of(data: Any) -> NDArray[Any]:
     _check_count(len(data))
-    return _as_labels(data.index) if hasattr(data, "iloc") else np.arange(len(data))
-
-
-def _as_labels(labels: Any) -> NDArray[Any]:
-    """A copy. A list's entries keep their own types unless all are numbers of one type."""
-    if isinstance(labels, list | tuple) and {*map(type, labels)} not in ({int}, {float}):
-        return np.fromiter(labels, object, len(labels))
-    return np.array(labels)
+    return as_labels(data.index) if hasattr(data, "iloc") else np.arange(len(data))
 
 
 def _from_matrix(data: Any, extras: Mapping[str, Any]) -> Groups:
@@ -131,22 +155,23 @@ def _from_matrix(data: Any, extras: Mapping[str, Any]) -> Groups:
     if _is_frame(data) and len(data.columns) > 1 and len(data):
         first = data.columns[0]
         if isinstance(next(iter(data[first])), str) and not hasattr(data[first], "columns"):
-            labels, data = _as_labels(data[first]), _without(data, first)
+            labels, data = as_labels(data[first]), _without(data, first)
     matrix = _numbers(data, "data")
-    if matrix.ndim not in (2, 3):
+    if matrix.ndim not in (2, 3) or matrix.shape[2:] == (0,):
         raise InputError(
             f"data must have a row for each group, but its shape is {matrix.shape}; "
             "for one column of values, give their labels as `groups`"
         )
     labels = _index_of(data) if labels is None else labels
+    _check_values(matrix.size)
     spread = {}
     for name, extra in extras.items():
         numbers = _numbers(extra, name)
         if numbers.shape not in (matrix.shape[:2], matrix.shape[1:2]):
             raise InputError(f"{name} has shape {numbers.shape}, and the data {matrix.shape}")
-        spread[name] = np.broadcast_to(numbers, matrix.shape[:2]).flatten()
+        spread[name] = _joined([np.broadcast_to(numbers, matrix.shape[:2])]).reshape(-1)
     count, length, *rest = matrix.shape
-    values = np.array(matrix, order="C").reshape(count * length, *rest)
+    values = _joined([matrix]).reshape(count * length, *rest)
     return Groups(labels, values, np.arange(count + 1) * length, spread)
 
 
@@ -185,8 +210,8 @@ def _from_list(items: list[Any], labels: NDArray[Any], extras: Mapping[str, Any]
             raise InputError(f"{name} must hold an array for each group, as long as the group")
         if any(not isinstance(other, str) for other in others.values()):
             raise InputError(f"histograms and sketches take no {name} for each value")
-        joined[name] = np.concatenate([_numbers(each[at], name) for at in arrays] or [EMPTY])
-    values = np.concatenate(list(arrays.values()) or [EMPTY])
+        joined[name] = _joined([_numbers(each[at], name) for at in arrays])
+    values = _joined(list(arrays.values()))
     return Groups(labels, values, sizes.cumsum(), joined, others, next(iter(headers), None))
 
 
@@ -199,44 +224,23 @@ def _by_label(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
         names, values = data.names, data.read(slice(None)).values
     else:
         names, values = _column_names(data), _numbers(data, "data")
-    given = _as_labels(groups)
-    if values.ndim not in (1, 2) or given.shape != values.shape[:1]:
+    _check_values(values.size)
+    if hasattr(groups, "__array__") and hasattr(groups, "shape"):  # read a chunk at a time
+        given = groups
+    else:
+        given = as_labels(groups)
+    if values.ndim not in (1, 2) or given.shape != values.shape[:1] or values.shape[1:] == (0,):
         raise InputError(
             f"groups must hold one label for each value or row, but its shape is {given.shape}, "
             f"and the data's is {values.shape}"
         )
-    labels, codes = _factorised(given)
+    each = {name: _numbers(extra, name) for name, extra in extras.items()}
+    for name, numbers in each.items():
+        if numbers.shape != given.shape:
+            raise InputError(f"{name} has shape {numbers.shape} for {len(values)} values")
+    labels, codes, places = factorised(given, MOST_GROUPS)
     _check_count(len(labels))
-    unlabelled = int(np.count_nonzero(codes < 0))
-    order = np.argsort(codes, kind="stable")[unlabelled:]
-    in_order = {}
-    for name, extra in extras.items():
-        if (numbers := _numbers(extra, name)).shape != given.shape:
-            raise InputError(f"{name} has shape {numbers.shape} for {given.size} values")
-        in_order[name] = numbers[order]
-    bounds = np.bincount(codes + 1).cumsum() - unlabelled
-    notes = (f"{counted(unlabelled, 'value')} left out, for want of a label.",) * (unlabelled > 0)
-    return Groups(labels, values[order], bounds, in_order, {}, names, notes)
-
-
-def _factorised(given: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
-    """The distinct labels in order, and each entry's place among them, or -1 if it is missing."""
-    if given.dtype != object:
-        is_there, codes = given == given, np.full(given.size, -1)
-        labels, codes[is_there] = np.unique(given[is_there], return_inverse=True)
-        return labels, codes
-    cells = given.tolist()
-    try:
-        distinct = [label for label in dict.fromkeys(cells) if not _is_missing(label)]
-    except TypeError as error:
-        raise InputError(f"groups must hold labels, such as numbers or text: {error}") from None
-    with suppress(TypeError):  # labels of mixed types stay in order of appearance
-        distinct = sorted(distinct)
-    places = {label: place for place, label in enumerate(distinct)}
-    return _as_labels(distinct), np.array([places.get(cell, -1) for cell in cells], dtype=np.int64)
-
-
-def _is_missing(label: Any) -> bool:
-    # pandas' missing value compares to itself as itself, which is neither true nor false.
-    same = label == label
-    return label is None or not (isinstance(same, bool | np.bool_) and same)
+    bounds, (kept, *in_order) = side_by_side(codes, places, [values, *each.values()])
+    lost = len(values) - len(kept)
+    notes = (f"{counted(lost, 'value')} left out, for want of a label.",) * (lost > 0)
+    return Groups(labels, kept, bounds, dict(zip(each, in_order, strict=True)), {}, names, notes)

@@ -1,0 +1,86 @@
+"""Groups' labels of any type, in an array or a list or a series, as numbers."""
+
+from collections import defaultdict
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pcfmix.base.arrays import Ints
+from pcfmix.base.errors import InputError
+from pcfmix.data.labels import Codes, Numbering, chunks
+
+
+def as_labels(labels: Any) -> NDArray[Any]:
+    """A copy. A list's entries keep their own types unless all are numbers of one type."""
+    if isinstance(labels, list | tuple) and {*map(type, labels)} not in ({int}, {float}):
+        return np.fromiter(labels, object, len(labels))
+    return np.array(labels)
+
+
+def factorised(given: Any, most: int) -> tuple[NDArray[Any], Codes, Ints]:
+    """The distinct labels in order, a code for each entry, and each code's place among the
+    labels, which is -1 if it stands for a missing one.
+    """
+    is_plain = isinstance(given.dtype, np.dtype) or _is_polars_number(given)
+    given = np.asarray(given) if is_plain else given
+    is_fixed = is_plain and not given.dtype.hasobject and given.dtype.kind != "T"
+    numbering = Numbering(given.dtype) if is_fixed else _ObjectNumbering()
+    codes = np.empty(len(given), np.int32)
+    for rows in chunks(codes.size):
+        codes[rows] = numbering.codes(getattr(given, "iloc", given)[rows])
+        if len(numbering) > most + 1:  # one may be the missing label
+            raise InputError(f"one call fits at most {most:,} groups, and there are more labels")
+    found = numbering.distinct()
+    places = np.full(len(found), -1)
+    if is_fixed:  # different bytes can be equal labels, such as 0.0 and -0.0
+        labels, places[found == found] = np.unique(found[found == found], return_inverse=True)
+        return labels, codes, places
+    cells = found.tolist()
+    order = [code for code, label in enumerate(cells) if not _is_missing(label)]
+    with suppress(TypeError):  # labels of mixed types stay in order of appearance
+        order = sorted(order, key=cells.__getitem__)
+    places[order] = np.arange(len(order))
+    return as_labels([cells[code] for code in order]), codes, places
+
+
+class _ObjectNumbering:
+    """Like `Numbering`, by Python's equality."""
+
+    def __init__(self) -> None:
+        self._codes: dict[Any, int] = defaultdict(count().__next__)
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def distinct(self) -> NDArray[Any]:
+        return np.fromiter(self._codes, object, len(self))
+
+    def codes(self, labels: Any) -> Codes:
+        local: Any = slice(None)
+        try:
+            # pandas and Polars number text and categories without making an object of each.
+            if hasattr(labels, "factorize"):
+                local, labels = labels.factorize(use_na_sentinel=False)
+            elif hasattr(labels, "replace_strict") and not labels.dtype.is_nested():
+                distinct = labels.unique(maintain_order=True)
+                local = labels.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+                labels = distinct
+            cells = labels.to_list() if hasattr(labels, "to_list") else np.asarray(labels).tolist()
+            return np.fromiter(map(self._codes.__getitem__, cells), np.int32, len(cells))[local]
+        except TypeError as error:
+            raise InputError(f"groups must hold labels, such as numbers or text: {error}") from None
+
+
+def _is_polars_number(given: Any) -> bool:
+    return hasattr(given, "replace_strict") and (
+        given.dtype.is_numeric() or given.dtype.is_temporal()
+    )
+
+
+def _is_missing(label: Any) -> bool:
+    # pandas' missing value compares to itself as itself, which is neither true nor false.
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
