@@ -116,6 +116,12 @@ def test_groups_with_several_columns():
         (ROWS, {"method": "moments"}, "needs k"),
         ([ROWS.T], {"window": (0, 1)}, "several columns"),
         (np.broadcast_to(0.0, (groups.MOST_GROUPS + 1, 500)), {}, "at most 10,000,000"),
+        (np.broadcast_to(0.0, (10**6, 10**6)), {}, "at most 2,000,000,000 values"),
+        (np.broadcast_to(0.0, 10**12), {"groups": [1]}, "at most 2,000,000,000 values"),
+        (np.zeros((2 * 10**6, 1)), {"k": 64}, "at most 100,000,000"),
+        (np.zeros((200_001, 1)), {"joint": True}, "at most 200,000 groups"),
+        (np.zeros((5000, 1)), {"k": 64, "joint": True}, "at most 4,882 groups"),
+        (np.zeros((3, 4, 0)), {}, "a row for each group"),
     ],
 )
 def test_what_no_group_could_use_is_refused(data, options, cause):

@@ -3,6 +3,7 @@ from decimal import Decimal
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import dask.threaded
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -61,9 +62,9 @@ def test_k_is_chosen_for_a_series():
 
 
 def test_the_scheduler_changes_nothing():
-
     array = da.from_array(VALUES, 15_000)
-    with dask.config.set(scheduler="threads"):
+    # Given by name, a local scheduler makes old Dask warn that the module has a client.
+    with dask.config.set(scheduler=dask.threaded.get):
         local = pm.sketch(array)
     assert np.array_equal(pm.sketch(array).points, local.points)
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import pcfmix as pm
+from pcfmix.workflows.planning import trials
 
 UNIFORM = {"sigma": 1.0, "weights": "equal"}
 OVERLAPPING = pm.Mixture([0, 2], 1, [0.3, 0.7])
@@ -135,3 +136,13 @@ def test_units_change_nothing(scale, shift):
 def test_bad_options_are_named(options, cause):
     with pytest.raises(pm.InputError, match=cause):
         pm.plan(OVERLAPPING, **options)
+
+
+@pytest.mark.parametrize("goal", [{}, {"n": 200}, {"precision": 0.5}])
+def test_simulation_stops_at_its_bound_and_says_so(monkeypatch, goal):
+    draw, sizes = trials.Trials._draw, []
+    monkeypatch.setattr(trials.Trials, "_draw", lambda self, n: sizes.append(n) or draw(self, n))
+    monkeypatch.setattr(trials, "_MOST_WORK", 1e7)
+    plan = pm.plan(pm.Mixture([0, 2, 4]), window=(-1, 6), **goal)
+    assert len(sizes) == 1 and plan.basis == "large-sample theory"
+    assert "limit on work" in plan.notes[0]

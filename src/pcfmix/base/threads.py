@@ -13,6 +13,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 32  # passes are bound by memory long before this
+_MOST_ASKED = 1024
 _BATCH = 4  # tasks for each thread whose results are held at once
 _is_alone = ContextVar("is_alone", default=False)
 
@@ -33,8 +34,10 @@ def thread_count() -> int:
     if not setting:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
         return min(usable or os.cpu_count() or 1, _MOST_THREADS)
-    if not setting.isdecimal() or int(setting) < 1:
-        raise InputError(f"PCFMIX_THREADS must be a positive whole number, not {setting!r}")
+    if not (setting.isdecimal() and 1 <= float(setting) <= _MOST_ASKED):
+        raise InputError(
+            f"PCFMIX_THREADS must be a whole number from 1 to {_MOST_ASKED}, not {setting!r}"
+        )
     return int(setting)
 
 
@@ -45,7 +48,8 @@ def map_in_order(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Itera
         yield from map(work, tasks)
         return
     # A pool for each call: one that outlived the call would be dead after a fork.
-    with ThreadPoolExecutor(threads - 1) as pool:
+    pool, is_patient = ThreadPoolExecutor(threads - 1), True
+    try:
         for start in range(0, len(tasks), _BATCH * threads):
             batch = tasks[start : start + _BATCH * threads]
             futures = [pool.submit(work, task) for task in batch]
@@ -53,3 +57,8 @@ def map_in_order(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Itera
             stolen = {i: work(batch[i]) for i in reversed(range(len(batch))) if futures[i].cancel()}
             for i, future in enumerate(futures):
                 yield stolen[i] if i in stolen else future.result()
+    except KeyboardInterrupt:
+        is_patient = False  # tasks that have begun end by themselves
+        raise
+    finally:
+        pool.shutdown(wait=is_patient, cancel_futures=True)

@@ -7,10 +7,11 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import LARGEST_VALUE, as_numbers, as_vector, is_number_between
+from pcfmix.base.gate import LARGEST_VALUE, as_numbers, is_number_between
 from pcfmix.data.mixture import Mixture
 
 MOST_MEANS = 2000  # the formulas hold every pair
+_MOST_DIFFERENCES, _MOST_COLUMNS = 400_000_000, 100_000
 
 
 def as_positive(value: Any, name: str) -> float:
@@ -40,21 +41,26 @@ def as_mixture(mixture: Any, most: int, *, any_columns: bool = False) -> Mixture
 
 def as_places(means: Any, sigma: Any = 1.0, most: int = MOST_MEANS) -> Floats:
     """Means of shape (k,) or (k, d) as a (k, d) array, in units of sigma."""
-    array = as_numbers(means, "means").astype(np.float64)
+    array = as_numbers(means, "means")
     if array.ndim > 2 or array.size == 0:
         raise InputError(f"means must have shape (k,) or (k, d) with k > 0, not {array.shape}")
+    k, d = (*array.shape, 1, 1)[:2]
+    if k > most:
+        raise InputError(f"this formula takes up to {most} means, not {k}")
+    if d > (widest := min(_MOST_DIFFERENCES // k**2, _MOST_COLUMNS)):
+        raise InputError(f"this formula takes {k} means in up to {widest:,} columns, not {d:,}")
     with np.errstate(over="ignore"):
-        places = (array if array.ndim == 2 else array.reshape(-1, 1)) / as_positive(sigma, "sigma")
+        places = array.astype(np.float64).reshape(k, d) / as_positive(sigma, "sigma")
     if not (np.abs(places) <= LARGEST_VALUE).all():
         raise InputError(f"means must be finite, and within ±{LARGEST_VALUE:g} sigmas")
-    if len(places) > most:
-        raise InputError(f"this formula takes up to {most} means, not {len(places)}")
     return places
 
 
 def as_line(means: Any, sigma: Any = 1.0, most: int = MOST_MEANS) -> Floats:
     """Means in one dimension, in units of sigma."""
-    return as_places(as_vector(means, "means"), sigma, most)[:, 0]
+    if (array := as_numbers(means, "means")).ndim > 1:
+        raise InputError(f"means must be one-dimensional, but its shape is {array.shape}")
+    return as_places(array, sigma, most)[:, 0]
 
 
 def from_log(logs: Any, log: bool) -> Any:

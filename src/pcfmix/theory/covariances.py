@@ -6,15 +6,10 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.data.frame import MEAN, Frame
-from pcfmix.data.mixture import Mixture
-from pcfmix.data.model import (
-    MOST_COMPONENTS,
-    as_method,
-    as_model,
-)
-from pcfmix.data.rules import rules_for, unknown_moves
+from pcfmix.data.model import MOST_COMPONENTS, as_method, as_model, parameter_count
+from pcfmix.data.rules import rules_for
 from pcfmix.estimators.moments import covariance
-from pcfmix.estimators.moments.information import natural_units, scaled_covariance
+from pcfmix.estimators.moments.information import estimator_covariance, natural_units
 from pcfmix.theory.arguments import as_line, as_mixture
 
 
@@ -57,17 +52,11 @@ def parameter_covariance(
     """
     method = as_method(method)
     mixture = as_mixture(mixture, MOST_COMPONENTS)
-    moves = _moves(mixture, sigma, weights)
-    degree = moves.shape[1] if method == "moments" else None
-    return _in_units(scaled_covariance(mixture, moves, degree), natural_units(mixture))
-
-
-def _moves(mixture: Mixture, sigma: Any, weights: Any) -> Floats:
-    """Only what is given matters, and not its value."""
-    rules = rules_for(
-        as_model(sigma, weights, k=mixture.k), mixture.k, Frame(0.0, mixture.sigmas[0])
-    )
-    return unknown_moves(rules, mixture.weights, mixture.sigmas)
+    # Only what is given matters, and not its value.
+    model = as_model(sigma, weights, k=mixture.k)
+    rules = rules_for(model, mixture.k, Frame(0.0, mixture.sigmas[0]))
+    degree = parameter_count(model, mixture.k) if method == "moments" else None
+    return _in_units(estimator_covariance(mixture, rules, degree), natural_units(mixture))
 
 
 def _in_units(matrix: Floats, units: Floats) -> Floats:

@@ -13,6 +13,8 @@ from pcfmix.base.errors import InputError
 from pcfmix.base.gate import as_numbers
 from pcfmix.theory.arguments import MOST_MEANS, as_mixture, as_places, from_log
 
+_MOST_NORM_WORK = 5e9  # k² d³
+
 
 def pcf(means: Any, *, log: bool = False) -> Floats:
     """Equation (1.3): for each mean, the product of its distances to the others."""
@@ -51,17 +53,22 @@ def variance_aware_pcf(mixture: Any, covariances: Any = None, *, log: bool = Fal
     else:
         places = as_places(mixture)
         matrices = _as_covariances(covariances, *places.shape)
-        unlike = np.sqrt([np.linalg.norm(matrices - one, 2, axis=(1, 2)) for one in matrices])
+        unlike = np.zeros((len(places), len(places)))
+        for j, one in enumerate(matrices):
+            unlike[j, :j] = unlike[:j, j] = np.sqrt(np.linalg.norm(matrices[:j] - one, 2, (1, 2)))
     return from_log(_log_distances(np.maximum(_distances(places), unlike)).sum(axis=1), log)
 
 
 def _as_covariances(covariances: Any, k: int, d: int) -> Floats:
-    matrices = as_numbers(covariances, "covariances").astype(np.float64)
+    if k * k * d**3 > _MOST_NORM_WORK:
+        widest = int((_MOST_NORM_WORK / k**2) ** (1 / 3))
+        raise InputError(f"this formula takes {k} covariances of up to {widest} columns, not {d}")
+    matrices = as_numbers(covariances, "covariances")
     if matrices.shape != (k, d, d) and not (d == 1 and matrices.shape == (k,)):
         raise InputError(f"covariances must have shape {(k, d, d)}, not {matrices.shape}")
     if not np.isfinite(matrices).all():
         raise InputError("covariances must be finite")
-    return matrices.reshape(k, d, d)
+    return matrices.astype(np.float64).reshape(k, d, d)
 
 
 def _distances(places: Floats) -> Floats:

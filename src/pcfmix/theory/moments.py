@@ -7,7 +7,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_vector, as_whole_number
+from pcfmix.base.gate import as_numbers, as_vector, as_whole_number
 from pcfmix.data.mixture import Mixture
 from pcfmix.estimators.moments.matching import gaussian_moments
 from pcfmix.theory.arguments import MOST_MEANS, as_mixture
@@ -39,8 +39,10 @@ def moment_variances(mixture: Any, order: int) -> Floats:
 
 def power_sums(moments: Any, k: int) -> Floats:
     """Equations (4.4) and (4.5): P_1, P_2, … from the moments M_1, M_2, … with sigma 1."""
+    _as_order(as_numbers(moments, "moments").size, 0)
     known = np.append(1.0, as_vector(moments, "moments"))
-    k = as_whole_number(k, "k", 1)
+    if as_whole_number(k, "k", 1) > MOST_MEANS:
+        raise InputError(f"k can be at most {MOST_MEANS}")
     with np.errstate(over="ignore", invalid="ignore"):
         sums = [
             k * np.array(power_sum_coefficients(m), dtype=float) @ known[m::-2]

@@ -11,7 +11,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_vector
+from pcfmix.base.gate import as_numbers, as_vector
 from pcfmix.estimators.moments import polynomial
 from pcfmix.theory.arguments import as_positive, from_log
 
@@ -84,7 +84,7 @@ def _log_sensitivity(terms: Floats, root: Any) -> tuple[float, float]:
 
 
 def _as_terms(values: Any, name: str) -> Floats:
-    terms = as_vector(values, name)
+    terms = as_numbers(values, name)
     if not (0 < terms.size <= _HIGHEST_DEGREE + 1 and np.isfinite(terms).all()):
         raise InputError(f"{name} must be finite numbers, for a degree up to {_HIGHEST_DEGREE}")
-    return terms
+    return as_vector(terms, name)

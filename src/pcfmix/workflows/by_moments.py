@@ -1,29 +1,27 @@
 """`method="moments"`: the moment estimator for the model, turned into a `Fit`."""
 
 import math
-import warnings
 from collections import Counter
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.base.errors import InputError, warn_of
 from pcfmix.base.gate import is_number_between
-from pcfmix.data.frame import LOG_SIGMA, MEAN
+from pcfmix.data.frame import LOG_SIGMA
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import (
-    KNOWN,
     Model,
 )
 from pcfmix.data.observations import observe, outward_loglik
-from pcfmix.data.rules import Rules, rules_for, unknown_moves
+from pcfmix.data.rules import Rules, rules_for
 from pcfmix.estimators.likelihood.maximise import log_likelihood, summary_cells
 from pcfmix.estimators.likelihood.surface import Spot
-from pcfmix.estimators.moments.covariance import moment_covariance
-from pcfmix.estimators.moments.information import natural_units, scaled_covariance
+from pcfmix.estimators.moments.information import estimator_covariance, natural_units
 from pcfmix.estimators.moments.methods import Problem, Solution, choose_method
 from pcfmix.inference.moment_verdict import MomentAssessment, moment_doubts
 from pcfmix.inference.result import Fit
+from pcfmix.inference.sentences import OnData
 from pcfmix.inference.standard_errors import StandardErrors
 from pcfmix.workflows.moment_sums import gather_sums
 from pcfmix.workflows.preparing.sample import Sample
@@ -55,7 +53,7 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
     errors = _errors(solution, model, sums.bin_width) / math.sqrt(sample.n)
     if len(sums.blocks) > 2:
         errors *= math.sqrt(math.pi / 2)  # a median's error, against a mean's
-    remarks = [*sample.remarks, *sums.remarks, *_rival_remarks(solution)]
+    remarks = [*map(OnData, sample.remarks), *sums.remarks, *_rival_remarks(solution)]
     if sums.doubt is not None:
         shifted = solve(sums.blocks[0] + sums.doubt).mixture
         doubt = np.abs((shifted.means - mixture.means) / mixture.sigmas).max()
@@ -64,7 +62,7 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
                 f"The sketch is too coarse for moments of order {method.order}: the means may be "
                 f"{doubt:.0e} sigma from those that the values themselves would give."
             )
-            warnings.warn(remarks[-1], FitWarning, stacklevel=3)
+            warn_of(remarks[-1:], stacklevel=3)
 
     spot = Spot(frame.theta(mixture.parameters), np.zeros(3), rules)
     loglik = outward_loglik(log_likelihood(full, spot), sample.evidence, frame)
@@ -106,17 +104,9 @@ def _errors(solution: Solution, model: Model, bin_width: float) -> Floats:
     noisy = Mixture(
         mixture.means, np.hypot(mixture.sigmas, bin_width / math.sqrt(12)), mixture.weights
     )
-    if model.sigma_kind == KNOWN and model.equal_weights:
-        variances = np.zeros((mixture.k, 3))
-        variances[:, MEAN] = np.diag(
-            moment_covariance((noisy.means - noisy.means[0]) / noisy.sigmas)
-        )
-        variances[np.isnan(variances)] = np.inf
-    else:
-        moves = unknown_moves(Rules(*model[:3]), noisy.weights, noisy.sigmas)
-        variances = np.diag(scaled_covariance(noisy, moves, solution.degree)).reshape(-1, 3)
+    covariance = estimator_covariance(noisy, Rules(*model[:3]), solution.degree)
     with np.errstate(over="ignore"):
-        errors = np.sqrt(variances) * natural_units(noisy).reshape(-1, 3)
+        errors = (np.sqrt(np.diag(covariance)) * natural_units(noisy)).reshape(-1, 3)
     errors[:, LOG_SIGMA] *= noisy.sigmas / mixture.sigmas
     return errors
 

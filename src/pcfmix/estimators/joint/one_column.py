@@ -42,6 +42,7 @@ class ColumnSurface(JointSurface):
     rules: Rules
     sizes: Floats = field(init=False)
     has_flat: bool = field(init=False)
+    _known_moves: dict[int, Floats] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sizes", np.array([group.total for group in self.groups]))
@@ -78,7 +79,7 @@ class ColumnSurface(JointSurface):
         shares, gradient = counts.sum(axis=0) + 1e-9, total[-1] @ moves
         labelled = np.outer(shares + 0.01, (0, 1, 2)).ravel()
         logliks, leashes, populations = np.array(values).T
-        expected = np.nan_to_num(populations @ np.exp(thetas[:, :k, LOG_WEIGHT])) + 1e-9
+        expected = np.fmax(populations @ np.exp(thetas[:, :k, LOG_WEIGHT]), 0.0) + 1e-9
         # A sigma that is at its floor is held as soon as it is lowered at all.
         lowered, holds = np.column_stack([np.log(expected), peaks - (0.0, 1e-7)]), np.full(k, LOOSE)
         tallies = np.append(shares, expected.sum())
@@ -190,9 +191,13 @@ class ColumnSurface(JointSurface):
 
         `rows` counts the background too, which none of them moves.
         """
-        moves = unknown_moves(self.rules, np.ones(len(peaks)), np.exp(peaks[:, 1]))
-        moves = moves[:, ~moves[LOG_WEIGHT::3].any(axis=0)]
-        return np.pad(moves, ((0, 3), (0, 0))) if rows > len(peaks) else moves
+        k = len(peaks)
+        if self.rules.is_ladder or k not in self._known_moves:  # only a ladder's vary with sigmas
+            moves = unknown_moves(self.rules, np.ones(k), np.exp(peaks[:, 1]))
+            moves = moves[:, ~moves[LOG_WEIGHT::3].any(axis=0)]
+            self._known_moves[k] = moves = np.vstack([moves, np.zeros((3, moves.shape[1]))])
+            return moves[: 3 * max(rows, k)]
+        return self._known_moves[k][: 3 * max(rows, k)]
 
 
 def _thetas(peaks: Floats, weights: Floats) -> Floats:

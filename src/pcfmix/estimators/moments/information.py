@@ -10,7 +10,11 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.frame import MEAN
 from pcfmix.data.mixture import Mixture
+from pcfmix.data.model import KNOWN
+from pcfmix.data.rules import Rules, unknown_moves
+from pcfmix.estimators.moments.covariance import moment_covariance
 
 _REACH = 16.0  # sigmas
 _PANEL_EDGES = np.arange(-_REACH, _REACH + 1)
@@ -22,6 +26,18 @@ _ROUNDING = 1e-13  # a singular value of the unit-length scores that float64 can
 def natural_units(mixture: Mixture) -> Floats:
     """The unit of each of the 3k parameters in `scaled_covariance`: 1, sigma, sigma."""
     return np.column_stack([np.ones(mixture.k), mixture.sigmas, mixture.sigmas]).ravel()
+
+
+def estimator_covariance(mixture: Mixture, rules: Rules, degree: int | None) -> Floats:
+    """`scaled_covariance` for what the rules leave unknown. The paper's estimator has a formula."""
+    moves = unknown_moves(rules, mixture.weights, mixture.sigmas)
+    is_the_papers = rules.sigma_kind == KNOWN and rules.equal_weights and not rules.is_labelled
+    if not (is_the_papers and degree == mixture.k and np.ptp(mixture.sigmas) == 0):
+        return scaled_covariance(mixture, moves, degree)
+    of_means = moment_covariance((mixture.means - mixture.means[0]) / mixture.sigmas)
+    covariance = np.zeros((3 * mixture.k, 3 * mixture.k))
+    covariance[MEAN::3, MEAN::3] = np.where(np.isfinite(of_means), of_means, np.inf)
+    return covariance
 
 
 def scaled_covariance(mixture: Mixture, moves: Floats, degree: int | None = None) -> Floats:

@@ -3,12 +3,14 @@
 No closed form is known, so the equations (3.6) are solved by least squares from many starts.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
-from pcfmix.estimators.moments.matching import Candidate, hermite_table
+from pcfmix.base.arrays import Floats, frozen
+from pcfmix.base.jit import kernel
+from pcfmix.estimators.moments.matching import Candidate
 
 _SEED = 1894
 _RANDOM_STARTS = 8  # times k
@@ -43,26 +45,41 @@ def _descend(start: Floats, target: Floats) -> Candidate:
     from scipy.optimize import leastsq  # slow to import
 
     k = start.size // 2
-    orders = np.arange(1.0, 2 * k + 1)[:, None]
-    weights = np.full(k, 1 / k)
+    weights, target = np.full(k, 1 / k), frozen(target)
 
     def candidate(unknowns: Floats) -> Candidate:
         return Candidate(weights, unknowns[:k], unknowns[k:] ** 2 + _LEAST_VARIANCE)
 
-    def slopes(unknowns: Floats) -> Floats:
-        by_mean = np.sqrt(orders) * hermite_table(*candidate(unknowns)[1:], 2 * k - 1) / k
-        # The heat equation: the slope in sigma is sigma times the second derivative in the mean.
-        curvature = np.sqrt(orders) * np.vstack([np.zeros(k), by_mean[:-1]])
-        return np.hstack([by_mean, curvature * unknowns[k:]])
+    def equations(unknowns: Floats) -> Floats:
+        out = np.zeros((2 * k, 2 * k + 1))
+        _add_equations(unknowns.copy(), target, out)
+        return out
 
     with np.errstate(all="ignore"):  # a wild step is rejected by its size
         end = leastsq(
-            lambda unknowns: candidate(unknowns).misfit(target)[1:],
+            lambda unknowns: equations(unknowns)[:, -1].copy(),
             start,
-            Dfun=slopes,
+            Dfun=lambda unknowns: equations(unknowns)[:, :-1].copy(),
             full_output=True,  # or it warns of stopping short, which `is_exact` judges
             ftol=1e-9,
             xtol=1e-14,
             maxfev=_MOST_EVALUATIONS,
         )[0]
         return candidate(end)
+
+
+@kernel
+def _add_equations(unknowns: Floats, target: Floats, out: Floats) -> None:
+    """A row for each order from 1: the slopes in the means and the sigmas, and then the misfit."""
+    k = unknowns.size // 2
+    for j in range(k):
+        mean, sigma = unknowns[j], unknowns[k + j]
+        excess = sigma * sigma + _LEAST_VARIANCE - 1.0
+        before, last = 0.0, 1.0 / k  # weight times E He_r(u) / √r!, at the two orders below
+        for row in range(2 * k):
+            root, lower_root = math.sqrt(row + 1.0), math.sqrt(row)
+            out[row, j] = root * last
+            # The heat equation: the slope in sigma is sigma times the second slope in the mean.
+            out[row, k + j] = root * lower_root * before * sigma
+            before, last = last, (mean * last + lower_root * excess * before) / root
+            out[row, 2 * k] += last - target[row + 1] / k

@@ -1,7 +1,6 @@
 """`fit_many`: split the data into groups, fit them a block at a time, and stack the results."""
 
 import copy
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Ints
-from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.base.errors import InputError, warn_of
 from pcfmix.data.summary.summarise import EXACT_ROWS
 from pcfmix.estimators.likelihood.batch import Task
 from pcfmix.inference.many_fits import Entries, ManyFits, entries_of, stacked
@@ -67,8 +66,7 @@ def fit_many(
         fits, cautions = fit_jointly(request, split)
     else:
         fits, cautions = _fit_separately(request, split, progress)
-    for caution in cautions:
-        warnings.warn(caution, FitWarning, stacklevel=2)
+    warn_of(cautions, stacklevel=2)
     return _with_what_was_left_out(fits, split)
 
 

@@ -75,9 +75,10 @@ class _ObjectNumbering:
 
 
 def _is_polars_number(given: Any) -> bool:
-    return hasattr(given, "replace_strict") and (
-        given.dtype.is_numeric() or given.dtype.is_temporal()
-    )
+    """With a null among them, integers would be converted to floats, and large ones merged."""
+    if not hasattr(given, "replace_strict"):
+        return False
+    return given.dtype.is_temporal() or (given.dtype.is_numeric() and not given.has_nulls())
 
 
 def _is_missing(label: Any) -> bool:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.base.errors import FitWarning, InputError, unwarned
 from pcfmix.data.family import as_family, as_shape
 from pcfmix.data.model import Model, as_k, as_method, as_model
 from pcfmix.data.rows import array_rows
@@ -36,9 +36,10 @@ class Request:
         data, extras = groups.part(at)
         if groups.names:
             data = array_rows(data, extras.pop("sample_weight", None), groups.names)
-        if self.k is None:
-            return select(data, self.ks, **self.options, **extras).best
-        return fit(data, self.k, **self.options, **extras)
+        with unwarned():  # its warnings are among its notes
+            if self.k is None:
+                return select(data, self.ks, **self.options, **extras).best
+            return fit(data, self.k, **self.options, **extras)
 
 
 @contextmanager

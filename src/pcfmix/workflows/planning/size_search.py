@@ -36,7 +36,8 @@ def find_size(
     best, total = centre, np.zeros(())
     while trials.has_budget:
         n = round(min(max(math.exp(best), fewest), LARGEST_N))
-        outcomes = np.array([misses(n) for _ in range(_BATCH + trials.runs // 8)])
+        runs = range(_BATCH + trials.runs // 8)
+        outcomes = np.array([misses(n) for _ in runs if not trials.is_spent])
         total = total + outcomes.sum(axis=0)
         failures = np.count_nonzero(outcomes.reshape(len(outcomes), -1).any(axis=1))
         log_failure = math.log(2) + log_ndtr(-margin * np.exp(powers * (math.log(n) - sizes)))

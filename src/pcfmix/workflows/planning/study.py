@@ -30,7 +30,7 @@ from pcfmix.inference.likelihood.sample_size import (
 from pcfmix.inference.likelihood.simulator import Simulator
 from pcfmix.inference.moment_verdict import shortfalls
 from pcfmix.workflows.planning.size_search import find_size
-from pcfmix.workflows.planning.trials import Trials
+from pcfmix.workflows.planning.trials import FEWEST_RUNS, Trials
 
 _FIELDS = ("weight", "mean", "sigma")
 _THEORY, _SIMULATION = "large-sample theory", "simulation"
@@ -39,6 +39,10 @@ _FEW_RUNS = 200
 _NOT_SIMULATED = (
     f"Simulation is limited to {_MOST_SIMULATED} components and {LARGEST_N:.0e} values, and "
     "theory is only a rough guide here."
+)
+_TOO_COSTLY = (
+    f"Fewer than {FEWEST_RUNS} samples could be simulated within the limit on work, and theory is "
+    "only a rough guide here."
 )
 
 
@@ -97,6 +101,8 @@ class Study:
             )
         else:
             value, blame = find_size(trials, trials.unresolved, self.confidence, rough, 1.2)
+        if trials.runs < FEWEST_RUNS:
+            return Answer(rough, limiting, _THEORY, (_TOO_COSTLY,))
         is_rough = trials.runs < _FEW_RUNS or (
             n is not None and trials.runs * (1 - self.confidence) < 5
         )

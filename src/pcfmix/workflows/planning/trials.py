@@ -1,14 +1,13 @@
 """Simulated studies for the planner: draw a sample, run the real estimator, and see how it did."""
 
-import warnings
-
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.base.errors import InputError
 from pcfmix.data.frame import Frame
 from pcfmix.data.model import (
     FREE,
+    KNOWN,
     Model,
     fill_out,
     model_options,
@@ -26,9 +25,10 @@ from pcfmix.workflows.fit import fit
 
 # Work is counted, not timed, so that a plan is the same on every machine. A unit is about a
 # third of a nanosecond.
-_BUDGET = 1.7e9
+_BUDGET, _MOST_WORK = 1.7e9, 6e9
+_PER_BIN = 200  # of a pilot's histogram, for each component in each draw
 _PER_FIT, _PER_VERDICT = 1.3e6, 1.0e6
-_FEWEST_RUNS = 40
+_WANTED_RUNS, FEWEST_RUNS = 40, 20
 _SUMMARISED_UP_TO = 1e5  # larger samples have no chance bumps that matter, and would show the cells
 
 
@@ -48,7 +48,13 @@ class Trials:
 
     @property
     def has_budget(self) -> bool:
-        return self.runs < _FEWEST_RUNS or self._work.spent[0] < _BUDGET
+        """Whether to start another batch of runs. Few runs may overdraw the budget."""
+        return not self.is_spent and (self.runs < _WANTED_RUNS or self._work.spent[0] < _BUDGET)
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the bound on work is reached, or clearly would be before the fewest runs."""
+        return bool(self._work.spent[0] > _MOST_WORK * min((self.runs + 2) / (FEWEST_RUNS + 2), 1))
 
     def errors(self, n: int) -> Floats:
         """One run's absolute error in each weight, mean and sigma, in the frame's unit: (k, 3)."""
@@ -85,20 +91,22 @@ class Trials:
 
     def _fit_moments(self, data: Observations) -> Fit | None:
         """The moment estimate, or None where the equations have no solution."""
-        is_iterative = self._rules.sigma_kind == FREE and self._rules.equal_weights
-        self._work.spent[0] += int(_PER_FIT * self.k * (self.k**2 if is_iterative else 0.15))
+        if self._rules.sigma_kind == FREE and self._rules.equal_weights:
+            cost = 0.6 * self.k**3  # a search from many starts
+        elif self._rules.sigma_kind == KNOWN and not self._rules.equal_weights:
+            cost = 0.6 * self.k  # a projection
+        else:
+            cost = 0.15 * self.k
+        self._work.spent[0] += int(_PER_FIT * cost)
         try:
-            with warnings.catch_warnings(action="ignore", category=FitWarning):
-                options = model_options(Model(*self._rules[:3]))
-                return fit(
-                    data.values, self.k, method="moments", sample_weight=data.weights, **options
-                )
+            options = model_options(Model(*self._rules[:3]))
+            return fit(data.values, self.k, method="moments", sample_weight=data.weights, **options)
         except InputError:
             return None
 
     def _draw(self, n: int) -> Observations:
         self.runs += 1
-        self._work.spent[0] += int(_PER_FIT)
+        self._work.spent[0] += int(_PER_FIT) + _PER_BIN * self.k * self._simulator.setup.edges.size
         if n > _SUMMARISED_UP_TO:
             return self._simulator.draw(n, self._generator, None)
         return self._fine.draw(n, self._generator, summary_cells(self.k))
