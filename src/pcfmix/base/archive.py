@@ -9,16 +9,20 @@ import os
 import zipfile
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pcfmix.base.atomic import replacing
+from pcfmix.base.atomic import replacing, target_of
 from pcfmix.base.errors import InputError
 
+DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".npy", ".parquet", ".pq", ".xlsx", ".xls")
+
 _MARK = "pcfmix_"
+_FIRST_NAME = 30  # where a zip file names its first member
 _MOST_ARRAYS = 256
 # What zipfile and NumPy's header parser raise for bytes that they cannot make sense of.
 _SIGNS_OF_DAMAGE = (
@@ -41,7 +45,17 @@ def write_archive(
     """Write arrays of numbers or text. `path` holds either the old file or the whole new one."""
     members: dict[str, Any] = {_MARK + kind: version, "arrays": len(arrays), **arrays}
     with replacing(path) as file:
+        if _holds_data(target_of(path)):
+            raise InputError(f"{path} looks like a data file; end the name in .{kind}")
         np.savez(file, **members)
+
+
+def _holds_data(path: Path) -> bool:
+    if path.suffix.lower() not in DATA_SUFFIXES or not path.exists():
+        return False
+    with path.open("rb") as file:
+        start = file.read(_FIRST_NAME + len(_MARK))
+    return bool(start) and not start.endswith(_MARK.encode())
 
 
 def read_archive(
@@ -80,12 +94,13 @@ def damaged(path: str | PathLike[str], kind: str) -> InputError:
 def _read_bytes(path: str | PathLike[str], kind: str, most_bytes: int) -> bytes:
     try:
         with open(os.fspath(path), "rb") as file:
-            content = file.read(most_bytes + 1)
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            content = b"" if size > most_bytes else file.read(size or most_bytes + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except (TypeError, ValueError):
         raise InputError(f"a {kind} is read from a path, and {path!r} is not one") from None
-    if len(content) > most_bytes:
+    if max(size, len(content)) > most_bytes:
         raise InputError(
             f"{path} is not a {kind} that this pcfmix can read: "
             f"those have at most {most_bytes:,} bytes"

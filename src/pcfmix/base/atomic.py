@@ -1,9 +1,11 @@
 """Write a file whole or not at all."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
@@ -11,6 +13,8 @@ from typing import BinaryIO
 from pcfmix.base.errors import InputError
 
 _in_use: set[Path] = set()
+# Within `together`: what removes the drafts, and the finished draft of each target.
+_group: ContextVar[tuple[ExitStack, dict[Path, Path]]] = ContextVar("group")
 
 
 @contextmanager
@@ -34,20 +38,58 @@ def discard_scratch() -> None:
 
 
 @contextmanager
+def together() -> Iterator[None]:
+    """No file that is drafted within takes its place until all are complete."""
+    if _group.get(None):
+        yield
+        return
+    finished: dict[Path, Path] = {}
+    with ExitStack() as stack:
+        stack.callback(_group.reset, _group.set((stack, finished)))
+        yield
+        for target, draft in finished.items():
+            with _writing(target):
+                draft.replace(target)
+
+
+def target_of(path: str | PathLike[str]) -> Path:
+    """The file that writing to `path` replaces. Call it early, to refuse a name before the work."""
+    try:
+        target = Path(os.path.realpath(path))
+    except (TypeError, ValueError):
+        raise InputError(f"a file is written to a path, and {path!r} is not one") from None
+    if not os.path.isdir(target.parent) or not os.access(target.parent, os.W_OK):
+        raise InputError(f"cannot write {path}; name a file in a writable folder")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"cannot write {path}: it is not a regular file")
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise InputError(f"cannot write {path}: it is read-only")
+    return target
+
+
+@contextmanager
 def drafting(path: str | PathLike[str]) -> Iterator[Path]:
     """Yield the name of an empty draft that takes the place of `path` once it is complete."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise InputError(f"cannot write {path}: it is not a regular file")
+    target = target_of(path)
+    with together(), _writing(path):
+        stack, finished = _group.get()
+        draft = stack.enter_context(scratch(target.parent))
+        draft.touch(exist_ok=False)
+        if target.exists():
+            with suppress(OSError):  # some file systems have no modes
+                shutil.copymode(target, draft)  # a private file stays private
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        finished[target] = draft
+
+
+@contextmanager
+def _writing(path: str | PathLike[str]) -> Iterator[None]:
     try:
-        with scratch(target.parent) as draft:
-            draft.touch(exist_ok=False)
-            yield draft
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())
-            draft.replace(target)
+        yield
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
 
 
 @contextmanager

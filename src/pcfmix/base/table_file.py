@@ -1,6 +1,6 @@
 """Save columns as CSV or Parquet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,18 @@ def write_table(path: str | PathLike[str], columns: Mapping[str, Any]) -> None:
             f"(FORMAT {form}, USE_TMP_FILE false)",
             {"path": str(draft)},
         )
+
+
+def as_lines(chunks: Iterable[NDArray[np.float64]]) -> Iterator[bytes]:
+    """Each chunk of numbers as text, one to a line, with the digits that give them back."""
+    from pcfmix.base.duck import connect
+
+    with connect("cannot write the values") as engine:
+        engine.execute("SET threads = 1")  # which keeps their order
+        for chunk in chunks:
+            engine.register("chunk", {"x": chunk})
+            [(text,)] = engine.execute("SELECT string_agg(x, chr(10)) FROM chunk").fetchall()
+            yield f"{text}\n".encode()
 
 
 def _as_array(column: Any) -> NDArray[Any]:

@@ -8,7 +8,6 @@ import numpy as np
 import pcfmix
 from pcfmix.base.arrays import Floats
 from pcfmix.base.table_file import write_table
-from pcfmix.cli.console import say
 from pcfmix.data.multivariate.census import outside
 from pcfmix.data.points import Points
 from pcfmix.estimators.multivariate.layout import HIGH, LOW
@@ -48,7 +47,6 @@ def write_assignments(
         is_taken = name.lower() in map(str.lower, [*results, *inputs])
         inputs[f"{name} (input {at + 1})" if is_taken else name] = table[:, at]
     write_table(output, inputs | results)
-    say(f"Wrote the components of {len(values):,} rows to {output}.")
 
 
 def _is_set_aside(fit: Any, table: Floats) -> np.ndarray:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from pcfmix.base.errors import InputError
-from pcfmix.cli.console import say, status
 
 if TYPE_CHECKING:
     from pcfmix.files.read import Reading
@@ -35,23 +34,16 @@ class Grouping(NamedTuple):
     output: Path | None
     verdicts: bool
 
-    def check(self, inputs: list[Path], assign: Path | None) -> None:
-        """Refuse, before the work, options that do not go together and a bad name."""
-        from pcfmix.base.table_file import table_format
-        from pcfmix.cli.inputs import check_output
-
+    def check(self, assign: Path | None) -> None:
+        """Refuse options that do not go together."""
         if self.by is None and (self.joint or self.output is not None):
             raise InputError(f"--{'joint' if self.joint else 'output'} needs --by")
         if self.verdicts and self.output is None:
             raise InputError("--verdicts adds to a table, so it needs --by and --output")
         if self.by is not None and assign is not None:
             raise InputError("--assign cannot be used with --by")
-        if self.output is not None:
-            table_format(self.output)
-            check_output(self.output, inputs)
 
     def fit(self, reading: "Reading", ks: range | None, model: dict[str, Any]) -> "ManyFits":
-        """Fit the groups, and write their table if one was asked for."""
         from pcfmix.data.rows import array_rows
         from pcfmix.workflows.many.entry import fit_many
 
@@ -66,8 +58,4 @@ class Grouping(NamedTuple):
         fits = fit_many(data, k, groups=reading.labels, joint=self.joint, **options)
         if not fits.ok.any():
             raise InputError(f"no group could be fitted; in the first, {fits.reasons[0]}")
-        if self.output is not None:
-            status("Finding the verdicts ..." if self.verdicts else "")
-            fits.save(self.output, self.verdicts)
-            say(f"Wrote {self.output}.")
         return fits

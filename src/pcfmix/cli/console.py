@@ -38,7 +38,7 @@ def show(result: Any, as_json: bool) -> None:
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Run a command's work: announce compiling, and turn bad input into exit code 2."""
+    """Announce compiling, and exit with 2 on bad input or a lack of room."""
     from pcfmix.base.jit import on_first_compile  # numba is slow to import
 
     notice = "Compiling for this machine. This happens once, and can take 20 seconds."
@@ -46,6 +46,11 @@ def reporting() -> Iterator[None]:
         with on_first_compile(lambda: say(notice)), warnings.catch_warnings():
             warnings.simplefilter("ignore", FitWarning)  # each is printed as a note
             yield
+        return
     except InputError as error:
         say(f"Error: {error}")
-        raise typer.Exit(2) from None
+    except MemoryError:
+        say("Error: there is not enough memory for these data with these options")
+    except OSError as error:  # such as a full disk behind stdout
+        say(f"Error: {error}")
+    raise typer.Exit(2)

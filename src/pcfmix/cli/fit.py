@@ -60,9 +60,8 @@ def fit(
     """
     with reporting():
         # These import NumPy, so they are kept out of --help's start-up.
-        from pcfmix.base.table_file import table_format
-        from pcfmix.cli.inputs import check_output, fit_arguments, read_files
-        from pcfmix.cli.pictures import Pictures
+        from pcfmix.cli.inputs import fit_arguments, read_files
+        from pcfmix.cli.outputs import Outputs
         from pcfmix.files.table import Choice
 
         model = options.keywords(sigma=sigma, weights=weights, means=means, shape=shape)
@@ -73,12 +72,11 @@ def fit(
         ks = _ks(k, model)
         errors = options.take_one_error(errors, model)
         grouping = by_group.Grouping(by, joint, output, verdicts)
-        grouping.check(files, assign)
-        if assign is not None:
-            table_format(assign)
-            check_output(assign, files)
-        pictures = Pictures(plot, report, context.meta["typed"], log_counts)
-        pictures.check(files, len(column or ()))
+        grouping.check(assign)
+        if log_counts and (plot is None or len(column or ()) > 1 or by is not None):
+            raise pcfmix.InputError("--log-counts goes with --plot, for one fit of one column")
+        outputs = Outputs(context.meta["typed"], plot, report, assign or output, log_counts)
+        outputs.check(files)
 
         cells = (column or (), sample_weight, errors, counts, bins, decimal, header, sheet)
         choice = Choice(*cells, label=by, keep_empty=assign is not None)
@@ -86,16 +84,19 @@ def fit(
         if assign is not None and not reading.rows:
             raise pcfmix.InputError("--assign needs rows of values, not a histogram or sketch")
         if by is not None:
-            pictures.deliver(grouping.fit(reading, ks, model), as_json, reading)
+            fits = grouping.fit(reading, ks, model)
+            outputs.deliver(fits, as_json, reading, lambda path: fits.save(path, verdicts))
             return
         data, extras = fit_arguments(reading)
         result = _fit_or_select(data, ks, model | extras)
-        best = result if isinstance(result, pcfmix.Fit) else result.best
-        if assign is not None:
+
+        def write_table(path: Path) -> None:
             from pcfmix.cli.assign import write_assignments
 
-            write_assignments(assign, best, reading, (model | extras).get("errors"), files)
-        pictures.deliver(result, as_json, reading)
+            best = getattr(result, "best", result)
+            write_assignments(path, best, reading, (model | extras).get("errors"), files)
+
+        outputs.deliver(result, as_json, reading, write_table)
 
 
 def _ks(k: str | None, model: dict[str, Any]) -> range | None:

@@ -1,15 +1,12 @@
-"""Read a command's files, say what was read, and keep outputs from replacing them."""
+"""Read a command's files, and say what was read."""
 
-import os
-import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pcfmix
 from pcfmix.cli.console import say, status
-from pcfmix.files.formats import STDIN, name_of
+from pcfmix.files.formats import name_of
 from pcfmix.files.read import Reading, Watcher, read
 from pcfmix.files.table import Choice
 
@@ -50,14 +47,3 @@ def fit_arguments(reading: Reading) -> tuple[Any, dict[str, Any]]:
 
         data = array_rows(data, extras.pop("sample_weight"), reading.names)
     return data, {name: column for name, column in extras.items() if column is not None}
-
-
-def check_output(output: Path, inputs: list[Path]) -> None:
-    """Refuse, before the work, a name that is an input or cannot be written."""
-    for path in inputs:
-        with suppress(OSError, AttributeError):  # one of the two does not exist
-            read_from = os.fstat(sys.stdin.fileno()) if path == STDIN else path.stat()
-            if os.path.samestat(read_from, output.stat()):
-                raise pcfmix.InputError(f"{output} is an input; give the output another name")
-    if output == STDIN or os.path.isdir(output) or not os.access(output.parent, os.W_OK):
-        raise pcfmix.InputError(f"cannot write {output}; name a file in a writable folder")

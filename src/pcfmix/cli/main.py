@@ -54,9 +54,14 @@ def _stop(number: int, _: object) -> None:
 def main() -> None:
     # Importing and compiling make millions of objects that last, which are not worth searching.
     gc.set_threshold(200_000)
-    for name in ("SIGINT", "SIGTERM", "SIGPIPE"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), _stop)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE"):
+        number = getattr(signal, name, None)
+        # Under nohup, a hang-up is to be ignored.
+        if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):
+            signal.signal(number, _stop)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals without ±
-    app(prog_name="pcfmix")
+    try:
+        app(prog_name="pcfmix")
+    finally:
+        gc.freeze()  # or Python searches them all on its way out

@@ -64,7 +64,7 @@ def plan(
     with reporting():
         # These import NumPy, so they are kept out of --help's start-up.
         from pcfmix.cli.inputs import fit_arguments, read_files
-        from pcfmix.cli.pictures import Pictures
+        from pcfmix.cli.outputs import Outputs
         from pcfmix.files.table import Choice
 
         model = options.keywords(
@@ -80,8 +80,8 @@ def plan(
                 "--sigmas and --known-means go with a guess; "
                 "-k, --background, --ties and the options that name columns go with a file"
             )
-        pictures = Pictures(plot, report, context.meta["typed"])
-        pictures.check(files or [])
+        outputs = Outputs(context.meta["typed"], plot, report)
+        outputs.check(files or [])
         source: pcfmix.Fit | pcfmix.Mixture
         if files:
             # The plan takes all of these from the pilot's fit.
@@ -99,4 +99,4 @@ def plan(
                 options.numbers(weights, "--weights") if is_guess else None,
             )
         goal: dict[str, Any] = {"n": n, "of": of}
-        pictures.deliver(pcfmix.plan(source, precision, confidence, **goal, **model), as_json)
+        outputs.deliver(pcfmix.plan(source, precision, confidence, **goal, **model), as_json)

@@ -32,6 +32,7 @@ def simulate(
         import numpy as np  # kept out of --help's start-up
 
         from pcfmix.base.atomic import replacing
+        from pcfmix.base.table_file import as_lines
 
         if not (n.is_integer() and 1 <= n <= _MOST_VALUES):
             raise pcfmix.InputError(
@@ -51,8 +52,8 @@ def simulate(
         generator = np.random.default_rng(seed)
         with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
             file.write(b"x\n")
-            for start in range(0, int(n), _CHUNK):
-                values = mixture.sample(min(_CHUNK, int(n) - start), generator).tolist()
-                file.write("\n".join([*map(repr, values), ""]).encode())
+            sizes = (min(_CHUNK, int(n) - start) for start in range(0, int(n), _CHUNK))
+            file.writelines(as_lines(mixture.sample(size, generator) for size in sizes))
+            file.flush()
         if output is not None:
             say(f"Wrote {int(n):,} simulated values to {output}.")

@@ -10,7 +10,6 @@ from pcfmix.cli import options
 from pcfmix.cli.console import reporting, say
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The sketch, such as all.sketch.")]
-_DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".npy", ".parquet", ".pq", ".xlsx", ".xls")
 
 
 def sketch(
@@ -54,10 +53,11 @@ def merge(files: Annotated[list[Path], typer.Argument(help="Sketches.")], output
 
 
 def _check_name(output: Path, files: list[Path]) -> None:
-    from pcfmix.cli.inputs import check_output
+    from pcfmix.base.archive import DATA_SUFFIXES
+    from pcfmix.cli.outputs import check_outputs
 
-    check_output(output, files)
-    if output.suffix.lower() in _DATA_SUFFIXES:  # as after `-o *.csv`
+    check_outputs([output], files)
+    if output.suffix.lower() in DATA_SUFFIXES:  # as after `-o *.csv`
         raise pcfmix.InputError(f"{output} is named like a data file; end the name in .sketch")
 
 

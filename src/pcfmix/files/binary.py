@@ -49,20 +49,22 @@ def open_parquet(path: Path) -> Table:
         rows = 0
         with connect(failure) as engine:
             query = relation(engine).select(", ".join(f"{f} AS f{i}" for i, f in enumerate(fields)))
+            if label is not None:  # every row will be held, and DuckDB makes text the quickest
+                yield Chunk(list(query.fetchnumpy().values()), 1.0)
+                return
             try:
                 for batch in nanoarrow.ArrayStream(query).iter_chunks():
                     columns = [
-                        np.frombuffer(batch.child(i).buffer(1), dtype)[: len(batch)].copy()
+                        np.frombuffer(batch.child(i).buffer(1), dtype)[: len(batch)]
                         for i, (_, dtype) in enumerate(types)
                     ]
-                    if label is not None:
-                        columns.append(np.array(batch.child(len(types)).to_pylist(), dtype=object))
                     rows += len(batch)
                     yield Chunk(columns, rows / max(size, 1))
             except RuntimeError as error:  # how nanoarrow passes on DuckDB's errors
                 raise InputError(f"{failure}: {error}") from None
 
-    return Table(names, [at for at in numeric if names[at] != "__index_level_0__"], chunks)
+    offered = [at for at in numeric if names[at] != "__index_level_0__"]
+    return Table(names, offered, chunks, rows=size)
 
 
 def open_npy(path: Path) -> Table:
@@ -87,7 +89,7 @@ def open_npy(path: Path) -> Table:
                 columns.append(column(part, label).astype(str).astype(object))
             yield Chunk(columns, min((start + step) / size, 1))
 
-    return Table(names, numeric, chunks)
+    return Table(names, numeric, chunks, rows=size)
 
 
 def _mapped(path: Path) -> NDArray[Any]:

@@ -17,32 +17,55 @@ from pcfmix.files.lines import LONGEST_LINE, SPACES
 from pcfmix.files.rows import TOTAL
 
 _LAX = ("_", "+-", "(")  # DuckDB would take "1_0", "+-1" and "nan(1)" for numbers
+_NEWLINE, _SPACE, _TAB = b"\n \t"
 
 
 def parse_block(
-    engine: Engine, block: str, layout: Layout, at: list[int], label: int | None, how: Notation
+    engine: Engine,
+    block: str,
+    layout: Layout,
+    at: list[int],
+    label: int | None,
+    how: Notation,
+    keep_empty: bool,
 ) -> tuple[list[NDArray[Any]] | None, int]:
-    """The columns, or None unless each line is one row of data; and the number of lines."""
-    data = block.encode()
-    lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-    is_aligned = layout.separator == SPACES and (
-        block[0] == " " or any(blanks in block for blanks in ("  ", "\n ", " \n", "\t"))
-    )
-    if is_aligned:
-        return None, lines
+    """The columns, or None unless each line is empty or a row of data; and the number of lines."""
+    data = np.frombuffer(block.encode(), np.uint8)
+    if layout.separator == SPACES:
+        data = _with_single_spaces(data)
+    is_end = data == _NEWLINE
+    rows = lines = int(np.count_nonzero(is_end))
+    is_empty = _starts_a_line(is_end, is_end)
+    if is_empty.any() and not (keep_empty and len(layout.names) == 1):
+        data, rows = data[~is_empty], lines - int(np.count_nonzero(is_empty))
     try:
         # DuckDB parses only files, and this one never has to reach the disk.
         with scratch(Path(tempfile.gettempdir())) as path, engine.cursor() as cursor:
             path.touch(0o600, exist_ok=False)
             with path.open("r+b") as file:
-                file.write(data)
+                file.write(data.data)
             query = _query(layout, at, label, how, [s for s in _LAX if s[0] in block])
             found = cursor.execute(query, {"path": glob.escape(str(path))}).fetchnumpy()
     except (duckdb.Error, OSError):
         return None, lines
     columns = list(found.values())
-    is_plain = len(columns[0]) == lines and not any(map(np.ma.is_masked, columns))
+    is_plain = len(columns[0]) == rows and not any(map(np.ma.is_masked, columns))
     return [np.asarray(column) for column in columns] if is_plain else None, lines
+
+
+def _starts_a_line(is_marked: NDArray[Any], is_end: NDArray[Any]) -> NDArray[Any]:
+    starts = is_marked.copy()
+    starts[1:] &= is_end[:-1]
+    return starts
+
+
+def _with_single_spaces(data: NDArray[Any]) -> NDArray[Any]:
+    """Aligned columns, with one space between cells and none around them."""
+    is_blank = (data == _SPACE) | (data == _TAB)
+    is_spare = is_blank & np.append((is_blank | (data == _NEWLINE))[1:], True)
+    data = data[~is_spare]
+    data[data == _TAB] = _SPACE
+    return data[~_starts_a_line(data == _SPACE, data == _NEWLINE)]
 
 
 def _query(layout: Layout, at: list[int], label: int | None, how: Notation, lax: list[str]) -> str:
@@ -51,7 +74,9 @@ def _query(layout: Layout, at: list[int], label: int | None, how: Notation, lax:
     fields = [_number(position, width, how, lax) for position in at]
     if 0 not in at:
         is_odd = f"regexp_matches(c0, '^\\s*(#|\"|{TOTAL}\\s*$)', 'i')"
-        fields[0] = f"CASE WHEN c0 IS NULL OR NOT {is_odd} THEN {fields[0]} END"
+        # A first cell that starts like a number is spared the slow pattern.
+        is_odd = f"CASE WHEN c0 IS NULL OR ascii(c0) BETWEEN 43 AND 57 THEN false ELSE {is_odd} END"
+        fields[0] = f"CASE WHEN NOT {is_odd} THEN {fields[0]} END"
     if label is not None:
         fields.append(f"coalesce(c{label}, '')")
         fields[-1] = f"CASE WHEN NOT regexp_matches({fields[-1]}, '^\\s+\"') THEN {fields[-1]} END"
@@ -70,9 +95,10 @@ def _number(position: int, width: int, how: Notation, lax: list[str]) -> str:
     # The marks are swapped, so that a point is refused rather than misread.
     number = cell if how.decimal == "." else f"translate({cell}, ',.', '.,')"
     is_in_a_row = f"trim(concat(c0, {cell}, c{width - 1})) <> ''" + " OR c0 = ''" * (width == 1)
+    # IN would become a join, which every cell goes through.
+    is_missing = f"list_contains({list(MISSING)}, lower(trim(coalesce({cell}, ''))))"
     is_lax = " OR ".join(f"contains({cell}, '{part}')" for part in lax) or "false"
     return (
         f"coalesce(CASE WHEN NOT ({is_lax}) THEN TRY_CAST({number} AS DOUBLE) END, "
-        f"CASE WHEN lower(trim(coalesce({cell}, ''))) IN {MISSING} AND ({is_in_a_row}) "
-        "THEN 'nan'::DOUBLE END)"
+        f"CASE WHEN {is_missing} AND ({is_in_a_row}) THEN 'nan'::DOUBLE END)"
     )

@@ -22,21 +22,36 @@ class Gatherer:
         self._new_sketch, self._worker = new_sketch, worker
         self._chunks: list[list[NDArray[Any]]] = []
         self._rows = 0
+        self._batch: list[NDArray[Any]] = []  # once sketching, `_rows` of these are filled
         self._sketch: Sketch | None = None
         self._sketching: Future[Sketch] | None = None
 
+    def expect(self, rows: int, columns: int) -> None:
+        """Refuse so many more rows, if they cannot be held."""
+        if self._new_sketch is None and (self._rows + rows) * columns > MOST_HELD_CELLS:
+            raise InputError(
+                f"these options need every row in memory, and the limit is "
+                f"{MOST_HELD_CELLS:,} cells; only a plain fit of one column is streamed"
+            )
+
     def add(self, columns: list[NDArray[Any]]) -> None:
-        # A view would keep the whole of a wide file's chunk in memory.
-        self._chunks.append([np.ascontiguousarray(column) for column in columns])
-        self._rows += len(columns[0])
-        if self._new_sketch is None:
-            if self._rows * len(columns) > MOST_HELD_CELLS:
-                raise InputError(
-                    f"these options need every row in memory, and the limit is "
-                    f"{MOST_HELD_CELLS:,} cells; only a plain fit of one column is streamed"
-                )
-        elif self._rows > (HELD_ROWS if self._sketch is None else _BATCH_ROWS):
+        """No view is kept for long, since it would keep the reader's buffers in memory."""
+        rows = len(columns[0])
+        self.expect(rows, len(columns))
+        if self._sketch is None and (self._new_sketch is None or self._rows + rows <= HELD_ROWS):
+            self._chunks.append([np.array(column) for column in columns])
+            self._rows += rows
+        elif self._sketch is None or rows > _BATCH_ROWS:
             self._sketch_held()
+            self._submit(columns)
+        else:
+            kinds = [column.dtype for column in columns]
+            if self._rows + rows > _BATCH_ROWS or kinds != [part.dtype for part in self._batch]:
+                self._sketch_held()
+                self._batch = [np.empty(_BATCH_ROWS, kind) for kind in kinds]
+            for part, column in zip(self._batch, columns, strict=True):
+                part[self._rows : self._rows + rows] = column
+            self._rows += rows
 
     def held(self) -> list[NDArray[Any]] | None:
         """Every row, unless some have gone into the sketch."""
@@ -48,7 +63,8 @@ class Gatherer:
         return self._wait()
 
     def _take(self) -> list[NDArray[Any]]:
-        chunks, self._chunks, self._rows = self._chunks, [], 0
+        chunks = self._chunks or [[part[: self._rows] for part in self._batch]]
+        self._chunks, self._batch, self._rows = [], [], 0
         return chunks[0] if len(chunks) == 1 else [*map(np.concatenate, zip(*chunks, strict=True))]
 
     def _wait(self) -> Sketch:
@@ -59,6 +75,9 @@ class Gatherer:
         return self._sketch
 
     def _sketch_held(self) -> None:
-        """The worker sketches one batch while the caller reads the next."""
         if columns := self._take():
-            self._sketching = self._worker.submit(self._wait().update, *columns)
+            self._submit(columns)
+
+    def _submit(self, columns: list[NDArray[Any]]) -> None:
+        """The worker sketches one batch while the caller reads the next."""
+        self._sketching = self._worker.submit(self._wait().update, *columns)

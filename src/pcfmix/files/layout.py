@@ -51,7 +51,8 @@ def find_layout(lines: list[str], choice: Choice, known: str | None) -> Layout:
     names = [cell or n for cell, n in zip(cells + [""] * width, numbered(width), strict=False)]
     skip = rows[start].line - 1 if header is None else rows[start - 1].last_line
     sample = rows[start:]
-    offered = [at for at in range(width) if at in numeric or _holds_quantities(sample, at)]
+    others = set(range(width)).difference(numeric)
+    offered = sorted([*numeric, *(at for at in others if _holds_quantities(sample, at))])
     if cells[:1] == [""] and len(offered) > 1:  # the unnamed index that pandas and R write
         names[0], offered = "(index)", [at for at in offered if at]
     remarks = ["no header"] * (header is None)

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from pcfmix.base.errors import InputError
 from pcfmix.files.cells import is_number
@@ -12,7 +12,13 @@ SPACES = " "  # as a separator: any run of blanks
 LONGEST_LINE = 1_000_000
 SAMPLE_BYTES = 1 << 16
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Likeness to prose says nothing of a table, so the library is given next to nothing to judge it by.
+_LIKELY: dict[str, Any] = {
+    "cp_isolation": ["utf_8", "utf_16", "cp1252"],
+    "steps": 1,
+    "chunk_size": 1,
+    "threshold": 100.0,
+}
 _BLOCK = 1 << 22
 _TAIL = 1 << 15  # characters at the end of a file in which a footer may lie
 _MOST_LINES_IN_A_CELL = 1000
@@ -29,12 +35,8 @@ def as_text(stream: io.BufferedReader) -> TextIO:
     from charset_normalizer import from_bytes
 
     sample = stream.peek()
-    end = len(sample) & ~1
-    while end and sample[end - 1] > 127:  # so that the sample ends with a whole character
-        end -= 2
-    # The library's threshold and ranking go by likeness to prose, which says nothing of a table.
-    matches = from_bytes(sample[:end], cp_isolation=_ENCODINGS, threshold=100.0)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    whole_lines = sample[: (max(map(sample.rfind, b"\r\n")) + 1) & ~1 or None]
+    match = from_bytes(whole_lines, **_LIKELY).best()
     if match is None:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
     return io.TextIOWrapper(stream, match.encoding, errors="backslashreplace")
@@ -49,11 +51,12 @@ def read_lines(text: TextIO, size: int) -> str:
     """About `size` characters, ending with a line that leaves no quote open."""
     parts = [text.read(size)]
     quotes = parts[0].count('"') if '"' in parts[0] else 0  # looking is quicker than counting
+    beyond = 0
     for _ in range(_MOST_LINES_IN_A_CELL):
-        parts.append(text.readline(LONGEST_LINE + 2))
-        check_line(len(parts[-1].rstrip("\n")))
-        quotes += parts[-1].count('"')
-        if quotes % 2 == 0:
+        parts.append(line := text.readline(LONGEST_LINE + 2))
+        check_line(len(line.rstrip("\n")))
+        quotes, beyond = quotes + line.count('"'), beyond + len(line)
+        if quotes % 2 == 0 or beyond > LONGEST_LINE:
             break
     return "".join(parts)
 

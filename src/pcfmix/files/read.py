@@ -124,6 +124,7 @@ def _read_values(
             "to pool them, give their number with -c"
         )
     numbers = values + [at for role, at in found.items() if role != "labels in"]
+    into.expect(table.rows, len(values) + len(found))
     rows = 0
     with closing(table.chunks(numbers, found.get("labels in"))) as chunks:
         for columns, done in chunks:
@@ -155,6 +156,8 @@ def _as_labels(cells: NDArray[Any]) -> NDArray[Any]:
     texts = set(tidy.values()) - {""}
     # "007" is a name, and so are "1.1" and "1.10" side by side.
     if all(map(_PLAIN_NUMBER.fullmatch, texts)) and len({*map(float, texts)}) == len(texts):
-        numbers = np.array([float(tidy[cell] or "nan") for cell in cells])
+        values = {cell: float(text or "nan") for cell, text in tidy.items()}
+        numbers = np.fromiter(map(values.get, cells), np.float64, len(cells))
         return numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers
-    return np.array([tidy[cell] or None for cell in cells], dtype=object)
+    names = {cell: text or None for cell, text in tidy.items()}
+    return np.fromiter(map(names.get, cells), object, len(cells))

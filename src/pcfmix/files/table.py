@@ -51,6 +51,7 @@ class Table:
     chunks: Callable[[list[int], int | None], Chunks]
     remarks: list[str] = field(default_factory=list)  # on how it was understood; grows as read
     advice: str = ""  # for a user who did not expect several columns
+    rows: int = 0  # if the file states their number
 
     def matches(self, name: str) -> list[int]:
         """The columns of exactly this name, or else those that are spelt nearly so."""

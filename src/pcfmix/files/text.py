@@ -39,9 +39,9 @@ def open_text(
 
     def chunks(at: list[int], label: int | None) -> Chunks:
         how = _notation(layout, at, choice.decimal)
-        before = layout.skip
+        wanted, before = (at, label, how, choice.keep_empty), layout.skip
         body = blocks(text, head[sum(map(len, lines[:before])) :])
-        for block, is_last, parsing in _parsed_ahead(body, layout, at, label, how):
+        for block, is_last, parsing in _parsed_ahead(body, layout, *wanted):
             columns, count = parsing.result() if parsing else (None, block.count("\n"))
             if columns is None:
                 block_lines = block.removesuffix("\n").split("\n") if block else []

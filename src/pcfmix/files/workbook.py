@@ -2,6 +2,8 @@
 
 import csv
 import io
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
@@ -10,38 +12,52 @@ from pcfmix.base.errors import InputError
 from pcfmix.files.table import Choice, Table, quote, same_name
 from pcfmix.files.text import open_text
 
-_MOST_CELLS = 50_000_000
+_MOST_CELLS, _MOST_BYTES = 50_000_000, 2_000_000_000
 
 
 def open_workbook(path: Path, choice: Choice) -> Table:
     """The chosen sheet, or else the first with numbers and the chosen columns."""
     failures = []
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        _check_unpacked_size(path)
+        # calamine's long calls go to a thread, since only this one can answer Ctrl-C.
+        with (
+            ThreadPoolExecutor(1) as worker,
+            worker.submit(CalamineWorkbook.from_path, path).result() as book,
+        ):
             names = book.sheet_names
             listed = ", ".join(map(quote, names))
             for name in names:
                 if choice.sheet is not None and not same_name(name, choice.sheet):
                     continue
-                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                loading = worker.submit(book.get_sheet_by_name, name, load_merged_cells=False)
                 try:
-                    table = _open_sheet(sheet, choice)
+                    table = _open_sheet(loading.result(), choice)
                 except InputError as error:
                     failures.append(f"sheet {quote(name)}: {error}")
                     continue
                 table.remarks[:0] = [f"sheet {quote(name)} of {listed}"] * (len(names) > 1)
                 return table
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"it is not a workbook that can be read: {error}") from None
     raise InputError("; ".join(failures[:5]) or f"there is no such sheet; the sheets are {listed}")
+
+
+def _check_unpacked_size(path: Path) -> None:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > _MOST_BYTES:
+            raise InputError(
+                f"it unpacks to {size:,} bytes, and the limit is {_MOST_BYTES:,}; save it as CSV"
+            )
 
 
 def _open_sheet(sheet: CalamineSheet, choice: Choice) -> Table:
     if sheet.height * sheet.width > _MOST_CELLS:
         raise InputError(f"it spans more than the limit of {_MOST_CELLS:,} cells")
     text = io.StringIO()
-    text.write("\n" * (sheet.start or (0, 0))[0])
-    rows = sheet.to_python(preserve_errors=True)
+    rows = sheet.iter_rows(preserve_errors=True)  # from the sheet's first row, even if empty
     csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
     text.seek(0)
     table = open_text(text, choice, lambda: None, ",")

@@ -1,0 +1,110 @@
+"""Hand over a command's result. matplotlib is loaded only for `--plot` or `--report`."""
+
+import os
+import shlex
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import combinations, product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pcfmix.base.atomic import target_of, together
+from pcfmix.base.errors import InputError
+from pcfmix.base.table_file import table_format
+from pcfmix.cli.console import say, show, status
+from pcfmix.files.formats import STDIN
+from pcfmix.files.read import Reading
+
+
+def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    """Refuse, before the work, a name that is an input or another output, or cannot be written."""
+    if STDIN in outputs:
+        raise InputError("cannot write to -; name a file")
+    for output, path in product(outputs, inputs):
+        with suppress(OSError, AttributeError):  # one of the two does not exist
+            read_from = os.fstat(sys.stdin.fileno()) if path == STDIN else path.stat()
+            if os.path.samestat(read_from, output.stat()):
+                raise InputError(f"{output} is an input; give the output another name")
+    # Many file systems ignore letter case.
+    targets = [(output, str(target_of(output)).casefold()) for output in outputs]
+    for (first, here), (second, there) in combinations(targets, 2):
+        if here == there:
+            raise InputError(f"{first} and {second} are one file; give each its own name")
+
+
+class Outputs(NamedTuple):
+    """The files that a command was asked for, and the command as it was typed."""
+
+    typed: list[str]
+    plot: Path | None
+    report: Path | None
+    table: Path | None = None
+    log: bool = False
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.table, self.plot, self.report) if path is not None]
+
+    def check(self, inputs: list[Path]) -> None:
+        """Refuse a bad name before the work."""
+        check_outputs(self.paths, inputs)
+        if self.table is not None:
+            table_format(self.table)
+        if self.plot is not None:
+            from pcfmix.plot.saving import picture_format
+
+            picture_format(self.plot)
+        if self.report is not None:
+            from pcfmix.plot.page import check_report_name
+
+            check_report_name(self.report)
+
+    def deliver(
+        self,
+        result: Any,
+        as_json: bool,
+        reading: Reading | None = None,
+        write_table: Callable[[Path], None] | None = None,
+    ) -> None:
+        """Write all the files or none, and print the result either way."""
+        # Several columns carry their names in the fit itself.
+        label = reading.names[0] if reading and len(reading.names) == 1 else None
+        try:
+            with together():
+                if self.table is not None and write_table is not None:
+                    status("Writing the table ...")
+                    write_table(self.table)
+                if self.plot is not None:
+                    self._draw(getattr(result, "best", result), self.plot, label)
+                if self.report is not None:
+                    from pcfmix.plot import report
+
+                    status("Writing the report ...")
+                    report(result, self.report, label=label, command=shlex.join(self.typed))
+            for path in self.paths:
+                say(f"Wrote {path}.")
+        finally:
+            show(result if as_json else _readable(str(result)), as_json)
+        if not as_json and sys.stdout.isatty():  # a pipe or a file gets the table alone
+            from pcfmix.cli.terminal import show_histogram
+
+            show_histogram(result, label)
+
+    def _draw(self, result: Any, path: Path, label: str | None) -> None:
+        from pcfmix.plot import save
+
+        status("Drawing ...")
+        options: dict[str, Any] = {"log": self.log, "label": label}
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", "Glyph .* missing from")
+            save(result, path, **{name: value for name, value in options.items() if value})
+        if any("Glyph" in str(w.message) for w in caught) and path.suffix.lower() != ".svg":
+            say("The font lacks some letters of a name. An .svg picture keeps them.")
+
+
+def _readable(text: str) -> str:
+    """For an output that has no ±. The columns of a table stay in line."""
+    has_sign = "±".encode(sys.stdout.encoding or "utf-8", "ignore")
+    return text if has_sign else text.replace(" ± ", "+/-").replace("±", "+/-")
