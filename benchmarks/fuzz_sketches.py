@@ -9,7 +9,7 @@ from benchmarks import report
 from tests.data.fuzzing import fuzz
 
 
-def main():
+def main(fuzz=fuzz):
     seed = report.seed_of_run()
     count = int(float(sys.argv[2])) if len(sys.argv) > 2 else 100_000
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="error"):

@@ -2,7 +2,7 @@
 
 `python -m benchmarks.fuzz_tables [SEED] [COUNT]`. A sound file must give its values or an
 InputError. One with a spoilt cell must give an InputError, or quote that cell as skipped. One with
-random bytes changed must not crash.
+random bytes changed, be it text, NPY, Parquet or a workbook, must not crash.
 """
 
 import gzip
@@ -11,14 +11,21 @@ import math
 import random
 import sys
 import tempfile
+import zipfile
 from collections import Counter
+from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
+import duckdb
 import numpy as np
+import openpyxl
+import polars as pl
 
 from benchmarks import report
 from pcfmix import InputError
+from pcfmix.base import duck
 from pcfmix.files import lines, text
 from pcfmix.files.read import Watcher, read
 from pcfmix.files.table import Choice
@@ -84,12 +91,38 @@ def save(rng, rows):
     return gzip.compress(content, mtime=0) if rng.random() < 0.1 else content
 
 
+@cache
+def binary_file(suffix):
+    values, buffer = np.linspace(1, 9, 30), io.BytesIO()
+    if suffix == ".npy":
+        np.save(buffer, values.astype([("mass", "f8")]))
+    elif suffix == ".parquet":
+        pl.DataFrame({"mass": values}).write_parquet(buffer, compression="uncompressed")
+    else:
+        book = openpyxl.Workbook()
+        for cell in ("mass", *values):
+            book.active.append([cell])
+        book.save(buffer)
+    return buffer.getvalue()
+
+
+def with_a_mutated_part(rng, workbook):
+    """Damage that the checksums do not show."""
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(workbook)) as whole, zipfile.ZipFile(out, "w") as copy:
+        target = rng.choice([name for name in whole.namelist() if name.startswith("xl/")])
+        for name in whole.namelist():
+            part = whole.read(name)
+            copy.writestr(name, mutate(rng, part) if name == target else part)
+    return out.getvalue()
+
+
 def mutate(rng, content):
     content = bytearray(content)
     for _ in range(rng.randint(1, 6)):
         at = rng.randrange(len(content) + 1)
         insert = rng.choice([b"", b'"', b"\n", b",", b"#", b"0", rng.randbytes(2)])
-        content[at : at + rng.choice([0, 1, 8, 10**6])] = insert
+        content[at : at + rng.choice([0, 1, len(insert), len(insert), 8, 10**6])] = insert
     return bytes(content)
 
 
@@ -104,35 +137,49 @@ def run_case(seed, path):
         rows[row + 1][at] = spoilt
         del values[row]
     content = save(rng, rows)
-    if kind == "mutated" and rng.random() < 0.1:
-        np.save(buffer := io.BytesIO(), values)
-        content = buffer.getvalue()
+    if kind == "mutated" and rng.random() < 0.2:
+        suffix = rng.choice([".npy", ".parquet", ".xlsx"])
+        path, content = path.with_suffix(suffix), binary_file(suffix)
+        if suffix == ".xlsx" and rng.random() < 0.7:
+            content, kind = with_a_mutated_part(rng, content), "mutated within"
+    path.unlink(missing_ok=True)  # emptying a file can wait for the disk
     path.write_bytes(mutate(rng, content) if kind == "mutated" else content)
+    kind = kind.split()[0]
     is_named = len({"id", "other"} & {*rows[0]}) or rng.random() < 0.5
     description = Description()
-    # Small blocks, so that a small file goes the way of a large one.
-    with (
-        patch.multiple(text, _HEAD=1000, _BULK=500 if is_long else 10**6),
-        patch.multiple(lines, _BLOCK=3000, _TAIL=200),
-    ):
-        try:
-            found = read([path], Choice(["mass"] * bool(is_named)), None, description).data
-        except InputError:
-            return kind, "refused"
+    try:
+        found = read([path], Choice(["mass"] * bool(is_named)), None, description).data
+    except InputError:
+        return kind, "refused"
     is_right = np.array_equal(found, values, equal_nan=True)
     if kind == "spoilt":
         is_right &= spoilt.replace(".", ",") in description.text.replace(".", ",")
     return kind, "read" if is_right or kind == "mutated" else "wrong"
 
 
+@contextmanager
+def shared(engine, failure):
+    try:
+        yield engine
+    except duckdb.Error as error:
+        raise InputError(f"{failure}: {error}") from None
+
+
 def run(seed, count):
     """Outcomes by kind, and the seeds of the wrong ones."""
     outcomes, wrong = Counter(), []
-    with tempfile.TemporaryDirectory() as folder:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        # Small blocks, so that a small file goes the way of a large one.
+        patch.multiple(text, _HEAD=1000, _BULK=1500),
+        patch.multiple(lines, _BLOCK=3000, _TAIL=200),
+        duck.connect("") as engine,  # one for all, since it takes longer to start than to parse
+        patch.object(duck, "connect", partial(shared, engine)),
+    ):
         for case in (f"{seed}-{index}" for index in range(count)):
             try:
                 kind, outcome = run_case(case, Path(folder) / "table.csv")
-            except Exception as error:
+            except BaseException as error:  # a panic in Rust is no Exception
                 error.add_note(f"in case {case}")
                 raise
             outcomes[kind, outcome] += 1

@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections import Counter
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,6 +23,7 @@ def fuzz(folder, count, seed):
     for _ in range(count):
         damage = generator.choice([change_bytes, cut, change_header, change_array])
         content, arrays = damage(whole, generator)
+        path.unlink()  # emptying a file can wait for the disk
         path.write_bytes(content)
         try:
             loaded = pm.Sketch.load(path)
@@ -43,6 +45,11 @@ def pick(options, generator):
 
 
 def arrays_in(content):
+    return dict(_parsed(content))
+
+
+@lru_cache(16)
+def _parsed(content):
     return dict(np.load(io.BytesIO(content)))
 
 
@@ -86,10 +93,10 @@ def change_header(whole, generator):
 def change_array(whole, generator):
     """Write a sound archive whose contents may make no sense."""
     arrays, out = arrays_in(whole), io.BytesIO()
-    name = pick(list(arrays), generator)
+    name = pick([name for name, array in arrays.items() if array.dtype.kind != "U"], generator)
     array = arrays.pop(name)
-    changed = array.astype(float)
-    changed.flat[generator.integers(array.size)] = pick(ODD_NUMBERS, generator)
+    changed = array.astype(float) if array.size else np.zeros(1)
+    changed.flat[generator.integers(changed.size)] = pick(ODD_NUMBERS, generator)
     retyped = np.ones(array.shape, pick(ODD_TYPES, generator))
     forms = [array.T, array[None], np.flip(array), np.array(array, order="F"), array.ravel()[:0]]
     new_name = pick([name] * 8 + ["other", "pcfmix_other"], generator)

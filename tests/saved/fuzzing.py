@@ -7,7 +7,6 @@ from collections import Counter
 import numpy as np
 
 import pcfmix as pm
-from pcfmix.inference.saved import load_fit, save_fit
 from tests.data.fuzzing import arrays_in, change_array, change_bytes, change_header, cut, pick
 from tests.oracles import mix
 
@@ -17,41 +16,58 @@ ODD_FACTS = [None, 7, -1.5, 1e400, "", "flat", True, [], [None], [[1]], [99], {}
 def change_fact(whole, generator):
     arrays, out = arrays_in(whole), io.BytesIO()
     facts = json.loads(arrays["facts"].item())
-    holder = pick([facts, facts, facts["model"], facts["set_aside"]], generator)
+    holder = pick([facts, facts, facts["model"], facts["set_aside"] or facts], generator)
     holder[pick(list(holder), generator)] = pick(ODD_FACTS, generator)
     np.savez(out, **arrays | {"facts": json.dumps(facts)})
     return out.getvalue(), arrays
 
 
-def change_numbers(whole, generator):
-    arrays, numbers, out = arrays_in(whole), io.BytesIO(), io.BytesIO()
-    facts = arrays.pop("facts")
-    np.savez(numbers, **arrays)
-    arrays = change_array(numbers.getvalue(), generator)[1]
-    np.savez(out, facts=facts, **arrays)
-    return out.getvalue(), arrays
+def originals():
+    x, y = mix(60, [1, 1], [0, 6], [1, 1]), np.random.default_rng(1).normal(size=60)
+    yield pm.fit(np.append(x, np.nan), 2, window=(-1, None), means="ladder", errors=0.3)
+    yield pm.fit(pm.Histogram([-np.inf, -1, 0, 2, 3, 5, 7, 9], [9, 30, 50, 9, 40, 60, 4]), 2)
+    yield pm.fit(x, 2, sigma=1.0, method="moments")
+    yield pm.fit(np.c_[x, y], 2)
 
 
 def fuzz(folder, count, seed):
     """Return how many files of each kind were read and refused."""
     generator, path = np.random.default_rng(seed), folder / "fuzzed.fit"
-    save_fit(
-        pm.fit(mix(40, [1, 1], [0, 6], [1, 1]), 2, window=(-1, None), means="ladder", errors=0.3),
-        path,
-    )
-    whole, outcomes = path.read_bytes(), Counter()
-    for _ in range(count):
-        damage = generator.choice([change_bytes, cut, change_header, change_numbers, change_fact])
+    wholes, outcomes = [], Counter()
+    for fit in originals():
+        fit.save(path)
+        wholes.append(path.read_bytes())
+    damages = [change_bytes, change_bytes, cut, change_header, change_array, change_fact]
+    for case in range(count):
+        damage, whole = pick(damages, generator), pick(wholes, generator)
         content, arrays = damage(whole, generator)
+        path.unlink()  # emptying a file can wait for the disk
         path.write_bytes(content)
         try:
-            fit = load_fit(path)
+            check(pm.Fit.load(path), arrays, damage in (change_array, change_fact))
         except pm.InputError:
             outcomes[damage.__name__, "refused"] += 1
-            continue
-        outcomes[damage.__name__, "read"] += 1
-        np.testing.assert_allclose(fit.mixture.parameters, arrays["parameters"], rtol=1e-12)
-        assert np.array_equal(fit.evidence.source, arrays["points"])
-        assert (fit.n, fit.loglik) == (arrays["n"], arrays["loglik"])
-        assert not np.isnan(fit.intervals().means).any() and fit.resolved.size == fit.k
+        except Exception as error:
+            error.add_note(f"in case {case}, after {damage.__name__}")
+            raise
+        else:
+            outcomes[damage.__name__, "read"] += 1
     return outcomes
+
+
+def check(fit, arrays, is_changed):
+    """The fit is what the file says. If that is new, it must also be printable."""
+    assert (fit.n, fit.loglik) == (arrays["n"], arrays["loglik"])
+    if fit.means.ndim == 2:
+        assert np.array_equal(fit.means, arrays["means"])
+        np.testing.assert_allclose(fit.covariances, arrays["covariances"], rtol=1e-5)
+    else:
+        np.testing.assert_allclose(fit.mixture.parameters, arrays["parameters"], rtol=1e-12)
+        source = fit.evidence.source
+        if "points" in arrays:
+            assert np.array_equal(source, arrays["points"])
+        else:
+            assert np.array_equal(source.counts, arrays["counts"])
+    if is_changed:
+        assert not np.isnan(fit.intervals().means).any() and fit.resolved.size == fit.k
+        assert f"{fit.k} components" in str(fit)

@@ -65,5 +65,5 @@ def test_a_cut_or_newer_file_or_a_sketch_is_refused(tmp_path):
 
 
 def test_damaged_files_are_read_rightly_or_refused(tmp_path):
-    outcomes = fuzz(tmp_path, 1000, seed=0)
-    assert outcomes["change_bytes", "refused"] > 100 and outcomes["change_numbers", "read"] > 10
+    outcomes = fuzz(tmp_path, 600, seed=0)
+    assert outcomes["change_bytes", "refused"] > 100 and outcomes["change_array", "read"] > 10

@@ -1,4 +1,4 @@
-"""The file format of a saved fit, which docs/saved-files.md describes."""
+"""The file format of a saved fit, which docs/saved-fits.md describes."""
 
 import json
 from os import PathLike

@@ -1,6 +1,6 @@
 """Checked access to what a saved fit holds. Anything amiss raises ValueError or LookupError."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,8 +10,10 @@ from pcfmix.base.arrays import Floats, frozen
 from pcfmix.data.model import model_options
 from pcfmix.data.summary.sketch import as_count
 from pcfmix.inference.result import Fit
+from pcfmix.inference.sentences import OnChoice, OnData, OnRival
 
 Kind = TypeVar("Kind")
+_TOPICS: dict[str, type[str]] = {"": str, "data": OnData, "k": OnChoice, "rival": OnRival}
 
 
 def common_facts(fit: Fit) -> dict[str, Any]:
@@ -20,10 +22,15 @@ def common_facts(fit: Fit) -> dict[str, Any]:
         "model": model_options(fit.model),
         "converged": bool(fit.converged),
         "k_was_chosen": fit.k_was_chosen,
-        "remarks": fit.remarks,
+        **note_facts("remarks", fit.remarks),
         "set_aside": fit.set_aside,
         "names": fit.names or (),
     }
+
+
+def note_facts(name: str, notes: Sequence[str]) -> dict[str, Any]:
+    topics = {kind: topic for topic, kind in _TOPICS.items()}
+    return {name: notes, f"{name}_topics": [topics[type(note)] for note in notes]}
 
 
 def require(condition: Any) -> None:
@@ -45,6 +52,11 @@ class Fields(NamedTuple):
         require([isinstance(text, str) for text in texts])
         return texts
 
+    def notes(self, name: str) -> tuple[str, ...]:
+        texts = self.texts(name)
+        topics = self.facts.get(f"{name}_topics", [""] * len(texts))
+        return tuple(_TOPICS[topic](text) for topic, text in zip(topics, texts, strict=True))
+
     def array(self, name: str, *shape: int | None) -> Floats:
         """An array of float64 with no NaN. None in `shape` allows any length."""
         array = self.arrays[name]
@@ -62,7 +74,7 @@ class Fields(NamedTuple):
         return {
             "loglik": self.number("loglik"),
             "converged": self.fact("converged", bool),
-            "remarks": self.texts("remarks"),
+            "remarks": self.notes("remarks"),
             "k_was_chosen": self.fact("k_was_chosen", bool),
             "counts_set_aside": tuple((str(why), as_count(float(n))) for why, n in set_aside),
         }

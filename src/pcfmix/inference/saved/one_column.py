@@ -21,7 +21,7 @@ from pcfmix.inference.likelihood.landscape import LEVEL
 from pcfmix.inference.moment_verdict import MomentAssessment
 from pcfmix.inference.result import Fit
 from pcfmix.inference.saved import evidence as saved_evidence
-from pcfmix.inference.saved.fields import Fields, common_facts, require
+from pcfmix.inference.saved.fields import Fields, common_facts, note_facts, require
 from pcfmix.inference.standard_errors import StandardErrors
 
 
@@ -33,7 +33,7 @@ def parts_of(fit: Fit) -> tuple[dict[str, Any], dict[str, Floats]]:
         **common_facts(fit),
         "doubts": [doubts.get(j, "") for j in range(fit.k)],
         "unresolved": sorted(assessment.unresolved),
-        "verdict": assessment.notes(),
+        **note_facts("verdict", assessment.notes()),
     }
     arrays |= {
         "parameters": fit.mixture.parameters,
@@ -65,7 +65,7 @@ def restore(fields: Fields) -> Fit:
     else:
         unresolved = frozenset(fields.fact("unresolved", list))
         require(unresolved <= set(range(k)))
-        verdict = fields.array("intervals", 2, k, 3, 2), unresolved, fields.texts("verdict")
+        verdict = fields.array("intervals", 2, k, 3, 2), unresolved, fields.notes("verdict")
         assessment = _SavedAssessment(evidence, model, parameters, np.array(terms), *verdict)
     by_weight, by_mean, by_sigma = errors.T
     return Fit(
