@@ -80,9 +80,8 @@ def _is_header_of_numbers(rows: list[Row], numeric: list[int], choice: Choice) -
     names = [first[at] for at in numeric if at < len(first)]
     if len(rest) < 3 or not all(name.isdecimal() for name in names) or len(names) < len(numeric):
         return False
-    is_count = names == [str(n) for n in range(len(names))] or names == numbered(len(names)) != [
-        "1"
-    ]
+    from_zero = [str(n) for n in range(len(names))]
+    is_count = names == from_zero or (len(names) > 1 and names == numbered(len(names)))
     for at, name in zip(numeric, map(int, names), strict=True):
         below = [cells[at] for cells in rest if at < len(cells) and is_number(cells[at])]
         sizes = [Notation("," if "," in cell else ".", True).parse(cell) or 0.0 for cell in below]

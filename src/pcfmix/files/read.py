@@ -152,7 +152,7 @@ def _pooled_histograms(summaries: list[Any], files: int) -> Histogram:
 
 
 def _as_labels(cells: NDArray[Any]) -> NDArray[Any]:
-    tidy = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in set(cells)}
+    tidy = {cell: unicodedata.normalize("NFC", cell.strip().rstrip("\0")) for cell in set(cells)}
     texts = set(tidy.values()) - {""}
     # "007" is a name, and so are "1.1" and "1.10" side by side.
     if all(map(_PLAIN_NUMBER.fullmatch, texts)) and len({*map(float, texts)}) == len(texts):

@@ -8,6 +8,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
+from pcfmix.base.gate import LARGEST_VALUE
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.model import Model, as_k, as_method, as_model
 from pcfmix.data.observations import observe
@@ -55,6 +56,9 @@ def restore(fields: Fields) -> Fit:
     mixture.__setstate__({"weights": parameters[:, 0]})  # as they were, to the last digit
     require(errors >= 0)
     require((mixture.sigmas > 0) | (evidence.setup.blur > 0))
+    require(np.abs(parameters) <= 1e6 * LARGEST_VALUE)
+    span = np.ptp([*evidence.extent, *mixture.means])
+    require((mixture.sigmas == 0) | (mixture.sigmas > 1e-150 * span))  # so that z² is finite
     model = as_model(**fields.fact("model", dict), k=k, has_errors=evidence.setup.blur > 0)
     share, *terms = fields.array("background", 4).tolist()
     spacing, spacing_error = fields.array("spacing", None).tolist() or (None, None)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
+from pcfmix.base.gate import LARGEST_VALUE
 from pcfmix.data.family import Family, as_family
-from pcfmix.data.model import Model, as_method, as_model
+from pcfmix.data.model import Model, as_k, as_method, as_model
 from pcfmix.data.multivariate.mixture import MultivariateMixture
 from pcfmix.data.rows import Block
 from pcfmix.data.summary.sketch import as_count
@@ -22,6 +23,7 @@ from pcfmix.inference.multivariate.estimates import MultivariateErrors
 from pcfmix.inference.multivariate.result import MultivariateFit
 from pcfmix.inference.saved.fields import Fields, common_facts, require
 
+_VAST = 1e60
 # The facts about each column, by their names in the file.
 _COLUMN_FACTS = {
     "column_centres": layout.CENTRE,
@@ -60,19 +62,20 @@ def parts_of(fit: MultivariateFit) -> tuple[dict[str, Any], dict[str, Floats]]:
 
 def restore(fields: Fields) -> MultivariateFit:
     means = fields.array("means", None, None)
-    k, d = means.shape
+    k, d = as_k(len(means)), means.shape[1]
     weights, covariances = fields.array("weights", k), fields.array("covariances", k, d, d)
     mixture = MultivariateMixture(means, weights=weights, covariances=covariances)
     require(mixture.means == means)
     model = as_model(**fields.fact("model", dict))
     family, method = as_family(d, model, fields.fact("shape", str)), fields.facts["method"]
     rows = fields.array("rows", None, d)
+    require(np.isinf(rows) | (np.abs(rows) <= LARGEST_VALUE))
     counts = fields.array("row_weights", len(rows))
     kept = Block(frozen(np.where(np.isinf(rows), np.nan, rows)), counts)
     kept = kept if (counts != 1).any() else kept._replace(weights=EMPTY)
     n, background, names = fields.number("n"), fields.number("background"), fields.texts("names")
-    require([len(rows), 1 < n < np.inf, 0 <= background < 1, len(names) in (0, d)])
-    require((counts > 0) & (counts < np.inf))
+    require([len(rows), 1 < n < _VAST, 0 <= background < 1, len(names) in (0, d)])
+    require((counts > 0) & (counts < _VAST))
     require(not model.is_labelled and np.isfinite(fields.number("loglik")))
 
     assessment: MultivariateAssessment
@@ -96,6 +99,16 @@ def restore(fields: Fields) -> MultivariateFit:
     )
 
 
+def _check_scales(columns: Floats, mixture: MultivariateMixture) -> None:
+    """In working units, the mixture and the steps are of a size that can be squared."""
+    per_unit, steps = columns[[layout.PER_UNIT, layout.STEP]]
+    with np.errstate(over="ignore"):
+        require(np.abs(mixture.means - columns[layout.CENTRE]) * per_unit < _VAST)
+        sizes = np.append(mixture.sigmas * per_unit, steps[steps > 0])
+    require((sizes > 1 / _VAST) & (sizes < _VAST))
+    require(np.abs(columns[[layout.LOG_WIDTH, layout.FLOOR, layout.RIDGE]]) < _VAST)
+
+
 def _assessment(
     fields: Fields, family: Family, model: Model, mixture: MultivariateMixture, kept: Block
 ) -> MaximumAssessment:
@@ -107,6 +120,7 @@ def _assessment(
         require(np.isfinite(columns[row]))
     require(columns[layout.PER_UNIT, :d] > 0)
     require(columns[[layout.STEP, layout.FLOOR, layout.RIDGE]] >= 0)
+    _check_scales(columns[:, :d], mixture)
     sigma = model.known_sigma * columns[layout.PER_UNIT, 0]
     setting = layout.Setting(family, columns, sigma, background > 0)
 
