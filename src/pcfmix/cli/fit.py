@@ -93,7 +93,7 @@ def fit(
         def write_table(path: Path) -> None:
             from pcfmix.cli.assign import write_assignments
 
-            best = getattr(result, "best", result)
+            best = result if isinstance(result, pcfmix.Fit) else result.best
             write_assignments(path, best, reading, (model | extras).get("errors"), files)
 
         outputs.deliver(result, as_json, reading, write_table)

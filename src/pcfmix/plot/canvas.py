@@ -1,10 +1,13 @@
 """What every picture shares: colours, panels, and labels that stay text."""
 
+from collections.abc import Callable
+from inspect import isfunction
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from pcfmix.base.errors import InputError
 from pcfmix.inference.views.display import printable
@@ -17,6 +20,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST_LABEL = 60
 
 Size = tuple[float, float]  # inches
+Place = Axes | Callable[[Size], Axes] | None  # or what makes axes of the size that suits
 
 
 def colour(j: int) -> str:
@@ -29,15 +33,16 @@ def label_text(name: object, longest: int = _LONGEST_LABEL) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
-def axes_or_new(ax: Axes | None, size: Size) -> Axes:
+def axes_or_new(ax: Place, size: Size) -> Axes:
     """A new figure belongs to pyplot, so that `plt.show()` and notebooks display it."""
     if ax is None:
         from matplotlib import pyplot
 
         return pyplot.figure(figsize=size, layout="constrained").add_subplot()
-    if not isinstance(ax, Axes):
+    axes = ax(size) if isfunction(ax) else ax
+    if not isinstance(axes, Axes):
         raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
-    return ax
+    return axes
 
 
 def detached_axes(size: Size) -> Axes:
@@ -66,6 +71,14 @@ def divide(ax: Axes, heights: list[float], widths: list[float]) -> list[list[Axe
 
 def tidy(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def plain_log_ticks(ax: Axes, form: str) -> None:
+    """For a log scale of y. Powers of ten in mathtext, and minor ticks, are slow to draw."""
+    low, high = ax.get_ylim()
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    ax.yaxis.set_major_formatter(StrMethodFormatter(form))
+    ax.yaxis.set_minor_locator(NullLocator())
 
 
 def add_legend(ax: Axes, **options: Any) -> Legend:

@@ -22,6 +22,7 @@ from pcfmix.plot.canvas import (
     add_legend,
     colour,
     divide,
+    plain_log_ticks,
     tidy,
 )
 
@@ -86,7 +87,9 @@ def draw_peaks(
     floor = _LOG_FLOOR if not log else max(_LOG_FLOOR, 0.3 * heights[is_closed].min())
     ax.set_yscale("log" if log else "linear")
     ax.set_ylim((floor, top * (top / floor) ** 0.2) if log else (0, 1.25 * top))
-    if not log:
+    if log:
+        plain_log_ticks(ax, "{x:,g}")
+    else:
         ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}" if top < 1e8 else "{x:.2g}"))
     _draw_components(ax, x, curves[:-1], resolved)

@@ -20,7 +20,7 @@ from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection
 from pcfmix.inference.views.display import as_html, html_text, printable
 from pcfmix.plot import pictures, wording
-from pcfmix.plot.canvas import Size, detached_axes
+from pcfmix.plot.canvas import Place, Size, detached_axes
 from pcfmix.plot.saving import encoded
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -62,13 +62,14 @@ def report(
         names = [label] if isinstance(label, str) else label or best.names or ()
         subject = "Mixture fit" + f" of {', '.join(map(str, names))}" * (0 < len(names) <= 4)
     else:
-        options: dict[str, Any] = (
-            {} if label is None or isinstance(result, Plan) else {"label": label}
+        subject, options = (
+            ("Sample size plan", {})
+            if isinstance(result, Plan)
+            else ("Mixture fits", {"label": label})
         )
-        figure = _figure(partial(pictures.draw, result, **options), pictures.size_of(result), "")
+        figure = _figure(partial(pictures.draw, result, **options), "")
         first, *rest = result.view()
         sections = {"": _answer([first]), "Details": as_html(rest), "Picture": figure}
-        subject = "Sample size plan" if isinstance(result, Plan) else "Mixture fits"
     sections["To reproduce this"] = _origin(best, command)
     page = _page(str(title or subject), sections)
     with replacing(path) as file:
@@ -78,16 +79,16 @@ def report(
 def _of_fit(fit: Fit, label: Any) -> Sections:
     fields = fit.fields(every_interval=True)
     items = "".join(f"<li>{html_text(line)}</li>" for line in wording.components(fit))
-    draw, size = partial(pictures.fit, fit, label=label), pictures.size_of(fit)
+    draw = partial(pictures.fit, fit, label=label)
     if fit.means.ndim == 2:
-        figures = _figure(draw, size, "Rows, coloured by their likeliest component, and the fit.")
+        figures = _figure(draw, "Rows, coloured by their likeliest component, and the fit.")
     else:
         caption = "The data and the fit. About 19 residuals in 20 should lie in the grey band."
-        figures = _figure(draw, size, caption)
+        figures = _figure(draw, caption)
         heights = fit.prediction.curves(fit.means).diagonal()
         if fit.n > _MANY or heights.min() < _FAINT * heights.max():
             on_log = partial(draw, log=True, residuals=False)
-            figures += _figure(on_log, (size[0], 0.8 * size[1]), "The same, on a log scale.")
+            figures += _figure(on_log, "The same, on a log scale.", 0.8)
     return {
         "": _answer(wording.answer(fit)) + f"<ol>{items}</ol>" * bool(items),
         "Estimates": as_html([f"{fields.heading}.", *fields.estimates, fields.summary]),
@@ -104,7 +105,7 @@ def _choice(result: Fit | Selection) -> str:
     if isinstance(result, Fit):
         return as_html(wording.choice_of_k(result))
     draw = partial(pictures.selection, result)
-    figure = _figure(draw, pictures.size_of(result), "Each model that was tried. Lower is better.")
+    figure = _figure(draw, "Each model that was tried. Lower is better.")
     return _choice(result.best) + figure + as_html(result.comparison())
 
 
@@ -118,11 +119,18 @@ def _origin(result: Any, command: str | None) -> str:
     return f"<p>{made}, from Python. The model is that of:</p><pre>{call}</pre>"
 
 
-def _figure(draw: Callable[[Axes], Axes], size: Size, caption: str) -> str:
+def _figure(draw: Callable[[Place], Axes], caption: str, height: float = 1.0) -> str:
     """Drawn twice, since the wide picture's text would be too small on a phone."""
 
-    def source(inches: Size) -> str:
-        ax = draw(detached_axes(inches))
+    def wide(size: Size) -> Axes:
+        return detached_axes((size[0], height * size[1]))
+
+    def narrow(size: Size) -> Axes:
+        is_grid = size[0] == size[1]  # of panels, which cannot shrink as far
+        return wide((0.75 * size[0],) * 2 if is_grid else (_PHONE_INCHES, 0.9 * size[1]))
+
+    def source(place: Place) -> str:
+        ax = draw(place)
         for points in (c for panel in ax.figure.axes for c in panel.collections):
             points.set_rasterized(len(points.get_offsets()) > 100)  # type: ignore[arg-type]
         with warnings.catch_warnings():  # the browser has fonts of its own
@@ -130,11 +138,9 @@ def _figure(draw: Callable[[Axes], Axes], size: Size, caption: str) -> str:
             content = encoded(ax, "svg", 150)
         return f"data:image/svg+xml;base64,{base64.b64encode(content).decode()}"
 
-    is_grid = size[0] == size[1]  # of panels, which cannot shrink as far
-    narrow = source((0.75 * size[0],) * 2 if is_grid else (_PHONE_INCHES, 0.9 * size[1]))
     return (
-        f'<figure><picture><source media="(max-width: 560px)" srcset="{narrow}">'
-        f'<img src="{source(size)}" alt="{caption or "A plot of the result."}"></picture>'
+        f'<figure><picture><source media="(max-width: 560px)" srcset="{source(narrow)}">'
+        f'<img src="{source(wide)}" alt="{caption or "A plot of the result."}"></picture>'
         f"<figcaption>{caption}</figcaption></figure>"
     )
 

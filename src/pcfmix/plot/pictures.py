@@ -12,7 +12,7 @@ from pcfmix.inference.multivariate.result import MultivariateFit
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection
-from pcfmix.plot.canvas import Size, axes_or_new, label_text
+from pcfmix.plot.canvas import Place, axes_or_new, label_text
 from pcfmix.plot.choice import draw_choice
 from pcfmix.plot.ellipses import as_columns, draw_columns, position_of
 from pcfmix.plot.histogram import draw_fit
@@ -25,7 +25,7 @@ _WIDE, _LOW = (7.0, 4.6), (6.0, 3.6)
 
 def fit(
     result: Fit | Selection,
-    ax: Axes | None = None,
+    ax: Place = None,
     *,
     label: str | Sequence[str] | None = None,
     log: bool = False,
@@ -59,12 +59,13 @@ def fit(
         raise InputError("log, bins and limits apply only to a fit of one column")
     places = as_columns(best, columns)
     names = _labels(label, [best.names[a] if best.names else f"Column {a + 1}" for a in places])
-    ax = axes_or_new(ax, size_of(best, places))
+    side = 1.5 * len(places) + 1.5
+    ax = axes_or_new(ax, {1: _LOW, 2: (6.0, 5.2)}.get(len(places), (side, side)))
     draw_columns(best, ax, places, names)
     return ax
 
 
-def selection(result: Selection, ax: Axes | None = None) -> Axes:
+def selection(result: Selection, ax: Place = None) -> Axes:
     """Draw the criterion against k, and ring the choice."""
     _checked(result, Selection, "selection")
     ax = axes_or_new(ax, _LOW)
@@ -72,7 +73,7 @@ def selection(result: Selection, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plan(result: Plan, ax: Axes | None = None) -> Axes:
+def plan(result: Plan, ax: Place = None) -> Axes:
     """Draw the precision to expect against n, and mark the plan's answer."""
     _checked(result, Plan, "plan")
     ax = axes_or_new(ax, _LOW)
@@ -81,7 +82,7 @@ def plan(result: Plan, ax: Axes | None = None) -> Axes:
 
 
 def batch(
-    result: ManyFits, ax: Axes | None = None, *, label: str | None = None, column: Any = None
+    result: ManyFits, ax: Place = None, *, label: str | None = None, column: Any = None
 ) -> Axes:
     """Draw each group's means and weights. Of several columns, `column` is shown, or the first."""
     _checked(result, ManyFits, "batch")
@@ -91,7 +92,8 @@ def batch(
         name = result.names[at] if result.names else f"Column {at + 1}"
     elif column is not None:
         raise InputError("column applies only to fits of several columns")
-    ax = axes_or_new(ax, size_of(result))
+    height = 1.6 + len(result) * (0.35 if len(result) < 15 else 0.24)
+    ax = axes_or_new(ax, (_WIDE[0], height) if len(result) <= MOST_NAMED else _WIDE)
     draw_overview(result, ax, at, label_text(_labels(label, [name])[0]))
     return ax
 
@@ -104,7 +106,7 @@ _PICTURES: dict[type, Callable[..., Axes]] = {
 }
 
 
-def draw(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
+def draw(result: Any, ax: Place = None, **options: Any) -> Axes:
     """Draw any result. `pm.plot(result)` calls this. Options are those of its own function."""
     for kind, picture in _PICTURES.items():
         if isinstance(result, kind):
@@ -112,16 +114,6 @@ def draw(result: Any, ax: Axes | None = None, **options: Any) -> Axes:
     raise InputError(
         f"plot takes a result of fit, select, plan or fit_many, not {type(result).__name__}"
     )
-
-
-def size_of(result: Any, columns: Any = None) -> Size:
-    """A size of figure that suits the result's picture."""
-    if isinstance(result, MultivariateFit):
-        count = len(as_columns(result, columns))
-        return _LOW if count == 1 else (6.0, 5.2) if count == 2 else (1.5 * count + 1.5,) * 2
-    if isinstance(result, ManyFits) and len(result) <= MOST_NAMED:
-        return _WIDE[0], 1.6 + len(result) * (0.35 if len(result) < 15 else 0.24)
-    return _LOW if isinstance(result, Selection | Plan) else _WIDE
 
 
 def _checked(result: Any, kind: type[Kind], name: str) -> Kind:

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import LARGEST_COUNT
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.sentences import roughly
-from pcfmix.plot.canvas import GREY, INK, add_legend, colour, tidy
+from pcfmix.plot.canvas import GREY, INK, add_legend, colour, plain_log_ticks, tidy
 
 _REACH = 20.0  # the axis runs this factor to each side of the plan's n
 _CHECKS = (0.1, 0.3, 3.0, 10.0)  # multiples of it at which theory is checked
@@ -48,10 +47,7 @@ def draw_precision(plan: Plan, ax: Axes) -> None:
         ax.plot(plan.n, plan.precision, "o", color=INK, markersize=7, label=label, zorder=3)
     if plan.range is not None:
         _draw_range(plan, plan.range, ax)
-    low, high = ax.get_ylim()
-    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
-    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    ax.yaxis.set_minor_formatter(NullFormatter())
+    plain_log_ticks(ax, "{x:g}")
     ax.grid(color=GREY, alpha=0.2, linewidth=0.6)
     add_legend(ax, loc="upper right")
 

@@ -11,9 +11,11 @@ from matplotlib.axes import Axes
 
 from pcfmix.base.atomic import replacing
 from pcfmix.base.errors import InputError
+from pcfmix.base.gate import is_number_between
 from pcfmix.plot.canvas import detached_axes
-from pcfmix.plot.pictures import draw, size_of
+from pcfmix.plot.pictures import draw
 
+_LEAST_DPI, _MOST_DPI = 20, 1200
 # With no date in it, the same result gives the same file.
 _METADATA: dict[str, dict[str, Any]] = {
     "png": {},
@@ -36,7 +38,9 @@ def picture_format(path: str | PathLike[str]) -> str:
 def save(result: Any, path: str | PathLike[str], *, dpi: float = 200, **options: Any) -> None:
     """Write a result's picture as PNG, SVG or PDF, whole or not at all. No window opens."""
     form = picture_format(path)
-    ax = draw(result, detached_axes(size_of(result, options.get("columns"))), **options)
+    if not is_number_between(dpi, _LEAST_DPI - 1e-9, _MOST_DPI + 1e-9):
+        raise InputError(f"dpi must be from {_LEAST_DPI} to {_MOST_DPI:,}, not {dpi!r}")
+    ax = draw(result, detached_axes, **options)
     content = encoded(ax, form, dpi)
     with replacing(path) as file:
         file.write(content)
