@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 
 import numpy as np
 import openpyxl
@@ -290,3 +291,32 @@ def test_a_spoilt_last_value_is_no_footer(saved):
 
 def test_a_unit_after_a_comma_is_part_of_one_name(saved):
     assert read(saved("Länge, mm\n12,74\n9,5\n13,01\n"), "1").data.tolist() == [12.74, 9.5, 13.01]
+
+
+@pytest.mark.parametrize(
+    ("start", "part", "cause"),
+    [
+        (b"x\n1\n", b"1" * 10**6, "limit of 1,000,000 characters"),
+        (b'x,y\n1,2\n3,"4\n', b"1" * 900_000 + b"\n", "check its quotes"),
+    ],
+    ids=["line", "quote"],
+)
+def test_a_small_file_that_unpacks_to_gigabytes_is_refused_early(saved, start, part, cause):
+    path = saved(gzip.compress(start) + gzip.compress(part) * 3000)
+    tracemalloc.start()
+    with pytest.raises(pm.InputError, match=cause):
+        read(path, "x")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e8
+
+
+def test_workbooks_have_limits(tmp_path, monkeypatch):
+    path, book = tmp_path / "a.xlsx", openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.save(path)
+    with pytest.raises(pm.InputError, match="limit"):
+        read(path)
+    monkeypatch.setattr("pcfmix.files.workbook._MOST_BYTES", 1000)
+    with pytest.raises(pm.InputError, match="the limit is 1,000; save it as CSV"):
+        read(path)

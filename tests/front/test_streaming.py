@@ -64,3 +64,26 @@ def test_rows_that_must_be_held_have_a_limit(tmp_path, monkeypatch):
     np.save(tmp_path / "a.npy", VALUES)
     with pytest.raises(pm.InputError, match="limit is 1,000 cells"):
         read([tmp_path / "a.npy"], Choice())
+
+
+@pytest.mark.parametrize("row", ["  {:>8}\t {!r:>25} \n", "{},{!r}\r\r\n"])
+def test_aligned_columns_and_empty_lines_are_parsed_in_bulk(tmp_path, monkeypatch, row):
+    text = "".join(row.format(*cells) for cells in enumerate(VALUES.tolist()))
+    (tmp_path / "a.txt").write_bytes(text.replace("\t", "", 2000).encode())
+    one_by_one, is_data = [], rows.RowReader._is_data
+    monkeypatch.setattr(
+        rows.RowReader, "_is_data", lambda *given: one_by_one.append(1) or is_data(*given)
+    )
+    np.testing.assert_array_equal(read([tmp_path / "a.txt"], Choice(["2"])).data, VALUES)
+    assert len(one_by_one) < SIZE / 4
+
+
+def test_files_of_two_precisions_and_their_weights_all_reach_the_sketch(tmp_path):
+    x = np.nan_to_num(VALUES)
+    paths = [tmp_path / f"{kind}.npy" for kind in ("f4", "f8", "i4")]
+    for path in paths:
+        np.save(path, np.c_[x, np.full(SIZE, 2)].astype(path.stem))
+    points = read(paths, Choice(["1"], weight="2"), pm.Sketch).data.points
+    assert points.weights.sum() == pytest.approx(6 * SIZE)
+    total = 2 * sum(x.astype(path.stem).sum(dtype=float) for path in paths)
+    assert points.weights @ points.values == pytest.approx(total, rel=1e-9)

@@ -6,16 +6,11 @@ from typing import Any
 import numpy as np
 
 import pcfmix
-from pcfmix.base.arrays import Floats
 from pcfmix.base.table_file import write_table
-from pcfmix.data.multivariate.census import outside
-from pcfmix.data.points import Points
-from pcfmix.estimators.multivariate.layout import HIGH, LOW
 from pcfmix.files.formats import name_of
+from pcfmix.files.gather import MOST_HELD_CELLS
 from pcfmix.files.read import Reading
-from pcfmix.inference.membership import posterior_with_errors
-
-_CHUNK = 1 << 16
+from pcfmix.inference.assignment import posteriors
 
 
 def write_assignments(
@@ -27,18 +22,17 @@ def write_assignments(
     """
     values = np.asarray(reading.data)
     table = values.reshape(len(values), -1)
-    shares = np.empty((fit.k, len(values)))
-    for start in range(0, len(values), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        if errors is None:
-            shares[:, rows] = fit.mixture.posterior(values[rows]).T
-        else:
-            each = np.broadcast_to(errors, len(values))[rows]
-            shares[:, rows] = posterior_with_errors(fit.mixture, values[rows], each).T
-    shares[:, np.isnan(table).all(axis=1) | _is_set_aside(fit, table)] = np.nan
+    if len(values) * fit.k > 2 * MOST_HELD_CELLS:
+        raise pcfmix.InputError(
+            f"--assign can write {2 * MOST_HELD_CELLS:,} posteriors, and {len(values):,} rows "
+            f"with k = {fit.k} have more"
+        )
+    shares = posteriors(fit, values, errors)
+    names = [*range(1, fit.k + 1), "background"]
+    likeliest = (shares.argmax(axis=0) + 1) % (fit.k + 1)  # 0 for the background
     results: dict[str, Any] = {
-        "component": np.ma.array(shares.argmax(axis=0) + 1, mask=np.isnan(shares[0])),
-        **{f"posterior_{j}": share for j, share in enumerate(shares, 1)},
+        "component": np.ma.array(likeliest, mask=np.isnan(shares[0])),
+        **{f"posterior_{name}": share for name, share in zip(names, shares, strict=False)},
     }
     if len(files) > 1:
         results["file"] = np.repeat(np.array([*map(name_of, files)], dtype=object), reading.rows)
@@ -47,27 +41,3 @@ def write_assignments(
         is_taken = name.lower() in map(str.lower, [*results, *inputs])
         inputs[f"{name} (input {at + 1})" if is_taken else name] = table[:, at]
     write_table(output, inputs | results)
-
-
-def _is_set_aside(fit: Any, table: Floats) -> np.ndarray:
-    if not fit.set_aside.keys() - {"missing"}:
-        return np.zeros(len(table), dtype=bool)
-    if table.shape[1] > 1:
-        return outside(table, fit.assessment.setting.columns[[LOW, HIGH], : fit.d])
-    values, evidence = table[:, 0], fit.evidence
-    (low, high), (floor, ceiling) = evidence.extent, evidence.setup.censor
-    is_unused = (values < low) | (values > high)
-    if isinstance(points := evidence.source, Points):
-        # A pile-up or a stray can lie between values that were used.
-        is_unused = _is_uncovered(points, values, evidence.setup.step)
-    is_unused |= outside(table, np.array(evidence.setup.window))
-    return is_unused & (values > floor) & (values < ceiling)
-
-
-def _is_uncovered(points: Points, values: Floats, step: float) -> np.ndarray:
-    """Which values no point stands for. A cell's point covers several of its own sigmas."""
-    above = points.values.searchsorted(values).clip(max=points.values.size - 1)
-    reaches = points.blurs * np.sqrt(points.weights).clip(6.0) + step / 2
-    reaches += 1e-6 * np.abs(points.values)  # near ties were joined
-    sides = [np.abs(values - points.values[at]) > reaches[at] for at in (above, above - 1)]
-    return sides[0] & sides[1]

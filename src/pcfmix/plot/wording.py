@@ -9,15 +9,13 @@ from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN
 from pcfmix.data.model import model_options
 from pcfmix.inference.result import Fit
-from pcfmix.inference.sentences import POOR_FIT, listed
+from pcfmix.inference.sentences import POOR_FIT, OnChoice, OnData, OnRival, listed
 from pcfmix.inference.views.display import View
 from pcfmix.inference.views.table import count_text, p_text, with_error
 from pcfmix.workflows.planning.plan import plan
 
 _MOST_LISTED = 8  # components
 _MORE = 4  # times the data, which halves an error
-_ON_THE_DATA = ("set aside", "left out", "censored", "recorded in steps", "background")
-_ON_K = ("was chosen by", "k tried")
 
 
 def answer(fit: Fit) -> list[str]:
@@ -42,9 +40,7 @@ def answer(fit: Fit) -> list[str]:
         "The mixture fits poorly, so its errors may be too small.": is_poor(fit),
         f"The components make only {count_text(fit.mode_count, 'peak')}, so they may describe a "
         "shape and not separate groups.": fit.mode_count < fit.k and not doubted.size,
-        "Another fit is about as good, and differs: see the verdict.": any(
-            "another story" in note for note in fit.notes
-        ),
+        "Another fit is about as good, and differs: see the verdict.": bool(_notes(fit, OnRival)),
     }
     return [finding, *(caution for caution, applies in cautions.items() if applies)]
 
@@ -76,25 +72,23 @@ def verdict(fit: Fit) -> View:
     if fit.goodness_of_fit is not None and not is_poor(fit):
         sign = "no" if fit.goodness_of_fit > 0.05 else "some"
         lines.append(f"The data show {sign} sign of misfit ({p_text(fit.goodness_of_fit)}).")
-    elsewhere = _remarks(fit, _ON_THE_DATA + _ON_K)
-    return [*lines, *(note for note in fit.notes if note not in elsewhere)]
+    return [*lines, *(note for note in fit.notes if not isinstance(note, OnData | OnChoice))]
 
 
 def choice_of_k(fit: Fit) -> View:
-    return _remarks(fit, _ON_K) or [f"k = {fit.k} was given, and not chosen from the data."]
+    return _notes(fit, OnChoice) or [f"k = {fit.k} was given, and not chosen from the data."]
 
 
 def set_aside(fit: Fit) -> View:
     used = f"The fit uses {count_text(fit.n, 'value' if fit.means.ndim == 1 else 'row')}."
     return [
         used if any(fit.set_aside.values()) else f"Nothing. {used}",
-        *_remarks(fit, _ON_THE_DATA),
+        *_notes(fit, OnData),
     ]
 
 
-def _remarks(fit: Fit, phrases: tuple[str, ...]) -> list[str]:
-    """The notes that belong under another heading than the verdict."""
-    return [note for note in fit.remarks if any(phrase in note for phrase in phrases)]
+def _notes(fit: Fit, topic: type[str]) -> View:
+    return [note for note in fit.notes if isinstance(note, topic)]
 
 
 def more_data(fit: Fit) -> View:
