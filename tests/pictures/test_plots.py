@@ -161,3 +161,9 @@ def test_files_are_the_same_every_time(fit, tmp_path, form, start):
 def test_bad_requests_name_their_cause(fit, call, cause):
     with pytest.raises(pm.InputError, match=cause):
         call(fit)
+
+
+@pytest.mark.parametrize("options", [{"dpi": 1e5}, {"dpi": 0}, {"bins": 10**9}])
+def test_a_picture_has_limits(fit, tmp_path, options):
+    with pytest.raises(pm.InputError, match=next(iter(options))):
+        pm.plot.save(fit, tmp_path / "a.png", **options)

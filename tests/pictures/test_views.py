@@ -84,3 +84,17 @@ def test_the_terminals_histogram_has_its_peaks_over_their_numbers(width):
     heights = np.array([sum(line[at] != " " for line in bars) for at in range(width)])
     first, second = axis.index("1"), axis.index("2")
     assert heights[first] == 8 > heights[second] > 2 * heights[first:second].min()
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_each_note_of_a_saved_fit_is_under_its_heading(d, tmp_path):
+    data = np.array(values() if d == 1 else rows(2))
+    data[0], data[1] = np.nan, 1e9
+    pm.select(data, range(1, 5)).best.save(tmp_path / "a.fit")
+    fit = pm.Fit.load(tmp_path / "a.fit")
+    for section, phrases in (
+        (wording.set_aside, ["left out", "set aside"]),
+        (wording.choice_of_k, ["was chosen by BIC"]),
+    ):
+        for phrase in phrases:
+            assert phrase in " ".join(section(fit)) and phrase not in " ".join(wording.verdict(fit))

@@ -100,7 +100,7 @@ class Outputs(NamedTuple):
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "Glyph .* missing from")
             save(result, path, **{name: value for name, value in options.items() if value})
-        if any("Glyph" in str(w.message) for w in caught) and path.suffix.lower() != ".svg":
+        if any("Glyph" in str(w.message) for w in caught):
             say("The font lacks some letters of a name. An .svg picture keeps them.")
 
 

@@ -1,7 +1,6 @@
 """The report: one HTML page that needs no network and no other file."""
 
 import base64
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from html import escape
@@ -133,9 +132,7 @@ def _figure(draw: Callable[[Place], Axes], caption: str, height: float = 1.0) ->
         ax = draw(place)
         for points in (c for panel in ax.figure.axes for c in panel.collections):
             points.set_rasterized(len(points.get_offsets()) > 100)  # type: ignore[arg-type]
-        with warnings.catch_warnings():  # the browser has fonts of its own
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            content = encoded(ax, "svg", 150)
+        content = encoded(ax, "svg", 150)
         return f"data:image/svg+xml;base64,{base64.b64encode(content).decode()}"
 
     return (

@@ -1,6 +1,7 @@
 """Pictures as files."""
 
 import io
+import warnings
 from os import PathLike
 from pathlib import Path
 from threading import Lock
@@ -50,6 +51,8 @@ def encoded(ax: Axes, form: str, dpi: float = 200) -> bytes:
     content = io.BytesIO()
     figure: Any = ax.figure
     crop = None if ax.get_aspect() == "auto" else "tight"  # a fixed shape leaves margins
-    with _settings_lock, matplotlib.rc_context(_SETTINGS):
+    with _settings_lock, matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
+        if form == "svg":  # whatever shows it has fonts of its own
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(content, format=form, dpi=dpi, bbox_inches=crop, metadata=_METADATA[form])
     return content.getvalue()
