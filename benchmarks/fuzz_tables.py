@@ -11,6 +11,7 @@ import math
 import random
 import sys
 import tempfile
+import traceback
 import zipfile
 from collections import Counter
 from contextlib import contextmanager
@@ -179,11 +180,16 @@ def run(seed, count):
         for case in (f"{seed}-{index}" for index in range(count)):
             try:
                 kind, outcome = run_case(case, Path(folder) / "table.csv")
+            except KeyboardInterrupt:
+                raise
             except BaseException as error:  # a panic in Rust is no Exception
                 error.add_note(f"in case {case}")
-                raise
+                traceback.print_exception(error)
+                kind, outcome = "crashed", "wrong"
             outcomes[kind, outcome] += 1
-            wrong += [case] * (outcome == "wrong")
+            if outcome == "wrong":
+                print(f"Wrong in case {case}", file=sys.stderr)
+                wrong.append(case)
     return outcomes, wrong
 
 
@@ -194,7 +200,7 @@ def main():
     for kind in ("sound", "spoilt", "mutated"):
         report.row(kind, *(outcomes[kind, outcome] for outcome in ("read", "refused", "wrong")))
     if wrong:
-        sys.exit(f"Wrong in cases {', '.join(wrong[:20])}")
+        sys.exit(f"Wrong in {len(wrong):,} cases")
 
 
 if __name__ == "__main__":

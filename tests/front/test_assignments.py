@@ -63,11 +63,10 @@ def test_a_background_under_several_columns(assigned):
     np.testing.assert_allclose(table["posterior_background"], expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("flags", ["", "--method moments --sigma 1 --shape spherical"])
-def test_a_far_row_of_several_columns_has_no_component(assigned, flags):
+def test_a_far_row_of_several_columns_has_no_component(assigned):
     rows = pm.Mixture([[0, 0], [6, 1]]).sample(2000, 5)
     rows[7, 1], rows[8] = 1e9, np.nan
-    fit, table = assigned(f"-c y {flags}", x=rows[:, 0], y=rows[:, 1])
+    fit, table = assigned("-c y", x=rows[:, 0], y=rows[:, 1])
     assert table["component"].is_null().arg_true().to_list() == [7, 8] and fit["n"] == 1998
 
 

@@ -172,6 +172,7 @@ def test_missing_cells_become_nan_and_a_late_decimal_is_kept(saved):
         ("a;b\nx;806\ny;1.133\n", "b", "thousands"),
         ("lower,upper,count\n30,34,5\n35,39,8\n40,44,2\n", None, "no bin meets the next"),
         ("", None, "empty"),
+        ("\f\xa0\n", None, "empty"),
         ("a,b\n", None, "no numbers"),
         ("lower,upper,count\n0,2,5\n1,3,5\n", None, "bins overlap"),
     ],

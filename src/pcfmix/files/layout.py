@@ -31,6 +31,8 @@ def find_layout(lines: list[str], choice: Choice, known: str | None) -> Layout:
     records = [row.cells for row in rows if is_record(row.cells)]
     if not records:
         seen = [line.strip() for line in lines if line.strip()]
+        if not seen:  # but for odd blanks, such as a form feed
+            raise InputError("it is empty")
         raise InputError(
             f"there are no numbers in the {counted(len(lines), 'line')} at the top, "
             f"such as {quote(seen[len(seen) // 2])}"

@@ -76,7 +76,8 @@ def verdict(fit: Fit) -> View:
 
 
 def choice_of_k(fit: Fit) -> View:
-    return _notes(fit, OnChoice) or [f"k = {fit.k} was given, and not chosen from the data."]
+    how = "chosen" if fit.k_was_chosen else "given, and not chosen"
+    return _notes(fit, OnChoice) or [f"k = {fit.k} was {how} from the data."]
 
 
 def set_aside(fit: Fit) -> View:
