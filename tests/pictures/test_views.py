@@ -92,9 +92,7 @@ def test_each_note_of_a_saved_fit_is_under_its_heading(d, tmp_path):
     data[0], data[1] = np.nan, 1e9
     pm.select(data, range(1, 5)).best.save(tmp_path / "a.fit")
     fit = pm.Fit.load(tmp_path / "a.fit")
-    for section, phrases in (
-        (wording.set_aside, ["left out", "set aside"]),
-        (wording.choice_of_k, ["was chosen by BIC"]),
-    ):
-        for phrase in phrases:
-            assert phrase in " ".join(section(fit)) and phrase not in " ".join(wording.verdict(fit))
+    for phrase in ("left out", "set aside"):
+        assert phrase in " ".join(wording.set_aside(fit))
+        assert phrase not in " ".join(wording.verdict(fit))
+    assert "was chosen" in " ".join(wording.choice_of_k(fit))

@@ -67,7 +67,7 @@ def _of_rows(fit: Any, rows: Floats) -> Floats:
 
 def _is_unused(fit: Any, rows: Floats) -> Bools:
     if rows.ndim == 2:
-        is_empty = np.isnan(rows).all(axis=1)
+        is_empty = np.asarray(np.isnan(rows).all(axis=1))
         if not fit.set_aside.keys() - {"missing"}:
             return is_empty
         return is_empty | outside(rows, fit.assessment.setting.columns[[LOW, HIGH], : fit.d])

@@ -61,11 +61,9 @@ def report(
         names = [label] if isinstance(label, str) else label or best.names or ()
         subject = "Mixture fit" + f" of {', '.join(map(str, names))}" * (0 < len(names) <= 4)
     else:
-        subject, options = (
-            ("Sample size plan", {})
-            if isinstance(result, Plan)
-            else ("Mixture fits", {"label": label})
-        )
+        is_plan = isinstance(result, Plan)
+        subject = "Sample size plan" if is_plan else "Mixture fits"
+        options: dict[str, Any] = {} if is_plan else {"label": label}
         figure = _figure(partial(pictures.draw, result, **options), "")
         first, *rest = result.view()
         sections = {"": _answer([first]), "Details": as_html(rest), "Picture": figure}
