@@ -172,6 +172,8 @@ def test_missing_cells_become_nan_and_a_late_decimal_is_kept(saved):
         ("a;b\nx;806\ny;1.133\n", "b", "thousands"),
         ("lower,upper,count\n30,34,5\n35,39,8\n40,44,2\n", None, "no bin meets the next"),
         ("", None, "empty"),
+        ("site,mass\nE,1\nW,2\nN,4\nTotal,7\n", None, "line 4, 'N', may be data"),
+        ("site,mass\nE,1\nW,2\n\nSE,4\n", None, "line 5, 'SE', may be data"),
         ("\f\xa0\n", None, "empty"),
         ("a,b\n", None, "no numbers"),
         ("lower,upper,count\n0,2,5\n1,3,5\n", None, "bins overlap"),

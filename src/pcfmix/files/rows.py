@@ -53,6 +53,7 @@ class RowReader:
             rows = list(rows)
             start = self._footer_start(rows)
             rows, self._footer = rows[:start], [row for row in rows[start:] if any(row.cells)]
+            self._check_footer()
         numbers, labels = array("d"), list[str]()
         for row in rows:
             if self._is_data(row):
@@ -136,6 +137,22 @@ class RowReader:
         if statistics and statistics == rows[start : start + 1] and not has_total:
             start += not any(map(is_text, self._own(rows[start])))
         return start
+
+    def _check_footer(self) -> None:
+        """A lone "N" or "SE" that opens the footer, in a column of names, may be the last name."""
+        rows = [row for row in self._footer if not row.cells[0].startswith("#")]
+        found = [
+            (row, at) for row in rows for at, c in enumerate(row.cells) if _STATISTIC.fullmatch(c)
+        ]
+        if len(found) != 1:
+            return
+        [(row, at)] = found
+        is_name = at not in self._layout.numeric and len(row.cells[at]) <= 3
+        if is_name and row is rows[0] and len(row.cells) == self._width:
+            raise InputError(
+                f"line {row.line:,}, {quote(row.cells[at])}, may be data or a closing statistic; "
+                "remove it, or remove the empty and closing rows around it"
+            )
 
     def _is_note(self, row: Row, filled: list[str]) -> bool:
         if not is_word(filled[0]) and not filled[0].startswith("# "):

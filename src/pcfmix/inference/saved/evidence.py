@@ -58,6 +58,11 @@ def restore(fields: Fields) -> Evidence:
     values, counts = evidence.places
     require(values.size > 1 and values[0] < values[-1])
     require(abs(counts.sum() + sum(evidence.censored_counts) - evidence.n) < 1e-6 * evidence.n)
+    first, last = evidence.extent
+    for lowest, highest in (window, censor, support):
+        require(lowest <= last and highest >= first)
+    require(not step or step > 1e-150 * (last - first))
+    require(spread is None or spread.weights.sum() > 0)
     return evidence
 
 

@@ -25,6 +25,8 @@ from pcfmix.inference.saved import evidence as saved_evidence
 from pcfmix.inference.saved.fields import Fields, common_facts, note_facts, require
 from pcfmix.inference.standard_errors import StandardErrors
 
+_LARGEST = 1e6 * LARGEST_VALUE
+
 
 def parts_of(fit: Fit) -> tuple[dict[str, Any], dict[str, Floats]]:
     facts, arrays = saved_evidence.parts_of(fit.evidence)
@@ -54,9 +56,9 @@ def restore(fields: Fields) -> Fit:
     mixture, errors = Mixture.from_parameters(parameters), fields.array("stderr", k, 3)
     require(np.abs(mixture.parameters - parameters) <= 1e-12 * np.abs(parameters))
     mixture.__setstate__({"weights": parameters[:, 0]})  # as they were, to the last digit
-    require(errors >= 0)
+    require((errors >= 0) & ((errors <= _LARGEST) | np.isinf(errors)))
     require((mixture.sigmas > 0) | (evidence.setup.blur > 0))
-    require(np.abs(parameters) <= 1e6 * LARGEST_VALUE)
+    require(np.abs(parameters) <= _LARGEST)
     span = np.ptp([*evidence.extent, *mixture.means])
     require((mixture.sigmas == 0) | (mixture.sigmas > 1e-150 * span))  # so that z² is finite
     model = as_model(**fields.fact("model", dict), k=k, has_errors=evidence.setup.blur > 0)

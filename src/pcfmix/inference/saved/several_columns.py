@@ -64,6 +64,7 @@ def restore(fields: Fields) -> MultivariateFit:
     means = fields.array("means", None, None)
     k, d = as_k(len(means)), means.shape[1]
     weights, covariances = fields.array("weights", k), fields.array("covariances", k, d, d)
+    require(np.abs(covariances) <= 1e6 * LARGEST_VALUE)
     mixture = MultivariateMixture(means, weights=weights, covariances=covariances)
     require(mixture.means == means)
     model = as_model(**fields.fact("model", dict))
