@@ -71,7 +71,8 @@ class RowReader:
     def remarks(self) -> list[str]:
         remarks = [f"skipped {counted(self._comments, 'comment line')}"] * (self._comments > 0)
         if self._footer:
-            first = quote(" ".join(filter(None, self._footer[0].cells)))
+            shown = (self._closing_rows() or self._footer)[0]
+            first = quote(" ".join(filter(None, shown.cells)))
             where = f"from line {self._footer[0].line:,}"
             remarks += [f"skipped {counted(len(self._footer), 'footer line')} {where}, {first}"]
         return remarks
@@ -138,9 +139,13 @@ class RowReader:
             start += not any(map(is_text, self._own(rows[start])))
         return start
 
+    def _closing_rows(self) -> list[Row]:
+        """The footer without its comments."""
+        return [row for row in self._footer if not row.cells[0].startswith("#")]
+
     def _check_footer(self) -> None:
         """A lone "N" or "SE" that opens the footer, in a column of names, may be the last name."""
-        rows = [row for row in self._footer if not row.cells[0].startswith("#")]
+        rows = self._closing_rows()
         found = [
             (row, at) for row in rows for at, c in enumerate(row.cells) if _STATISTIC.fullmatch(c)
         ]
