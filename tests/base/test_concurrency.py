@@ -75,3 +75,24 @@ def test_no_global_setting_changes(expected):
     before = settings()
     str(pm.select(mix(300_000, [0.4, 0.6], [0, 3], [1, 1])).best)
     assert settings() == before
+
+
+def test_an_interrupt_waits_for_no_task_and_starts_no_more(monkeypatch):
+    monkeypatch.setenv("PCFMIX_THREADS", "2")
+    begun, released, workers, ended = threading.Event(), threading.Event(), [], []
+
+    def work(task):
+        if threading.current_thread() is threading.main_thread():
+            begun.wait(30)
+            raise KeyboardInterrupt
+        workers.append(threading.current_thread())
+        begun.set()
+        released.wait(30)
+        ended.append(task)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(map_in_order(work, range(20)))
+    assert not ended
+    released.set()
+    workers[0].join(30)
+    assert ended == [0]

@@ -22,6 +22,7 @@ FORMS = {
     "strided": lambda: np.repeat(CODES << 50, 2)[::2],
     "swapped": lambda: CODES.astype(">i4"),
     "nearly all distinct": lambda: np.random.default_rng(1).integers(0, 10 * N, N),
+    "many objects": lambda: np.random.default_rng(1).integers(0, N, N).astype(object),
     "floats": lambda: np.resize([0.0, -0.0, np.nan, -np.nan, 1.5, np.inf], 40)[CODES],
     "dates": lambda: np.where(CODES == 3, np.datetime64("NaT", "D"), CODES.astype("M8[D]")),
     "text": lambda: WORDS,
@@ -40,7 +41,8 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_each_group_has_its_own_rows_in_order(form):
+def test_each_group_has_its_own_rows_in_order(form, monkeypatch):
+    monkeypatch.setattr("pcfmix.workflows.many.labels._AT_ONCE", 50_000)
     labels, rows = FORMS[form](), defaultdict(list)
     cells = labels.to_list() if isinstance(labels, pl.Series) else np.array(labels, object).tolist()
     for row, label in enumerate(cells):

@@ -181,3 +181,10 @@ def test_the_qubit(real_data):
     assert_allclose(fits.weights, oracle.em_weights(rows), atol=1e-6)
     alone = pm.fit_many(table["I"], 2, groups=table["prepared"], joint=True, step=None)
     assert_allclose(alone.weights, oracle.em_weights([x[:, :1] for x in rows]), atol=1e-6)
+
+
+def test_the_ends_of_a_short_scale_are_open_bins():
+    parts = oracle.titration(np.random.default_rng(11), INNER, 900, 3.0)
+    parts, edges = [x.round().clip(-1, 4) for x in parts], [-np.inf, *np.arange(-0.5, 4), np.inf]
+    bins = [(np.array(edges), np.histogram(x, edges)[0]) for x in parts]
+    agrees_in_one_column(joint(parts), lambda *p: oracle.binned_loglik(bins, *p), INNER, 3.0)

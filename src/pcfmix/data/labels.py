@@ -1,12 +1,13 @@
 """Number labels, and put rows side by side by their number, in time linear in the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pcfmix.base.arrays import Ints, frozen
+from pcfmix.base.gate import pieces
 from pcfmix.base.jit import kernel
 
 Codes = NDArray[np.int32]
@@ -14,11 +15,6 @@ _Words = NDArray[np.uint64]
 
 _CHUNK = 1 << 16
 _GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
-
-
-def chunks(count: int, length: int = _CHUNK) -> Iterator[slice]:
-    """Runs of rows that stay in cache, and between which an interrupt is seen."""
-    return (slice(first, min(first + length, count)) for first in range(0, count, length))
 
 
 class Numbering:
@@ -56,7 +52,7 @@ class Numbering:
         known, room = self._keys[: self._count], 1 << least.bit_length()
         self._keys, self._count = np.empty((room, known.shape[1]), np.uint64), 0
         self._table = np.zeros(2 * room, np.int32)
-        for rows in chunks(len(known)):
+        for rows in pieces(range(len(known))):
             self._number(known[rows])
 
 
@@ -68,11 +64,11 @@ def side_by_side(
     Returns each group's first row and then the end, and the sorted copies.
     """
     cursors, places = np.zeros(groups.max(initial=-1) + 2, np.int64), np.empty(_CHUNK, np.int64)
-    for rows in chunks(codes.size):  # from zero, the cursors count the groups
+    for rows in pieces(range(codes.size), _CHUNK):  # from zero, the cursors count the groups
         _place(codes[rows], groups, cursors, places)
     bounds = np.append(0, cursors[:-1].cumsum())
     cursors, copies = bounds.copy(), [np.empty(array.shape, array.dtype) for array in arrays]
-    for rows in chunks(codes.size):
+    for rows in pieces(range(codes.size), _CHUNK):
         _place(codes[rows], groups, cursors, places)
         for copy, array in zip(copies, arrays, strict=True):
             copy[places[: rows.stop - rows.start]] = array[rows]

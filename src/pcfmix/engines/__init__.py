@@ -4,6 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pcfmix.data.summary.sketch import Sketch
 
 if TYPE_CHECKING:
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 
 def is_distributed(data: Any) -> bool:
     """Whether `data` is a Dask array, series or frame, or a Spark DataFrame."""
-    return _is_spark(data) or _is_dask(data)
+    return not isinstance(data, np.ndarray) and (_is_spark(data) or _is_dask(data))
 
 
 def distributed_rows(data: Any, sample_weight: Any = None) -> "Partitioned":

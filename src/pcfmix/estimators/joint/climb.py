@@ -14,7 +14,7 @@ from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
 _FLAT = 1e-10
 _MOST_SHRINKING = 0.02  # the least factor on a weight in one step
 _MOST_SETTLING = 30
-_CELLS_AT_ONCE = 1 << 17  # of the groups' blocks, so that an interrupt is seen
+_CELLS_AT_ONCE = 1 << 15  # of the groups' blocks, so that an interrupt is seen
 _LEAST_DAMPING, _MOST_DAMPING = 1e-8, 1e6
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.gate import pieces
 from pcfmix.data.family import DIAG, FULL
 from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.multivariate.survey import Survey, take_survey
@@ -22,7 +23,7 @@ from pcfmix.estimators.multivariate.climb import grid_inflation, spike_penalty
 from pcfmix.estimators.multivariate.layout import FLOOR, HEAD, WEIGHT, Setting, pack, unpack
 from pcfmix.estimators.multivariate.maximise import maximise
 
-_CELLS_AT_ONCE = 1 << 19
+_CELLS_AT_ONCE, _SORTED_CELLS = 1 << 19, 1 << 22
 _SEARCHED_ROWS, _NODE_ROWS = 8192, 4096
 _LEAST_VARIANCE = 1e-14  # in working units
 
@@ -168,8 +169,11 @@ class ColumnsSurface(JointSurface):
         return replace(self, groups=[self.groups[group].thinned(most) for group in groups])
 
     def dealt(self, folds: int, generator: np.random.Generator) -> Self:
-        orders = [np.lexsort(block.values.T) for block in self.groups]
-        blocks = [block.take(order) for block, order in zip(self.groups, orders, strict=True)]
+        line = np.sqrt(np.arange(2.0, self._d + 2))  # rows are dealt in their order along it
+        blocks = [
+            block.take(np.argsort(np.nan_to_num(self.setting.inward(block.values)) @ line))
+            for block in self.groups
+        ]
         hands = self.deal([block.counts for block in blocks], folds, generator)
         dealt = [
             Block(block.values, row).take(row > 0)
@@ -237,20 +241,23 @@ class ColumnsSurface(JointSurface):
 
     @cached_property
     def _runs(self) -> list[_Run]:
-        values = self.setting.inward(np.concatenate([group.values for group in self.groups]))
+        values = np.concatenate([group.values for group in self.groups])
         counts = np.concatenate([group.counts for group in self.groups])
         groups = np.repeat(np.arange(self.sizes.size), [len(g.values) for g in self.groups])
-        is_seen = ~np.isnan(values)
-        order = np.lexsort(is_seen.T)
-        borders = np.flatnonzero(np.diff(is_seen[order], axis=0).any(axis=1)) + 1
-        return [
-            _Run(is_seen[rows[0]], np.nan_to_num(values[rows]).T.copy(), counts[rows], groups[rows])
-            for rows in np.split(order, borders)
-        ]
+        runs = []
+        for some in pieces(range(counts.size), max(_SORTED_CELLS // self._d, 1)):
+            cells = self.setting.inward(values[some])
+            is_seen = ~np.isnan(cells)
+            order = np.lexsort(is_seen.T)
+            borders = np.flatnonzero(np.diff(is_seen[order], axis=0).any(axis=1)) + 1
+            for rows in np.split(order, borders):
+                seen = np.nan_to_num(cells[rows]).T.copy()
+                runs.append(_Run(is_seen[rows[0]], seen, counts[some][rows], groups[some][rows]))
+        return runs
 
     def _pieces(self, rows: int) -> Iterator[_Run]:
         for is_seen, values, counts, groups in self._runs:
-            for some in (slice(first, first + rows) for first in range(0, counts.size, rows)):
+            for some in pieces(range(counts.size), rows):
                 yield _Run(is_seen, values[:, some], counts[some], groups[some])
 
     def _scores(self, peaks: Floats, run: _Run) -> tuple[Floats, Floats, Floats]:

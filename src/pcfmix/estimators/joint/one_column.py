@@ -10,9 +10,9 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints, frozen
 from pcfmix.base.errors import InputError
+from pcfmix.base.gate import pieces
 from pcfmix.base.jit import kernel, plain_int
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame
-from pcfmix.data.labels import chunks
 from pcfmix.data.model import FREE, KNOWN, SHARED
 from pcfmix.data.observations import Observations, observe
 from pcfmix.data.recording.evidence import Evidence
@@ -64,7 +64,7 @@ class ColumnSurface(JointSurface):
         moves, scratch, values, parts = self._moves(peaks, rows), new_scratch(rows), [], []
         total = np.zeros((3 * rows + 2, 3 * rows))
         is_lower = np.tri(3 * rows, dtype=bool)
-        for some in chunks(count, max(_CELLS_AT_ONCE // total.size, 1)):
+        for some in pieces(range(count), max(_CELLS_AT_ONCE // total.size, 1)):
             out = np.zeros((len(thetas[some]), *total.shape))
             for data, theta, page in zip(self.groups[some], thetas[some], out, strict=True):
                 values.append(_evaluate(data, theta, scratch, page))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.data.labels import chunks
+from pcfmix.base.gate import pieces
 from pcfmix.estimators.joint.climb import with_best_weights
 from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
 
@@ -82,7 +82,7 @@ def _equations(folds: JointSurface, peaks: Floats, working: Floats, pooled: Floa
     working = working / (working @ chances.sum(axis=0))[:, None]
     slopes = (terms.slopes / working)[..., None]
     parts, jacobian, pairs = [], np.zeros((p, p)), np.zeros((nodes, m * m))
-    for some in chunks(len(working), max(_CELLS_AT_ONCE // (m * max(nodes, m * p)), 4)):
+    for some in pieces(range(len(working)), max(_CELLS_AT_ONCE // (m * max(nodes, m * p)), 4)):
         weights = working[some]
         inverse = 1 / np.maximum(weights @ chances.T, 1e-300)
         rows = [inverse * chance for chance in chances.T]

@@ -15,6 +15,8 @@ from pcfmix.workflows.preparing.conditions import check_plain
 
 Read = TypeVar("Read")
 
+_MOST_VALUES = 200_000_000
+
 
 def fit_jointly(request: Request, groups: Groups) -> tuple[JointFits, list[str]]:
     """Return the fit, and those of its notes that deserve a warning."""
@@ -50,6 +52,11 @@ def _check(request: Request, groups: Groups) -> None:
         raise InputError("in a joint fit, background must be 'auto', 'flat' or None")
     if groups.d > 1:
         check_plain(request.conditions, "in a joint fit of several columns")
+    if groups.values.size > _MOST_VALUES:
+        raise InputError(
+            f"a joint fit takes at most {_MOST_VALUES:,} values, not {groups.values.size:,}; "
+            "groups of one column can be given as sketches"
+        )
     check_size(groups.count, request.k or 1, 0)
 
 

@@ -21,6 +21,7 @@ from pcfmix.data.observations import observe, outward_loglik
 from pcfmix.data.points import Points, blur_errors
 from pcfmix.data.recording.cutting import cut, take
 from pcfmix.data.recording.evidence import Evidence
+from pcfmix.data.recording.scale import with_ends_censored
 from pcfmix.data.rules import rules_for
 from pcfmix.data.summary.noisy import NoisyPoints
 from pcfmix.data.summary.sketch import Sketch, as_count
@@ -159,7 +160,7 @@ class ColumnGroups:
             counts["ties"] = total - source.weights.sum()
             source, below, above = cut(source, *common.window)
             counts["outside"] = counts.get("outside", 0) + below + above
-        evidence = evidence._replace(source=source, setup=setup)
+        evidence = with_ends_censored(evidence._replace(source=source, setup=setup))
         if isinstance(self.pooled.source, NoisyPoints):
             column = sample.column and sample.column.within(*common.window)
             evidence = with_errors(evidence, conditions, column, self._piles)

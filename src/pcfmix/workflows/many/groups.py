@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from pcfmix.base.arrays import EMPTY, Floats, Ints
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_numbers
+from pcfmix.base.gate import as_numbers, pieces
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.labels import chunks, side_by_side
+from pcfmix.data.labels import side_by_side
 from pcfmix.data.rows import ArrayRows, array_rows
 from pcfmix.data.summary.sketch import Sketch
 from pcfmix.engines import is_distributed
@@ -47,7 +47,7 @@ class Groups:
     def sizes(self) -> Floats:
         """Each group's count of values, or of rows, that are not missing."""
         sizes, weights = np.zeros(self.count), self.extras.get("sample_weight")
-        for rows in chunks(len(self.values), max(_CELLS_AT_ONCE // self.d, 1)):
+        for rows in pieces(range(len(self.values)), max(_CELLS_AT_ONCE // self.d, 1)):
             is_there = self.values[rows] == self.values[rows]
             counts = is_there.any(axis=1) if self.d > 1 else is_there
             first, last = self.bounds.searchsorted([rows.start, rows.stop - 1], "right") - 1
@@ -121,7 +121,7 @@ def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     joined, first = np.empty((sum(map(len, arrays)), *rest), dtype), 0
     length = max(_CELLS_AT_ONCE // max(math.prod(rest), 1), 1)
     for array in arrays:
-        for rows in chunks(len(array), length):
+        for rows in pieces(range(len(array)), length):
             joined[first + rows.start : first + rows.stop] = array[rows]
         first += len(array)
     return joined

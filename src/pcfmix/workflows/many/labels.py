@@ -1,5 +1,6 @@
 """Groups' labels of any type, in an array or a list or a series, as numbers."""
 
+import heapq
 from collections import defaultdict
 from contextlib import suppress
 from itertools import count
@@ -10,7 +11,11 @@ from numpy.typing import NDArray
 
 from pcfmix.base.arrays import Ints
 from pcfmix.base.errors import InputError
-from pcfmix.data.labels import Codes, Numbering, chunks
+from pcfmix.base.gate import pieces
+from pcfmix.data.labels import Codes, Numbering
+from pcfmix.workflows.many.running import run_blocks
+
+_AT_ONCE = 1 << 17
 
 
 def as_labels(labels: Any) -> NDArray[Any]:
@@ -29,21 +34,32 @@ def factorised(given: Any, most: int) -> tuple[NDArray[Any], Codes, Ints]:
     is_fixed = is_plain and not given.dtype.hasobject and given.dtype.kind != "T"
     numbering = Numbering(given.dtype) if is_fixed else _ObjectNumbering()
     codes = np.empty(len(given), np.int32)
-    for rows in chunks(codes.size):
+    for rows in pieces(range(codes.size), _AT_ONCE):
         codes[rows] = numbering.codes(getattr(given, "iloc", given)[rows])
         if len(numbering) > most + 1:  # one may be the missing label
             raise InputError(f"one call fits at most {most:,} groups, and there are more labels")
     found = numbering.distinct()
     places = np.full(len(found), -1)
     if is_fixed:  # different bytes can be equal labels, such as 0.0 and -0.0
-        labels, places[found == found] = np.unique(found[found == found], return_inverse=True)
+        labels, places[found == found] = _unique(found[found == found])
         return labels, codes, places
     cells = found.tolist()
     order = [code for code, label in enumerate(cells) if not _is_missing(label)]
     with suppress(TypeError):  # labels of mixed types stay in order of appearance
-        order = sorted(order, key=cells.__getitem__)
+        key = cells.__getitem__  # one long sort would not see an interrupt
+        runs = [sorted(order[some], key=key) for some in pieces(range(len(order)), _AT_ONCE)]
+        order = list(heapq.merge(*runs, key=key))
     places[order] = np.arange(len(order))
     return as_labels([cells[code] for code in order]), codes, places
+
+
+def _unique(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A long sort runs on another thread, so that this one sees an interrupt."""
+
+    def sort(*_: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+        return np.unique(labels, return_inverse=True)
+
+    return sort() if labels.size <= _AT_ONCE else run_blocks(sort, [range(1)], False)[0]
 
 
 class _ObjectNumbering:

@@ -37,7 +37,7 @@ from pcfmix.workflows.planning.study import Answer, Study
 from pcfmix.workflows.preparing.conditions import Conditions, Each, Pair, as_conditions, check_plain
 from pcfmix.workflows.preparing.sample import Sample
 
-_MOST_EXTREMES = 8
+_MOST_EXTREMES, _FEW_EXTREMES, _MANY_COMPONENTS = 8, 3, 16
 
 
 class _Goal(NamedTuple):
@@ -196,8 +196,9 @@ def _at_the_limits(study: Study, pilot: Fit) -> list[Study] | None:
         map(Mixture.from_parameters, extremes),
         key=lambda m: m.min_gap / math.hypot(m.sigmas.max(), study.setup.blur),
     )
-    if len(mixtures) > 2 * _MOST_EXTREMES:
-        mixtures = mixtures[:_MOST_EXTREMES] + mixtures[-_MOST_EXTREMES:]
+    most = _MOST_EXTREMES if pilot.k <= _MANY_COMPONENTS else _FEW_EXTREMES  # each costs k³
+    if len(mixtures) > 2 * most:
+        mixtures = mixtures[:most] + mixtures[-most:]
     return [replace(study, mixture=mixture) for mixture in mixtures]
 
 
