@@ -1,3 +1,8 @@
+import os
+import signal
+import threading
+import time
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -107,3 +112,23 @@ def test_a_worker_killed_during_the_pass_changes_nothing(frame, tmp_path):
     sketch = pm.sketch(values.mapInArrow(fatal_midway, values.schema))
     assert marker.exists()
     assert np.array_equal(sketch.points, pm.sketch(values).points)
+
+
+def test_an_interrupt_cancels_the_job(spark):
+    jobs = spark.sparkContext.statusTracker().getActiveJobsIds
+
+    def wait_until(is_running):
+        for _ in range(600):
+            if bool(jobs()) == is_running:
+                return True
+            time.sleep(0.05)
+        return False
+
+    def interrupt():
+        if wait_until(True):
+            os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        pm.sketch(spark.range(0, 10**10, 1, 1000))
+    assert wait_until(False)

@@ -1,6 +1,7 @@
 """Spark DataFrames, read through Arrow. The workers need pcfmix installed."""
 
 import pickle
+import uuid
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
@@ -53,13 +54,29 @@ class SparkRows(Partitioned):
         run = partial(_run, task, self.d, self._width)
         leaves = self._frame.mapInArrow(run, _RESULTS)
         branches = leaves.repartition("branch").sortWithinPartitions("number")
-        found = sorted(branches.mapInArrow(_merge, _RESULTS).collect())
+        found = sorted(_collect(branches.mapInArrow(_merge, _RESULTS)))
         if not found:  # Spark starts no task for a frame with no rows
             return run_task(task, _pieces([], self.d, self._width), 0)
         total = _add_pickled(row.result for row in found)
         if isinstance(total, InputError):
             raise total
         return total
+
+
+def _collect(frame: Any) -> list[Any]:
+    """Spark's own handler of Ctrl-C fails during a call to it, and leaves the job running."""
+    context = getattr(frame.sparkSession, "sparkContext", None)
+    if context is None:  # Spark Connect
+        return frame.collect()
+    # A session's own tags would be lost with the connection, which an interrupt closes.
+    context.addJobTag(tag := f"pcfmix-{uuid.uuid4().hex}")
+    try:
+        return frame.collect()
+    except KeyboardInterrupt:
+        context.cancelJobsWithTag(tag)
+        raise
+    finally:
+        context.removeJobTag(tag)
 
 
 def _run(task: Task[Sum], d: int, width: int, batches: Iterable[Any]) -> Iterator[Any]:

@@ -18,7 +18,7 @@ from pcfmix.data.family import DIAG, FULL
 from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.multivariate.survey import Survey, take_survey
 from pcfmix.data.rows import Block, array_rows
-from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
+from pcfmix.estimators.joint.surface import JointSurface, Nodes, Point, Terms
 from pcfmix.estimators.multivariate.climb import grid_inflation, spike_penalty
 from pcfmix.estimators.multivariate.layout import FLOOR, HEAD, WEIGHT, Setting, pack, unpack
 from pcfmix.estimators.multivariate.maximise import maximise
@@ -182,16 +182,16 @@ class ColumnsSurface(JointSurface):
         ]
         return replace(self, groups=dealt)
 
-    def nodes(self, peaks: Floats, pooled: Floats) -> tuple[Floats, Floats]:
-        k, chances, changes = len(peaks), [], []
+    def nodes(self, peaks: Floats, pooled: Floats) -> Nodes:
+        k, parts = len(peaks), []
         moves = self._moves(k).reshape(k, self._d + len(self._basis), -1)
         for run in self._nodes._runs:
             logs, scores, _ = self._nodes._scores(peaks, run)
-            ratios = np.exp(logs - logs.max(axis=0))
-            ratios *= run.counts / (pooled @ ratios) / self._nodes.sizes[0]
-            chances.append(ratios.T)
-            changes.append(((scores * ratios[:, None]).swapaxes(1, 2) @ moves).swapaxes(0, 1))
-        return np.concatenate(chances), np.concatenate(changes)
+            mixed = np.logaddexp.reduce(logs + np.log(pooled)[:, None], axis=0)
+            chances = np.exp(logs - mixed) * run.counts / self._nodes.sizes[0]
+            changes = (scores * chances[:, None]).swapaxes(1, 2) @ moves
+            parts.append((chances.T, changes.swapaxes(0, 1), mixed))
+        return Nodes(*map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
     def _nodes(self) -> Self:

@@ -17,7 +17,7 @@ from pcfmix.data.model import FREE, KNOWN, SHARED
 from pcfmix.data.observations import Observations, observe
 from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.rules import Rules, unknown_moves
-from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
+from pcfmix.estimators.joint.surface import JointSurface, Nodes, Point, Terms
 from pcfmix.estimators.likelihood.blocks import new_scratch
 from pcfmix.estimators.likelihood.evaluate import evaluate
 from pcfmix.estimators.likelihood.maximise import maximise, summary_cells
@@ -140,22 +140,22 @@ class ColumnSurface(JointSurface):
         hands = zip(self.groups, self.deal(counts, folds, generator), strict=True)
         return replace(self, groups=[_recounted(data, row) for data, hand in hands for row in hand])
 
-    def nodes(self, peaks: Floats, pooled: Floats) -> tuple[Floats, Floats]:
+    def nodes(self, peaks: Floats, pooled: Floats) -> Nodes:
         rows, theta = pooled.size, _thetas(peaks, pooled[None])[0]
-        scratch, sums = new_scratch(rows), []
+        scratch, sums, logs = new_scratch(rows), [], []
         for node in self._nodes:
             page = np.zeros((3 * rows + 2, 3 * rows))
-            _evaluate(node, theta, scratch, page)
+            logs.append(_evaluate(node, theta, scratch, page)[0] / node.weights[0])
             page[-1, ::3] = page[-2, ::3]
             sums.append(page[-1].reshape(rows, 3) / pooled[:, None] / self.whole.total)
         table, moves = np.array(sums), self._moves(peaks, rows).reshape(rows, 3, -1)
-        return table[..., 0], np.einsum("qjc,jcp->qjp", table, moves)
+        return Nodes(table[..., 0], np.einsum("qjc,jcp->qjp", table, moves), np.array(logs))
 
     @cached_property
     def _nodes(self) -> list[Observations]:
         """Each point of the pooled summary, and each censored count, as a sample by itself."""
         data = observe(self.pooled, _NODE_CELLS, self.frame)[1]
-        bare = data._replace(ends=frozen(data.ends[:, :0]))
+        bare = data._replace(ends=frozen(data.ends[:, :0]), step=0.0)
         nodes = [_taken(bare, slice(i, i + 1)) for i in range(data.values.size)]
         for lower, upper, count, variance in frozen(data.ends.T[data.ends[2] > 0, :, None]):
             nodes.append(

@@ -54,6 +54,14 @@ class Point(NamedTuple):
         return self.loglik - self.terms.penalty * (1 + math.log(len(self.weights)) / 2)
 
 
+class Nodes(NamedTuple):
+    """Sums over these q nodes are averages over values that are recorded as the real ones were."""
+
+    chances: Floats  # (q, m): a node's share of the values × a component's density / the mixture's
+    changes: Floats  # (q, m, p): the same, for the slopes of the component's density
+    logs: Floats  # (q,): the mixture's log-density, up to a constant
+
+
 class JointSurface(ABC):
     """`sizes` counts each group's values."""
 
@@ -92,12 +100,8 @@ class JointSurface(ABC):
         """Each group in turn, dealt at random into so many groups. Some may be empty."""
 
     @abstractmethod
-    def nodes(self, peaks: Floats, pooled: Floats) -> tuple[Floats, Floats]:
-        """Each component's probability at q nodes (q, m), and how each unknown moves it (q, m, p).
-
-        The nodes summarise all the groups, whose weights together are `pooled`. So sums over them
-        are averages over values that are recorded as the real ones were.
-        """
+    def nodes(self, peaks: Floats, pooled: Floats) -> Nodes:
+        """A summary of all the groups' values, under a mixture with the weights `pooled`."""
 
     @abstractmethod
     def outward(self, peaks: Floats) -> tuple[Floats, Floats]:

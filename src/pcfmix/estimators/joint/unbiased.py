@@ -14,10 +14,10 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.gate import pieces
 from pcfmix.estimators.joint.climb import with_best_weights
-from pcfmix.estimators.joint.surface import JointSurface, Point, Terms
+from pcfmix.estimators.joint.surface import JointSurface, Nodes, Point, Terms
 
 _FOLDS, _SEED = 4, 1894
-_MOST_STEPS, _SOLVED = 25, 0.02  # the latter in standard errors
+_MOST_STEPS, _SOLVED = 25, 0.05  # the latter in standard errors
 _LONGEST_STEP = 0.25  # in sigmas, about
 _CELLS_AT_ONCE = 1 << 19
 
@@ -40,12 +40,13 @@ class _Equations(NamedTuple):
 def unbiased(surface: JointSurface, maximum: Point) -> Unbiased | None:
     """Solve the equations by Newton's steps from the maximum. None if no root is found."""
     folds, peaks = surface.dealt(_FOLDS, np.random.default_rng(_SEED)), maximum.peaks
-    pooled = surface.sizes @ maximum.weights / surface.sizes.sum()
     try:
         with np.errstate(all="ignore"):
-            working = _working_weights(folds, peaks, pooled)
+            pooled, drawn = _pooled(surface, maximum)
+            working = _working_weights(folds, peaks, pooled, drawn)
             for _ in range(_MOST_STEPS):
-                equations = _holding(_equations(folds, peaks, working, pooled), maximum.terms)
+                nodes = _reweighted(surface.nodes(peaks, pooled), drawn)
+                equations = _holding(_equations(folds, peaks, working, nodes), maximum.terms)
                 step = np.linalg.solve(equations.jacobian, equations.scores.sum(axis=0))
                 if abs(step @ equations.jacobian @ step) < _SOLVED**2:
                     axes = _error_axes(equations)
@@ -53,41 +54,58 @@ def unbiased(surface: JointSurface, maximum: Point) -> Unbiased | None:
                 length = np.sqrt((step**2 * equations.metric.diagonal()).sum() / folds.sizes.sum())
                 if (moved := surface.moved(peaks, step / max(length / _LONGEST_STEP, 1))) is None:
                     break
-                peaks, pooled = moved, _as_shares(equations.tallies.sum(axis=0), pooled / 2)
+                peaks = moved
     except np.linalg.LinAlgError:  # components have merged, or the root is no maximum
         pass
     return None
 
 
-def _as_shares(tallies: Floats, least: Floats) -> Floats:
-    shares = np.fmax(tallies / tallies.sum(axis=-1, keepdims=True), least)
-    return shares / shares.sum(axis=-1, keepdims=True)
+def _pooled(surface: JointSurface, maximum: Point) -> tuple[Floats, Nodes]:
+    """The weights of the mixture that the nodes were drawn from, and the nodes under it.
+
+    A group counts for more if a window has hidden more of it.
+    """
+    seen = np.ones(maximum.weights.shape[1])
+    for _ in range(3):
+        pooled = (surface.sizes / (maximum.weights @ seen)) @ maximum.weights
+        pooled /= pooled.sum()
+        nodes = surface.nodes(maximum.peaks, pooled)
+        seen = nodes.chances.sum(axis=0)
+    return pooled, nodes
 
 
-def _working_weights(folds: JointSurface, peaks: Floats, pooled: Floats) -> Floats:
+def _reweighted(nodes: Nodes, drawn: Nodes) -> Nodes:
+    """Importance weights make the chances those of the present peaks."""
+    ratios = np.exp(nodes.logs - drawn.logs)[:, None]
+    return nodes._replace(chances=nodes.chances * ratios, changes=nodes.changes * ratios[..., None])
+
+
+def _working_weights(folds: JointSurface, peaks: Floats, pooled: Floats, nodes: Nodes) -> Floats:
     """For each fold, from the rest of its group alone. None is near 0, where scores are wild."""
-    first = _equations(folds, peaks, np.tile(pooled, (folds.sizes.size, 1)), pooled)
+    first = _equations(folds, peaks, np.tile(pooled, (folds.sizes.size, 1)), nodes)
     tallies, sizes = first.tallies.reshape(-1, _FOLDS, pooled.size), folds.sizes.reshape(-1, _FOLDS)
     others = (tallies.sum(axis=1, keepdims=True) - tallies).reshape(-1, pooled.size) + pooled
     counts = (sizes.sum(axis=1, keepdims=True) - sizes).reshape(-1, 1) + 1
     by_overlap = np.maximum(first.variances - pooled, 0.0)
-    return _as_shares(others, 0.5 * np.sqrt(by_overlap / counts) + pooled / counts)
+    least = 0.5 * np.sqrt(by_overlap / counts) + pooled / counts
+    weights = np.fmax(others / others.sum(axis=1, keepdims=True), least)
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
-def _equations(folds: JointSurface, peaks: Floats, working: Floats, pooled: Floats) -> _Equations:
+def _equations(folds: JointSurface, peaks: Floats, working: Floats, nodes: Nodes) -> _Equations:
     terms = folds.terms(peaks, working)
-    chances, changes = folds.nodes(peaks, pooled)
-    (nodes, m), p = chances.shape, changes.shape[2]
+    chances, changes, _ = nodes
+    (q, m), p = chances.shape, changes.shape[2]
     # A window hides part of each component, so weights are scaled for each density to sum to one.
     working = working / (working @ chances.sum(axis=0))[:, None]
     slopes = (terms.slopes / working)[..., None]
-    parts, jacobian, pairs = [], np.zeros((p, p)), np.zeros((nodes, m * m))
-    for some in pieces(range(len(working)), max(_CELLS_AT_ONCE // (m * max(nodes, m * p)), 4)):
+    parts, jacobian, pairs = [], np.zeros((p, p)), np.zeros((q, m * m))
+    for some in pieces(range(len(working)), max(_CELLS_AT_ONCE // (m * max(q, m * p)), 4)):
         weights = working[some]
         inverse = 1 / np.maximum(weights @ chances.T, 1e-300)
         rows = [inverse * chance for chance in chances.T]
         spread = np.linalg.inv(np.stack([row @ chances for row in rows], axis=1))
-        overlaps = np.stack([row @ changes.reshape(nodes, -1) for row in rows], axis=1)
+        overlaps = np.stack([row @ changes.reshape(q, -1) for row in rows], axis=1)
         overlaps = overlaps.reshape(-1, m, m, p)
         projection = spread @ np.einsum("gljp,gj->glp", overlaps, weights)
         tallies = folds.sizes[some, None] * weights + (spread @ slopes[some])[..., 0]
@@ -96,7 +114,7 @@ def _equations(folds: JointSurface, peaks: Floats, working: Floats, pooled: Floa
         pairs += inverse.T @ (weights[:, :, None] * tallies[:, None]).reshape(-1, m * m)
         lost = np.einsum("gljp,gj->glp", overlaps, tallies)
         jacobian -= np.tensordot(projection, lost, ((0, 1), (0, 1)))
-    jacobian += np.tensordot(changes, pairs.reshape(nodes, m, m) @ changes, ((0, 1), (0, 1)))
+    jacobian += np.tensordot(changes, pairs.reshape(q, m, m) @ changes, ((0, 1), (0, 1)))
     scores, tallies, variances = map(np.concatenate, zip(*parts, strict=True))
     return _Equations(scores, tallies, variances, jacobian, terms.metric)
 
