@@ -218,10 +218,21 @@ def place(normals: Floats, labels: NDArray[Any], means: Floats, factors: Any) ->
         normals[:, 0] *= factors.ravel().take(labels)
         normals[:, 0] += means.ravel().take(labels)
         return
-    first, last = int(labels.min(initial=len(means))), int(labels.max(initial=0))
-    for j in range(first, last + 1):
-        rows = slice(None) if first == last else np.flatnonzero(labels == j)
-        normals[rows] = (factors[j] @ normals[rows].T + means[j, :, None]).T
+    # Whole rows as single items, which NumPy moves far faster than rows of numbers.
+    whole = normals.view(f"V{8 * normals.shape[1]}")[:, 0]
+    for j, (mean, factor) in enumerate(zip(means, factors, strict=True)):
+        rows = np.flatnonzero(labels == j)
+        whole[rows] = drawn_from(normals.take(rows, axis=0), mean, factor).view(whole.dtype)[:, 0]
+
+
+def drawn_from(normals: Floats, mean: Floats, factor: Floats) -> Floats:
+    """As `place`, for one component, and in a new array."""
+    rows = normals * factor if mean.size == 1 else normals @ factor.T
+    if mean.size > 8:
+        return np.add(rows, mean, out=rows)
+    for column, centre in zip(rows.T, mean, strict=True):  # NumPy is slow across short rows
+        column += centre
+    return rows
 
 
 def _by_gap_count(values: Floats) -> Iterator[tuple[NDArray[np.int64], int]]:

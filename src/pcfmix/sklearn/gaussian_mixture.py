@@ -16,26 +16,26 @@ from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.base.gate import as_whole_number
 from pcfmix.data.family import Family, as_shape, check_size
-from pcfmix.data.gaussians import Gaussians, in_blocks, new_draws, place
+from pcfmix.data.gaussians import Gaussians, drawn_from, in_blocks, new_draws
 from pcfmix.data.model import as_model
 from pcfmix.data.multivariate.survey import take_survey
 from pcfmix.data.points import Points
 from pcfmix.data.rows import ArrayRows
 from pcfmix.inference.result import Fit
 from pcfmix.sklearn.covariance_types import OPTIONS, as_matrices, as_roots, from_matrices
+from pcfmix.workflows.as_it_stands import fit_as_it_stands, is_sharp_enough
 from pcfmix.workflows.multivariate.checks import SingularError
 from pcfmix.workflows.multivariate.guided import (
     Start,
-    fit_as_it_stands,
     fit_guided,
     fit_on_ties,
-    is_sharp_enough,
     rests_on_ridge,
 )
 from pcfmix.workflows.preparing.conditions import Conditions
 from pcfmix.workflows.preparing.sample import as_sample
 
 _DEFAULT_REG_COVAR = 1e-6
+_ON_TIES = "a component sits on a few rows or on tied values"
 
 
 class _Outcome(NamedTuple):
@@ -113,12 +113,15 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         n, (k, d) = as_whole_number(n_samples, "n_samples", 1), self.means_.shape
         rows, seed = new_draws(n, d), _seed(self.random_state)
         counts = np.random.default_rng(seed).multinomial(n, self.weights_ / self.weights_.sum())
-        labels = np.arange(k).repeat(counts)
+        labels, ends = np.arange(k).repeat(counts), counts.cumsum().tolist()
         factors = np.linalg.cholesky(as_matrices(self.covariances_, self.covariance_type, k, d))
 
         def draw(part: slice) -> None:
-            np.random.default_rng([seed, 1 + part.start]).standard_normal(out=rows[part])
-            place(rows[part], labels[part], self.means_, factors)
+            generator = np.random.Generator(np.random.SFC64([seed, 1 + part.start]))
+            generator.standard_normal(out=rows[part])
+            for j in range(labels[part.start], labels[part.stop - 1] + 1):
+                run = rows[max(ends[j] - counts[j], part.start) : min(ends[j], part.stop)]
+                run[:] = drawn_from(run, self.means_[j], factors[j])
 
         in_blocks(draw, n, d, d * (100 + d))
         return rows, labels
@@ -179,8 +182,11 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             return None
         if sample.set_aside:
             self._refuse_gaps(X)
-        if found := fit_as_it_stands(sample, model, k):
-            return _Outcome(found, found.sigmas[:, None, None] ** 2, slice(None), [0.0], [])
+        if fitted := fit_as_it_stands(sample, model, k, self.reg_covar):
+            found, is_on_ties = fitted
+            cautions = [self._singular(_ON_TIES)] * is_on_ties
+            found = replace(found, remarks=(*found.remarks, *cautions)) if cautions else found
+            return _Outcome(found, found.sigmas[:, None, None] ** 2, slice(None), [0.0], cautions)
         points = cast(Points, sample.source)
         outcome = self._fit_table(self._rows(points.values[:, None], points.weights), None)
         return outcome if is_sharp_enough(points, outcome.fit) else None
@@ -189,7 +195,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         shape, sigma = OPTIONS[self.covariance_type]
         model, k = as_model(sigma, "free"), int(self.n_components)
         family = Family(rows.d, as_shape(shape), model.sigma_kind, False)
-        table = take_survey(rows)
+        table = take_survey(rows, needed=k * family.fewest_rows)
         if table.has_gaps or table.census.empty:
             raise InputError("the data hold NaN")
         # The default is a safety net in no particular units, so it is kept for when it is needed.
@@ -205,17 +211,20 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         may_sit = self.reg_covar and not (cause or ridge or start)
         if may_sit and (tied := fit_on_ties(table, model, family, found, self.reg_covar)):
             found, cautions = tied
-            cause = "a component sits on a few rows or on tied values" * rests_on_ridge(found)
+            cause = _ON_TIES * rests_on_ridge(found)
         if cause:
-            cautions.append(
-                f"A covariance is singular: {cause}. It was fitted with reg_covar = "
-                f"{self.reg_covar:g}, on which the likelihood and the errors now depend."
-            )
+            cautions.append(self._singular(cause))
             found = replace(found, remarks=(*found.remarks, cautions[-1]))
         assessment: Any = found.assessment
         order = np.argsort(assessment.origins, kind="stable") if start else slice(None)
         gains = [assessment.summit.loglik - one for one in assessment.summit.history]
         return _Outcome(found, found.covariances, order, gains, cautions)
+
+    def _singular(self, cause: str) -> str:
+        return (
+            f"A covariance is singular: {cause}. It was fitted with reg_covar = "
+            f"{self.reg_covar:g}, on which the likelihood and the errors now depend."
+        )
 
     def _keep(self, outcome: _Outcome, had_start: bool) -> None:
         found, covariances, order, gains, cautions = outcome

@@ -95,12 +95,17 @@ def leftovers(covariance: Floats) -> Floats:
     return shares
 
 
-def take_survey(rows: Rows, reach: float | None = None, codes: list[Code] | None = None) -> Survey:
+def take_survey(
+    rows: Rows, reach: float | None = None, codes: list[Code] | None = None, needed: int = 0
+) -> Survey:
     """Sample the rows and count them. Outliers beyond `reach` robust sigmas are fenced off.
 
     So are the `codes` of an earlier survey. Without those, they are sought among the outliers.
+    The sample has room for several times the rows `needed` by the model.
     """
-    drawn = rows.subsample(min(max(_KEPT_CELLS // rows.d, _FEWEST_KEPT), _MOST_KEPT))
+    drawn = rows.subsample(
+        min(max(_KEPT_CELLS // rows.d, _FEWEST_KEPT, 4 * needed), max(_MOST_KEPT, 2 * needed))
+    )
     sample = Block(frozen(drawn.values), frozen(drawn.weights))
     if not sample.counts.all():
         sample = sample.take(sample.counts > 0)
@@ -127,7 +132,9 @@ def take_survey(rows: Rows, reach: float | None = None, codes: list[Code] | None
             break
         fence = wider
     if not len(inside.values):
-        return take_survey(rows)  # each row is far in some column, so none is an outlier
+        return take_survey(
+            rows, needed=needed
+        )  # each row is far in some column, so none is an outlier
 
     if codes is None:
         codes = far_codes(fence, centres, census.strays) if census.outside else []

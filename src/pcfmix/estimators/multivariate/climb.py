@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from pcfmix.estimators.multivariate.layout import (
 from pcfmix.estimators.multivariate.telling_columns import coarse_columns
 
 _MOST_REMEMBERED = 1 << 22  # numbers
+_LONGEST_STEP = 2e8  # k·d³, for a step that may keep Ctrl-C waiting
 # Nats a row. A Gaussian fits a few values up to 0.5 worse than a spike does, clusters or none.
 _ONE_VALUE = 0.3
 
@@ -82,8 +84,10 @@ class Climber:
         trial[:] = start
         facts = (self._form, self._columns, state, *self._room)
         history = []
+        is_long = start.size * start.shape[1] > _LONGEST_STEP
+        advance = _advance_aside if is_long else qn.advance
         for _ in range(most_passes):
-            status = qn.advance(points, measure(trial), *facts)
+            status = advance(points, measure(trial), *facts)
             history.append(state.item(qn.BEST))
             if status != qn.RUNNING:
                 break
@@ -95,6 +99,16 @@ class Climber:
             counts = points[qn.ACCEPTED_STATS, :, HEAD, WEIGHT]
             penalty += float(counts @ rounding_gains(self._setting, theta))
         return Summit(theta, loglik, loglik - penalty, status == qn.CONVERGED, history)
+
+
+def _advance_aside(*arguments: Any) -> int:
+    """`advance` on another thread, which an interrupt leaves to end by itself."""
+    pool = ThreadPoolExecutor(1)
+    step = pool.submit(qn.advance, *arguments)
+    pool.shutdown(wait=False)
+    while not step.done():
+        wait([step], timeout=0.1)
+    return step.result()
 
 
 def new_work(setting: Setting, width: int) -> Floats:

@@ -139,13 +139,14 @@ def finish_found(
     bar: float = -math.inf,
     most_passes: int = MOST_PASSES,
     tolerance: float = 0.0,
+    warms: bool = True,
 ) -> Summit:
     """`finish`, from a search's maximum, which may have run wild where it had no cells to go by."""
     if survey.has_gaps:
         is_unseen = unseen_columns(setting, survey.kept, start, survey.census.n)
         if is_unseen.any():  # then the last digits only drift
             start, tolerance = made_neutral(setting, start, is_unseen), tolerance or _TOLERANCE
-    return finish(survey, setting, start, bar, most_passes, tolerance)
+    return finish(survey, setting, start, bar, most_passes, tolerance, warms)
 
 
 def finish(
@@ -155,12 +156,16 @@ def finish(
     bar: float = -math.inf,
     most_passes: int = MOST_PASSES,
     tolerance: float = 0.0,
+    warms: bool = True,
 ) -> Summit:
-    """Climb from `start` on all the rows, to a `tolerance` in nats that by default suits them."""
+    """Climb from `start` on all the rows, to a `tolerance` in nats that by default suits them.
+
+    If it `warms`, it climbs on samples first, and so forgets the details of `start`.
+    """
     climber, kept = Climber(setting, len(start), _MEMORY), survey.kept
     is_cheap = survey.is_whole and pass_cost(setting.family, len(kept.values), len(start)) < 1e6
     is_many = survey.census.rows > 8 * len(kept.values) > 8 * _FEWEST_SEARCHED
-    if is_many and (most_passes == MOST_PASSES or tolerance):
+    if is_many and warms:
         # Climbs on samples learn the curvature, which saves passes over all the rows.
         sweeper, warm = Sweeper(setting, survey.has_gaps), start
         for block, gain in ((kept.thinned(len(kept.values) // 2), 1e-2), (kept, 1e-4)):

@@ -23,7 +23,7 @@ from pcfmix.estimators.multivariate.maximise import (
 from pcfmix.estimators.multivariate.search import Search
 from pcfmix.estimators.multivariate.starts import telling_start
 
-_FRESH, _HEAT, _LONGEST, _HOPELESS = 12, 6, 60, 10  # passes
+_FRESH, _HEAT, _LONGEST, _HOPELESS = 12, 6, 60, 6  # passes
 _TOLERANCE = 0.01  # of the noise in a log-likelihood's gain, which is about a nat
 
 
@@ -43,16 +43,25 @@ class Scout:
         known, smaller = self._get(setting, k), self._get(setting, k - 1)
         is_hopeless = smaller is not None and smaller.loglik < bar - 2 * self._price(setting, k)
         starts = [*self._neighbourly_starts(search, k, 1 if is_hopeless else 2)]
+        heats = [(search.climb(start, _HEAT), start) for start in starts]
         if known is None:
-            starts += self._fresh_starts(setting, k, 1 if starts else 3)
-        heats = [search.climb(start, _HEAT) for start in starts]
+            # One from scratch must lead by more than the sample's noise, as it has seen no more.
+            handicap = self._noise(setting, k) * search.block.counts.sum() / survey.census.n
+            for start in self._fresh_starts(setting, k, 1 if starts else 3):
+                heat = search.climb(start, _HEAT)
+                heats.append((heat._replace(score=heat.score - handicap), heat.theta))
+        heats.sort(key=lambda pair: -pair[0].score)
         tolerance = _TOLERANCE * max(1.0, survey.census.n / 1e4) ** 0.8
-        for heat in sorted(heats, key=lambda one: -one.score)[:2]:
+        for heat, start in heats[:2]:
             if heat.culprit is not None:
                 break
-            far = is_hopeless and heat.loglik < self._on_kept(search, smaller, bar)
-            most = _HOPELESS if far else _LONGEST
-            summit = finish_found(survey, setting, heat.theta, bar, most, tolerance)
+            gain = self._gain(search, heat, smaller) if smaller else math.inf
+            is_far = is_hopeless and smaller is not None and smaller.loglik + 2 * gain < bar
+            most = _HOPELESS if is_far else _LONGEST
+            # Where the sample cannot show the gain, a climb on it only undoes what is known.
+            is_shown = survey.is_whole or gain > self._noise(setting, k)
+            theta = heat.theta if is_shown else start
+            summit = finish_found(survey, setting, theta, bar, most, tolerance, is_shown)
             if summit.culprit is None:
                 return self._keep(setting, k, summit)
         # With no sound start, k may be more than the rows can bear.
@@ -60,14 +69,16 @@ class Scout:
 
     def thoroughly(self, setting: Setting, k: int, _bar: float) -> Summit | None:
         """As `maximise`, or better where a quick maximum is higher than that finds."""
-        known = self._get(setting, k)
-        summit = maximise(self._survey, setting, k, known.score if known else -math.inf)
+        survey, known = self._survey, self._get(setting, k)
+        is_subtle = self._is_subtle(setting, k)
+        bar = known.score if known else -math.inf
+        summit = None if is_subtle else maximise(survey, setting, k, bar)
         if known and (summit is None or summit.score < known.score - _TOLERANCE):
-            finished = finish_found(self._survey, setting, known.theta)
-            if summit is None or finished.score > summit.score:
-                summit = finished
-            if summit.culprit is not None:
-                summit = None
+            own = finish_found(survey, setting, known.theta, warms=False)
+            if own.score > (summit.score if summit else -math.inf):
+                summit = own
+        if summit is None and is_subtle:
+            summit = maximise(survey, setting, k)
         self._known.pop((setting.family, setting.has_flat, k), None)
         return self._keep(setting, k, summit)
 
@@ -91,12 +102,24 @@ class Scout:
             return starts
         return [search.climb(start, _FRESH).theta for start in starts]
 
-    def _on_kept(self, search: Search, smaller: Summit | None, bar: float) -> float:
-        """Roughly what a climb on the kept rows must reach, to be on its way to `bar`."""
-        assert smaller is not None
-        share = search.block.counts.sum() / self._survey.census.n
-        before = smaller.loglik if self._survey.is_whole else search.climb(smaller.theta, 1).loglik
-        return before + share * (bar - smaller.loglik) / 2
+    def _gain(self, search: Search, heat: Summit, smaller: Summit) -> float:
+        """What a climb on the kept rows has gained, scaled to all the rows."""
+        if self._survey.is_whole:
+            return heat.loglik - smaller.loglik
+        before = search.climb(smaller.theta, 1).loglik
+        return (heat.loglik - before) * self._survey.census.n / search.block.counts.sum()
+
+    def _is_subtle(self, setting: Setting, k: int) -> bool:
+        """Whether component k gains something, but too little for the kept rows to show."""
+        known, smaller = self._get(setting, k), self._get(setting, k - 1)
+        gain = known.loglik - smaller.loglik if known and smaller else 0.0
+        return k > 1 and self._price(setting, k) < gain < self._noise(setting, k)
+
+    def _noise(self, setting: Setting, k: int) -> float:
+        """Twice what a maximum of the kept rows loses on all the rows."""
+        survey = self._survey
+        surplus = 0.0 if survey.is_whole else survey.census.n / survey.kept.counts.sum() - 1
+        return setting.unknowns(k) * surplus
 
     def _price(self, setting: Setting, k: int) -> float:
         """The log-likelihood that BIC charges for component k."""

@@ -1,32 +1,23 @@
 """Fits as scikit-learn's users ask for them: with an added variance, or from a given start."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import InputError
 from pcfmix.data.family import Family
-from pcfmix.data.model import FREE, Model, as_k
+from pcfmix.data.model import Model
 from pcfmix.data.multivariate.census import outside
 from pcfmix.data.multivariate.column_fences import first_fence
 from pcfmix.data.multivariate.survey import Survey
-from pcfmix.data.points import Points, blur_errors
-from pcfmix.data.recording.artefacts import FAR, inspect
+from pcfmix.data.recording.artefacts import FAR
 from pcfmix.estimators.multivariate.climb import Summit, flag_columns, held_narrow
 from pcfmix.estimators.multivariate.layout import Setting, pack, unpack
 from pcfmix.estimators.multivariate.maximise import MOST_PASSES, finish, maximise, new_setting
 from pcfmix.inference.multivariate.result import MultivariateFit
-from pcfmix.inference.result import Fit
-from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.multivariate.by_likelihood import as_fit
 from pcfmix.workflows.multivariate.checks import SingularError, check_enough_rows
-from pcfmix.workflows.preparing.sample import Sample, check_enough
-
-_FEWEST_SCATTERED = 30  # far values; fewer may deserve a spike of their own
-_UNEXPLAINED = 10.0  # sigmas
-_MOST_BLUR = 0.05  # standard errors
 
 
 class Start(NamedTuple):
@@ -36,34 +27,6 @@ class Start(NamedTuple):
     means: Floats | None
     covariances: Floats | None
     most_steps: int
-
-
-def fit_as_it_stands(sample: Sample, model: Model, k: int) -> Fit | None:
-    """The usual fit of one column, with nothing set aside. None if a spike might do better."""
-    points = cast(Points, sample.source)
-    try:
-        check_enough(sample, model, as_k(k))
-        pile, step, low, high = inspect(points)
-        far = np.count_nonzero((points.values < low) | (points.values > high))
-        if k > 1 and model.sigma_kind == FREE and (pile >= 0 or 0 < far < _FEWEST_SCATTERED):
-            return None
-        found, cautions = fit_by_likelihood(sample, model, k)
-    except InputError:
-        return None
-    if cautions or (k > 1 and found.sigmas.min() < step):
-        return None
-    if k > 1 and (far or step):
-        ends = np.abs(points.values[[0, -1], None] - found.means) / found.sigmas
-        is_lone = found.n * found.weights.min() < _FEWEST_SCATTERED
-        if is_lone or ends.min(axis=1).max() > _UNEXPLAINED or np.unique(found.means).size < k:
-            return None
-    return found
-
-
-def is_sharp_enough(points: Points, fit: Fit) -> bool:
-    """Whether a fit of a sketch's points, as rows, is also one of the values behind them."""
-    blurs = blur_errors(points, fit.weights, fit.means[:, 0], fit.sigmas[:, 0])
-    return bool(blurs.max() < _MOST_BLUR)
 
 
 def rests_on_ridge(fit: Any) -> bool:
@@ -138,4 +101,4 @@ def _from_start(survey: Survey, setting: Setting, k: int, start: Start) -> Summi
         means,
         covariances if start.covariances is None else start.covariances / scales,
     )
-    return finish(survey, setting, theta, most_passes=start.most_steps + 1)
+    return finish(survey, setting, theta, most_passes=start.most_steps + 1, warms=False)

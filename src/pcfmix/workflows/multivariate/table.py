@@ -140,18 +140,22 @@ def best_table(
 
 
 def _best_fence(
-    rows: Rows, shape: Any, background: str | None, solve: Callable[[Table], tuple[Fit, Extra]]
+    rows: Rows,
+    shape: Any,
+    background: str | None,
+    solve: Callable[[Table], tuple[Fit, Extra]],
+    needed: int = 0,
 ) -> tuple[Fit, Extra]:
     """Run `solve` with far outliers set aside. If they are many, BIC may prefer another fence.
 
     A closer one suits heavy tails, and none at all suits a wide component.
     """
-    first = take_survey(rows, FAR if background else None)
+    first = take_survey(rows, FAR if background else None, None, needed)
     results: list[tuple[bool, float, int, tuple[Fit, Extra]]] = []
     failures = []
     for reach in (FAR, None, TAILS):
         try:
-            survey = first if reach == FAR else take_survey(rows, reach, list(first.codes))
+            survey = first if reach == FAR else take_survey(rows, reach, list(first.codes), needed)
             if reach != TAILS or survey.scattered > 2 * first.scattered:
                 result = solve(table := Table(survey, shape, background == "flat"))
                 score = result[0].bic + _cost_outside(survey)
@@ -173,7 +177,8 @@ def fit_table(
         return table.fit(model, k)
 
     check_size(rows.d, k)
-    return _best_fence(rows, shape, background, solve)
+    needed = k * as_family(rows.d, model, shape).fewest_rows
+    return _best_fence(rows, shape, background, solve, needed)
 
 
 def _flattery(fit: Any) -> float:
