@@ -14,6 +14,7 @@ from pcfmix.data.observations import observe, outward_loglik
 from pcfmix.data.points import Points, blur_errors
 from pcfmix.data.rules import rules_for
 from pcfmix.estimators.likelihood.maximise import Maximum, maximise, summary_cells
+from pcfmix.estimators.likelihood.scout import scout
 from pcfmix.inference.likelihood.assessment import LikelihoodAssessment
 from pcfmix.inference.result import Fit
 from pcfmix.inference.standard_errors import StandardErrors, likelihood_errors, spacing_error
@@ -44,6 +45,12 @@ def fit_by_likelihood(
         solution = _in_focus(solution, sample.reread, model, k)
     cautions = _cautions(solution)
     return as_fit(solution.sample, model, k, solution.maximum, solution.frame, cautions), cautions
+
+
+def rough_logliks(sample: Sample, model: Model, k: int, most: int) -> list[float]:
+    """With 1 to k components, on the summary that would serve for `most`."""
+    _, summary, frame = observe(sample.evidence, summary_cells(most, sample.n), k=most)
+    return scout(summary, rules_for(model, k, frame), k).tolist()
 
 
 def as_fit(
@@ -103,13 +110,14 @@ def _in_focus(solution: _Solution, reread: Rereader, model: Model, k: int) -> _S
             break
         blurred = _as_recorded(solution.maximum, solution.frame)[solution.blur > _REFOCUS]
         focus = [(mean - 8 * sigma, mean + 8 * sigma) for _, mean, sigma in blurred]
-        solution = _solve(reread(focus, exact_rows), model, k)
+        solution = _solve(reread(focus, exact_rows), model, k, solution)
     return solution
 
 
-def _solve(sample: Sample, model: Model, k: int) -> _Solution:
+def _solve(sample: Sample, model: Model, k: int, earlier: _Solution | None = None) -> _Solution:
     full, summary, frame = observe(sample.evidence, summary_cells(k, sample.n), k=k)
-    maximum = maximise(full, summary, rules_for(model, k, frame), k)
+    seed = frame.theta(earlier.frame.parameters(earlier.maximum.theta)) if earlier else None
+    maximum = maximise(full, summary, rules_for(model, k, frame), k, seed=seed)
     source, blur = sample.source, np.zeros(1)
     if not isinstance(source, Histogram) and source.blurs.any():
         blur = blur_errors(Points(*source[:3]), *_as_recorded(maximum, frame).T)

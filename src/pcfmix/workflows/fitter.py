@@ -1,13 +1,18 @@
 """What choosing k asks of the data, be they one column or several."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from pcfmix.data.model import Model, parameter_count
 from pcfmix.inference.result import Fit
 from pcfmix.workflows import admissible
-from pcfmix.workflows.by_likelihood import fit_by_likelihood
+from pcfmix.workflows.by_likelihood import fit_by_likelihood, rough_logliks
 from pcfmix.workflows.preparing.sample import Sample, check_enough
+
+# For a model, rough log-likelihoods with 1 to so many components. Those with the same last
+# argument, the largest k of any model, differ from the true ones by one constant.
+Scout = Callable[[Model, int, int], list[float]]
 
 
 class Fitter(Protocol):
@@ -52,6 +57,9 @@ class ColumnFitter:
 
     def fit(self, model: Model, k: int, bar: float) -> tuple[Fit, list[str]]:
         return fit_by_likelihood(self.sample, model, k, bar)
+
+    def scout(self, model: Model, k: int, most: int) -> list[float]:
+        return rough_logliks(self.sample, model, k, most)
 
     def is_ruled_out(self, fit: Fit, best: Fit) -> bool:
         return admissible.is_ruled_out(fit)

@@ -1,6 +1,5 @@
 """`select`: choose the number of components, and whether they share a sigma."""
 
-import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,19 +8,19 @@ from typing import Any, Literal
 from pcfmix.base.errors import FitWarning, InputError
 from pcfmix.data.family import as_shape
 from pcfmix.data.model import MOST_COMPONENTS, SHARED, Model, as_k, as_model
-from pcfmix.estimators.likelihood.choice import is_overfitted, is_slight_gain, last_k
+from pcfmix.estimators.likelihood.choice import last_k
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection, merit, ratio_test
 from pcfmix.inference.sentences import listed
+from pcfmix.workflows.candidates import Candidates, Contest
 from pcfmix.workflows.columns import check_for_several, has_several_columns
-from pcfmix.workflows.fitter import ColumnFitter, Fitter
+from pcfmix.workflows.fitter import ColumnFitter, Fitter, Scout
 from pcfmix.workflows.preparing.conditions import Conditions, Each, Pair, as_conditions
 from pcfmix.workflows.preparing.sample import Sample, as_sample
 from pcfmix.workflows.preparing.scatter import best_treatment
 from pcfmix.workflows.preparing.strays import find_strays, without_strays
 
 _CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
-_NEAR = 5.0
 _MOST_STRAY_ROUNDS = 4
 
 
@@ -45,7 +44,7 @@ def select(
     """Fit each number of components, and choose among them.
 
     Args:
-        ks: The values of k to try. By default 1 to 9, and on until three in a row are no better.
+        ks: The values of k to try. By default 1 to 9, and larger ones that may win.
         sigma: As for `fit`. Left out, both "shared" and "free" are tried.
         criterion: "bic"; "icl", which counts overlap against a fit; or "test", which adds
             components while a bootstrap likelihood-ratio test asks for one at the 5% level.
@@ -66,7 +65,7 @@ def select(
         wanted = [listed_k]
     as_shape(shape)
     models = sigma_models(model, sigma)
-    return choose(data, sample_weight, models, conditions, wanted, criterion, shape)
+    return choose(data, sample_weight, models, conditions, wanted, criterion, shape, last_k(0))
 
 
 def sigma_models(model: Model, sigma: Any) -> list[Model]:
@@ -82,18 +81,20 @@ def choose(
     wanted: list[int] | None,
     criterion: str,
     shape: str | None = None,
+    always_up_to: int = 1,
 ) -> Selection:
-    """`select`, with its options checked."""
+    """`select`, with its options checked. A larger k than `always_up_to` may be left out."""
 
-    passed_over: set[Fit] = set()
-    ruled_out: set[int] = set()  # values of k that were tried, though no fit of them is listed
+    def sweep(fitter: Fitter, scout: Scout | None = None) -> tuple[Fit, Candidates]:
+        found = Contest(fitter, models, wanted, criterion).run(scout, always_up_to)
+        return min(found.admitted, key=lambda fit: fit.bic), found
 
-    def sweep(fitter: Fitter) -> tuple[Fit, dict[Fit, list[str]]]:
-        found = _fit_each(fitter, models, wanted, criterion, passed_over, ruled_out)
-        return min((fit for fit in found if fit not in passed_over), key=lambda fit: fit.bic), found
-
-    def sweep_column(sample: Sample) -> tuple[Fit, tuple[dict[Fit, list[str]], Sample]]:
-        best, found = sweep(ColumnFitter(sample))
+    def sweep_column(sample: Sample) -> tuple[Fit, tuple[Candidates, Sample]]:
+        fitter, is_free = (
+            ColumnFitter(sample),
+            not (models[0].is_labelled or models[0].equal_weights),
+        )
+        best, found = sweep(fitter, fitter.scout if is_free else None)
         return best, (found, sample)
 
     background = conditions.background
@@ -102,15 +103,15 @@ def choose(
         from pcfmix.workflows.multivariate import table  # a fit of one column does without it
 
         rows = table.open_rows(data, sample_weight, models[0])
-        cautions = table.best_table(rows, shape, background, sweep)[1]
+        found = table.best_table(rows, shape, background, sweep)[1]
     else:
         sample = as_sample(data, sample_weight, conditions)
-        best, (cautions, sample) = best_treatment(sample, background, sweep_column)
+        best, (found, sample) = best_treatment(sample, background, sweep_column)
         for _ in range(_MOST_STRAY_ROUNDS if background == "auto" else 0):
-            if best.k == next(iter(cautions)).k or not (strays := find_strays(sample, best)).size:
+            if best.k == min(found.tried) or not (strays := find_strays(sample, best)).size:
                 break
-            best, (cautions, sample) = sweep_column(without_strays(sample, strays))
-    candidates = [fit for fit in cautions if fit not in passed_over]
+            best, (found, sample) = sweep_column(without_strays(sample, strays))
+    candidates, cautions = found.admitted, found.cautions
     best = min(candidates, key=lambda fit: merit(fit, criterion))
     p_values: dict[int, float] = {}
     if criterion == "test":
@@ -121,7 +122,7 @@ def choose(
                 break
             best = fit
 
-    tried = sorted({fit.k for fit in cautions} | ruled_out)
+    tried = sorted(found.tried)
     is_run = 1 < len(tried) == tried[-1] - tried[0] + 1
     span = f"{tried[0]} to {tried[-1]}" if is_run else listed(tried)
     remarks = [f"k = {best.k} was chosen by {_CRITERIA[criterion]}, from {span}."]
@@ -133,9 +134,9 @@ def choose(
         remarks.append("That is the smallest k tried, so a smaller one may be right.")
     for caution in cautions[best] + remarks[1:]:
         warnings.warn(caution, FitWarning, stacklevel=3)
-    if others := [
-        f.k for f in cautions if merit(f, criterion) < merit(best, criterion) and f in passed_over
-    ]:
+    if others := sorted(
+        fit.k for fit in found.passed_over if merit(fit, criterion) < merit(best, criterion)
+    ):
         remarks.append(
             f"With k = {listed(others)}, the score is better only through a component on very "
             "few values or nearly all unseen, which is no evidence of a group."
@@ -159,47 +160,3 @@ def as_ks(ks: Iterable[int], criterion: str) -> list[int]:
     if criterion == "test" and wanted[-1] - wanted[0] >= len(wanted):
         raise InputError("criterion 'test' compares each k with the next, so ks can have no gaps")
     return wanted
-
-
-def _fit_each(
-    fitter: Fitter,
-    models: list[Model],
-    wanted: list[int] | None,
-    criterion: str,
-    passed_over: set[Fit],
-    ruled_out: set[int],
-) -> dict[Fit, list[str]]:
-    """Every candidate that the data allow, with its cautions.
-
-    A suspect one is left out, unless that would leave its k untried. Then it joins `passed_over`.
-    """
-    found: dict[Fit, list[str]] = {}
-    best, best_merit = None, math.inf
-    for k in wanted or range(1, MOST_COMPONENTS + 1):
-        if wanted is None and k > last_k(best.k if best else 0):
-            break
-        for model in models:
-            try:
-                fitter.check(model, k)
-            except InputError:
-                if found:  # a shared sigma may still do with fewer rows
-                    continue
-                raise
-            count = fitter.parameter_count(model, k)
-            if found and k > 1 and is_overfitted(count, fitter.value_count):
-                continue
-            # The log-likelihood that would bring BIC, and so ICL, anywhere near the best.
-            bar = (count * math.log(fitter.n) - best_merit) / 2 - _NEAR
-            fit, cautions = fitter.fit(model, k, bar)
-            if best and fitter.is_ruled_out(fit, best):
-                ruled_out.add(k)
-                continue
-            if is_slight_gain(merit(fit, criterion), best_merit) and fitter.is_suspect(fit):
-                if len(models) == 1:
-                    found[fit] = cautions
-                    passed_over.add(fit)
-                continue
-            found[fit] = cautions
-            if merit(fit, criterion) < best_merit:
-                best, best_merit = fit, merit(fit, criterion)
-    return found

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.jit import helper
+from pcfmix.base.either import either
+from pcfmix.base.jit import kernel
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules
 from pcfmix.estimators.likelihood.starts import put_component
@@ -18,7 +19,7 @@ def new_cluster_table(k: int, points: int) -> Floats:
     return np.empty((3, k + 2, points + 1))
 
 
-@helper
+@kernel
 def find_clusters(data: Observations, basis: Basis, most: int, table: Floats) -> None:
     """For each k and each run of first points: the spread that k clusters explain at best, and
     where the last of them begins.
@@ -42,7 +43,7 @@ def find_clusters(data: Observations, basis: Basis, most: int, table: Floats) ->
             spreads[k, end], firsts[k, end], latest = best, chosen, chosen
 
 
-@helper
+@either
 def cluster_start(
     data: Observations, rules: Rules, basis: Basis, table: Floats, theta: Floats
 ) -> None:

@@ -65,14 +65,22 @@ def summary_cells(k: int, n: float = 0.0) -> int:
 
 
 def maximise(
-    full: Observations, summary: Observations, rules: Rules, k: int, work: Work | None = None
+    full: Observations,
+    summary: Observations,
+    rules: Rules,
+    k: int,
+    work: Work | None = None,
+    seed: Floats | None = None,
 ) -> Maximum:
-    """Return the best maximum with k components, or with fewer if k distinct ones do no better."""
+    """Return the best maximum with k components, or with fewer if k distinct ones do no better.
+
+    `seed` is the best maximum of nearly the same data, which may spare a long search.
+    """
     work = work or new_work(k + 1)
     if rules.is_labelled:
         groups: Iterable[Iterable[Spot]] = [labelled_maxima(summary, rules, work)]
     else:
-        maxima = search(summary, rules, k, first_starts(summary, rules, k), work)
+        maxima = search(summary, rules, k, first_starts(summary, rules, k), work, seed)
         # Free weights can copy any smaller mixture exactly. Equal ones copy only a single peak.
         sizes = sorted({k, 1}, reverse=True) if rules.equal_weights else range(k, 0, -1)
         groups = (maxima.spots(size, rules) for size in sizes)

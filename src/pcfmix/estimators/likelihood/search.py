@@ -25,12 +25,14 @@ from pcfmix.estimators.likelihood.work import MOST_STARTS, Work
 
 RIVALS = 3
 _SAME_SCORE = 0.03
-_GROW, _PRUNE = 1, 2
+GROW, PRUNE = 1, 2
 # Starts for each move, and the effort spent on each. More of any found no better maxima in the
 # accuracy benchmark.
 _SPLITS, _PRUNES = plain_int(5), plain_int(3)
 _INSERTS = MOST_STARTS - _SPLITS
 _TOLERANCE, _EVALUATIONS = 0.01, 80
+# On the way to many components, the smaller mixtures are only stepping stones.
+_MANY, _HASTY_STARTS, _HASTY_EVALUATIONS = 8, 2, plain_int(10)
 SURE = 10.0
 ALWAYS = np.inf  # as `sure`: look at k + 1 in any case
 NONE_PINNED = plain_int(-1)
@@ -77,15 +79,57 @@ def new_queue(k: int) -> Starts:
     return Starts(np.empty((MOST_STARTS + 1, k + 1, 3)), np.full(MOST_STARTS, -np.inf), grounds)
 
 
-def search(data: Observations, rules: Rules, k: int, starts: list[Floats], work: Work) -> Maxima:
-    """Find maxima with up to k + 1 components. One of `starts` must have a single component."""
+def search(
+    data: Observations,
+    rules: Rules,
+    k: int,
+    starts: list[Floats],
+    work: Work,
+    seed: Floats | None = None,
+) -> Maxima:
+    """Find maxima with up to k + 1 components. One of `starts` must have a single component.
+
+    A long search begins at `seed` instead, if that leads to a maximum with k.
+    """
     maxima, queue = new_maxima(k), new_queue(k)
     forget(maxima)
-    for start in starts:
-        queue.thetas[0, : len(start)] = start
-        explore(data, rules, 1, len(start), SURE, _NO_BANK, maxima, queue, work)
+    if seed is not None and len(seed) == k > _MANY:
+        climb_from(seed, data, rules, maxima, queue, work)
+    for start in starts if maxima.scores[k, 0] == -np.inf else []:
+        climb_from(start, data, rules, maxima, queue, work)
     explore(data, rules, k, 0, SURE, build_bank(data) if k > 1 else _NO_BANK, maxima, queue, work)
     return maxima
+
+
+def climb_move(
+    data: Observations,
+    rules: Rules,
+    size: int,
+    move: int,
+    bank: Floats,
+    maxima: Maxima,
+    queue: Starts,
+    work: Work,
+) -> None:
+    """Make one move from the best maximum with `size` components, in haste."""
+    maxima.pending[:] = 0
+    maxima.pending[size] = move * (maxima.scores[size, 0] > -np.inf)
+    if reached := _propose(data, rules, size, ALWAYS, bank, maxima, work, queue):
+        _climb_all(data, rules, queue, reached, True, maxima, work)
+
+
+def climb_from(
+    start: Floats,
+    data: Observations,
+    rules: Rules,
+    maxima: Maxima,
+    queue: Starts,
+    work: Work,
+    is_hasty: bool = False,
+) -> None:
+    """Climb from one start, and keep its end if that is among the best."""
+    queue.thetas[0, : len(start)], queue.promise[0] = start, 0.0
+    _climb_all(data, rules, queue, len(start), is_hasty, maxima, work)
 
 
 @either
@@ -117,7 +161,7 @@ def explore(
         queue.promise[0] = 0.0
     for _ in range(4 * k + 24):
         if size:
-            _climb_all(data, rules, queue, size, maxima, work)
+            _climb_all(data, rules, queue, size, k > _MANY and size < k - 1, maxima, work)
         if k == 1 and sure != ALWAYS:
             break
         size = _propose(data, rules, k, sure, bank, maxima, work, queue)
@@ -127,22 +171,38 @@ def explore(
 
 @either
 def _climb_all(
-    data: Observations, rules: Rules, queue: Starts, size: int, maxima: Maxima, work: Work
+    data: Observations,
+    rules: Rules,
+    queue: Starts,
+    size: int,
+    is_hasty: bool,
+    maxima: Maxima,
+    work: Work,
 ) -> None:
-    """Climb from every queued start, all of `size` components, and keep the best ends."""
-    count = 0
-    while count < MOST_STARTS and queue.promise[count] > -np.inf:
-        count += 1
-    effort = Effort(_TOLERANCE, _EVALUATIONS, float(maxima.scores[size, 0]), True, NONE_PINNED)
-    climb_each(data, rules, queue.thetas[:count], size, queue.grounds[1:], work, effort)
+    """Climb from every queued start, all of `size` components, and keep the best ends.
+
+    In haste, a few steps from the first few will do, if they lead anywhere.
+    """
+    queued, bar = 0, float(maxima.scores[size, 0])
+    while queued < MOST_STARTS and queue.promise[queued] > -np.inf:
+        queued += 1
+    count, effort = queued, Effort(_TOLERANCE, _EVALUATIONS, bar, True, NONE_PINNED)
+    if is_hasty:
+        count = min(queued, _HASTY_STARTS)
+        gain = queue.promise[0] if bar == -np.inf else 0.0  # a smaller start promises no gain
+        rough = Effort(max(_TOLERANCE, 0.02 * gain), _HASTY_EVALUATIONS, bar, True, NONE_PINNED)
+        climb_each(data, rules, queue.thetas[:count], size, queue.grounds[1:], work, rough)
+    if not is_hasty or max(work.results[0, 1], work.results[count - 1, 1], bar) == -np.inf:
+        count = queued
+        climb_each(data, rules, queue.thetas[:count], size, queue.grounds[1:], work, effort)
     _keep_best(queue, count, size, work.results, maxima)
 
 
 @kernel
 def _keep_best(queue: Starts, count: int, size: int, results: Floats, maxima: Maxima) -> None:
     scores, thetas, grounds = maxima.scores[size], maxima.thetas[size], maxima.grounds[size]
+    queue.promise[:] = -np.inf
     for i in range(count):
-        queue.promise[i] = -np.inf
         theta, loglik, score = queue.thetas[i, :size], results[i, 0], results[i, 1]
         if score > -np.inf:
             maxima.logliks[size] = max(maxima.logliks[size], loglik)
@@ -157,7 +217,7 @@ def _keep_best(queue: Starts, count: int, size: int, results: Floats, maxima: Ma
                 copy_rows(grounds[lower - 1 : lower], grounds[lower:])
                 scores[lower] = scores[lower - 1]
             if rank == 0:
-                maxima.pending[size] = _GROW | _PRUNE
+                maxima.pending[size] = GROW | PRUNE
         _copy_in_order(theta, thetas[rank])
         copy_rows(queue.grounds[i + 1 : i + 2], grounds[rank:])
         scores[rank] = score
@@ -204,13 +264,14 @@ def _propose(
     maxima.pending[size] &= ~move
     parent = maxima.thetas[size, 0, :size]
     _share_ground(maxima.grounds[size, :1], queue)
-    if move == _PRUNE:
+    if move == PRUNE:
         _queue_smaller(data, rules, parent, work, queue)
         return size - 1
     unexplained = _queue_larger(data, rules, parent, bank, work, queue)
     # A swap trades one component for a better one. None can pay if losing any costs far
     # more than the best new one promises.
-    if size == k and maxima.scores[k, 0] - maxima.scores[k - 1, 0] > sure * (1.0 + unexplained):
+    loss = maxima.scores[k, 0] - maxima.scores[k - 1, 0]
+    if size == k and sure * (1.0 + unexplained) < loss < np.inf:
         queue.promise[:] = -np.inf
         return 0
     return size + 1
@@ -219,11 +280,11 @@ def _propose(
 @helper
 def _next_move(pending: Ints, k: int) -> tuple[int, int]:
     for size in range(1, k + 1):
-        if size == k > 1 and pending[k + 1] & _PRUNE:
-            return k + 1, _PRUNE
-        if pending[size] & _GROW:
-            return size, _GROW
-    return (k, _PRUNE) if k > 2 and pending[k] & _PRUNE else (0, 0)
+        if size == k > 1 and pending[k + 1] & PRUNE:
+            return k + 1, PRUNE
+        if pending[size] & GROW:
+            return size, GROW
+    return (k, PRUNE) if k > 2 and pending[k] & PRUNE else (0, 0)
 
 
 @helper

@@ -117,7 +117,7 @@ class LikelihoodAssessment:
         n = max(1e3 * self.evidence.n, 3e7 * isinstance(self.evidence.source, Histogram))
         k, theta = self.origins.size, self.maximum.theta
         for finer in (1, 8):
-            full, data, _ = observe(self.evidence, finer * summary_cells(k, n))
+            full, data, _ = observe(self.evidence, finer * summary_cells(k, n), k=k)
             best = finish(data, self.maximum.spot, new_work(k))
             shifts = np.abs(best.theta - theta)[self.maximum.counts > 0.5, ::2]
             if best.score > -np.inf and shifts.max(initial=0.0) < 0.02:
