@@ -9,7 +9,7 @@ from pcfmix.base.either import either
 from pcfmix.base.jit import kernel
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules
-from pcfmix.estimators.likelihood.starts import put_component
+from pcfmix.estimators.likelihood.restrictions import put_component
 from pcfmix.estimators.moments.power_sums import Basis
 
 _SUMS, _SPREADS, _FIRSTS = range(3)

@@ -6,9 +6,10 @@
 import math
 
 from pcfmix.base.arrays import Floats
+from pcfmix.base.either import either
 from pcfmix.base.jit import helper
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.model import FREE
+from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import LABEL, Rules, assign_slots, is_given
 from pcfmix.estimators.likelihood.background import BOUNDS
@@ -17,6 +18,15 @@ from pcfmix.estimators.likelihood.work import Work
 
 _FADED = 1e-4  # of one value: an emptier row is left where it is
 _STIFF = 1e8
+
+
+@either
+def put_component(
+    rules: Rules, weight: float, mean: float, sigma: float, component: Floats
+) -> None:
+    component[LOG_WEIGHT] = 0.0 if rules.equal_weights else math.log(weight)
+    component[MEAN] = mean
+    component[LOG_SIGMA] = math.log(rules.known_sigma if rules.sigma_kind == KNOWN else sigma)
 
 
 @helper

@@ -20,6 +20,7 @@ from pcfmix.estimators.likelihood.evaluate import evaluate
 from pcfmix.estimators.likelihood.moves import insert, remove, split
 from pcfmix.estimators.likelihood.newton import Effort, climb_each, with_ground
 from pcfmix.estimators.likelihood.restrictions import conform
+from pcfmix.estimators.likelihood.starts import MANY
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import MOST_STARTS, Work
 
@@ -31,8 +32,8 @@ GROW, PRUNE = 1, 2
 _SPLITS, _PRUNES = plain_int(5), plain_int(3)
 _INSERTS = MOST_STARTS - _SPLITS
 _TOLERANCE, _EVALUATIONS = 0.01, 80
-# On the way to many components, the smaller mixtures are only stepping stones.
-_MANY, _HASTY_STARTS, _HASTY_EVALUATIONS = 8, 2, plain_int(10)
+# On the way to MANY components, the smaller mixtures are only stepping stones.
+_HASTY_STARTS, _HASTY_EVALUATIONS = 2, plain_int(10)
 SURE = 10.0
 ALWAYS = np.inf  # as `sure`: look at k + 1 in any case
 NONE_PINNED = plain_int(-1)
@@ -93,7 +94,7 @@ def search(
     """
     maxima, queue = new_maxima(k), new_queue(k)
     forget(maxima)
-    if seed is not None and len(seed) == k > _MANY:
+    if seed is not None and len(seed) == k > MANY:
         climb_from(seed, data, rules, maxima, queue, work)
     for start in starts if maxima.scores[k, 0] == -np.inf else []:
         climb_from(start, data, rules, maxima, queue, work)
@@ -161,7 +162,7 @@ def explore(
         queue.promise[0] = 0.0
     for _ in range(4 * k + 24):
         if size:
-            _climb_all(data, rules, queue, size, k > _MANY and size < k - 1, maxima, work)
+            _climb_all(data, rules, queue, size, k > MANY and size < k - 1, maxima, work)
         if k == 1 and sure != ALWAYS:
             break
         size = _propose(data, rules, k, sure, bank, maxima, work, queue)

@@ -1,4 +1,4 @@
-"""Starts that need no earlier fit: polynomial roots, and equal slices of the data."""
+"""Starts that need no earlier fit: polynomial roots, k-means, and equal slices of the data."""
 
 import math
 from typing import NamedTuple
@@ -8,10 +8,11 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.either import either
 from pcfmix.base.jit import plain_int
-from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import KNOWN
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules
+from pcfmix.estimators.likelihood.clusters import cluster_start, find_clusters, new_cluster_table
+from pcfmix.estimators.likelihood.restrictions import put_component
 from pcfmix.estimators.moments.estimate import roots_from_sums
 from pcfmix.estimators.moments.power_sums import (
     Basis,
@@ -22,6 +23,7 @@ from pcfmix.estimators.moments.power_sums import (
 )
 from pcfmix.estimators.moments.quadrature import fill_gauss_rule, new_rule_room
 
+MANY = 8  # components
 _MOST_ROOTS = 12  # higher moments are too noisy to point anywhere
 _HALVINGS = plain_int(24)
 
@@ -44,6 +46,11 @@ def first_starts(data: Observations, rules: Rules, k: int) -> list[Floats]:
     basis = single_start(data, rules, room, single)
     sigma = root_start(data, rules, basis, room, rooted) if k > 1 else 0.0
     starts = [single, rooted] if sigma else [single]
+    if MANY < k < data.values.size:  # growth can stall in a long row of like peaks
+        starts.append(np.empty((k, 3)))
+        table = new_cluster_table(k, data.values.size)
+        find_clusters(data, basis, k, table)
+        cluster_start(data, rules, basis, table, starts[-1])
     if k == 1 or not rules.equal_weights:
         return starts
 
@@ -92,12 +99,3 @@ def root_start(
         node, weight = room.rule[1, -2, j], room.rule[1, -1, j]
         put_component(rules, weight + 0.01 / k, basis.centre + spread * node, sigma, theta[j])
     return sigma
-
-
-@either
-def put_component(
-    rules: Rules, weight: float, mean: float, sigma: float, component: Floats
-) -> None:
-    component[LOG_WEIGHT] = 0.0 if rules.equal_weights else math.log(weight)
-    component[MEAN] = mean
-    component[LOG_SIGMA] = math.log(rules.known_sigma if rules.sigma_kind == KNOWN else sigma)
