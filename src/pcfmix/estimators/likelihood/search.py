@@ -301,6 +301,9 @@ def _queue_larger(
     for j in range(size):
         count, third, fourth = derivatives[-2, 3 * j : 3 * j + 3]
         gain = (third * third / 12.0 + fourth * fourth / 48.0) / (count + 1.0)
+        if rules.sigma_kind != FREE:  # a pair is wider than its parent, so that must be wanted
+            second = derivatives[-1, 3 * j + LOG_SIGMA]
+            gain = gain + second * second / (4.0 * count + 4.0) if second > 0.0 else 0.1 * gain
         by_width = rules.sigma_kind == FREE and fourth > 0.0
         split(rules, parent, j, third, by_width, draft)
         _offer(rules, queue, draft, gain, _SPLITS)
