@@ -112,3 +112,13 @@ def test_values_that_differ_by_rounding_error_are_not_a_narrow_peak():
     noisy = (start + lengths).round(1) - start
     assert np.unique(noisy).size > 2 * np.unique(lengths).size
     np.testing.assert_allclose(pm.fit(noisy, 3).means, pm.fit(lengths, 3).means, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_long_uneven_row_of_peaks_of_one_width(seed):
+    generator = np.random.default_rng(seed)
+    k = 10 + seed
+    truth = pm.Mixture(generator.uniform(1.5, 7, k).cumsum(), 1, generator.uniform(0.1, 1, k))
+    x = truth.sample(100_000, generator)
+    at_truth = oracles.loglik(x, truth.weights, truth.means, truth.sigmas)
+    assert pm.fit(x, k, sigma="shared").loglik > at_truth

@@ -270,9 +270,9 @@ def _propose(
         return size - 1
     unexplained = _queue_larger(data, rules, parent, bank, work, queue)
     # A swap trades one component for a better one. None can pay if losing any costs far
-    # more than the best new one promises.
+    # more than the best new one promises. With many, that cost is known too roughly.
     loss = maxima.scores[k, 0] - maxima.scores[k - 1, 0]
-    if size == k and sure * (1.0 + unexplained) < loss < np.inf:
+    if size == k <= MANY and loss > sure * (1.0 + unexplained):
         queue.promise[:] = -np.inf
         return 0
     return size + 1
