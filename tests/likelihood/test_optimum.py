@@ -120,5 +120,5 @@ def test_a_long_uneven_row_of_peaks_of_one_width(seed):
     k = 10 + seed
     truth = pm.Mixture(generator.uniform(1.5, 7, k).cumsum(), 1, generator.uniform(0.1, 1, k))
     x = truth.sample(100_000, generator)
-    at_truth = oracles.loglik(x, truth.weights, truth.means, truth.sigmas)
+    at_truth = loglik(x, truth.weights, truth.means, truth.sigmas)
     assert pm.fit(x, k, sigma="shared").loglik > at_truth

@@ -6,9 +6,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Immutable
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame
-from pcfmix.data.model import (
-    FREE,
-)
+from pcfmix.data.model import FREE
 from pcfmix.estimators.likelihood.maximise import Maximum
 from pcfmix.estimators.likelihood.newton import VANISHED
 from pcfmix.estimators.likelihood.spikes import LOOSE

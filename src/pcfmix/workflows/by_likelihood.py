@@ -17,6 +17,7 @@ from pcfmix.estimators.likelihood.maximise import Maximum, maximise, summary_cel
 from pcfmix.estimators.likelihood.scout import scout
 from pcfmix.inference.likelihood.assessment import LikelihoodAssessment
 from pcfmix.inference.result import Fit
+from pcfmix.inference.sentences import NOT_CONVERGED, OnData
 from pcfmix.inference.standard_errors import StandardErrors, likelihood_errors, spacing_error
 from pcfmix.workflows.preparing.sample import Rereader, Sample
 
@@ -77,9 +78,11 @@ def as_fit(
         )
     if evidence.setup.background:
         remarks.append(
-            f"The {evidence.setup.background} background accounts for "
-            f"{maximum.background * evidence.n:,.0f} values ({100 * maximum.background:.3g}%). "
-            "Weights refer to the peaks alone."
+            OnData(
+                f"The {evidence.setup.background} background accounts for "
+                f"{maximum.background * evidence.n:,.0f} values ({100 * maximum.background:.3g}%). "
+                "Weights refer to the peaks alone."
+            )
         )
     has_spacing = model.is_ladder and k > 1
     by_weight, by_mean, by_sigma = errors.T
@@ -134,7 +137,7 @@ def _as_recorded(maximum: Maximum, frame: Frame) -> Floats:
 def _cautions(solution: _Solution) -> list[str]:
     cautions = []
     if not solution.maximum.converged:
-        cautions.append("The fit did not converge: the likelihood is still rising slowly.")
+        cautions.append(NOT_CONVERGED)
     worst = solution.blur.argmax()
     if solution.blur[worst] > _WARN:
         mean = solution.frame.outward(solution.maximum.theta[worst, MEAN])

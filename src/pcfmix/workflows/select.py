@@ -1,11 +1,10 @@
 """`select`: choose the number of components, and whether they share a sigma."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
-from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.base.errors import InputError, warn_of
 from pcfmix.data.family import as_shape
 from pcfmix.data.model import MOST_COMPONENTS, SHARED, Model, as_k, as_model
 from pcfmix.estimators.likelihood.choice import last_k
@@ -132,8 +131,7 @@ def choose(
         remarks.append(f"That is the largest k tried{why}, so a larger one may be right.")
     if best.k == tried[0] > 1:
         remarks.append("That is the smallest k tried, so a smaller one may be right.")
-    for caution in cautions[best] + remarks[1:]:
-        warnings.warn(caution, FitWarning, stacklevel=3)
+    warn_of(cautions[best] + remarks[1:], stacklevel=3)
     if others := sorted(
         fit.k for fit in found.passed_over if merit(fit, criterion) < merit(best, criterion)
     ):

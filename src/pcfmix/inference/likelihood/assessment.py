@@ -12,11 +12,7 @@ import numpy as np
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.data.frame import LOG_SIGMA, MEAN, Frame, as_mixture
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.model import (
-    FREE,
-    KNOWN,
-    SHARED,
-)
+from pcfmix.data.model import FREE, KNOWN, SHARED
 from pcfmix.data.observations import Observations, observe
 from pcfmix.data.recording.evidence import Evidence
 from pcfmix.estimators.likelihood.maximise import Maximum, finish, maximise, summary_cells

@@ -8,16 +8,13 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Immutable
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.model import (
-    FREE,
-)
+from pcfmix.data.model import FREE
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
+from pcfmix.estimators.likelihood.starts import MANY
 from pcfmix.inference.likelihood.landscape import LEVEL, Landscape, normal_depth
 from pcfmix.inference.likelihood.neighbours import lacks_a_place, rival_maxima
 from pcfmix.inference.likelihood.profile import Profiler, Traces
 from pcfmix.inference.likelihood.verdict import chance_gain
-
-_ALWAYS_SEARCHED = 8  # with more components, rivals are sought only if one is weakly needed
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -50,8 +47,9 @@ def explore(landscape: Landscape, level: float) -> Region:
     bar = best.score - depths.max() ** 2 / 2
 
     smaller = landscape.smaller if len(best.theta) == k else []
-    parents = landscape.parents if len(best.theta) == k <= _ALWAYS_SEARCHED else smaller
-    rivals = rival_maxima(surface, best, parents[:2], bar)
+    # Among many components, rivals are sought only if one is weakly needed.
+    parents = landscape.parents if len(best.theta) == k <= MANY else smaller
+    rivals = [] if landscape.given_up else rival_maxima(surface, best, parents[:2], bar)
     others = [Profiler(surface, rival, best.score) for rival in rivals]
     # A smaller fit belongs to the region for as long as the verdict could not tell it apart.
     reduced, scale = landscape, (normal_depth(level) / normal_depth(LEVEL)) ** 2
@@ -65,6 +63,8 @@ def explore(landscape: Landscape, level: float) -> Region:
         if reduced.best.score == -np.inf:
             break
         others.append(reduced.profiler)
+    if k > MANY and len(others) > len(rivals) + 1:
+        others = others[-1:]  # its spare components can sit anywhere, which covers the rest
     limits = _hull(landscape.profiler, traces, k)
     for other in others:
         limits = _widest(limits, _hull(other, other.trace_all(np.full(k, depths.max())), k))

@@ -7,7 +7,9 @@ from statistics import NormalDist
 import numpy as np
 
 from pcfmix.base.arrays import Floats
+from pcfmix.data.frame import LOG_WEIGHT
 from pcfmix.estimators.likelihood.maximise import Maximum
+from pcfmix.estimators.likelihood.starts import MANY
 from pcfmix.estimators.likelihood.surface import Spot, Surface
 from pcfmix.inference.likelihood.neighbours import changes_between, lacks_a_place, smaller_fits
 from pcfmix.inference.likelihood.profile import Profiler, Traces
@@ -20,7 +22,8 @@ _FOR_BEND, _FULL_BEND = 0.04, 0.3
 _BEND_MATTERS_BELOW = 1e5  # values; larger samples cover well without
 _FOR_DOUBT, _BARELY_NEEDED = 0.18, 9.0
 MOST_DEEPENING = 1 + _FOR_BEND + _FOR_DOUBT
-_CLEARLY_NEEDED = 40.0
+_NOT_NEEDED, _CLEARLY_NEEDED = 2.5, 40.0
+_LOOSE_WEIGHT = 1.0  # a relative standard error
 
 
 def normal_depth(level: float) -> float:
@@ -54,9 +57,21 @@ class Landscape:
         return [fit for fit in self.parents if fit.score > self.best.score - _CLEARLY_NEEDED]
 
     @cached_property
+    def given_up(self) -> set[int]:
+        """In a fit with very many components to spare, those that the data do not pin down.
+
+        Their profiles would take minutes, to end nearly anywhere.
+        """
+        loose = np.flatnonzero(self.profiler.errors[:, LOG_WEIGHT] > _LOOSE_WEIGHT).tolist()
+        has_spare = any(fit.score > self.best.score - _NOT_NEEDED for fit in self.smaller)
+        return set(loose) if len(loose) > MANY and has_spare else set()
+
+    @cached_property
     def first_traces(self) -> Traces:
         """Every profile, to the usual depth for 95%."""
-        return self.profiler.trace_all(np.full(len(self.best.theta), normal_depth(LEVEL)))
+        return self.profiler.trace_all(
+            np.full(len(self.best.theta), normal_depth(LEVEL)), self.given_up
+        )
 
     def traces(self, level: float) -> Traces:
         """Every profile, to the depth that holds this level."""
@@ -67,7 +82,7 @@ class Landscape:
         return self.first_traces if self.deepening.max() < 1.005 else self._trace(LEVEL)
 
     def _trace(self, level: float) -> Traces:
-        return self.profiler.trace_all(normal_depth(level) * self.deepening)
+        return self.profiler.trace_all(normal_depth(level) * self.deepening, self.given_up)
 
     @cached_property
     def deepening(self) -> Floats:

@@ -4,9 +4,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.model import (
-    FREE,
-)
+from pcfmix.data.model import FREE
 from pcfmix.estimators.likelihood.bank import build_bank, score_bank, take_best_bump
 from pcfmix.estimators.likelihood.labelled import labelled_maxima
 from pcfmix.estimators.likelihood.maximise import Maximum, finish

@@ -7,10 +7,7 @@ from enum import Enum, auto
 import numpy as np
 
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.model import (
-    FREE,
-    Model,
-)
+from pcfmix.data.model import FREE, Model
 from pcfmix.data.rules import Rules
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE, UNSEEN, host_of
