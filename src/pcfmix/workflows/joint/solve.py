@@ -26,7 +26,7 @@ from pcfmix.workflows.joint.one_column import ColumnGroups
 ReadGroups = ColumnGroups | RowGroups
 _LOOK_AHEAD = 2
 _MOST_GROUPS, _MOST_DERIVATIVES = 200_000, 20_000_000
-_MANY_GROUPS, _CLEAR_GAP = 20, 8.0  # the gap is in sigmas
+_MANY_GROUPS, _CLEAR_GAP = 12, 8.0  # the gap is in sigmas
 _SLIGHT_BIAS = 0.5  # standard errors
 _CORRECTED = (
     "The means and sigmas are corrected for the bias that many groups' weights give them, by up "
