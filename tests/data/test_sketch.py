@@ -192,3 +192,12 @@ def test_every_path_of_the_pass_keeps_the_count_and_three_moments(kind):
         expected = np.nansum(counts * (0 * x + x**power))
         found = summary.points.weights @ summary.points.values**power
         assert found == pytest.approx(expected, rel=1e-11)
+
+
+def test_a_very_fine_histogram_is_fitted_as_its_values_are():
+    x = mix(500_000, [0.6, 0.39, 0.01], [0, 4, 1], [1, 1, 0.002])
+    counts, edges = np.histogram(x, 1_000_000)
+    edges[[0, -1]] = -np.inf, np.inf
+    fit = pm.fit(pm.Histogram(edges, counts), 3)
+    assert fit.n == x.size and fit.evidence.source.counts.size < 70_000
+    assert errors_apart(fit, *pm.fit(x, 3).mixture.parameters.T) < 0.05

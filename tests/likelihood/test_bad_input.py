@@ -69,3 +69,19 @@ def test_bad_options_are_refused_with_the_cause(options, cause):
 def test_bad_histograms_are_refused_with_the_cause(edges, counts, cause):
     with pytest.raises(pm.InputError, match=cause):
         pm.Histogram(edges, counts)
+
+
+def test_too_many_bins_are_refused_before_they_are_copied():
+    with pytest.raises(pm.InputError, match="at most 4,194,304 bins"):
+        pm.Histogram(np.broadcast_to(1.0, 10**11 + 1), np.broadcast_to(1.0, 10**11))
+
+
+@pytest.mark.parametrize(("odd", "cause"), [("7", "text"), ([1, 2], "array of numbers")])
+def test_an_odd_entry_late_in_a_long_list_is_refused(odd, cause):
+    with pytest.raises(pm.InputError, match=cause):
+        pm.fit([1.0, None] * (1 << 17) + [odd], 1)
+
+
+def test_an_absurd_error_is_refused():
+    with pytest.raises(pm.InputError, match="times the others"):
+        pm.fit(np.arange(100.0) ** 0.5, 1, errors=np.r_[np.ones(99), 1e200])

@@ -21,6 +21,7 @@ OPEN: Limits = (-math.inf, math.inf)
 
 # A short copy is still in cache when its kernel reads it, and takes no fresh pages.
 _READY_CHUNK, _COPIED_CHUNK = 1 << 19, 1 << 15
+_CONVERTED_CHUNK = 1 << 18
 _SHORTEST_TASK = 750_000  # a shorter one does not pay for waking a thread
 _LONGEST_TASK = 1 << 21
 
@@ -28,19 +29,31 @@ _LONGEST_TASK = 1 << 21
 def as_numbers(data: Any, name: str) -> NDArray[Any]:
     """Return `data` as a real array of any shape, uncopied where it already is one."""
     try:
+        if isinstance(data, list | tuple | range) and len(data) > _CONVERTED_CHUNK:
+            return _converted_in_pieces(data, name)
         array = np.asarray(data)
         if array.dtype.kind == "O":
             # pandas' own missing value converts only through its own method.
             ordinary = data.to_numpy(na_value=np.nan) if hasattr(data, "iloc") else array
+            if ordinary.ndim and len(ordinary) > _CONVERTED_CHUNK:
+                return _converted_in_pieces(ordinary, name)
             if any(isinstance(cell, str | bytes) for cell in ordinary.flat):
                 raise ValueError("it holds text")
             array = ordinary.astype(np.float64)
+    except InputError:
+        raise
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
     if array.dtype.kind not in "fiub":
         found = "text" if array.dtype.kind in "UST" else f"{array.dtype} values"
         raise InputError(f"{name} must hold real numbers, but it holds {found}")
     return array
+
+
+def _converted_in_pieces(data: Any, name: str) -> NDArray[Any]:
+    """NumPy does not look for Ctrl-C while it converts Python objects."""
+    every = pieces(range(len(data)), _CONVERTED_CHUNK)
+    return np.concatenate([as_numbers(data[piece], name) for piece in every])
 
 
 def as_vector(data: Any, name: str) -> Floats:

@@ -7,7 +7,9 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Immutable
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_vector, check_frequencies, check_magnitude
+from pcfmix.base.gate import as_numbers, as_vector, check_frequencies, check_magnitude
+
+MOST_BINS = 1 << 22
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -21,6 +23,12 @@ class Histogram(Immutable):
     counts: Floats
 
     def __init__(self, edges: Any, counts: Any) -> None:
+        edges, counts = as_numbers(edges, "edges"), as_numbers(counts, "counts")
+        if (bins := max(counts.size, edges.size - 1)) > MOST_BINS:
+            raise InputError(
+                f"a Histogram can have at most {MOST_BINS:,} bins, not {bins:,}; merge them, "
+                "or fit their centres with the counts as sample_weight"
+            )
         edges, counts = as_vector(edges, "edges"), as_vector(counts, "counts")
         if edges.size != counts.size + 1:
             swapped = counts.size == edges.size + 1

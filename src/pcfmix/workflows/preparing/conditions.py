@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import LARGEST_VALUE, OPEN, Limits, as_limits, is_number_between
 
@@ -18,6 +20,11 @@ class Conditions(NamedTuple):
     background: str | None = None
     step: float | None = 0.0  # None is for finding it, and 0 for doing without
     finds_ties: bool = False
+
+    @property
+    def has_own_errors(self) -> bool:
+        """Whether there is an error for each value. It converts no long list to find out."""
+        return isinstance(self.errors, list | tuple) or bool(np.ndim(self.errors))
 
 
 def as_conditions(

@@ -33,7 +33,7 @@ def with_errors(
     evidence: Evidence, conditions: Conditions, column: Column | None, piles: Collection[float]
 ) -> Evidence:
     """`piles` are the values that the evidence has set aside."""
-    if np.ndim(conditions.errors) == 0:
+    if not conditions.has_own_errors:
         return _with_one_error(evidence, conditions.errors)
     if column is None:
         raise InputError(

@@ -15,6 +15,7 @@ from pcfmix.data.model import KNOWN, Model
 from pcfmix.data.points import join_near_ties
 from pcfmix.data.recording.cutting import cut
 from pcfmix.data.recording.evidence import BACKGROUND_TERMS, Evidence, Setup, Source, errors_of
+from pcfmix.data.summary.fine_bins import MOST_OCCUPIED, with_fewer_bins
 from pcfmix.data.summary.noisy import NoisyPoints
 from pcfmix.data.summary.sketch import Sketch, as_count
 from pcfmix.data.summary.summarise import summarise
@@ -128,9 +129,11 @@ def as_sample(
     can_refine = not (
         isinstance(data, Histogram | Sketch) or isinstance(evidence.source, NoisyPoints)
     )
-    remarks = tuple(map(OnData, (*_remarks(set_aside, as_given, conditions), *screened.remarks)))
+    remarks = [*_remarks(set_aside, as_given, conditions), *screened.remarks]
+    if isinstance(data, Histogram) and np.count_nonzero(data.counts) > MOST_OCCUPIED:
+        remarks.append(f"The log-likelihood is that of {evidence.places[0].size:,} merged bins.")
     again = Rereader(partial(as_sample, data, sample_weight, conditions)) if can_refine else None
-    return Sample(evidence, set_aside, remarks, screened.fences, column, again, _names(data))
+    return Sample(evidence, set_aside, tuple(map(OnData, remarks)), screened.fences, column, again, _names(data))
 
 
 def _names(data: Any) -> tuple[str, ...] | None:
@@ -168,6 +171,7 @@ def _from_summary(
         censor = _at_edges(source, censor)
     setup = Setup(window, censor)
     if isinstance(source, Histogram):
+        source = with_fewer_bins(source)
         setup = setup._replace(edges=source.edges)
     return _evidence(source, setup, censored), left_out
 

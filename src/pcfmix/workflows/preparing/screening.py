@@ -56,7 +56,7 @@ def screen(evidence: Evidence, conditions: Conditions) -> Screened:
     while conditions.finds_ties and pile >= 0 and len(piles) < _MOST_PILES:
         value = float(points.values[pile])
         # Rows with errors of their own are taken out by value, so all of them go.
-        is_shared = bool(step) and is_gridded and np.ndim(conditions.errors) == 0
+        is_shared = bool(step) and is_gridded and not conditions.has_own_errors
         points, piles[value] = _without_pile(points, pile, is_shared)
         points, cut_setup, strays = _cut_off(points, setup, value, piles[value], max(step, 0.0))
         tied = f"{counted(piles[value], 'value')} tied at {value:g}"
@@ -73,7 +73,7 @@ def screen(evidence: Evidence, conditions: Conditions) -> Screened:
         source, setup = in_uneven_bins(points, setup)
         remarks.append("The values are rounded in uneven steps, and fitted as intervals.")
     elif step:
-        is_snapped = not conditions.step and np.ndim(conditions.errors) == 0
+        is_snapped = not conditions.step and not conditions.has_own_errors
         source, setup, on_limit = on_grid(points, setup, step, is_snapped)
         outside += on_limit
         remarks.append(f"The values are recorded in steps of {step:.4g}, and fitted as intervals.")
@@ -109,7 +109,7 @@ def _fences(values: Floats, counts: Floats, conditions: Conditions) -> Limits:
 
 def _scale_ends(evidence: Evidence, limits: Limits, conditions: Conditions) -> Limits:
     """Where a short scale is clipped, unless the options say how its ends came about."""
-    is_open = conditions.window == conditions.censor == OPEN and np.ndim(conditions.errors) == 0
+    is_open = conditions.window == conditions.censor == OPEN and not conditions.has_own_errors
     if not (conditions.finds_ties and is_open) or conditions.background in BACKGROUND_TERMS:
         return OPEN
     values, counts = evidence.places
