@@ -28,6 +28,8 @@ def case(features, n):
         x[1::100] = generator.uniform(-300, 300, x[1::100].size)
     if "flat" in features:
         x[2::10], options["background"] = generator.uniform(-6, 11, x[2::10].size), "flat"
+        if n > 16_384:  # it would span the values, whose ends a summary has only to within a cell
+            options["window"] = -6, 11
     if "rounded" in features:
         x = (2 * x).round() / 2
     if "pile" in features:

@@ -133,7 +133,15 @@ def as_sample(
     if isinstance(data, Histogram) and np.count_nonzero(data.counts) > MOST_OCCUPIED:
         remarks.append(f"The log-likelihood is that of {evidence.places[0].size:,} merged bins.")
     again = Rereader(partial(as_sample, data, sample_weight, conditions)) if can_refine else None
-    return Sample(evidence, set_aside, tuple(map(OnData, remarks)), screened.fences, column, again, _names(data))
+    return Sample(
+        evidence,
+        set_aside,
+        tuple(map(OnData, remarks)),
+        screened.fences,
+        column,
+        again,
+        _names(data),
+    )
 
 
 def _names(data: Any) -> tuple[str, ...] | None:

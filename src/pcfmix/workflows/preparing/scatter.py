@@ -22,6 +22,7 @@ from pcfmix.workflows.preparing.sample import Sample
 Extra = TypeVar("Extra")
 _MOST_FENCES = 3
 _MOST_SCATTER = 0.25  # a larger share of far values is no scatter
+_PAST_POINTS = math.sqrt(3) - 1  # blurs: how far an evenly filled cell reaches past its points
 _DECISIVE = 10.0  # in BIC: what a treatment must gain where no value is far
 
 
@@ -142,8 +143,11 @@ def _treat(sample: Sample, limits: Limits, background: str | None, is_scatter: b
     evidence, setup = sample.evidence, sample.evidence.setup
     if background and evidence.places[0].size:
         # It spans the window. Where there is none, it spans the values.
-        support = np.where(np.isfinite(setup.exact_range), setup.exact_range, evidence.extent)
-        support = np.where(beyond, evidence.extent, support).tolist()
+        extent = np.array(evidence.extent)
+        if not isinstance(evidence.source, Histogram):
+            extent += _PAST_POINTS * evidence.source.blurs[[0, -1]] * [-1, 1]
+        is_limited = np.isfinite(setup.exact_range) & np.equal(beyond, 0)
+        support = np.where(is_limited, setup.exact_range, extent).tolist()
         setup = setup._replace(background=background, support=(support[0], support[1]))
     note = OnData("Gaussian peaks fit the tails poorly, so a flat background takes up the scatter.")
     remarks = (*sample.remarks, note) if is_scatter else sample.remarks
