@@ -199,5 +199,11 @@ def test_a_very_fine_histogram_is_fitted_as_its_values_are():
     counts, edges = np.histogram(x, 1_000_000)
     edges[[0, -1]] = -np.inf, np.inf
     fit = pm.fit(pm.Histogram(edges, counts), 3)
-    assert fit.n == x.size and fit.evidence.source.counts.size < 70_000
+    assert fit.n == x.size and fit.evidence.source.counts.size < 20_000
     assert errors_apart(fit, *pm.fit(x, 3).mixture.parameters.T) < 0.05
+
+
+def test_clumps_of_repeated_measurements_are_no_faint_peaks():
+    x = mix(50_000, [1, 1], [0, 4], [1, 1]).repeat(50)
+    x += np.random.default_rng(0).normal(0, 1e-9, x.size)
+    assert summarise(as_column(np.sort(x))).points.values.size < 10_000

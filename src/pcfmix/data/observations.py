@@ -81,7 +81,11 @@ def observe(
     elif isinstance(source, NoisyPoints):
         usual = setup.blur or float(source.errors.max())
         full = _observe_noisy(source, frame)
-        few = _observe_noisy(condense_noisy(source, cells, usual), frame) if cells else full
+        few = (
+            _observe_noisy(condense_noisy(source, cells, bluntness, usual), frame)
+            if cells
+            else full
+        )
         if setup.step:
             full, few = (_as_bins(data, setup.step / frame.unit) for data in (full, few))
     else:

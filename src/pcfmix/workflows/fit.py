@@ -1,9 +1,8 @@
 """`fit`: check the options, read the data once, and hand over to a method."""
 
-import warnings
 from typing import Any, Literal
 
-from pcfmix.base.errors import FitWarning, InputError
+from pcfmix.base.errors import InputError, warn_of
 from pcfmix.data.family import as_shape
 from pcfmix.data.model import as_k, as_method, as_model
 from pcfmix.inference.result import Fit
@@ -107,6 +106,5 @@ def fit(
 
 
 def _warned(result: Fit, cautions: list[str]) -> Fit:
-    for caution in cautions:
-        warnings.warn(caution, FitWarning, stacklevel=3)
+    warn_of(cautions, stacklevel=3)
     return result

@@ -11,6 +11,7 @@ from pcfmix.data.summary.grid import Grid
 
 _MOST_FOUND = 16
 _BY_CHANCE = 26.0  # a χ² with four degrees of freedom passes this once in 30,000 bins
+_HIGH_MEDIAN = 4.0  # its median is 3.4
 _REACH = 7
 
 
@@ -49,8 +50,12 @@ def faint_peaks(cells: Cells, grid: Grid, grain: float) -> Ints:
         # The squares of the four Legendre terms, each in units of its noise.
         score = (count - level) ** 2 / _COUNT_VARIANCE + 3 * (t1 - slope / 6) ** 2
         score += 1.25 * (3 * t2 - count) ** 2 + 1.75 * (5 * t3 - 3 * t1) ** 2
-        score /= grain * (np.abs(level) + 8 * grain)
-    score = np.where(is_flanked & (score < np.inf), score, 0.0)
+    is_judged, level = is_flanked & (score < np.inf), np.abs(level)
+    # Values that come in clumps, as repeated measurements do, make every bin noisier.
+    if (is_usual := is_judged & (level > 8 * grain)).any():
+        usual = np.sort(score[is_usual] / level[is_usual])
+        grain = max(grain, usual[usual.size // 2] / _HIGH_MEDIAN)
+    score = np.where(is_judged, score, 0.0) / (grain * (level + 8 * grain))
     # Rounding and strong curvature are uneven too, but in every bin. An edge has a steep slope.
     is_peak = score > np.maximum(_BY_CHANCE, 5 * np.correlate(score, _AROUND, "same"))
     found = np.flatnonzero(is_peak & (count > level) & (second > 0) & (8 * np.abs(slope) < level))

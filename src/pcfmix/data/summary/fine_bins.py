@@ -7,7 +7,7 @@ from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points
 from pcfmix.data.summary.condense import MOST_RUNS, group_starts
 
-MOST_OCCUPIED = 1 << 16
+MOST_OCCUPIED = 1 << 14
 
 
 def with_fewer_bins(histogram: Histogram) -> Histogram:

@@ -15,9 +15,7 @@ from pcfmix.data.summary.condense import group_starts
 _OCTAVES = 24  # of variance, on each side of the usual one
 _SLOTS = 1 << 13
 _SUMS = 7  # Σ w·(1, d, d², d³, u, u², u·d), for an offset d and a squared error u
-# No component is narrower than a value's error, so cells may span these fractions of it.
-_FINE_REACH, _SEARCH_REACH = 0.25, 0.7
-_FINE_CELLS = 128
+_SEARCH_REACH = 0.7  # of an error: no component is narrower, so no cell need be much narrower
 
 
 class NoisyPoints(NamedTuple):
@@ -49,12 +47,13 @@ class _Layout(NamedTuple):
     first_class: int
 
 
-def condense_noisy(points: NoisyPoints, cells: int | None, usual: float) -> NoisyPoints:
-    """Fewer points to search on, or without `cells` the fewest that give the same estimates."""
-    cells, reach = (cells, _SEARCH_REACH) if cells else (_FINE_CELLS, _FINE_REACH)
+def condense_noisy(points: NoisyPoints, cells: int, bluntness: float, usual: float) -> NoisyPoints:
+    """Fewer points, to search on. See `group_starts` for `cells` and `bluntness`."""
     values, errors = Column(points.values, points.weights), Column(points.errors)
     span = float(points.errors.min()), float(points.errors.max())
-    few = gather_noisy(values, errors, tally(*points[:3]), cells, usual, span, reach)
+    guide = tally(*points[:3])
+    starts = group_starts(guide, cells, bluntness)
+    few = gather_noisy(values, errors, guide, starts, usual, span, _SEARCH_REACH)
     return few if few.values.size < points.values.size else points
 
 
@@ -62,18 +61,18 @@ def gather_noisy(
     column: Column,
     errors: Column,
     guide: Points,
-    cells: int,
+    starts: Ints,
     usual: float,
     span: Limits,
     reach: float = 0.0,
 ) -> NoisyPoints:
-    """Sort values into cells by place, as `guide` would be condensed, and by size of error.
+    """Sort values into cells by place, as `starts` splits `guide`, and by size of error.
 
     Each cell becomes up to four points with its three moments of the value, and its mean,
     variance and covariance of the squared error. NaN values are skipped. `span` is the range
     of the errors. Places are merged until they span `reach` times their error.
     """
-    layout = _layout(guide, cells, usual, span, reach)
+    layout = _layout(guide, starts[:-1], usual, span, reach)
 
     def fill(rows: range) -> Floats:
         table = np.zeros((*layout.homes.shape, _SUMS))
@@ -92,8 +91,7 @@ def gather_noisy(
     return in_order(values, weights, blurs, np.sqrt(squares) * usual)
 
 
-def _layout(guide: Points, cells: int, usual: float, span: Limits, reach: float) -> _Layout:
-    starts = group_starts(guide, cells)[:-1]
+def _layout(guide: Points, starts: Ints, usual: float, span: Limits, reach: float) -> _Layout:
     anchors = guide.values[starts]
     borders = (guide.values[starts[1:] - 1] + anchors[1:]) / 2
     start, end = anchors[[anchors.size // 16, -1 - anchors.size // 16]].tolist()
@@ -102,7 +100,7 @@ def _layout(guide: Points, cells: int, usual: float, span: Limits, reach: float)
     slots[[0, -1]] = 0, borders.size
 
     # A class's width biases the estimates by its fourth power, and their errors fall as √n.
-    bits = math.ceil(math.log2(max(guide.weights.sum(), 1.0)) / 8 - 0.9) - (reach > _FINE_REACH)
+    bits = math.ceil(math.log2(max(guide.weights.sum(), 1.0)) / 8 - 0.9) - (reach > 0)
     shift = 52 - min(max(bits, -1), 4)
     ratios = np.clip(span, usual * 2 ** (-_OCTAVES / 2), usual * 2 ** (_OCTAVES / 2)) / usual
     first, last = (np.square(ratios).view(np.int64) >> shift).tolist()

@@ -20,12 +20,12 @@ from pcfmix.base.gate import (
 from pcfmix.base.threads import map_in_order
 from pcfmix.data.points import Points
 from pcfmix.data.recording.evidence import Evidence, Setup, errors_of
-from pcfmix.data.summary.condense import condense
+from pcfmix.data.summary.condense import condense, group_starts
 from pcfmix.data.summary.noisy import gather_noisy, in_order
 from pcfmix.data.summary.summarise import EXACT_ROWS, sort_out, summarise
 from pcfmix.workflows.preparing.conditions import Conditions
 
-_CELLS, _ERROR_CELLS = 128, 24
+_CELLS, _ERROR_CELLS = 192, 24
 _WIDEST_RATIO = 1e60  # of errors; the fourth power must be finite
 
 
@@ -72,7 +72,7 @@ def with_errors(
 
     used = replace(column, mask=sides[2])
     if column.size > EXACT_ROWS:
-        source = gather_noisy(used, errors, guide, _CELLS, scale, span)
+        source = gather_noisy(used, errors, guide, group_starts(guide, _CELLS), scale, span)
     else:
         values, weights = used.read(slice(None))
         weights = weights if weights.size else np.ones(values.size)

@@ -27,6 +27,7 @@ from pcfmix.workflows.preparing.screening import counted, screen
 
 Focus = Sequence[Limits]
 _MOST_FOCUS = 64
+_LAST_DETAIL = 4  # for values that were wanted exactly, but are too many
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ def as_sample(
         if (conditions.window, conditions.censor) != (OPEN, OPEN):
             window, censor = (column.as_stored(limits) for limits in conditions[:2])
             column = replace(column, window=window, censor=censor)
-        points, missing, outside, *censored = summarise(column, focus, exact_rows)
+        detail = _LAST_DETAIL if exact_rows else 1
+        points, missing, outside, *censored = summarise(column, focus, exact_rows, detail)
         setup = Setup(column.window, column.censor)
         evidence = _evidence(join_near_ties(points), setup, censored)
         left_out = {"missing": missing, "outside": outside}
