@@ -38,9 +38,13 @@ _DIGEST = _source_digest()
 
 
 class _OptionalCache(caching.FunctionCache):  # type: ignore[misc]
-    """A full disk costs another compile next time, and not this result."""
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """As inherited, but without first importing what only compiling needs, which is slow."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        """A full disk costs another compile next time, and not this result."""
         with suppress(OSError):
             super().save_overload(signature, compiled)
 

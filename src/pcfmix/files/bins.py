@@ -4,10 +4,9 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
-from pcfmix.data.histogram import Histogram
+from pcfmix.data.histogram import MOST_BINS, Histogram
 from pcfmix.files.table import Choice, Table, counted, quote
 
-MOST_BINS = 10_000_000
 _MEANINGS = {"centres": "centres", "lower": "lower edges", "upper": "upper edges"}
 
 

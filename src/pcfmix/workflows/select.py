@@ -10,7 +10,7 @@ from pcfmix.data.model import MOST_COMPONENTS, SHARED, Model, as_k, as_model
 from pcfmix.estimators.likelihood.choice import last_k
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection, merit, ratio_test
-from pcfmix.inference.sentences import listed
+from pcfmix.inference.sentences import OnChoice, listed
 from pcfmix.workflows.candidates import Candidates, Contest
 from pcfmix.workflows.columns import check_for_several, has_several_columns
 from pcfmix.workflows.fitter import ColumnFitter, Fitter, Scout
@@ -89,11 +89,9 @@ def choose(
         return min(found.admitted, key=lambda fit: fit.bic), found
 
     def sweep_column(sample: Sample) -> tuple[Fit, tuple[Candidates, Sample]]:
-        fitter, is_free = (
-            ColumnFitter(sample),
-            not (models[0].is_labelled or models[0].equal_weights),
-        )
-        best, found = sweep(fitter, fitter.scout if is_free else None)
+        fitter = ColumnFitter(sample)
+        can_scout = not (models[0].is_labelled or models[0].equal_weights)
+        best, found = sweep(fitter, fitter.scout if can_scout else None)
         return best, (found, sample)
 
     background = conditions.background
@@ -139,7 +137,7 @@ def choose(
             f"With k = {listed(others)}, the score is better only through a component on very "
             "few values or nearly all unseen, which is no evidence of a group."
         )
-    chosen = replace(best, remarks=(*best.remarks, *remarks), k_was_chosen=True)
+    chosen = replace(best, remarks=(*best.remarks, *map(OnChoice, remarks)), k_was_chosen=True)
     compared = tuple(chosen if fit is best else fit for fit in cautions)
     return Selection(chosen, compared, criterion, p_values)
 

@@ -17,13 +17,14 @@ _EXTRA_GROUPS = 24
 
 def goodness_of_fit(evidence: Evidence, prediction: Prediction, rules: Rules) -> float | None:
     """A p-value, or None if the data are too few to test a model with this many parameters."""
-    from scipy.linalg import block_diag  # slow to import
-    from scipy.special import chdtrc
+    from scipy.special import chdtrc  # slow to import
 
     weights, _, sigmas = prediction.parameters.T
     widths = np.hypot(sigmas, evidence.setup.blur)
     moves = unknown_moves(rules, weights, widths / widths.max())
-    moves = block_diag(moves, np.eye(evidence.setup.terms))
+    if terms := evidence.setup.terms:
+        moves = np.pad(moves, (0, terms))
+        moves[-terms:, -terms:] = np.eye(terms)
     if isinstance(evidence.source, Histogram) or evidence.setup.step:
         statistic, freedom = _pearson(evidence, prediction, moves.shape[1])
     else:

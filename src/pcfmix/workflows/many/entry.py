@@ -16,7 +16,7 @@ from pcfmix.inference.many_fits import Entries, ManyFits, entries_of, stacked
 from pcfmix.inference.result import Fit
 from pcfmix.workflows.many.compiled import Block, Seeds, rebuild, task_for
 from pcfmix.workflows.many.groups import Groups, as_groups
-from pcfmix.workflows.many.request import Request, as_request, check_names, without_fit_warnings
+from pcfmix.workflows.many.request import Request, as_request, check_names
 from pcfmix.workflows.many.running import Watch, run_blocks
 
 _BLOCK_GROUPS, _FEWEST_BLOCKS = 128, 64
@@ -80,8 +80,7 @@ def _fit_separately(
             "fit the groups in several calls"
         )
     task = task_for(request, split)
-    with without_fit_warnings():
-        done = run_blocks(partial(_fit, request, task, split), _blocks(split.bounds), progress)
+    done = run_blocks(partial(_fit, request, task, split), _blocks(split.bounds), progress)
     entries = [entry for block in done for entry in block.entries]
     reasons = {at: reason for block in done for at, reason in block.reasons.items()}
     seeds = [seed for block in done for seed in block.seeds]
@@ -162,8 +161,7 @@ class _Builder:
     def __call__(self, at: int) -> Fit:
         which, where = self.places[at].tolist()
         if which < 0:
-            with without_fit_warnings():
-                return self.request.fit_alone(self.groups, at)
+            return self.request.fit_alone(self.groups, at)
         some = self.seeds[which]
         return rebuild(self.request, self.groups, at, some.model, some.starts[where], some.strays)
 

@@ -1,13 +1,11 @@
 """What is asked of every group, checked once."""
 
 import inspect
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pcfmix.base.errors import FitWarning, InputError, unwarned
+from pcfmix.base.errors import InputError, unwarned
 from pcfmix.data.family import as_family, as_shape
 from pcfmix.data.model import Model, as_k, as_method, as_model
 from pcfmix.data.rows import array_rows
@@ -40,14 +38,6 @@ class Request:
             if self.k is None:
                 return select(data, self.ks, **self.options, **extras).best
             return fit(data, self.k, **self.options, **extras)
-
-
-@contextmanager
-def without_fit_warnings() -> Iterator[None]:
-    """A group's warnings are among its notes. Not for worker threads, which share the filters."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)
-        yield
 
 
 def check_names(options: Mapping[str, Any]) -> None:

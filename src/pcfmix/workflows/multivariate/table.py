@@ -21,12 +21,12 @@ from pcfmix.estimators.multivariate.climb import rounding_gains
 from pcfmix.estimators.multivariate.layout import HEAD, WEIGHT
 from pcfmix.estimators.multivariate.scout import Scout
 from pcfmix.inference.result import Fit
+from pcfmix.workflows.candidates import Candidates
 from pcfmix.workflows.multivariate.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.multivariate.checks import check_enough_rows
 from pcfmix.workflows.preparing.power_tail import TAILS, tail_cost, tail_densities
 
 Extra = TypeVar("Extra")
-Compared = dict[Fit, list[str]]  # with their cautions
 _FEWEST_IN_POPULATION = 5
 _MOST_ROUNDS = 4 * MOST_COMPONENTS  # each settles a candidate
 _NEAR = 10.0  # in BIC, besides a share of a component's price: what a closer look may gain
@@ -84,7 +84,7 @@ class Race(Table):
             )
         return self._fits[model, k]
 
-    def look_closer(self, best: Fit, compared: Compared) -> bool:
+    def look_closer(self, best: Fit, compared: list[Fit]) -> bool:
         """Mark the next fit that may win, by BIC or by ICL. False if there is none left."""
         price = self.parameter_count(best.model, 2) - self.parameter_count(best.model, 1)
         reach = best.bic + _NEAR + 0.1 * price * math.log(self.n)
@@ -105,7 +105,7 @@ class Race(Table):
         return True
 
 
-def _least_icl(fits: Compared) -> Fit:
+def _least_icl(fits: list[Fit]) -> Fit:
     best, *others = sorted(fits, key=lambda fit: fit.bic)
     for fit in others:
         if fit.bic < best.icl and fit.icl < best.icl:  # ICL is dearer, and never below BIC
@@ -120,18 +120,18 @@ def open_rows(data: Any, sample_weight: Any, model: Model) -> Rows:
 
 
 def best_table(
-    rows: Rows, shape: Any, background: str | None, sweep: Callable[[Table], tuple[Fit, Compared]]
-) -> tuple[Fit, Compared]:
+    rows: Rows, shape: Any, background: str | None, sweep: Callable[[Table], tuple[Fit, Candidates]]
+) -> tuple[Fit, Candidates]:
     """Choose k. `sweep` returns the best fit by BIC, and all that it compared.
 
     It runs on quick fits first, and again whenever one that may win has had the whole search.
     """
 
-    def solve(table: Table) -> tuple[Fit, Compared]:
+    def solve(table: Table) -> tuple[Fit, Candidates]:
         race = Race(table.survey, table.shape, table.has_flat, Scout(table.survey))
         best, compared = sweep(race)
         for _ in range(_MOST_ROUNDS):
-            if not race.look_closer(best, compared):
+            if not race.look_closer(best, compared.admitted):
                 break
             best, compared = sweep(race)
         return best, compared
