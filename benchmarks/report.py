@@ -21,6 +21,15 @@ def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
+def times(ratio):
+    return f"{ratio:,.{int(ratio < 10)}f}×"
+
+
+def versus(ours, theirs):
+    """Each is a time and a log-likelihood."""
+    return f"{times(theirs[0] / ours[0])} ({theirs[1] - ours[1]:+z,.1f})"
+
+
 def describe(mixture):
     def listed(values):
         return ", ".join(f"{value:.3g}" for value in values)

@@ -33,11 +33,6 @@ def typical(tool, x, k, seconds=1.5, **options):
     return statistics.median(times), oracles.loglik(x, *found)
 
 
-def versus(ours, theirs):
-    ratio = theirs[0] / ours[0]
-    return f"{ratio:,.{int(ratio < 10)}f}× ({theirs[1] - ours[1]:+z,.1f})"
-
-
 def at_defaults(tools, generator):
     report.header(
         "At their defaults: time over ours (log-likelihood less ours)",
@@ -51,7 +46,9 @@ def at_defaults(tools, generator):
         x = sample(n, k, gap, generator)
         ours = typical(peers.ours, x, k)
         cells = [
-            "not run" if n > 10**6 and tool is peers.mclust else versus(ours, typical(tool, x, k))
+            "not run"
+            if n > 10**6 and tool is peers.mclust
+            else report.versus(ours, typical(tool, x, k))
             for tool in tools.values()
         ]
         report.row(f"{n:,}", k, gap, f"{1e3 * ours[0]:.2g} ms", *cells)
@@ -65,7 +62,9 @@ def to_our_likelihood(tools, generator):
     for k, gap in ((2, 1.5), (2, 2.5), (3, 2), (5, 2.5)):
         x = sample(10**6, k, gap, generator)
         ours = typical(peers.ours, x, k)
-        cells = [versus(ours, typical(tools[name], x, k, 0.01, target=ours[1])) for name in names]
+        cells = [
+            report.versus(ours, typical(tools[name], x, k, 0.01, target=ours[1])) for name in names
+        ]
         report.row(k, gap, f"{1e3 * ours[0]:.2g} ms", *cells)
 
 

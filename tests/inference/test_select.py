@@ -85,3 +85,14 @@ def test_the_bootstrap_test_holds_its_level(n, is_binned):
 def test_bad_options_are_named(options, cause):
     with pytest.raises(pm.InputError, match=cause):
         pm.select(THREE, **options)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_shortlist_holds_the_winner_of_a_full_sweep(seed):
+    generator = np.random.default_rng(seed)
+    k = 3 + 2 * seed
+    sigmas = 1 if seed % 2 else 2 ** generator.uniform(-0.7, 0.7, k)
+    x = pm.Mixture(generator.uniform(3.5, 7, k).cumsum(), sigmas).sample(400 * k, generator)
+    quick, full = pm.fit(x), pm.select(x, range(1, k + 4)).best
+    assert (quick.k, quick.model) == (full.k, full.model)
+    assert quick.loglik == pytest.approx(full.loglik, abs=1e-6)

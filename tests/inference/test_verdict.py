@@ -115,3 +115,13 @@ def test_a_wrong_model_is_called_a_poor_fit():
 )
 def test_values_are_rounded_to_their_errors(value, error, text):
     assert with_error(value, error) == text
+
+
+def test_a_fit_with_a_dozen_components_to_spare_is_judged_by_its_core():
+    truth = pm.Mixture([0, 10, 20])
+    fit = pm.fit(truth.sample(3000, 5), 16)
+    assert fit.resolved.sum() <= 3
+    assert "A fit with k = 3 is about as good." in fit.notes
+    low, high = fit.intervals().means.T
+    assert (low <= fit.means).all() and (fit.means <= high).all()
+    assert all(((low <= mean) & (mean <= high)).any() for mean in truth.means)

@@ -77,3 +77,30 @@ def test_every_model_ends_at_a_maximum_whose_curvature_gives_the_errors(sigma, w
     )
     assert fit.loglik == pytest.approx(loglik(np.zeros(9)), abs=1e-7)
     assert fit.bic == pytest.approx(-2 * fit.loglik + len(moves) * np.log(1500))
+
+
+@pytest.mark.parametrize("is_binned", [False, True])
+@pytest.mark.parametrize("sigma", ["free", "shared"])
+def test_leaving_distant_components_out_changes_neither_likelihood_nor_errors(sigma, is_binned):
+    k, step = 14, 1e-4
+    x = pm.Mixture(5 * np.arange(k)).sample(800, 3)
+    counts, edges = np.histogram(x, 150)
+    fit = pm.fit(pm.Histogram(edges, counts) if is_binned else x, k, sigma=sigma)
+
+    def loglik(shift):
+        parameters = fit.mixture.parameters.T + np.reshape(shift, (3, k))
+        if is_binned:
+            return oracles.binned_loglik(edges, counts, *parameters)
+        return oracles.loglik(x, *parameters)
+
+    assert fit.loglik == pytest.approx(loglik(np.zeros(3 * k)), abs=1e-7)
+    weights, means, sigmas = step * np.eye(3 * k).reshape(3, k, 3 * k)
+    sigmas = sigmas if sigma == "free" else [sigmas.sum(axis=0)]
+    moves = np.array([*means, *sigmas, *(weights[1:] - weights[0])])
+    hessian = np.zeros((len(moves), len(moves)))
+    for i, j in zip(*np.triu_indices(len(moves)), strict=True):
+        a, b = moves[i], moves[j]
+        hessian[i, j] = loglik(a + b) - loglik(a - b) - loglik(b - a) + loglik(-a - b)
+        hessian[j, i] = hessian[i, j]
+    errors = step * np.sqrt(np.diag(np.linalg.inv(-hessian / 4)))
+    np.testing.assert_allclose(fit.stderr.means, errors[:k], rtol=2e-3)

@@ -118,7 +118,9 @@ def _in_focus(solution: _Solution, reread: Rereader, model: Model, k: int) -> _S
 
 
 def _solve(sample: Sample, model: Model, k: int, earlier: _Solution | None = None) -> _Solution:
-    full, summary, frame = observe(sample.evidence, summary_cells(k, sample.n), k=k)
+    is_quick = k == 1 and isinstance(sample.source, Points) and sample.evidence.setup.is_plain
+    cells = None if is_quick else summary_cells(k, sample.n)
+    full, summary, frame = observe(sample.evidence, cells, k=k)
     seed = frame.theta(earlier.frame.parameters(earlier.maximum.theta)) if earlier else None
     maximum = maximise(full, summary, rules_for(model, k, frame), k, seed=seed)
     source, blur = sample.source, np.zeros(1)

@@ -27,12 +27,13 @@ class Spot(NamedTuple):
 class Surface(NamedTuple):
     data: Observations
     work: Work
+    evaluations: int = 150  # for each climb
 
     def climb(self, start: Spot, pinned: int = -1, bar: float = -math.inf) -> Spot:
         """Return the maximum above `start`. A pinned start must be a near one."""
         theta, ground = start.theta.copy(), start.ground.copy()
         self.work.spent[0] += _PER_CLIMB
-        effort = Effort(0.004, 150, bar, pinned < 0, pinned)
+        effort = Effort(0.004, self.evaluations, bar, pinned < 0, pinned)
         loglik, score, _ = climb(self.data, start.rules, theta, ground, self.work, effort)
         # A component that has faded away leaves a sound fit of the others.
         has_faded = not start.rules.is_labelled and self.work.counts[: len(theta)].min() < 0.5

@@ -14,7 +14,7 @@ from pcfmix.estimators.joint.surface import JointSurface, Point
 from pcfmix.estimators.joint.unbiased import Unbiased
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.joint.errors import JointErrors, joint_errors, weight_limits
-from pcfmix.inference.likelihood import verdict
+from pcfmix.inference.likelihood import neighbours
 from pcfmix.inference.likelihood.landscape import normal_depth
 from pcfmix.inference.multivariate import need
 from pcfmix.inference.multivariate.assessment import MultivariateAssessment
@@ -110,7 +110,7 @@ class SharedAssessment(MultivariateAssessment):
         k, point, sizes = self.mixture.k, self.maximum, self.surface.sizes
         alone = need.chance_gain(self.family, k)
         if self.family.d == 1:
-            alone = verdict.chance_gain(Model(self.family.sigma_kind, 0.0, False), k)
+            alone = neighbours.chance_gain(Model(self.family.sigma_kind, 0.0, False), k)
         # Chance picks the best way to differ, and every further group has a weight to follow it:
         # the law of a random matrix's largest singular value. Small groups gain a little more.
         freedom = float((1 + 1 / np.maximum(sizes[1:], 1.0)).sum())

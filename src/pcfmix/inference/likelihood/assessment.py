@@ -10,21 +10,23 @@ from typing import Any, Protocol
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.data.frame import LOG_SIGMA, MEAN, Frame, as_mixture
+from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame, as_mixture
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import FREE, KNOWN, SHARED
 from pcfmix.data.observations import Observations, observe
 from pcfmix.data.recording.evidence import Evidence
 from pcfmix.estimators.likelihood.maximise import Maximum, finish, maximise, summary_cells
+from pcfmix.estimators.likelihood.starts import MANY
 from pcfmix.estimators.likelihood.surface import Surface
 from pcfmix.estimators.likelihood.work import new_work
 from pcfmix.inference import sentences
 from pcfmix.inference.likelihood.intervals import Region, explore
 from pcfmix.inference.likelihood.landscape import LEVEL, Landscape
+from pcfmix.inference.likelihood.neighbours import chance_gain
 from pcfmix.inference.likelihood.sample_size import resolving_sizes
 from pcfmix.inference.likelihood.simulator import Simulator
-from pcfmix.inference.likelihood.verdict import Doubt, chance_gain, find_doubts
-from pcfmix.inference.standard_errors import likelihood_errors
+from pcfmix.inference.likelihood.verdict import Doubt, find_doubts
+from pcfmix.inference.standard_errors import error_axes, likelihood_errors
 
 
 class Assessment(Protocol):
@@ -96,7 +98,9 @@ class LikelihoodAssessment:
                 f"Components {copies} are one and the same: the data give no sign of a split."
             )
         elif self._has_spare:
-            notes.append(f"A fit with k = {self.origins.size - 1} is about as good.")
+            core = self._landscape.core
+            k = len(core.theta) if core else self.origins.size - 1
+            notes.append(f"A fit with k = {k} is about as good.")
         if not self._has_spare:
             return notes + self._other_stories()
         if len(self._doubts) < self.origins.size:
@@ -112,10 +116,13 @@ class LikelihoodAssessment:
         # Intervals need a finer summary than the search did, and so do merged bins.
         n = max(1e3 * self.evidence.n, 3e7 * isinstance(self.evidence.source, Histogram))
         k, theta = self.origins.size, self.maximum.theta
+        is_judged = self.maximum.counts > 0.5
+        if k > MANY:  # spare ones drift along ridges, however fine the summary is
+            is_judged &= error_axes(self.maximum)[1][:, LOG_WEIGHT] < 0.3
         for finer in (1, 8):
             full, data, _ = observe(self.evidence, finer * summary_cells(k, n), k=k)
             best = finish(data, self.maximum.spot, new_work(k))
-            shifts = np.abs(best.theta - theta)[self.maximum.counts > 0.5, ::2]
+            shifts = np.abs(best.theta - theta)[is_judged, ::2]
             if best.score > -np.inf and shifts.max(initial=0.0) < 0.02:
                 return data, best
         return full, self.maximum
@@ -171,7 +178,7 @@ class LikelihoodAssessment:
     def _is_suggestive(self) -> bool:
         """Whether a spare component gains enough for its estimates to be worth planning on."""
         landscape, k = self._landscape, self.origins.size
-        if len(self.maximum.theta) < k or not landscape.smaller:
+        if len(self.maximum.theta) < k or landscape.core or not landscape.smaller:
             return False
         return landscape.best.score - landscape.smaller[0].score > 0.6 * chance_gain(
             self.maximum.rules, k

@@ -12,9 +12,8 @@ from pcfmix.data.model import FREE
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
 from pcfmix.estimators.likelihood.starts import MANY
 from pcfmix.inference.likelihood.landscape import LEVEL, Landscape, normal_depth
-from pcfmix.inference.likelihood.neighbours import lacks_a_place, rival_maxima
+from pcfmix.inference.likelihood.neighbours import chance_gain, lacks_a_place, rival_maxima
 from pcfmix.inference.likelihood.profile import Profiler, Traces
-from pcfmix.inference.likelihood.verdict import chance_gain
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -46,13 +45,15 @@ def explore(landscape: Landscape, level: float) -> Region:
     traces = landscape.traces(level)
     bar = best.score - depths.max() ** 2 / 2
 
-    smaller = landscape.smaller if len(best.theta) == k else []
     # Among many components, rivals are sought only if one is weakly needed.
-    parents = landscape.parents if len(best.theta) == k <= MANY else smaller
-    rivals = [] if landscape.given_up else rival_maxima(surface, best, parents[:2], bar)
+    is_whole = len(best.theta) == k and not landscape.core
+    parents = [] if not is_whole else landscape.parents if k <= MANY else landscape.smaller
+    rivals = [] if landscape.core else rival_maxima(surface, best, parents[:2], bar)
+    reduced = Landscape(surface, landscape.core, k) if landscape.core else landscape
     others = [Profiler(surface, rival, best.score) for rival in rivals]
+    others += [reduced.profiler] if landscape.core else []
     # A smaller fit belongs to the region for as long as the verdict could not tell it apart.
-    reduced, scale = landscape, (normal_depth(level) / normal_depth(LEVEL)) ** 2
+    scale = (normal_depth(level) / normal_depth(LEVEL)) ** 2
     # One that only lacks an empty place is on that weight's own profile.
     while fits := [fit for fit in reduced.smaller if not lacks_a_place(reduced.best.spot, fit)]:
         if reduced.best.score - fits[0].score > scale * chance_gain(
@@ -63,7 +64,7 @@ def explore(landscape: Landscape, level: float) -> Region:
         if reduced.best.score == -np.inf:
             break
         others.append(reduced.profiler)
-    if k > MANY and len(others) > len(rivals) + 1:
+    if landscape.core:
         others = others[-1:]  # its spare components can sit anywhere, which covers the rest
     limits = _hull(landscape.profiler, traces, k)
     for other in others:

@@ -7,11 +7,15 @@ from statistics import NormalDist
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.data.frame import LOG_WEIGHT
-from pcfmix.estimators.likelihood.maximise import Maximum
+from pcfmix.estimators.likelihood.maximise import Maximum, finish
 from pcfmix.estimators.likelihood.starts import MANY
 from pcfmix.estimators.likelihood.surface import Spot, Surface
-from pcfmix.inference.likelihood.neighbours import changes_between, lacks_a_place, smaller_fits
+from pcfmix.inference.likelihood.neighbours import (
+    changes_between,
+    lacks_a_place,
+    smaller_fits,
+    without_spares,
+)
 from pcfmix.inference.likelihood.profile import Profiler, Traces
 
 LEVEL = 0.95
@@ -22,8 +26,8 @@ _FOR_BEND, _FULL_BEND = 0.04, 0.3
 _BEND_MATTERS_BELOW = 1e5  # values; larger samples cover well without
 _FOR_DOUBT, _BARELY_NEEDED = 0.18, 9.0
 MOST_DEEPENING = 1 + _FOR_BEND + _FOR_DOUBT
-_NOT_NEEDED, _CLEARLY_NEEDED = 2.5, 40.0
-_LOOSE_WEIGHT = 1.0  # a relative standard error
+_CLEARLY_NEEDED = 40.0
+_SEVERAL, _ALIKE = 3, 0.25
 
 
 def normal_depth(level: float) -> float:
@@ -57,21 +61,30 @@ class Landscape:
         return [fit for fit in self.parents if fit.score > self.best.score - _CLEARLY_NEEDED]
 
     @cached_property
-    def given_up(self) -> set[int]:
-        """In a fit with very many components to spare, those that the data do not pin down.
+    def core(self) -> Maximum | None:
+        """If the fit is large and has several components to spare, the fit without them.
 
-        Their profiles would take minutes, to end nearly anywhere.
+        It is judged in this one's place, whose own profiles would take minutes to end anywhere.
         """
-        loose = np.flatnonzero(self.profiler.errors[:, LOG_WEIGHT] > _LOOSE_WEIGHT).tolist()
-        has_spare = any(fit.score > self.best.score - _NOT_NEEDED for fit in self.smaller)
-        return set(loose) if len(loose) > MANY and has_spare else set()
+        size = len(self.best.theta)
+        if size <= MANY or self.best.rules.is_labelled or self.best.rules.equal_weights:
+            return None
+        spot = without_spares(self.surface, self.best.spot)
+        if size - len(spot.theta) < _SEVERAL:
+            return None
+        core = finish(self.surface.data, spot, self.surface.work)
+        return core if core.score > -math.inf else None
+
+    @cached_property
+    def lost(self) -> list[int]:
+        """The components that have no like in the core."""
+        changes = changes_between(self.best.theta, self.core.theta) if self.core else np.zeros(0)
+        return np.flatnonzero(changes > _ALIKE).tolist()
 
     @cached_property
     def first_traces(self) -> Traces:
         """Every profile, to the usual depth for 95%."""
-        return self.profiler.trace_all(
-            np.full(len(self.best.theta), normal_depth(LEVEL)), self.given_up
-        )
+        return self.profiler.trace_all(np.full(len(self.best.theta), normal_depth(LEVEL)))
 
     def traces(self, level: float) -> Traces:
         """Every profile, to the depth that holds this level."""
@@ -82,12 +95,14 @@ class Landscape:
         return self.first_traces if self.deepening.max() < 1.005 else self._trace(LEVEL)
 
     def _trace(self, level: float) -> Traces:
-        return self.profiler.trace_all(normal_depth(level) * self.deepening, self.given_up)
+        return self.profiler.trace_all(normal_depth(level) * self.deepening, self.lost)
 
     @cached_property
     def deepening(self) -> Floats:
         """For each component, the factor by which its profiles must go deeper than usual."""
         size = len(self.best.theta)
+        if self.core:
+            return np.full(size, MOST_DEEPENING)
         doubts = np.full(size, float(size < self.k))
         for fit in self.smaller:
             if lacks_a_place(self.best.spot, fit):  # an empty place throws no doubt on the others

@@ -1,13 +1,16 @@
 """The maxima near a fit: those with one component fewer, and rivals with as many."""
 
+import math
+
 import numpy as np
 
 from pcfmix.base.arrays import Floats
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.model import FREE
+from pcfmix.data.model import FREE, Model
+from pcfmix.data.rules import Rules
 from pcfmix.estimators.likelihood.bank import build_bank, score_bank, take_best_bump
 from pcfmix.estimators.likelihood.labelled import labelled_maxima
-from pcfmix.estimators.likelihood.maximise import Maximum, finish
+from pcfmix.estimators.likelihood.maximise import Maximum, finish, log_likelihood
 from pcfmix.estimators.likelihood.moves import insert, remove, split
 from pcfmix.estimators.likelihood.newton import VANISHED
 from pcfmix.estimators.likelihood.surface import Spot, Surface
@@ -17,15 +20,24 @@ _MOST_RIVALS = 4
 _SAME = 0.1
 
 
-def smaller_fits(surface: Surface, spot: Spot, bar: float) -> list[Spot]:
+def chance_gain(model: Model | Rules, k: int) -> float:
+    """The score that a k-th component gains by chance in fewer than 1 sample in 20.
+
+    Measured by the calibration benchmark. More components offer chance more places.
+    """
+    by_weights = (4.0, 2.5) if model.equal_weights else (7.5, 4.0)
+    return by_weights[model.sigma_kind != FREE] + math.log(max(k - 1, 1))
+
+
+def smaller_fits(surface: Surface, spot: Spot, bar: float, most: int | None = None) -> list[Spot]:
     """Refit without each component in turn. Return the fits, best first.
 
     If the weights are equal, the merged component keeps the sum of two.
-    Those that cannot reach `bar` are not climbed to their end.
+    Those that cannot reach `bar` are not climbed to their end. With `most`, only so many of
+    the best starts are climbed at all.
     """
     k, rules = len(spot.theta), spot.rules
-    found = []
-    starts: list[Floats] = []
+    starts: list[Spot] = []
     for j in range(k if k > 1 else 0):
         start = np.empty((k, 3))
         remove(rules, spot.theta, j, True, start)
@@ -33,12 +45,28 @@ def smaller_fits(surface: Surface, spot: Spot, bar: float) -> list[Spot]:
         start = start[order]
         if np.isfinite(start).all() and (
             rules.is_labelled
-            or not any(changes_between(start, other).max() < 1e-9 for other in starts[-2:])
+            or not any(changes_between(start, other.theta).max() < 1e-9 for other in starts[-2:])
         ):
-            starts.append(start)
             kept = rules.of(np.where(order == j, k - 1, order))  # the last row has taken j's place
-            found.append(surface.climb(Spot(start, spot.ground, kept), bar=bar))
-    return sorted(found, key=lambda fit: -fit.score)
+            starts.append(Spot(start, spot.ground, kept))
+    if most:
+        starts = sorted(starts, key=lambda start: -log_likelihood(surface.data, start))[:most]
+    return sorted((surface.climb(start, bar=bar) for start in starts), key=lambda fit: -fit.score)
+
+
+def without_spares(surface: Surface, spot: Spot) -> Spot:
+    """Take components away, greedily, for as long as each loses no more than chance gains."""
+    hasty = surface._replace(evaluations=8)
+    while len(spot.theta) > 1:
+        bar = spot.score - chance_gain(spot.rules, len(spot.theta))
+        for effort, most in ((hasty, 1), (surface, 3)):
+            fits = smaller_fits(effort, spot, bar, most)
+            if fits and fits[0].score > bar:
+                break
+        else:
+            break
+        spot = fits[0]
+    return spot
 
 
 def missing_from(larger: Spot, smaller: Spot) -> int:

@@ -46,16 +46,12 @@ class Profiler:
         places = [divmod(int(first), 3) for first in firsts[slots >= 0]]
         return places if len(self.maximum.theta) > 1 else [p for p in places if p[1] != LOG_WEIGHT]
 
-    def trace_all(self, depths: Floats, given_up: Container[int] = ()) -> Traces:
-        """Both sides of every parameter, each to its component's depth.
-
-        Components that are `given_up` get the widest limits, untraced.
-        """
+    def trace_all(self, depths: Floats, skipped: Container[int] = ()) -> Traces:
+        """Both sides of every parameter, each to its component's depth."""
         return {
-            (j, field, side): self._unbounded([self.maximum.theta], field, side)
-            if j in given_up
-            else self.trace(j, field, side, depths[j])
+            (j, field, side): self.trace(j, field, side, depths[j])
             for j, field in self._free_parameters()
+            if j not in skipped
             for side in (-1, 1)
         }
 
@@ -101,11 +97,8 @@ class Profiler:
                     break
                 slope, here, fall, gone = (there - here) / step, there, next_fall, gone + step
                 step *= min(max(1.05 * (share - 1), 0.2), 2.0)
-        return self._unbounded(self._with_crossings(points, j, field, depth), field, side)
-
-    def _unbounded(self, points: list[Floats], field: int, side: int) -> Trace:
         limit = min(side * math.inf, self._room) if field == LOG_WEIGHT else side * math.inf
-        return Trace(points, limit, math.inf)
+        return Trace(self._with_crossings(points, j, field, depth), limit, math.inf)
 
     def _with_crossings(
         self, points: list[Floats], j: int, field: int, depth: float

@@ -12,9 +12,8 @@ from pcfmix.estimators.likelihood.spikes import host_of
 from pcfmix.estimators.likelihood.surface import Surface
 from pcfmix.estimators.likelihood.work import new_work
 from pcfmix.inference.likelihood.landscape import Landscape, bends
-from pcfmix.inference.likelihood.neighbours import missing_from, smaller_fits
+from pcfmix.inference.likelihood.neighbours import chance_gain, missing_from, smaller_fits
 from pcfmix.inference.likelihood.simulator import Simulator
-from pcfmix.inference.likelihood.verdict import chance_gain
 from pcfmix.inference.standard_errors import error_axes, likelihood_errors
 
 LARGEST_N = 1e13  # beyond it, rounding in a log-likelihood exceeds the differences that matter

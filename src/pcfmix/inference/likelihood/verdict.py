@@ -7,13 +7,13 @@ from enum import Enum, auto
 import numpy as np
 
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.data.model import FREE, Model
-from pcfmix.data.rules import Rules
+from pcfmix.data.model import FREE
 from pcfmix.estimators.likelihood.maximise import Maximum, finish
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE, UNSEEN, host_of
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.inference.likelihood.landscape import LEVEL, MOST_DEEPENING, Landscape, normal_depth
 from pcfmix.inference.likelihood.neighbours import (
+    chance_gain,
     changes_between,
     distances,
     lacks_a_place,
@@ -37,18 +37,11 @@ class Doubt(Enum):
     UNSEEN = auto()  # nearly all of it is outside the range that was measured
 
 
-def chance_gain(model: Model | Rules, k: int) -> float:
-    """The score that a k-th component gains by chance in fewer than 1 sample in 20.
-
-    Measured by the calibration benchmark. More components offer chance more places.
-    """
-    by_weights = (4.0, 2.5) if model.equal_weights else (7.5, 4.0)
-    return by_weights[model.sigma_kind != FREE] + math.log(max(k - 1, 1))
-
-
 def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
     """The components of the maximum that are not resolved, each with the main reason."""
     surface, best = landscape.surface, landscape.best
+    if core := landscape.core:
+        return _inherited(landscape, core) | dict.fromkeys(landscape.lost, Doubt.SPARE)
     counts = best.counts
     doubts = {j: Doubt.UNDERSAMPLED for j in np.flatnonzero(best.holds == TOO_FINE).tolist()}
     doubts |= dict.fromkeys(
@@ -65,11 +58,7 @@ def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
         # The others are judged in the fit without it, where one of them may be spare in turn.
         smaller = finish(surface.data, fits[0], surface.work)
         if len(spare) < len(counts):
-            inherited = find_doubts(Landscape(surface, smaller, len(smaller.theta)))
-            twins = distances(best.theta, smaller.theta).argmin(axis=0).tolist()
-            doubts = {
-                j: inherited[twin] for j, twin in enumerate(twins) if twin in inherited
-            } | doubts
+            doubts = _inherited(landscape, smaller) | doubts
         return doubts | {j: Doubt.SPARE for j in spare if counts[j] >= FEWEST_VALUES}
     unplaced = set(doubts)
     for j in range(len(counts) - 1):
@@ -77,6 +66,13 @@ def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
         if pair and not empty & {j, j + 1} and not _are_apart(landscape, j, pair):
             doubts |= dict.fromkeys(pair, Doubt.CROWDED)
     return doubts
+
+
+def _inherited(landscape: Landscape, smaller: Maximum) -> dict[int, Doubt]:
+    """For each component, the doubt on its twin in a smaller fit."""
+    doubts = find_doubts(Landscape(landscape.surface, smaller, len(smaller.theta)))
+    twins = distances(landscape.best.theta, smaller.theta).argmin(axis=0).tolist()
+    return {j: doubts[twin] for j, twin in enumerate(twins) if twin in doubts}
 
 
 def _empty_places(landscape: Landscape) -> set[int]:
