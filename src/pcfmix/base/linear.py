@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.jit import helper, summing_helper
+from pcfmix.base.either import either
+from pcfmix.base.jit import summing_helper
 
 
 @summing_helper
@@ -47,7 +48,7 @@ def solve(factor: Floats, size: int, right: Floats, out: Floats) -> None:
             out[i] -= factor[row, i] * value
 
 
-@helper
+@either
 def copy_rows(source: Floats, target: Floats) -> None:
     """Copy a matrix into the first rows of another."""
     for row in range(source.shape[0]):

@@ -73,7 +73,7 @@ class _Room(NamedTuple):
     points: Floats
 
 
-@helper
+@either
 def sample_of(data: Observations, first: int, end: int, total: float, ends: Floats) -> Observations:
     """One sample of a stack. The arrays that are empty stay so."""
     return Observations(

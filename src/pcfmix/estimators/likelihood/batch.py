@@ -1,4 +1,4 @@
-"""The solver over a stack of samples, in compiled calls that allocate nothing.
+"""The solver over a stack of samples, in calls that allocate nothing and can be compiled whole.
 
 With k to be chosen, each model of the sigmas has one search, which grows a component at a time
 for as long as a larger mixture may still have the best BIC.
@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.jit import ZERO, helper, kernel, plain_int
+from pcfmix.base.either import either
+from pcfmix.base.jit import ZERO, kernel, plain_int
 from pcfmix.base.linear import copy_rows
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import KNOWN, SHARED
@@ -50,6 +51,13 @@ class Task(NamedTuple):
 
 
 @kernel
+def fit_stack_compiled(
+    stack: Stack, first: int, task: Task, room: Room, ends: Ends, offset: int
+) -> int:
+    return fit_stack(stack, first, task, room, ends, offset)
+
+
+@either
 def fit_stack(stack: Stack, first: int, task: Task, room: Room, ends: Ends, offset: int) -> int:
     """Fit samples from `first` on, into `ends` at `offset` places later. Return where to go on.
 
@@ -74,13 +82,13 @@ def fit_stack(stack: Stack, first: int, task: Task, room: Room, ends: Ends, offs
     return stack.bounds.shape[0]
 
 
-@helper
+@either
 def _rules(task: Task, model: int, known: float) -> Rules:
     usual = task.rules
     return Rules(task.kinds[model], known, usual.equal_weights, usual.is_ladder, usual.given)
 
 
-@helper
+@either
 def _fit_sample(
     full: Observations, few: Observations, task: Task, known: float, room: Room, ends: Ends, at: int
 ) -> tuple[int, int]:
@@ -137,7 +145,7 @@ def _fit_sample(
     return best_size, best_model
 
 
-@helper
+@either
 def _finish_best(
     full: Observations, few: Observations, rules: Rules, k: int, maxima: Maxima, room: Room
 ) -> int:
@@ -173,7 +181,7 @@ def _finish_best(
     return race.size
 
 
-@helper
+@either
 def _copy_end(end: Ends, ends: Ends, at: int, size: int) -> None:
     ends.logliks[at], ends.converged[at] = end.logliks[0], end.converged[0]
     copy_rows(end.starts[0, :size], ends.starts[at])
@@ -184,7 +192,7 @@ def _copy_end(end: Ends, ends: Ends, at: int, size: int) -> None:
         ends.holds[at, j] = end.holds[0, j]
 
 
-@helper
+@either
 def _may_win(
     full: Observations, rules: Rules, k: int, merit: float, best: float, room: Room
 ) -> bool:
@@ -206,7 +214,7 @@ def _may_win(
     return not (is_suspect and choice.is_slight_gain(-2.0 * merit, -2.0 * best))
 
 
-@helper
+@either
 def _has_hope(
     few: Observations,
     task: Task,

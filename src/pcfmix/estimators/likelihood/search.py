@@ -202,7 +202,8 @@ def _climb_all(
 @kernel
 def _keep_best(queue: Starts, count: int, size: int, results: Floats, maxima: Maxima) -> None:
     scores, thetas, grounds = maxima.scores[size], maxima.thetas[size], maxima.grounds[size]
-    queue.promise[:] = -np.inf
+    for i in range(MOST_STARTS):
+        queue.promise[i] = -np.inf
     for i in range(count):
         theta, loglik, score = queue.thetas[i, :size], results[i, 0], results[i, 1]
         if score > -np.inf:

@@ -17,7 +17,7 @@ from pcfmix.data.rules import Rules, assign_slots, rules_for
 from pcfmix.data.stack import Stack, stack_of_one, stack_plain
 from pcfmix.data.summary.summarise import EXACT_ROWS
 from pcfmix.estimators.likelihood.background import first_background
-from pcfmix.estimators.likelihood.batch import Task, fit_stack
+from pcfmix.estimators.likelihood.batch import Task, fit_stack, fit_stack_compiled
 from pcfmix.estimators.likelihood.batch_memory import MOST_K, Ends, new_ends, new_room
 from pcfmix.estimators.likelihood.maximise import Maximum, finish, summary_cells
 from pcfmix.estimators.likelihood.search import ALWAYS, SURE
@@ -35,6 +35,7 @@ from pcfmix.workflows.many.running import Watch
 from pcfmix.workflows.preparing.sample import Sample, as_sample, check_enough
 from pcfmix.workflows.preparing.strays import find_strays, without_strays
 
+_INTERPRETED = 24  # groups: so few are not worth compiling the whole solver for
 _SURE_OF_TWO = 3.0  # bolder than one fit: with only two components a swap seldom pays
 
 
@@ -119,10 +120,10 @@ class Block:
             yield from self._singly(i)
 
     def _solve(self, stack: Stack, offset: int) -> None:
-        done = 0
+        done, solve = 0, fit_stack_compiled if self._groups.count > _INTERPRETED else fit_stack
         while done < len(stack.bounds):
             self._watch.advance(0)
-            done = fit_stack(stack, done, self._task, self._room, self._ends, offset)
+            done = solve(stack, done, self._task, self._room, self._ends, offset)
 
     def _solve_plain(self) -> Bools:
         """Solve the groups that compiled code can screen too, and say which they are."""
