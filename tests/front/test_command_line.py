@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -232,3 +233,13 @@ def test_ctrl_c_and_a_closed_pipe_end_quietly_and_leave_no_file(tmp_path):
         assert printing.stdout.readline() == b"x\n"
         printing.stdout.close()
         assert printing.stderr.read() == b""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+def test_ctrl_c_ends_a_library_call_that_never_returns():
+    code = (
+        "import hashlib, os, signal, threading; from pcfmix.cli.signals import stop_on_signals;"
+        "stop_on_signals(); threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start();"
+        "hashlib.pbkdf2_hmac('sha512', b'a', b'b', 2**31 - 1)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 130

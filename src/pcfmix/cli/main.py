@@ -2,18 +2,16 @@
 
 import gc
 import io
-import os
-import signal
 import sys
 from typing import Annotated
 
 import typer
 
 import pcfmix
-from pcfmix.base.atomic import discard_scratch
 from pcfmix.cli.fit import fit
 from pcfmix.cli.options import Command
 from pcfmix.cli.plan import plan
+from pcfmix.cli.signals import stop_on_signals
 from pcfmix.cli.simulate import simulate
 from pcfmix.cli.sketch import merge, sketch
 
@@ -45,20 +43,10 @@ for command in (fit, plan, sketch, merge, simulate):
     app.command(cls=Command)(command)
 
 
-def _stop(number: int, _: object) -> None:
-    """End at once. An exception would wait for threads, and compilers and engines garble it."""
-    discard_scratch()
-    os._exit(128 + number)
-
-
 def main() -> None:
     # Importing and compiling make millions of objects that last, which are not worth searching.
     gc.set_threshold(200_000)
-    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE"):
-        number = getattr(signal, name, None)
-        # Under nohup, a hang-up is to be ignored.
-        if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):
-            signal.signal(number, _stop)
+    stop_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals without ±
     try:
