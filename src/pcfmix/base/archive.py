@@ -66,6 +66,8 @@ def read_archive(
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
+            if len({info.header_offset for info in archive.infolist()}) < len(archive.infolist()):
+                raise ValueError("members share a header")  # which zipfile would only warn of
             mark = next((name for name in members if name.startswith(_MARK)), "")
             found_kind = mark.removeprefix(_MARK)
             found_version = _whole(_read_array(archive, members.pop(mark)))
