@@ -96,3 +96,34 @@ def test_the_shortlist_holds_the_winner_of_a_full_sweep(seed):
     quick, full = pm.fit(x), pm.select(x, range(1, k + 4)).best
     assert (quick.k, quick.model) == (full.k, full.model)
     assert quick.loglik == pytest.approx(full.loglik, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_copies_of_rows_make_no_components(seed):
+    generator = np.random.default_rng(seed)
+    x, weights = pm.Mixture([0, 5]).sample(1000, generator), generator.integers(1, 5, 1000)
+    fit = pm.fit(x, sample_weight=weights)
+    assert (
+        fit.k == pm.fit(generator.choice(x, 1000)).k == pm.fit_many([x.repeat(weights)]).k[0] == 2
+    )
+    assert any("no rounding to explain it" in note for note in fit.notes)
+
+
+def test_counts_at_uneven_bin_centres_are_not_copies():
+    edges = np.geomspace(1, 12, 90)
+    counts = np.histogram(pm.Mixture([5, 7], 0.9).sample(20_000, 0), edges)[0]
+    fit = pm.fit(np.sqrt(edges[1:] * edges[:-1]), 2, sample_weight=counts, step=None)
+    assert fit.evidence.repeats == 1
+
+
+def test_a_scale_clipped_at_one_end_is_seldom_split():
+    ratings = np.random.default_rng(0).normal(4.2, 1, (20, 1000)).round().clip(1, 5)
+    assert sum(pm.fit(x).k > 1 for x in ratings) <= 1
+
+
+def test_a_short_scale_shows_a_misfit_and_bears_few_parameters():
+    counts = [20, 40, 600, 40, 20]
+    assert pm.fit(np.repeat(np.arange(5.0), counts), 1).goodness_of_fit < 1e-6
+    bins = pm.Histogram([-np.inf, 1.5, 2.5, 3.5, 4.5, np.inf], counts)
+    assert pm.fit(bins).parameter_count < len(counts)
+    assert not pm.fit(bins, 2).resolved.any()

@@ -107,3 +107,8 @@ def test_shares_serve_as_weights_and_offsets_cost_no_digits():
     plain = GaussianMixture(3, covariance_type="diag").fit(X)
     moved = clone(plain).fit(X + 1e9, sample_weight=np.full(len(X), 1 / len(X)))
     np.testing.assert_allclose(moved.score_samples(X + 1e9), plain.score_samples(X), atol=1e-3)
+
+
+def test_the_fit_of_one_column_prints_on_the_general_path():
+    x = np.random.default_rng(0).normal(size=(300, 1)) + 5 * (np.arange(300) % 2)[:, None]
+    assert "from 300 values" in str(GaussianMixture(2, reg_covar=1e-3).fit(x).fit_)

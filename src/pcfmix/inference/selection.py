@@ -1,5 +1,6 @@
 """The result of choosing k."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -101,8 +102,13 @@ class Selection(Displayed):
 
 
 def merit(fit: Fit, criterion: str) -> float:
-    """Lower is better. The test chooses k only, and leaves the model of the sigmas to BIC."""
-    return fit.icl if criterion == "icl" else fit.bic
+    """Lower is better. The test chooses k only, and leaves the model of the sigmas to BIC.
+
+    Where rows are copies, each parameter costs as much more as chance gains.
+    """
+    repeats = fit.evidence.repeats if fit.evidence else 1.0
+    surcharge = (repeats - 1) * fit.parameter_count * math.log(fit.n)
+    return (fit.icl if criterion == "icl" else fit.bic) + surcharge
 
 
 def ratio_test(smaller: Fit, larger: Fit) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pcfmix.base.errors import InputError
 from pcfmix.data.model import MOST_COMPONENTS, Model
@@ -53,6 +54,11 @@ class Contest:
         # These are for show, and come after the choice so that their passes do not sway it.
         return self._widen(rough, {key for key in skipped if key[1] > always_up_to})
 
+    @cached_property
+    def _price(self) -> float:
+        """Of a parameter, in `merit`."""
+        return self.fitter.repeats * math.log(self.fitter.n)
+
     def _widen(self, rough: dict[Key, float], skipped: set[Key]) -> Candidates:
         """Take rivals out of `skipped` for as long as some are near the leader."""
         while True:
@@ -60,7 +66,7 @@ class Contest:
             model, k = found.leader or (self.models[0], 1)
             close = {(model, k - 1), *((other, k) for other in self.models)}
             close |= {(other, size + 1) for other, size in [(model, k), *found.suspects]}
-            bar = rough[model, k] + _WITHIN_REACH
+            bar = rough[model, k] + _WITHIN_REACH * self.fitter.repeats
             if not (hopeful := {key for key in skipped if key in close or rough[key] <= bar}):
                 return found
             skipped -= hopeful
@@ -69,7 +75,7 @@ class Contest:
         """For every k and model, up to a constant. It is infinite where there is no fit to see."""
         self.fitter.check(self.models[0], 1)
         rough = {(m, k): math.inf for k in range(1, MOST_COMPONENTS + 1) for m in self.models}
-        most, needed, price = 0, last_k(0), math.log(self.fitter.n)
+        most, needed, price = 0, last_k(0), self._price
         while most < min(needed, MOST_COMPONENTS):
             most = min(max(needed, 2 * most), MOST_COMPONENTS)
             for model in self.models:
@@ -95,7 +101,9 @@ class Contest:
                 if best and self.fitter.is_ruled_out(fit, best):
                     continue
                 score = merit(fit, self.criterion)
-                if is_slight_gain(score, best_merit) and self.fitter.is_suspect(fit):
+                if is_slight_gain(
+                    score, best_merit, self.fitter.repeats
+                ) and self.fitter.is_suspect(fit):
                     found.suspects.append((model, k))
                     if len(self.models) > 1:
                         continue
@@ -118,6 +126,6 @@ class Contest:
     def _fit(self, model: Model, k: int, best_merit: float) -> tuple[Fit, list[str]]:
         if (model, k) not in self._fits:
             # The log-likelihood that would bring BIC, and so ICL, anywhere near the best.
-            price = self.fitter.parameter_count(model, k) * math.log(self.fitter.n)
+            price = self.fitter.parameter_count(model, k) * self._price
             self._fits[model, k] = self.fitter.fit(model, k, (price - best_merit) / 2 - _NEAR)
         return self._fits[model, k]

@@ -23,6 +23,10 @@ class Fitter(Protocol):
     def value_count(self) -> float:
         """n times the number of columns."""
 
+    @property
+    def repeats(self) -> float:
+        """See `repetition`."""
+
     def parameter_count(self, model: Model, k: int) -> int: ...
 
     def check(self, model: Model, k: int) -> None:
@@ -48,6 +52,10 @@ class ColumnFitter:
     @property
     def value_count(self) -> float:
         return self.sample.n
+
+    @property
+    def repeats(self) -> float:
+        return self.sample.evidence.repeats
 
     def parameter_count(self, model: Model, k: int) -> int:
         return parameter_count(model, k)

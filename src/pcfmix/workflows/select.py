@@ -86,7 +86,7 @@ def choose(
 
     def sweep(fitter: Fitter, scout: Scout | None = None) -> tuple[Fit, Candidates]:
         found = Contest(fitter, models, wanted, criterion).run(scout, always_up_to)
-        return min(found.admitted, key=lambda fit: fit.bic), found
+        return min(found.admitted, key=lambda fit: merit(fit, "bic")), found
 
     def sweep_column(sample: Sample) -> tuple[Fit, tuple[Candidates, Sample]]:
         fitter = ColumnFitter(sample)
@@ -130,6 +130,11 @@ def choose(
     if best.k == tried[0] > 1:
         remarks.append("That is the smallest k tried, so a smaller one may be right.")
     warn_of(cautions[best] + remarks[1:], stacklevel=3)
+    if best.evidence and (repeats := best.evidence.repeats) > 1:
+        remarks.append(
+            f"A typical value occurs {repeats:.2g} times with no rounding to explain it, so each "
+            "parameter was charged that many times over. Errors take every row as independent."
+        )
     if others := sorted(
         fit.k for fit in found.passed_over if merit(fit, criterion) < merit(best, criterion)
     ):

@@ -9,6 +9,7 @@ from pcfmix.base.arrays import EMPTY, Floats, frozen
 from pcfmix.base.gate import OPEN, Limits
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points
+from pcfmix.data.recording.repeats import repetition
 from pcfmix.data.summary.noisy import NoisyPoints
 
 Source = Points | NoisyPoints | Histogram
@@ -94,6 +95,14 @@ class Evidence(NamedTuple):
             return self.source.values, self.source.weights
         edges, used = self.source.closed_edges(), self.source.counts > 0
         return ((edges[:-1] + edges[1:]) / 2)[used], self.source.counts[used]
+
+    @property
+    def repeats(self) -> float:
+        """`repetition`, for values that are neither rounded, binned nor summarised."""
+        source = self.source
+        if isinstance(source, Histogram) or self.setup.step or source.blurs.any():
+            return 1.0
+        return repetition(source.values, source.weights) if source.weights.max() > 1 else 1.0
 
     @property
     def extent(self) -> Limits:

@@ -44,12 +44,14 @@ def scale_limits(values: Floats, counts: Floats, setup: Setup) -> Limits:
 
 def _has_excess(counts: Floats) -> bool:
     """Whether the first count is above that of the Gaussian through the next few, by a fair part
-    of the tail that lies beyond.
+    of the tail that lies beyond, or could be but for noise.
     """
     places = np.flatnonzero(counts[:7])[1:]
-    curve = np.polyfit(places, np.log(counts[places]), 2, w=np.sqrt(counts[places]))
+    roots = np.sqrt(counts[places])
+    curve, covariance = np.polyfit(places, np.log(counts[places]), 2, w=roots, cov="unscaled")
+    noise = math.sqrt(covariance[-1, -1] + 1 / counts[0])
     logs = np.polyval(curve, -np.arange(3))
-    return bool(math.log(counts[0]) > 0.75 * logs[0] + 0.25 * np.logaddexp.reduce(logs))
+    return bool(math.log(counts[0]) + 2 * noise > 0.75 * logs[0] + 0.25 * np.logaddexp.reduce(logs))
 
 
 def with_ends_censored(evidence: Evidence) -> Evidence:

@@ -16,6 +16,7 @@ from pcfmix.base.linear import copy_rows
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import KNOWN, SHARED
 from pcfmix.data.observations import Observations
+from pcfmix.data.recording.repeats import repetition
 from pcfmix.data.rules import Rules
 from pcfmix.data.stack import Stack, sample_of
 from pcfmix.estimators.likelihood import choice
@@ -105,7 +106,9 @@ def _fit_sample(
         basis = single_start(few, rules, room.roots, queue.thetas[0])
         explore(few, rules, _ONE, _ONE, task.sure, bank, room.maxima[model], queue, work)
 
-    limit, price = work.spent[0] + _PER_SAMPLE, 0.5 * math.log(full.total)
+    is_exact = task.is_chosen and not (full.step or full.lower.size)
+    repeats = repetition(full.values, full.weights) if is_exact else 1.0
+    limit, price = work.spent[0] + _PER_SAMPLE, 0.5 * repeats * math.log(full.total)
     most = min(task.k, full.values.size - (task.kinds[0] != KNOWN), int(full.total))
     best, best_size, best_model = -np.inf, ZERO, ZERO
     is_open = room.is_open
@@ -129,7 +132,7 @@ def _fit_sample(
             merit = room.end.logliks[0] - count * price
             if size and not task.is_chosen:
                 merit = np.inf
-            elif size < k or (k > 1 and not _may_win(full, rules, k, merit, best, room)):
+            elif size < k or (k > 1 and not _may_win(full, rules, k, merit, best, repeats, room)):
                 continue
             if merit > best:
                 best, best_size, best_model = merit, size, model
@@ -194,7 +197,7 @@ def _copy_end(end: Ends, ends: Ends, at: int, size: int) -> None:
 
 @either
 def _may_win(
-    full: Observations, rules: Rules, k: int, merit: float, best: float, room: Room
+    full: Observations, rules: Rules, k: int, merit: float, best: float, repeats: float, room: Room
 ) -> bool:
     """Whether `select` would admit the maximum in `room.end`. A merit is minus half a BIC."""
     theta, parameters = room.end.thetas[0], room.starts[1, :k]
@@ -206,12 +209,12 @@ def _may_win(
     if choice.has_heap(parameters, full.step):
         return False
     is_suspect = choice.has_lone_component(parameters, full.total)
-    is_suspect |= choice.has_chance_bump(parameters, full.total)
+    is_suspect |= choice.has_chance_bump(parameters, full.total / repeats)
     if full.ends.size and full.ends[2, -1] < 0.0:
         is_suspect |= choice.has_unseen_component(
             parameters, full.ends[0, -1], full.ends[1, -1], 0.0
         )
-    return not (is_suspect and choice.is_slight_gain(-2.0 * merit, -2.0 * best))
+    return not (is_suspect and choice.is_slight_gain(-2.0 * merit, -2.0 * best, repeats))
 
 
 @either

@@ -29,9 +29,9 @@ def is_overfitted(parameter_count: float, n: float) -> bool:
 
 
 @either
-def is_slight_gain(merit: float, best_merit: float) -> bool:
+def is_slight_gain(merit: float, best_merit: float, repeats: float) -> bool:
     """Whether a suspect fit would win, but by less than a gross outlier gives."""
-    return best_merit - _OUTLIER_GAIN < merit < best_merit
+    return best_merit - _OUTLIER_GAIN * repeats < merit < best_merit
 
 
 @either

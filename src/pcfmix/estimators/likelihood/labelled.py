@@ -16,14 +16,13 @@ from pcfmix.data.rules import LABEL, Rules
 from pcfmix.estimators.likelihood.background import first_background
 from pcfmix.estimators.likelihood.bank import build_bank, score_bank, take_best_bump
 from pcfmix.estimators.likelihood.ladder import ladder_starts, shifted
-from pcfmix.estimators.likelihood.search import search
+from pcfmix.estimators.likelihood.search import SAME_SCORE, search
 from pcfmix.estimators.likelihood.starts import first_starts
 from pcfmix.estimators.likelihood.surface import Spot, Surface
 from pcfmix.estimators.likelihood.work import Work
 
 _MOST_ROUNDS, _MOST_KEPT = 12, 5
 _FEW = 5  # with more components, the costlier starts and moves are left out
-_SAME_SCORE = 0.03
 
 
 def labelled_maxima(data: Observations, rules: Rules, work: Work) -> list[Spot]:
@@ -35,7 +34,7 @@ def labelled_maxima(data: Observations, rules: Rules, work: Work) -> list[Spot]:
         before = found[0].score if found else -np.inf
         for start in starts:
             end = surface.climb(_with_sigmas(start), bar=found[0].score - 4 if found else -np.inf)
-            if end.score > -np.inf and all(abs(end.score - x.score) > _SAME_SCORE for x in found):
+            if end.score > -np.inf and all(abs(end.score - x.score) > SAME_SCORE for x in found):
                 found.append(end)
                 found.sort(key=lambda spot: -spot.score)
         return bool(found) and found[0].score > before

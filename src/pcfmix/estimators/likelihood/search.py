@@ -25,7 +25,7 @@ from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import MOST_STARTS, Work
 
 RIVALS = 3
-_SAME_SCORE = 0.03
+SAME_SCORE = 0.03
 GROW, PRUNE = 1, 2
 # Starts for each move, and the effort spent on each. More of any found no better maxima in the
 # accuracy benchmark.
@@ -209,11 +209,11 @@ def _keep_best(queue: Starts, count: int, size: int, results: Floats, maxima: Ma
         if score > -np.inf:
             maxima.logliks[size] = max(maxima.logliks[size], loglik)
         rank = 0
-        while rank < RIVALS and scores[rank] > score + _SAME_SCORE:
+        while rank < RIVALS and scores[rank] > score + SAME_SCORE:
             rank += 1
         if rank == RIVALS or not score > scores[rank]:
             continue
-        if score > scores[rank] + _SAME_SCORE:
+        if score > scores[rank] + SAME_SCORE:
             for lower in range(RIVALS - 1, rank, -1):
                 copy_rows(thetas[lower - 1], thetas[lower])
                 copy_rows(grounds[lower - 1 : lower], grounds[lower:])

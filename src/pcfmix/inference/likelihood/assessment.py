@@ -159,8 +159,10 @@ class LikelihoodAssessment:
             return "it accounts for a single value, which is no population."
         if doubt is Doubt.UNDERSAMPLED:
             return "it is narrower than the bins can show, so its sigma is only an upper limit."
+        if doubt is Doubt.OPEN:
+            return "too few bins or steps lie under it to determine it."
         if doubt is Doubt.UNSEEN:
-            return "nearly all of it lies outside the measured range, so its place is a guess."
+            return "too much of it lies outside the measured range, so its place is a guess."
         if doubt is Doubt.EMPTY:
             most = self.limits(LEVEL)[j, 0, 1]
             return f"the data give no sign of it beyond chance. Its weight is below {most:.2g}."

@@ -26,7 +26,9 @@ def goodness_of_fit(evidence: Evidence, prediction: Prediction, rules: Rules) ->
         moves = np.pad(moves, (0, terms))
         moves[-terms:, -terms:] = np.eye(terms)
     if isinstance(evidence.source, Histogram) or evidence.setup.step:
-        statistic, freedom = _pearson(evidence, prediction, moves.shape[1])
+        statistic, freedom = _pearson(evidence, prediction, moves.shape[1], _LEAST_EXPECTED)
+        if freedom <= 0:  # a short scale, where a gross misfit may lie in the thin ends
+            statistic, freedom = _pearson(evidence, prediction, moves.shape[1], 1.0)
     else:
         statistic, freedom = _neyman(evidence, evidence.source, prediction, moves)
     return float(chdtrc(freedom, statistic)) if freedom > 0 else None
@@ -60,10 +62,11 @@ def _bins(evidence: Evidence, prediction: Prediction) -> tuple[Floats, Floats]:
     return np.concatenate([[low], counts, [high]]), expected
 
 
-def _pearson(evidence: Evidence, prediction: Prediction, unknowns: int) -> tuple[float, int]:
-    """Pearson's χ², on bins pooled until each expects enough counts."""
+def _pearson(
+    evidence: Evidence, prediction: Prediction, unknowns: int, least: float
+) -> tuple[float, int]:
+    """Pearson's χ², on bins pooled until each expects at least so many."""
     observed, expected = _bins(evidence, prediction)
-    least = _LEAST_EXPECTED
     # Among many steps, a bin for each would test the last digit and not the shape.
     if evidence.setup.step and observed.size > 2 * (unknowns + _EXTRA_GROUPS):
         least = max(least, evidence.n / (unknowns + _EXTRA_GROUPS))

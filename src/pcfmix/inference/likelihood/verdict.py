@@ -22,6 +22,7 @@ from pcfmix.inference.likelihood.neighbours import (
 from pcfmix.inference.likelihood.profile import Trace
 
 _DEPTH = normal_depth(LEVEL)
+_OPEN_WEIGHT = 10.0  # a relative standard error
 # Chance has only one place to try: χ² at 5%, for a weight and a sigma, or for a weight alone.
 _CHANCE_IN_PLACE = (3.0, 1.92)
 
@@ -34,6 +35,7 @@ class Doubt(Enum):
     LONE = auto()  # it accounts for one value
     UNDERSAMPLED = auto()  # it is narrower than the bins
     EMPTY = auto()  # its place was given, and the data show nothing there
+    OPEN = auto()  # the bins are too few to determine it
     UNSEEN = auto()  # nearly all of it is outside the range that was measured
 
 
@@ -51,6 +53,10 @@ def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
     if surface.data.ends.size:  # beyond a censoring limit, only the count is known
         is_unseen |= landscape.profiler.errors[:, MEAN] > np.ptp(surface.data.values)
     doubts |= dict.fromkeys(np.flatnonzero(is_unseen).tolist(), Doubt.UNSEEN)
+    is_open = np.isinf(landscape.profiler.errors[:, MEAN])
+    is_open |= landscape.profiler.errors[:, LOG_WEIGHT] > _OPEN_WEIGHT
+    if surface.data.step or surface.data.lower.size:
+        doubts = dict.fromkeys(np.flatnonzero(is_open).tolist(), Doubt.OPEN) | doubts
     empty = _empty_places(landscape)
     doubts |= dict.fromkeys(empty, Doubt.EMPTY)
     fits = [fit for fit in landscape.smaller if not lacks_a_place(best.spot, fit)]

@@ -35,20 +35,20 @@ def fit_fields(
         is_shown = low < high if every_interval else _misleads(value, error, low, high)
         return Cell(with_error(value, error), interval_text(value, low, high) if is_shown else "")
 
-    d = fit.get("d", 1)
+    d = fit.get("d", 0)  # a table may have a single column, which is not the same as plain values
     names = (fit.get("columns") or [str(a + 1) for a in range(d)])[:_MOST_SHOWN]
     rows: list[list[str | Cell]] = []
-    for j, pcf in enumerate(fit["pcf" if d == 1 else "variance_aware_pcf"]):
+    for j, pcf in enumerate(fit["variance_aware_pcf" if d else "pcf"]):
         before: list[str | Cell] = [str(j + 1), cell("weights", j)]
         after = [_number(pcf, ".3g"), "yes" if fit["resolved"][j] else "no"]
-        if d == 1:
+        if not d:
             rows.append([*before, cell("means", j), cell("sigmas", j), *after])
             continue
         for a, name in enumerate(names):
             rows.append([*before, name, cell("means", j, a), cell("sigmas", j, a), *after])
             before, after = ["", ""], ["", ""]
 
-    header = ["", "weight", *["column"] * (d > 1), "mean", "sigma", "PCF", "resolved"]
+    header = ["", "weight", *["column"] * (d > 0), "mean", "sigma", "PCF", "resolved"]
     estimates: list[str | Table] = [Table(header, rows)]
     if fit.get("spacing") is not None:
         estimates += [f"Spacing {with_error(fit['spacing'], fit['stderr']['spacing'])}", ""]
@@ -58,7 +58,7 @@ def fit_fields(
 
 def _heading(fit: dict[str, Any], d: int) -> str:
     model = fit["model"]
-    data = count_text(fit["n"], "value") if d == 1 else f"{count_text(fit['n'], 'row')} of {d}"
+    data = count_text(fit["n"], "value") if d <= 1 else f"{count_text(fit['n'], 'row')} of {d}"
     parts = [f"{model[part]} {part}" for part in ("shape", "sigma", "weights") if part in model]
     if (means := model.get("means", "free")) != "free":
         parts.append("means on a ladder" if means == "ladder" else f"{means} means")
@@ -74,7 +74,7 @@ def _key(rows: list[list[str | Cell]], d: int, every_interval: bool) -> str:
         key += ", and the 95% interval is below it"
     elif any(isinstance(cell, Cell) and cell.interval for row in rows for cell in row):
         key += "; where that would mislead, the 95% interval is below it"
-    key += ". The PCF is the variance-aware one" * (d > 1)
+    key += ". The PCF is the variance-aware one" * (d > 0)
     return key + f". Only the first {_MOST_SHOWN} columns are shown" * (d > _MOST_SHOWN) + "."
 
 

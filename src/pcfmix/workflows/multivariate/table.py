@@ -48,6 +48,10 @@ class Table:
     def value_count(self) -> float:
         return self.n * self.survey.rows.d
 
+    @property
+    def repeats(self) -> float:
+        return 1.0
+
     def parameter_count(self, model: Model, k: int) -> int:
         return self._family(model).parameter_count(k)
 
