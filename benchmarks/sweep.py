@@ -179,7 +179,8 @@ def _tabulate(title, first, table):
 def main():
     seed, parts = report.seed_of_run(), (components, features, commands)
     warnings.simplefilter("ignore")
-    GaussianMixture(2).fit(uneven(2, np.random.default_rng(0)).sample(10**5, 0)[:, None])
+    for k, n in ((2, 10**7), (16, 10**4)):  # compiling is counted apart
+        GaussianMixture(k).fit(uneven(k, np.random.default_rng(0)).sample(n, 0)[:, None])
     for number, part in enumerate(parts):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part(np.random.default_rng([seed, number]))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import pcfmix as pm
 from pcfmix.base.gate import as_column
+from pcfmix.data.summary import summarise as summarising
 from pcfmix.data.summary.summarise import summarise
 from tests.oracles import climb_from, errors_apart, loglik, mix
 
@@ -207,3 +208,19 @@ def test_clumps_of_repeated_measurements_are_no_faint_peaks():
     x = mix(50_000, [1, 1], [0, 4], [1, 1]).repeat(50)
     x += np.random.default_rng(0).normal(0, 1e-9, x.size)
     assert summarise(as_column(np.sort(x))).points.values.size < 10_000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_peaks_take_few_passes(monkeypatch, seed):
+    generator, k = np.random.default_rng(seed), 40
+    truth = pm.Mixture(6.0 * np.arange(k), generator.lognormal(-0.3, 0.35, k))
+    x, sizes, fill = truth.sample(5 * 10**6, generator), [], summarising.fill_cells
+
+    def counted(column, grid, unit):
+        sizes.append(column.size)
+        return fill(column, grid, unit)
+
+    monkeypatch.setattr(summarising, "fill_cells", counted)
+    fit = pm.fit(x, k)
+    assert 1 <= sizes.count(x.size) <= 2
+    assert np.abs((fit.means - truth.means) / fit.stderr.means).max() < 4.5

@@ -43,6 +43,8 @@ def bin_count(grid: Grid) -> int:
 
 def grid_over(windows: list[Window]) -> Grid:
     """Cut the line at every window's ends, and give each piece the finest bins asked for."""
+    widest = windows[0]
+    windows = [widest, *(window for window in windows[1:] if _adds_to(widest, window))]
     edges = sorted({edge for window in windows for edge in (window.low, window.high)})
     firsts = [TAIL_BINS + 1]
     for low, high in pairwise(edges):
@@ -53,6 +55,14 @@ def grid_over(windows: list[Window]) -> Grid:
         ]
         firsts.append(firsts[-1] + max(1, max(asked, default=_GAP_BINS)))
     return Grid(frozen(edges), frozen(firsts))
+
+
+def _adds_to(widest: Window, other: Window) -> bool:
+    """Whether `other` reaches farther, or has clearly finer bins."""
+    share = (other.high - other.low) / (widest.high - widest.low)
+    return (
+        other.low < widest.low or other.high > widest.high or other.bins > 2 * share * widest.bins
+    )
 
 
 @helper

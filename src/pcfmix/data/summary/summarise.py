@@ -1,8 +1,8 @@
 """Reduce a column of any size to weighted points, choosing bins that hide no structure.
 
-A pilot sample shapes the grid. The same test then checks the full pass, which is repeated
-only if the pilot missed a narrow peak. Grids follow the data, so units and offset move
-them and change nothing else.
+A pilot sample shapes the grid, and so does the start of a long column. The same test then checks
+the full pass, which is repeated only if they missed a narrow peak. Grids follow the data, so units
+and offset move them and change nothing else.
 """
 
 import math
@@ -32,6 +32,10 @@ _MOST_ROUNDS = 8
 # seldom costs a second pass.
 _PILOT_SHARE, _FULL_SHARE = 1 / 64, 1 / 24
 _FLANK = 8
+_PREVIEW_PART, _SHORTEST_PREVIEW = 64, 1 << 16
+# Each window slows the pass and may cut a neighbour in two. Past this many at once, it is
+# quicker to make every bin finer.
+_FEW_WINDOWS = 2
 _MOST_CARE = 4  # past this `detail`, only the bins get finer
 
 
@@ -94,12 +98,19 @@ def _bin(column: Column, focus: Sequence[tuple[float, float]], detail: int) -> S
         low, high = 0.0, 1.0
     unit = math.ldexp(1.0, max(math.frexp(high - low)[1], -1000))
     windows = first_windows(low, high, values)
+    dense = windows[0]._replace(bins=_MOST_BINS_ASKED)
     windows += [Window(start, end, WINDOW_BINS) for start, end in focus if start < end]
+    if len(focus) > _FEW_WINDOWS:
+        windows[0] = dense
     # What one row adds to a count, which sets the count's noise.
     grain = 1.0 if weights is None or not weights.size else (weights**2).sum() / weights.sum()
 
-    for stage, share in ((Column(values, weights), _PILOT_SHARE), (column, _FULL_SHARE)):
-        for attempt in range(_MOST_ROUNDS):
+    stages = [(Column(values, weights), _PILOT_SHARE), (column, _FULL_SHARE)]
+    if (rows := column.size // _PREVIEW_PART) >= _SHORTEST_PREVIEW:
+        stages.insert(1, (column.part(slice(rows)), math.inf))  # its shares need not be typical
+    for stage, share in stages:
+        seeks_faint = stage is column
+        for _ in range(_MOST_ROUNDS):
             grid = grid_over(
                 [w._replace(bins=min(detail * w.bins, _MOST_BINS_ASKED)) for w in windows]
             )
@@ -110,14 +121,15 @@ def _bin(column: Column, focus: Sequence[tuple[float, float]], detail: int) -> S
             crowded = crowded[
                 : _find_crowded(cells.sums, grid, share / care, grain, care**-0.5, crowded)
             ]
-            if stage is column and not attempt and (faint := faint_peaks(cells, grid, grain)).size:
+            if seeks_faint and (faint := faint_peaks(cells, grid, grain)).size:
                 crowded = np.union1d(crowded, faint)
-            finer = _finer_windows(cells, grid, crowded, care)[
-                : max(_MOST_WINDOWS - len(windows), 0)
-            ]
-            if not finer:
+            finer, broad = _finer_windows(cells, grid, crowded, care, grain)
+            if broad > _FEW_WINDOWS and windows[0] != dense:
+                windows[0] = dense
+            elif finer and len(windows) < _MOST_WINDOWS:
+                windows, seeks_faint = (windows + finer)[:_MOST_WINDOWS], False
+            else:
                 break
-            windows += finer
     return Summary(
         to_points(cells, column.weights is None), *cells.sums[MISSING:FIRST_FILLED, 0].tolist()
     )
@@ -152,10 +164,15 @@ def _range(column: Column) -> tuple[float, float]:
     return low, high
 
 
-def _finer_windows(cells: Cells, grid: Grid, crowded: Ints, care: int) -> list[Window]:
-    """One window for each group of nearby crowded bins, sized by what the bins hold."""
+def _finer_windows(
+    cells: Cells, grid: Grid, crowded: Ints, care: int, grain: float
+) -> tuple[list[Window], int]:
+    """A window for each group of nearby crowded bins, sized by what the bins hold.
+
+    Also counts the groups that spill far into their neighbours.
+    """
     if not crowded.size:
-        return []
+        return [], 0
     weight, first, second, _ = cells.sums[crowded].T
     offset = first / weight
     centre = cells.anchors[crowded] + offset * cells.unit
@@ -163,7 +180,7 @@ def _finer_windows(cells: Cells, grid: Grid, crowded: Ints, care: int) -> list[W
     reach = 8 * deviation + 2 * np.spacing(np.abs(centre))
     segment = np.searchsorted(grid.firsts, crowded, side="right")
     breaks = np.flatnonzero((np.diff(crowded) > 4 * _FLANK) | (np.diff(segment) > 0)) + 1
-    windows, steps = [], []
+    windows, steps, broad = [], [], 0
     for group in np.split(np.arange(crowded.size), breaks):
         first, last = crowded[group[[0, -1]]].tolist()
         low, high = (centre - reach)[group].min(), (centre + reach)[group].max()
@@ -176,9 +193,12 @@ def _finer_windows(cells: Cells, grid: Grid, crowded: Ints, care: int) -> list[W
             + counts[last + 3 : last + 23].sum()
         )
         is_broad = first < last and shoulders > 0.01 * cells.sums[FIRST_FILLED:, 0].sum()
+        near, far = (counts.take([first - 1 - i, last - 1 + i], mode="clip") for i in (1, 5))
+        is_broad |= (near > 2 * far + 5 * np.sqrt(grain * (far + grain))).any()
+        broad += int(is_broad)
         if is_broad or (care > 1 and shoulders > 0):
             steps.append(Window(low - 4 * (high - low), high + 4 * (high - low), WINDOW_BINS))
-    return windows + steps
+    return windows + steps, broad
 
 
 @kernel

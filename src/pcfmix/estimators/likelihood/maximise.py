@@ -13,7 +13,7 @@ from pcfmix.data.frame import MEAN
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules
 from pcfmix.estimators.likelihood.labelled import labelled_maxima
-from pcfmix.estimators.likelihood.newton import Effort, climb
+from pcfmix.estimators.likelihood.newton import Effort, climb, climb_far
 from pcfmix.estimators.likelihood.search import search
 from pcfmix.estimators.likelihood.starts import first_starts
 from pcfmix.estimators.likelihood.surface import Spot
@@ -23,7 +23,6 @@ FINISH = Effort(tolerance=1e-6, evaluations=2000, bar=-math.inf, rough_start=Fal
 _DRIFT = FINISH._replace(tolerance=1e-4, evaluations=300)
 _CLOSE = 0.5  # a rival this near on the summary may win on the full data
 _NO_GAIN = 1e-4
-_LONGEST_CALL = 10**9  # in the units of `Work.spent`
 
 
 class Maximum(NamedTuple):
@@ -109,7 +108,7 @@ def let_drift(
 ) -> None:
     """Spare components drift a long way for little gain, which is cheap on the summary."""
     if theta.shape[0] > 3 and full.values.size > 4 * summary.values.size:
-        climb(summary, rules, theta, ground, work, _DRIFT)
+        climb_far(summary, rules, theta, ground, work, _DRIFT)
 
 
 @either
@@ -127,17 +126,7 @@ def enter(race: Race, size: int, rough_score: float, score: float) -> tuple[Race
 def finish(data: Observations, start: Spot, work: Work) -> Maximum:
     """Climb to full precision, and keep what the standard errors need."""
     theta, ground, k = start.theta.copy(), start.ground.copy(), len(start.theta)
-    # A long climb is made in stages, so that Ctrl-C is seen between them.
-    cost = data.values.size * k * (k + 8) * (8 if data.lower.size else 1) + 10 * k**3
-    stage = FINISH._replace(evaluations=min(max(_LONGEST_CALL // cost, 6), FINISH.evaluations))
-    loglik = -math.inf
-    for _ in range(FINISH.evaluations // stage.evaluations):
-        before, (loglik, score, converged) = (
-            loglik,
-            climb(data, start.rules, theta, ground, work, stage),
-        )
-        if converged or score == -math.inf or not loglik > before:
-            break
+    loglik, score, converged = climb_far(data, start.rules, theta, ground, work, FINISH)
     size = int(work.results[0, 3])
     order = np.argsort(theta[:, MEAN], kind="stable")
     return Maximum(

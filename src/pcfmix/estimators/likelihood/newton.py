@@ -23,6 +23,7 @@ _LEAST_DAMPING = 1e-13
 VANISHED = 0.02  # of one value
 # A climb goes on while this many times its predicted gain, plus the slack, would reach the bar.
 _HOPE, _SLACK = 10.0, 1.5
+_LONGEST_CALL = 10**9  # in the units of `Work.spent`; Ctrl-C is seen only between calls
 
 
 class Effort(NamedTuple):
@@ -46,11 +47,28 @@ def climb(
     or collapsed.
     """
     k = theta.shape[0]
-    climb_each(data, rules, theta.reshape((1, k, 3)), k, ground.reshape((1, 3)), work, effort)
+    thetas, grounds = theta.reshape((1, k, 3)), ground.reshape((1, 3))
+    _climb_from(ZERO, data, rules, thetas, k, grounds, work, effort)
     return float(work.results[0, 0]), float(work.results[0, 1]), bool(work.results[0, 2] > 0.0)
 
 
-@kernel
+@either
+def climb_far(
+    data: Observations, rules: Rules, theta: Floats, ground: Floats, work: Work, effort: Effort
+) -> tuple[float, float, bool]:
+    """`climb` from a near start, in stages if it may take long."""
+    steps = min(_steps_in_one_call(data, theta.shape[0]), effort.evaluations)
+    stage = Effort(effort.tolerance, steps, effort.bar, effort.rough_start, effort.pinned)
+    loglik, score, converged = -math.inf, -math.inf, False
+    for _ in range(effort.evaluations // steps):
+        before = loglik
+        loglik, score, converged = climb(data, rules, theta, ground, work, stage)
+        if converged or score == -math.inf or not loglik > before:
+            break
+    return loglik, score, converged
+
+
+@either
 def climb_each(
     data: Observations,
     rules: Rules,
@@ -62,18 +80,39 @@ def climb_each(
 ) -> None:
     """`climb` from the first k rows of each start, which must beat the earlier ones too.
 
-    `work.results` gets what it returns, and the number of unknowns in `work.matrices`. This is the
-    one kernel that holds the solver, since each such kernel takes seconds to compile.
+    `work.results` gets what it returns, and the number of unknowns in `work.matrices`.
     """
+    together = max(_steps_in_one_call(data, k) // effort.evaluations, 1)
+    for first in range(0, thetas.shape[0], together):
+        _climb_from(first, data, rules, thetas[: first + together], k, grounds, work, effort)
+
+
+@either
+def _steps_in_one_call(data: Observations, k: int) -> int:
+    cost = data.values.size * k * (k + 8) * (8 if data.lower.size else 1) + 10 * k * k * k
+    return max(_LONGEST_CALL // cost, 6)
+
+
+@kernel
+def _climb_from(
+    first: int,
+    data: Observations,
+    rules: Rules,
+    thetas: Floats,
+    k: int,
+    grounds: Floats,
+    work: Work,
+    effort: Effort,
+) -> None:
+    """The one kernel that holds the solver, since each such kernel takes seconds to compile."""
     tolerance, evaluations, bar, rough_start, pinned = effort
     results = work.results
     for i in range(thetas.shape[0]):
-        effort = Effort(tolerance, evaluations, bar, rough_start, pinned)
-        loglik, score, converged, size = _climb(
-            data, rules, thetas[i, :k], grounds[i], work, effort
-        )
-        results[i, 0], results[i, 1], results[i, 2], results[i, 3] = loglik, score, converged, size
-        bar = max(bar, score)
+        if i >= first:
+            effort = Effort(tolerance, evaluations, bar, rough_start, pinned)
+            end = _climb(data, rules, thetas[i, :k], grounds[i], work, effort)
+            results[i, 0], results[i, 1], results[i, 2], results[i, 3] = end
+        bar = max(bar, results[i, 1])
 
 
 @helper
