@@ -11,7 +11,7 @@ import tempfile
 from benchmarks import peers, report
 
 _MEMORY = """
-import re, sys, time, numpy as np, pcfmix
+import re, sys, timeit, numpy as np, pcfmix
 from pathlib import Path
 def megabytes(field):
     return int(re.search(field + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[1]) / 1000
@@ -19,11 +19,10 @@ x = np.random.default_rng(0).standard_normal(10**8, dtype=sys.argv[1])
 x[::3] += 3
 pcfmix.fit(x[:10**6], 2)
 Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
-before, began = megabytes("VmRSS"), time.perf_counter()
-pcfmix.fit(x, 2)
-middle = time.perf_counter()
-x.sum()
-print(megabytes("VmHWM") - before, middle - began, time.perf_counter() - middle)
+before = megabytes("VmRSS")
+jobs = lambda: pcfmix.fit(x, 2), x.sum
+runs = [[timeit.timeit(job, number=1) for job in jobs] for _ in range(5)]
+print(megabytes("VmHWM") - before, *np.median(runs, axis=0))
 """
 
 
