@@ -42,7 +42,10 @@ def bin_count(grid: Grid) -> int:
 
 
 def grid_over(windows: list[Window]) -> Grid:
-    """Cut the line at every window's ends, and give each piece the finest bins asked for."""
+    """Cut the line at every window's ends, and give each piece the finest bins asked for.
+
+    The first window spans the data.
+    """
     widest = windows[0]
     windows = [widest, *(window for window in windows[1:] if _adds_to(widest, window))]
     edges = sorted({edge for window in windows for edge in (window.low, window.high)})
@@ -58,11 +61,9 @@ def grid_over(windows: list[Window]) -> Grid:
 
 
 def _adds_to(widest: Window, other: Window) -> bool:
-    """Whether `other` reaches farther, or has clearly finer bins."""
+    """Whether `other` reaches farther, or has finer bins."""
     share = (other.high - other.low) / (widest.high - widest.low)
-    return (
-        other.low < widest.low or other.high > widest.high or other.bins > 2 * share * widest.bins
-    )
+    return other.low < widest.low or other.high > widest.high or other.bins > share * widest.bins
 
 
 @helper
