@@ -85,7 +85,7 @@ def collapsed(rows, n, weights, sigmas):
 
 def race(name, rows, k, ks, generator, looped):
     """scikit-learn is timed on a sample of the rows, and scaled up."""
-    pm.fit_many(rows[:10], k)
+    pm.fit_many(rows[:100], k)  # enough to compile
     scikit_learn(rows[0], ks)
     start, cpu = time.perf_counter(), time.process_time()
     fits = pm.fit_many(rows, k, progress=False)

@@ -63,7 +63,7 @@ def task_for(request: Request, groups: Groups) -> Task | None:
         or conditions.errors is not None
         or conditions.background not in ("auto", None)
         or "method" in options
-        or options.get("criterion", "bic") != "bic"
+        or "criterion" in options
         or (request.k or 1) > MOST_K
         or (ks and ks[-1] != len(ks))
     ):

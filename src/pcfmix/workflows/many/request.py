@@ -35,7 +35,7 @@ class Request:
         if groups.names:
             data = array_rows(data, extras.pop("sample_weight", None), groups.names)
         with unwarned():  # its warnings are among its notes
-            if self.k is None:
+            if self.ks or "criterion" in self.options:
                 return select(data, self.ks, **self.options, **extras).best
             return fit(data, self.k, **self.options, **extras)
 
@@ -82,6 +82,6 @@ def as_request(k: Any, given: Mapping[str, Any], groups: Groups) -> Request:
         options |= {"method": method, "confidence": confidence}
     if k is not None:
         return Request(k, None, options, [model], conditions)
-    return Request(
-        None, ks, options | {"criterion": criterion}, sigma_models(model, sigma), conditions
-    )
+    if criterion != "bic":
+        options["criterion"] = criterion
+    return Request(None, ks, options, sigma_models(model, sigma), conditions)
