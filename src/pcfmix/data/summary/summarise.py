@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Bools, Floats, Ints
+from pcfmix.base.either import either
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Column, check_magnitude
 from pcfmix.base.jit import helper, kernel
@@ -193,8 +194,9 @@ def _finer_windows(
             + counts[last + 3 : last + 23].sum()
         )
         is_broad = first < last and shoulders > 0.01 * cells.sums[FIRST_FILLED:, 0].sum()
-        near, far = (counts.take([first - 1 - i, last - 1 + i], mode="clip") for i in (1, 5))
-        is_broad |= (near > 2 * far + 5 * np.sqrt(grain * (far + grain))).any()
+        for cell, side in ((first, -1), (last, 1)):
+            near, far = counts.take([cell - 1 + side, cell - 1 + 5 * side], mode="clip")
+            is_broad |= near > 2 * far + _noise(far, grain)
         broad += int(is_broad)
         if is_broad or (care > 1 and shoulders > 0):
             steps.append(Window(low - 4 * (high - low), high + 4 * (high - low), WINDOW_BINS))
@@ -238,7 +240,13 @@ def _find_crowded(
 @helper
 def _margin(count: float, grain: float) -> float:
     """How far chance and a smooth slope can raise a count above its neighbour's."""
-    return 0.15 * count + 5.0 * math.sqrt(grain * (count + grain))
+    return 0.15 * count + _noise(count, grain)
+
+
+@either
+def _noise(count: float, grain: float) -> float:
+    """Five standard deviations of a count."""
+    return 5.0 * math.sqrt(grain * (count + grain))
 
 
 @helper

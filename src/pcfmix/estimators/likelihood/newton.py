@@ -48,7 +48,7 @@ def climb(
     """
     k = theta.shape[0]
     thetas, grounds = theta.reshape((1, k, 3)), ground.reshape((1, 3))
-    _climb_from(ZERO, data, rules, thetas, k, grounds, work, effort)
+    _climb_rest(ZERO, data, rules, thetas, k, grounds, work, effort)
     return float(work.results[0, 0]), float(work.results[0, 1]), bool(work.results[0, 2] > 0.0)
 
 
@@ -84,7 +84,7 @@ def climb_each(
     """
     together = max(_steps_in_one_call(data, k) // effort.evaluations, 1)
     for first in range(0, thetas.shape[0], together):
-        _climb_from(first, data, rules, thetas[: first + together], k, grounds, work, effort)
+        _climb_rest(first, data, rules, thetas[: first + together], k, grounds, work, effort)
 
 
 @either
@@ -94,7 +94,7 @@ def _steps_in_one_call(data: Observations, k: int) -> int:
 
 
 @kernel
-def _climb_from(
+def _climb_rest(
     first: int,
     data: Observations,
     rules: Rules,
@@ -104,7 +104,10 @@ def _climb_from(
     work: Work,
     effort: Effort,
 ) -> None:
-    """The one kernel that holds the solver, since each such kernel takes seconds to compile."""
+    """Climb the starts from `first` on. The earlier ones have their results already.
+
+    This is the one kernel that holds the solver, since each such kernel takes seconds to compile.
+    """
     tolerance, evaluations, bar, rough_start, pinned = effort
     results = work.results
     for i in range(thetas.shape[0]):
