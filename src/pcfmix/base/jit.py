@@ -1,20 +1,40 @@
-"""The compile policy: every compiled function goes through `kernel` or `helper`."""
+"""The compile policy: every compiled function goes through a decorator here."""
 
-import hashlib
+import io
+import os
+import sys
+import tempfile
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
+from threading import RLock
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 import numpy as np
-from numba.core import caching, codegen, compiler, event
+from numba.extending import register_jitable
+
+from pcfmix.base.kernel_store import read_kernel, write_kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The minor versions of numba whose private classes were tested. Any other gets plain `njit`.
+_TESTED = {f"0.{minor}" for minor in range(62, 69)}
+_IS_PLAIN = ".".join(numba.__version__.split(".")[:2]) not in _TESTED or bool(
+    os.environ.get("PCFMIX_PLAIN_NUMBA")
+)
+if not _IS_PLAIN:
+    from pcfmix.base import numba_internals
 
 # Never "nnan" or "ninf": kernels rely on NaN and infinity.
 _EXACT = frozenset({"contract"})
 _REORDERED = frozenset({"contract", "reassoc", "nsz"})
+
+_compiling = RLock()  # held while numba's settings are ours
+_announcements: list[Callable[[], None]] = []
 
 
 def plain_int(value: int) -> int:
@@ -25,124 +45,112 @@ def plain_int(value: int) -> int:
 ZERO = plain_int(0)
 
 
-def _source_digest() -> str:
-    package = Path(__file__).parents[1]
-    digest = hashlib.sha256()
-    for layer in ("base", "data", "estimators"):
-        for path in sorted((package / layer).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:12]
-
-
-_DIGEST = _source_digest()
-
-
-class _OptionalCache(caching.FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """As inherited, but without first importing what only compiling needs, which is slow."""
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """A full disk costs another compile next time, and not this result."""
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
-
-
-class _KernelLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Makes a kernel call its own copies of its helpers.
-
-    Otherwise it calls whichever copy was loaded first. Copies round differently, so the run that
-    compiled would differ in its last digits from the runs that read the cache.
-    """
-
-    def _optimize_final_module(self) -> None:
-        super()._optimize_final_module()
-        for function in self._final_module.functions:
-            if function.linkage.name == "linkonce_odr":
-                function.linkage = "internal"
-
-
-class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Only kernels' copies of a helper ever run, so it is not optimised or assembled by itself."""
-
-    def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()  # what callers link in
-        for module, linkage in (
-            (self._shared_module, "linkonce_odr"),
-            (self._final_module, "internal"),
-        ):
-            for function in module.functions:
-                if not function.is_declaration and function.linkage.name != "internal":
-                    function.linkage = linkage
-        passes, builder = self._codegen._module_pass_manager(opt=0)
-        passes.add_global_dead_code_eliminate_pass()
-        passes.run(self._final_module, builder)
-
-
-class _KernelCompiler(compiler.Compiler):  # type: ignore[misc]
-    library_class: type = _KernelLibrary
-
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = self.library_class(
-            self.state.targetctx.codegen(), function.__qualname__
-        )
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
-
-
-class HelperCompiler(_KernelCompiler):
-    library_class = _HelperLibrary
-
-
-def _compile(function: Any, flags: frozenset[str], *, entry: bool) -> Any:
-    options = {
-        "nogil": True,
-        "fastmath": set(flags),
-        "error_model": "numpy",
-        "no_cpython_wrapper": not entry,
-        "no_cfunc_wrapper": True,
-        # Kernels allocate nothing, so they can do without reference counting.
-        "_nrt": False,
-        "pipeline_class": _KernelCompiler if entry else HelperCompiler,
-    }
-    # numba stamps a cache with the function's own file only, and names it after the
-    # qualified name. The digest makes a change to any callee's file a cache miss.
-    function.__qualname__ += f"_{_DIGEST}"
-    dispatcher = numba.njit(**options)(function)
-    if entry and not numba.config.DISABLE_JIT:
-        with suppress(RuntimeError):  # no writable cache folder
-            dispatcher._cache = _OptionalCache(function)  # as `cache=True` would
-    return dispatcher
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
-    return cast(Function, _compile(function, _EXACT, entry=True))
+    dispatcher = _dispatcher(function, _EXACT, is_entry=True)
+    key_of = partial(_key, function)
+    if _IS_PLAIN:
+        dispatcher.compile = partial(_compile_plainly, dispatcher, dispatcher.compile, key_of)
+    else:
+        numba_internals.use_store(dispatcher, key_of, _announce)
+    dispatcher.compile = _configured(DISABLE_JIT=0)(dispatcher.compile)
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
-    return cast(Function, _compile(function, _EXACT, entry=False))
+    return cast(Function, _dispatcher(function, _EXACT, is_entry=False))
 
 
 def summing_helper(function: Function) -> Function:
     """Like `helper`, but sums may be reordered, which lets them vectorise."""
-    return cast(Function, _compile(function, _REORDERED, entry=False))
+    return cast(Function, _dispatcher(function, _REORDERED, is_entry=False))
+
+
+def either(function: Function) -> Function:
+    """Leave a function to the interpreter, and compile a copy only if a kernel calls it.
+
+    One fit thus compiles no more than the kernels that it steers, and sees Ctrl-C between them.
+    The function may call kernels and its own kind, but no helper.
+    """
+    return cast(Function, register_jitable(**_options(_EXACT, is_entry=False))(function))
 
 
 @contextmanager
 def on_first_compile(announce: Callable[[], None]) -> Iterator[None]:
     """Call `announce` when the first kernel that is not in the cache starts to compile."""
-    waiting = [announce]
-
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: Any) -> None:
-            if waiting:
-                waiting.pop()()
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
+    _announcements.append(announce)
+    try:
         yield
+    finally:
+        _announcements.clear()
+
+
+def _announce() -> None:
+    if _announcements:
+        _announcements.pop()()
+
+
+def _options(flags: frozenset[str], is_entry: bool) -> dict[str, Any]:
+    tuning = {} if _IS_PLAIN else numba_internals.compile_options(is_entry)
+    return {"fastmath": set(flags), "error_model": "numpy", **tuning}
+
+
+def _dispatcher(function: Any, flags: frozenset[str], is_entry: bool) -> Any:
+    # Vector instructions have no interpreted form, so NUMBA_DISABLE_JIT cannot apply to kernels.
+    with _configured(DISABLE_JIT=0):
+        return numba.njit(nogil=True, **_options(flags, is_entry))(function)
+
+
+@contextmanager
+def _configured(**settings: Any) -> Iterator[None]:
+    with _compiling:
+        before = {name: getattr(numba.config, name) for name in settings}
+        vars(numba.config).update(settings)
+        try:
+            yield
+        finally:
+            vars(numba.config).update(before)
+
+
+def _key(function: Any, signature: Any) -> str:
+    return f"{function.__module__}.{function.__qualname__}{signature} {_toolchain()}"
+
+
+@cache
+def _toolchain() -> str:
+    """All but the source that decides a kernel's machine code."""
+    llvm, config = llvmlite.binding, numba.config
+    versions = sys.version, np.__version__, numba.__version__, llvmlite.__version__
+    host = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    asked = config.CPU_NAME, config.CPU_FEATURES, config.ENABLE_AVX, config.BOUNDSCHECK, _IS_PLAIN
+    return repr([versions, host[:2], sorted(host[2].items()), asked, int(config.OPT)])
+
+
+def _compile_plainly(
+    dispatcher: Any, compile: Callable[[Any], Any], key_of: Callable[[Any], str], signature: Any
+) -> Any:
+    """Give numba's own cache a private folder for this one signature, and store that whole."""
+    if signature in dispatcher.signatures:
+        return compile(signature)
+    content = read_kernel(key := key_of(signature))
+    if not content:
+        _announce()
+    with suppress(OSError, RuntimeError), tempfile.TemporaryDirectory() as folder:
+        if content:
+            zipfile.ZipFile(io.BytesIO(content)).extractall(folder)
+        with _configured(CACHE_DIR=folder):
+            dispatcher.enable_caching()
+        hits = dispatcher.stats.cache_hits.total()
+        compile(signature)
+        if dispatcher.stats.cache_hits.total() == hits:
+            write_kernel(key, _zipped(Path(folder)))
+    return compile(signature)  # done already, unless the folder could not be had
+
+
+def _zipped(folder: Path) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for path in folder.rglob("*"):
+            archive.write(path, path.relative_to(folder))
+    return content.getvalue()

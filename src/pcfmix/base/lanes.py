@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from pcfmix.base.arrays import Floats
@@ -43,14 +42,13 @@ def aligned(*shape: int) -> Floats:
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, of: Any) -> Any:
     kind, index_kinds = signature.args[:2]
-    indices = [
-        context.cast(builder, index, index_kind, types.intp)
-        for index, index_kind in zip(
-            cgutils.unpack_tuple(builder, arguments[1]), index_kinds, strict=True
-        )
-    ]
     array = context.make_array(kind)(context, builder, arguments[0])
-    pointer = cgutils.get_item_pointer(context, builder, kind, array, indices)
+    offset = context.get_constant(types.intp, 0)
+    for axis, index_kind in enumerate(index_kinds):
+        index = builder.extract_value(arguments[1], axis)
+        offset = builder.mul(offset, builder.extract_value(array.shape, axis))
+        offset = builder.add(offset, context.cast(builder, index, index_kind, types.intp))
+    pointer = builder.gep(array.data, [offset])
     return builder.bitcast(pointer, of.as_pointer())
 
 

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.either import either
-from pcfmix.base.jit import summing_helper
+from pcfmix.base.jit import either, summing_helper
 
 
 @summing_helper

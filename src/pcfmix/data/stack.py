@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints, frozen
-from pcfmix.base.either import either
-from pcfmix.base.jit import ZERO, helper, kernel
+from pcfmix.base.jit import ZERO, either, helper, kernel
 from pcfmix.data.frame import frame_of
 from pcfmix.data.observations import Observations, observe_points
 from pcfmix.data.points import Points, write_point

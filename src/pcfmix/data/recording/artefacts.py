@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.either import either
-from pcfmix.base.jit import helper, kernel
+from pcfmix.base.jit import either, helper, kernel
 from pcfmix.data.observations import count_below
 from pcfmix.data.points import Points
 

@@ -13,10 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Bools, Floats, Ints
-from pcfmix.base.either import either
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Column, check_magnitude
-from pcfmix.base.jit import helper, kernel
+from pcfmix.base.jit import either, helper, kernel
 from pcfmix.data.points import Points, pool, tally
 from pcfmix.data.summary.cells import Cells, closed_sides, fill_cells, to_points
 from pcfmix.data.summary.distinct import count_distinct

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.either import either
-from pcfmix.base.jit import kernel, summing_helper
+from pcfmix.base.jit import either, kernel, summing_helper
 from pcfmix.base.simd import exp, log
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.observations import Observations, count_below

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.either import either
-from pcfmix.base.jit import ZERO, kernel, plain_int
+from pcfmix.base.jit import ZERO, either, kernel, plain_int
 from pcfmix.base.linear import copy_rows
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import KNOWN, SHARED

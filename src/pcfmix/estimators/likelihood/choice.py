@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.either import either
+from pcfmix.base.jit import either
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, ONE_STEP, UNSEEN
 
 _ALWAYS_TRIED, _LOOK_AHEAD = 9, 3

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.either import either
-from pcfmix.base.jit import kernel
+from pcfmix.base.jit import either, kernel
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules
 from pcfmix.estimators.likelihood.restrictions import put_component

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.either import either
 from pcfmix.base.errors import InputError
+from pcfmix.base.jit import either
 from pcfmix.data.frame import MEAN
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules

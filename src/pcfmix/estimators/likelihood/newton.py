@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.either import either
-from pcfmix.base.jit import ZERO, helper, kernel
+from pcfmix.base.jit import ZERO, either, helper, kernel
 from pcfmix.base.linear import cholesky, copy_rows, solve
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import SHARED

@@ -6,8 +6,7 @@
 import math
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.either import either
-from pcfmix.base.jit import helper
+from pcfmix.base.jit import either, helper
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.observations import Observations

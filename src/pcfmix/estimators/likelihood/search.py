@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.either import either
-from pcfmix.base.jit import helper, kernel, plain_int
+from pcfmix.base.jit import either, helper, kernel, plain_int
 from pcfmix.base.linear import copy_rows
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import FREE

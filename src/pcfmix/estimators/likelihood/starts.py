@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.either import either
-from pcfmix.base.jit import plain_int
+from pcfmix.base.jit import either, plain_int
 from pcfmix.data.model import KNOWN
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules

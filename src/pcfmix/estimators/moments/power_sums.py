@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.either import either
-from pcfmix.base.jit import kernel, summing_helper
+from pcfmix.base.jit import either, kernel, summing_helper
 
 _BLOCK = 512
 
