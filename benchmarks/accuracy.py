@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from benchmarks import peers, report
 from tests import oracles, reference
 
 _SPIKY = (11, 13)  # Marron–Wand mixtures with spikes of about 15 values each
+_SMALL = (50, 80, 200)
 
 
 def suite():
@@ -33,6 +35,24 @@ def random_mixtures(generator, count=300):
         means, sigmas = generator.uniform(0, 3 * k, k), 2 ** generator.uniform(-1, 1, k)
         mixture = pm.Mixture(means, sigmas, generator.dirichlet(np.full(k, 2.0)) + 0.01)
         yield "random", mixture, generator.choice([1000, 5000, 20_000])
+
+
+def small_samples(generator, count=200):
+    """Each with its k, and a bar 1 nat below the best maximum that many starts find."""
+    for n in _SMALL:
+        samples = [
+            ("peaks on scatter", oracles.peaks_on_scatter(generator, n), 3) for _ in range(count)
+        ]
+        for name, truth, _ in random_mixtures(generator, count):
+            samples.append((name, truth.sample(n, generator), truth.k))
+        for name, x, k in samples:
+            yield f"{name}, n = {n}", x, k, oracles.best_without_spikes(x, k) - 1
+
+
+def sampled(jobs, generator):
+    for group, truth, n in jobs:
+        x = truth.sample(n, generator)
+        yield group, x, truth.k, bar_for(x, truth)
 
 
 def bar_for(x, truth):
@@ -65,12 +85,10 @@ def main():
         print("The real data are not at ../shared/data, so only random mixtures are run.")
     tools = {"pcfmix": peers.ours, **peers.available()}
     runs, missed = Counter(), Counter()
-    for group, truth, n in jobs:
-        x = truth.sample(n, generator)
-        bar = bar_for(x, truth)
+    for group, x, k, bar in chain(sampled(jobs, generator), small_samples(generator)):
         runs[group] += 1
         for name, tool in tools.items():
-            missed[group, name] += misses(tool, x, truth.k, bar)
+            missed[group, name] += misses(tool, x, k, bar)
     report.header("Misses", "Data", "Runs", *tools)
     for group, count in runs.items():
         report.row(group, count, *(missed[group, name] for name in tools))

@@ -53,6 +53,38 @@ def climb_from(x, weights, means, sigmas):
     return unpack(found.x)
 
 
+def best_without_spikes(x, k, seed=0, starts=60, steps=400):
+    """The highest log-likelihood at which EM settles from random starts, spikes aside.
+
+    A spike is a component of under 5 values, or under 5% of the data's standard deviation.
+    """
+    generator = np.random.default_rng(seed)
+    means = np.array([generator.choice(x, k, replace=False) for _ in range(starts)])[..., None]
+    sigmas = x.std() * np.exp(generator.uniform(-2.5, 0.3, means.shape))
+    counts, before, best = np.full(means.shape, len(x) / k), np.full(starts, -np.inf), -np.inf
+    with np.errstate(all="ignore"):
+        for _ in range(steps):
+            terms = counts / len(x) * np.exp(-(((x - means) / sigmas) ** 2) / 2) / sigmas
+            totals = terms.sum(axis=1, keepdims=True)
+            logliks = np.log(totals / np.sqrt(2 * np.pi)).sum(axis=(1, 2))
+            is_sound = ((counts >= 5) & (sigmas >= 0.05 * x.std())).all(axis=(1, 2))
+            best = logliks[is_sound & (logliks - before < 1e-4)].max(initial=best)
+            is_rising = logliks - before >= 1e-4
+            shares, before = (terms / totals)[is_rising], logliks[is_rising]
+            if not before.size:
+                break
+            counts = shares.sum(axis=2, keepdims=True)
+            means = shares @ x[:, None] / counts
+            sigmas = np.sqrt((shares * (x - means) ** 2).sum(axis=2, keepdims=True) / counts)
+    return best
+
+
+def peaks_on_scatter(generator, n=80):
+    """Two narrow peaks on a wide one, as ages of mineral grains often are."""
+    counts = np.rint(np.array([15, 48, 17]) * n / 80).astype(int)
+    return np.concatenate([*map(generator.normal, (620, 1050, 1250), (60, 120, 650), counts)])
+
+
 def errors_apart(fit, weights, means, sigmas):
     """The largest difference between a fit and other estimates, in the fit's standard errors."""
     order = np.argsort(means)

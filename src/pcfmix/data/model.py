@@ -34,6 +34,11 @@ class Model(NamedTuple):
         """Whether the components differ in what is asked of them, and so cannot trade places."""
         return self.is_ladder or self.listed_k is not None
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether k components can copy any fit with fewer."""
+        return not self.equal_weights and self.listed_k is None
+
     def in_order(self, order: list[int]) -> "Model":
         """The same model, with its entries in another order."""
         weights, means, sigmas = (tuple(e[j] for j in order) if e else () for e in self[-3:])

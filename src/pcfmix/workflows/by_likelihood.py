@@ -15,6 +15,7 @@ from pcfmix.data.points import Points, blur_errors
 from pcfmix.data.rules import rules_for
 from pcfmix.estimators.likelihood.maximise import Maximum, maximise, summary_cells
 from pcfmix.estimators.likelihood.scout import scout
+from pcfmix.estimators.likelihood.starts import MANY
 from pcfmix.inference.likelihood.assessment import LikelihoodAssessment
 from pcfmix.inference.result import Fit
 from pcfmix.inference.sentences import NOT_CONVERGED, OnData
@@ -122,7 +123,16 @@ def _solve(sample: Sample, model: Model, k: int, earlier: _Solution | None = Non
     cells = None if is_quick else summary_cells(k, sample.n)
     full, summary, frame = observe(sample.evidence, cells, k=k)
     seed = frame.theta(earlier.frame.parameters(earlier.maximum.theta)) if earlier else None
-    maximum = maximise(full, summary, rules_for(model, k, frame), k, seed=seed)
+
+    def smaller() -> Maximum:
+        return sample.maxima.get((model, k - 1)) or _solve(sample, model, k - 1).maximum
+
+    if (model, k) not in sample.maxima:
+        rules = rules_for(model, k, frame)
+        # A long search goes on from the seed, which has been compared with the smaller fits.
+        floor = smaller if model.is_nested and not (earlier and k > MANY) else None
+        sample.maxima[model, k] = maximise(full, summary, rules, k, seed=seed, smaller=floor)
+    maximum = sample.maxima[model, k]
     source, blur = sample.source, np.zeros(1)
     if not isinstance(source, Histogram) and source.blurs.any():
         blur = blur_errors(Points(*source[:3]), *_as_recorded(maximum, frame).T)

@@ -1,5 +1,6 @@
 """`fit`: check the options, read the data once, and hand over to a method."""
 
+from functools import partial
 from typing import Any, Literal
 
 from pcfmix.base.errors import InputError, warn_of
@@ -98,11 +99,13 @@ def fit(
         check_enough(sample, model, k)
         return fit_by_moments(sample, model, k, confidence)
 
-    def solve(sample: Sample) -> tuple[Fit, list[str]]:
-        check_enough(sample, model, k)
-        return fit_by_likelihood(sample, model, k)
+    def solve(size: int, sample: Sample) -> tuple[Fit, list[str]]:
+        check_enough(sample, model, size)
+        return fit_by_likelihood(sample, model, size)
 
-    return _warned(*best_treatment(as_sample(data, sample_weight, conditions), background, solve))
+    smaller = [partial(solve, size) for size in range(k - 1, 0, -1) if model.is_nested]
+    sample = as_sample(data, sample_weight, conditions)
+    return _warned(*best_treatment(sample, background, partial(solve, k), smaller))
 
 
 def _warned(result: Fit, cautions: list[str]) -> Fit:

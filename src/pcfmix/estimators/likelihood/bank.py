@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats
-from pcfmix.base.jit import either, kernel, summing_helper
+from pcfmix.base.jit import either, helper, kernel, summing_helper
 from pcfmix.base.simd import exp, log
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.observations import Observations, count_below
 from pcfmix.estimators.likelihood.background import log_background
+from pcfmix.estimators.likelihood.spikes import log_deviation, spikiness
 
 # The bank's rows. Each column is one bump, of height 1.
 FIELDS = 5
@@ -83,6 +84,15 @@ def score_bank(bank: Floats, theta: Floats, ground: Floats, support: Floats, tot
         observed, expected = bank[OBSERVED, i], bank[EXPECTED, i]
         gain = math.sqrt(2.0) * (observed * (log(observed) - log(expected) - 1.0) + expected)
         bank[GAIN, i] = gain if observed > expected else 0.0
+
+
+@helper
+def strike_spikes(bank: Floats, theta: Floats) -> None:
+    """Leave only the bumps that would be no spike beside this mixture."""
+    log_spread = log_deviation(theta)
+    for i in range(bank.shape[1]):
+        if spikiness(1.4 * bank[OBSERVED, i], math.log(bank[WIDTH, i]) - log_spread) > 0.5:
+            bank[GAIN, i] = 0.0
 
 
 @kernel

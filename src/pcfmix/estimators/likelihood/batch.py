@@ -22,9 +22,16 @@ from pcfmix.estimators.likelihood import choice
 from pcfmix.estimators.likelihood.bank import FIELDS, bank_size, fill_bank
 from pcfmix.estimators.likelihood.batch_memory import MOST_K, Ends, Room
 from pcfmix.estimators.likelihood.clusters import cluster_start, find_clusters
-from pcfmix.estimators.likelihood.maximise import FINISH, NO_RACE, enter, let_drift
+from pcfmix.estimators.likelihood.maximise import FINISH, NO_RACE, Race, enter, let_drift
 from pcfmix.estimators.likelihood.newton import Effort, climb
-from pcfmix.estimators.likelihood.search import NONE_PINNED, RIVALS, Maxima, explore, forget
+from pcfmix.estimators.likelihood.search import (
+    NONE_PINNED,
+    RIVALS,
+    Maxima,
+    explore,
+    forget,
+    gains_clearly,
+)
 from pcfmix.estimators.likelihood.starts import root_start, single_start
 from pcfmix.estimators.moments.power_sums import Basis
 
@@ -93,52 +100,47 @@ def _fit_sample(
     full: Observations, few: Observations, task: Task, known: float, room: Room, ends: Ends, at: int
 ) -> tuple[int, int]:
     """Return the size and the model of the best maximum, which is left in `ends`."""
-    work, queue, models = room.work, room.queue, task.kinds.size
+    work, models = room.work, task.kinds.size
     bumps = bank_size(few.values.size)
     bank = room.bank[: FIELDS * bumps].reshape((FIELDS, bumps))
     if task.k > 1 or task.is_chosen:
         fill_bank(few, bank)
+    if not task.is_chosen:
+        return _fit_given(full, few, task, _rules(task, ZERO, known), bank, room, ends, at), ZERO
     basis = Basis(0.0, 0.0, 0.0)
     for model in range(models):
-        rules = _rules(task, model, known)
-        forget(room.maxima[model])
-        basis = single_start(few, rules, room.roots, queue.thetas[0])
-        explore(few, rules, _ONE, _ONE, task.sure, bank, room.maxima[model], queue, work)
+        basis = _begin(few, _rules(task, model, known), task, bank, room.maxima[model], room)
 
-    is_exact = task.is_chosen and not (full.step or full.lower.size)
+    is_exact = not (full.step or full.lower.size)
     repeats = repetition(full.values, full.weights) if is_exact else 1.0
     limit, price = work.spent[0] + _PER_SAMPLE, 0.5 * repeats * math.log(full.total)
-    most = min(task.k, full.values.size - (task.kinds[0] != KNOWN), int(full.total))
+    most = _most_components(full, task)
     best, best_size, best_model = -np.inf, ZERO, ZERO
     is_open = room.is_open
     is_open[0], is_open[1], room.scouted[0] = True, models > 1, 0.0
-    for k in range(_ONE if task.is_chosen else task.k, most + 1):
+    for k in range(_ONE, most + 1):
         if not (is_open[0] or is_open[1]):
             break
         if k > MOST_K or work.spent[0] > limit:
             return ZERO, ZERO
         for model in range(models if k > 1 else 1):
             count, maxima = task.counts[model, k], room.maxima[model]
-            if task.is_chosen and k > 1 and choice.is_overfitted(count, full.total):
+            if k > 1 and choice.is_overfitted(count, full.total):
                 is_open[model] = False
             if not is_open[model]:
                 continue
             rules = _rules(task, model, known)
-            if k > 1:
-                is_rooted = root_start(few, rules, basis, room.roots, queue.thetas[0, :k]) > 0.0
-                explore(few, rules, k, k * is_rooted, task.sure, bank, maxima, queue, work)
-            size = _finish_best(full, few, rules, k, maxima, room)
+            _grow(few, rules, k, basis, task, bank, maxima, room)
+            size = _finish_best(full, few, rules, k, maxima, NO_RACE, room).size
             merit = room.end.logliks[0] - count * price
-            if size and not task.is_chosen:
-                merit = np.inf
-            elif size < k or (k > 1 and not _may_win(full, rules, k, merit, best, repeats, room)):
+            if size < k or (k > 1 and not _may_win(full, rules, k, merit, best, repeats, room)):
                 continue
             if merit > best:
                 best, best_size, best_model = merit, size, model
                 _copy_end(room.end, ends, at, size)
-        if task.is_chosen and best_size == 0:
+        if best_size == 0:
             break
-        if task.is_chosen and k < most:
+        if k < most:
             last = min(most, choice.last_k(best_size))
             for model in range(models):
                 is_open[model] &= k < last and _has_hope(
@@ -148,12 +150,94 @@ def _fit_sample(
 
 
 @either
-def _finish_best(
-    full: Observations, few: Observations, rules: Rules, k: int, maxima: Maxima, room: Room
+def _fit_given(
+    full: Observations,
+    few: Observations,
+    task: Task,
+    rules: Rules,
+    bank: Floats,
+    room: Room,
+    ends: Ends,
+    at: int,
 ) -> int:
-    """Leave in `room.end` the maximum that `maximise` would return. Return its size, or 0."""
-    work, end, ground, race = room.work, room.end, room.queue.grounds[1], NO_RACE
-    for size in range(k, 0, -1):
+    """As `maximise`, which goes on from the fit with k - 1 unless the k-th gains clearly."""
+    if task.k > _most_components(full, task):
+        return ZERO
+    last, others, race = room.maxima[0], room.maxima[1], NO_RACE
+    limit, queue = room.work.spent[0] + _PER_SAMPLE, room.queue
+    _grow(few, rules, task.k, _begin(few, rules, task, bank, last, room), task, bank, last, room)
+    for k in range(task.k if gains_clearly(last, task.k) else 2, task.k + 1):
+        maxima = last if k == task.k else others
+        if room.work.spent[0] > limit:
+            return ZERO
+        if k < task.k:
+            _grow(
+                few,
+                rules,
+                k,
+                _begin(few, rules, task, bank, others, room),
+                task,
+                bank,
+                others,
+                room,
+            )
+        if race.size == 0 or gains_clearly(maxima, k):
+            race = NO_RACE
+        else:
+            race = Race(race.size, race.score, -np.inf, room.end.logliks[0])
+            copy_rows(room.end.thetas[0, : race.size], queue.thetas[0])
+            explore(few, rules, k, race.size, task.sure, bank, maxima, queue, room.work)
+        race = _finish_best(full, few, rules, k, maxima, race, room)
+    _copy_end(room.end, ends, at, race.size)
+    return race.size
+
+
+@either
+def _most_components(full: Observations, task: Task) -> int:
+    return min(task.k, full.values.size - (task.kinds[0] != KNOWN), int(full.total))
+
+
+@either
+def _begin(
+    few: Observations, rules: Rules, task: Task, bank: Floats, maxima: Maxima, room: Room
+) -> Basis:
+    """Start a search, with one component."""
+    forget(maxima)
+    basis = single_start(few, rules, room.roots, room.queue.thetas[0])
+    explore(few, rules, _ONE, _ONE, task.sure, bank, maxima, room.queue, room.work)
+    return basis
+
+
+@either
+def _grow(
+    few: Observations,
+    rules: Rules,
+    k: int,
+    basis: Basis,
+    task: Task,
+    bank: Floats,
+    maxima: Maxima,
+    room: Room,
+) -> None:
+    """Take a search on to k components."""
+    if k > 1:
+        is_rooted = root_start(few, rules, basis, room.roots, room.queue.thetas[0, :k]) > 0.0
+        explore(few, rules, k, k * is_rooted, task.sure, bank, maxima, room.queue, room.work)
+
+
+@either
+def _finish_best(
+    full: Observations,
+    few: Observations,
+    rules: Rules,
+    k: int,
+    maxima: Maxima,
+    race: Race,
+    room: Room,
+) -> Race:
+    """Leave in `room.end` the maximum that `maximise` would return, if one beats `race`."""
+    work, end, ground = room.work, room.end, room.queue.grounds[1]
+    for size in range(k, race.size, -1):
         for rank in range(RIVALS):
             rough, start, theta = (
                 maxima.scores[size, rank],
@@ -166,7 +250,7 @@ def _finish_best(
             let_drift(full, few, rules, start, ground, work)
             copy_rows(start, theta)
             loglik, score, converged = climb(full, rules, theta, ground, work, FINISH)
-            race, is_best = enter(race, size, rough, score)
+            race, is_best = enter(race, size, rough, score, loglik)
             if not is_best:
                 continue
             unknowns = int(work.results[0, 3])
@@ -180,7 +264,7 @@ def _finish_best(
                 end.scales[0, row] = work.vectors[1, row]
                 for column in range(row + 1):
                     end.information[0, row, column] = work.matrices[0, row, column]
-    return race.size
+    return race
 
 
 @either

@@ -3,7 +3,7 @@
 The free fit says where the peaks are. What is left is to find which peak takes which label.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -14,9 +14,9 @@ from pcfmix.data.model import FREE, KNOWN, SHARED
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import LABEL, Rules
 from pcfmix.estimators.likelihood.background import first_background
-from pcfmix.estimators.likelihood.bank import build_bank, score_bank, take_best_bump
+from pcfmix.estimators.likelihood.bank import GAIN, build_bank, score_bank, take_best_bump
 from pcfmix.estimators.likelihood.ladder import ladder_starts, shifted
-from pcfmix.estimators.likelihood.search import SAME_SCORE, search
+from pcfmix.estimators.likelihood.search import CLEAR_GAIN, SAME_SCORE, search
 from pcfmix.estimators.likelihood.starts import first_starts
 from pcfmix.estimators.likelihood.surface import Spot, Surface
 from pcfmix.estimators.likelihood.work import Work
@@ -25,8 +25,10 @@ _MOST_ROUNDS, _MOST_KEPT = 12, 5
 _FEW = 5  # with more components, the costlier starts and moves are left out
 
 
-def labelled_maxima(data: Observations, rules: Rules, work: Work) -> list[Spot]:
-    """The best few maxima, best first."""
+def labelled_maxima(
+    data: Observations, rules: Rules, work: Work, starts: Sequence[Floats] = ()
+) -> list[Spot]:
+    """The best few maxima, best first. `starts`, in the labels' order, replace the usual ones."""
     surface, rules = Surface(data, work), rules.of(np.argsort(rules.labels))
     found: list[Spot] = []
 
@@ -39,11 +41,24 @@ def labelled_maxima(data: Observations, rules: Rules, work: Work) -> list[Spot]:
                 found.sort(key=lambda spot: -spot.score)
         return bool(found) and found[0].score > before
 
-    improves(_first_starts(surface, rules))
+    improves([Spot(t, first_background(), rules) for t in starts] or _first_starts(surface, rules))
     for _ in range(_MOST_ROUNDS if found else 0):
         if not improves(_neighbours(data, found[0])):
             break
     return found[:_MOST_KEPT]
+
+
+def needs_every_rung(data: Observations, ladder: Spot, work: Work) -> bool:
+    """Whether a shorter ladder is ruled out: this one misses nothing, and needs its ends."""
+    bank, surface, bar = build_bank(data), Surface(data, work), ladder.score - CLEAR_GAIN
+    score_bank(bank, ladder.theta, ladder.ground, data.support, data.total)
+    if bank[GAIN].max(initial=0.0) > CLEAR_GAIN:
+        return False
+    shorter = (
+        Spot(ladder.theta[rungs], ladder.ground, ladder.rules.of(rungs))
+        for rungs in (slice(1, None), slice(-1))
+    )
+    return all(surface.climb(start, bar=bar).score < bar for start in shorter)
 
 
 def _first_starts(surface: Surface, rules: Rules) -> Iterator[Spot]:

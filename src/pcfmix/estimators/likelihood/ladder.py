@@ -43,6 +43,14 @@ def shifted(theta: Floats, rungs: int) -> Floats:
     return moved
 
 
+def extended(theta: Floats, log_weight: float) -> Iterator[Floats]:
+    """The same ladder with one more rung, below it and then above it."""
+    spacing = theta[1, MEAN] - theta[0, MEAN]
+    for end, side in ((0, -1), (-1, 1)):
+        rung = np.array([log_weight, theta[end, MEAN] + side * spacing, theta[end, LOG_SIGMA]])
+        yield np.vstack([theta, rung][::side])
+
+
 def _start(data: Observations, means: Floats, spacing: float) -> Floats:
     nearest = np.searchsorted(means[:-1] + spacing / 2, data.values)
     theta = np.empty((means.size, 3))

@@ -1,7 +1,7 @@
 """From observations to the best maximum: search on the summary, then finish on all the data."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,10 @@ from pcfmix.base.jit import either
 from pcfmix.data.frame import MEAN
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules
-from pcfmix.estimators.likelihood.labelled import labelled_maxima
+from pcfmix.estimators.likelihood.labelled import labelled_maxima, needs_every_rung
+from pcfmix.estimators.likelihood.ladder import extended
 from pcfmix.estimators.likelihood.newton import Effort, climb, climb_far
-from pcfmix.estimators.likelihood.search import search
+from pcfmix.estimators.likelihood.search import gains_clearly, search
 from pcfmix.estimators.likelihood.starts import first_starts
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import Work, new_work
@@ -53,9 +54,10 @@ class Race(NamedTuple):
     size: int
     score: float
     bar: float  # the score on the summary that another must beat to be finished
+    floor: float  # the log-likelihood with fewer components, below which none may win
 
 
-NO_RACE = Race(0, -math.inf, -math.inf)
+NO_RACE = Race(0, -math.inf, -math.inf, -math.inf)
 
 
 def summary_cells(k: int, n: float = 0.0) -> int:
@@ -70,27 +72,43 @@ def maximise(
     k: int,
     work: Work | None = None,
     seed: Floats | None = None,
+    smaller: Callable[[], Maximum] | None = None,
 ) -> Maximum:
     """Return the best maximum with k components, or with fewer if k distinct ones do no better.
 
     `seed` is the best maximum of nearly the same data, which may spare a long search.
+    For a nested model, `smaller` gives the result for k - 1. This one is then no less likely.
     """
     work = work or new_work(k + 1)
-    if rules.is_labelled:
-        groups: Iterable[Iterable[Spot]] = [labelled_maxima(summary, rules, work)]
-    else:
-        maxima = search(summary, rules, k, first_starts(summary, rules, k), work, seed)
-        # Free weights can copy any smaller mixture exactly. Equal ones copy only a single peak.
-        sizes = sorted({k, 1}, reverse=True) if rules.equal_weights else range(k, 0, -1)
-        groups = (maxima.spots(size, rules) for size in sizes)
     best, race = None, NO_RACE
+    groups: Iterable[Iterable[Spot]]
+    if rules.is_labelled:
+        spots = labelled_maxima(summary, rules, work)
+        if smaller and k > 2 and not (spots and needs_every_rung(summary, spots[0], work)):
+            shorter = smaller()
+            longer = list(extended(shorter.theta, -math.log(full.total)))
+            spots += labelled_maxima(summary, rules, work, longer)
+            # With its new rung empty, the shorter ladder is itself a maximum.
+            empty = next(extended(shorter.theta, math.log(1e-6 / full.total)))
+            if (copy := finish(full, Spot(empty, shorter.ground, rules), work)).score > -math.inf:
+                best, race = copy, Race(k, copy.score, -math.inf, shorter.loglik)
+        groups = [sorted(spots, key=lambda spot: -spot.score)]
+    else:
+        starts = first_starts(summary, rules, k)
+        maxima = search(summary, rules, k, starts, work, seed, smaller and (lambda: smaller().spot))
+        if smaller and not gains_clearly(maxima, k):
+            best = smaller()
+            race = Race(len(best.theta), best.score, -math.inf, best.loglik)
+        # Free weights can copy any smaller mixture exactly. Equal ones copy only a single peak.
+        sizes = sorted({k, 1}, reverse=True) if rules.equal_weights else range(k, race.size, -1)
+        groups = (maxima.spots(size, rules) for size in sizes)
     for group in groups:
         for spot in group:
             if not spot.score > race.bar:
                 break
             let_drift(full, summary, spot.rules, spot.theta, spot.ground, work)
             found = finish(full, spot, work)
-            race, is_best = enter(race, len(spot.theta), spot.score, found.score)
+            race, is_best = enter(race, len(spot.theta), spot.score, found.score, found.loglik)
             best = found if is_best else best
     if best is None:
         raise InputError("these data have no fit under this model, apart from spikes on one value")
@@ -112,15 +130,17 @@ def let_drift(
 
 
 @either
-def enter(race: Race, size: int, rough_score: float, score: float) -> tuple[Race, bool]:
+def enter(
+    race: Race, size: int, rough_score: float, score: float, loglik: float
+) -> tuple[Race, bool]:
     """Judge a finished rival, and say whether it leads. In a tie, fewer components win."""
-    if score == -math.inf:
+    if score == -math.inf or loglik < race.floor:
         return race, False
     # If the full data thought less of it than the summary did, more rivals deserve a look.
     bar = max(race.bar, min(rough_score, score) - _CLOSE)
-    if score > race.score + (_NO_GAIN if size == race.size else -_NO_GAIN):
-        return Race(size, score, bar), True
-    return Race(race.size, race.score, bar), False
+    if score > race.score + (_NO_GAIN if size >= race.size else -_NO_GAIN):
+        return Race(size, score, bar, race.floor), True
+    return Race(race.size, race.score, bar, race.floor), False
 
 
 def finish(data: Observations, start: Spot, work: Work) -> Maximum:

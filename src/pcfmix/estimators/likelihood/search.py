@@ -1,7 +1,7 @@
 """The search among maxima: grow from one component to k + 1, and prune, until nothing improves."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,13 @@ from pcfmix.data.model import FREE
 from pcfmix.data.observations import Observations
 from pcfmix.data.rules import Rules
 from pcfmix.estimators.likelihood.background import first_background
-from pcfmix.estimators.likelihood.bank import FIELDS, build_bank, score_bank, take_best_bump
+from pcfmix.estimators.likelihood.bank import (
+    FIELDS,
+    build_bank,
+    score_bank,
+    strike_spikes,
+    take_best_bump,
+)
 from pcfmix.estimators.likelihood.evaluate import evaluate
 from pcfmix.estimators.likelihood.moves import insert, remove, split
 from pcfmix.estimators.likelihood.newton import Effort, climb_each, with_ground
@@ -25,7 +31,13 @@ from pcfmix.estimators.likelihood.work import MOST_STARTS, Work
 
 RIVALS = 3
 SAME_SCORE = 0.03
-GROW, PRUNE = 1, 2
+# The moves, as bits. The last four also add a component: by the splits and the insertions that
+# GROW passes over, and to the second and the third best maximum.
+GROW, PRUNE, _RESPLIT, _REINSERT, _GROW_SECOND, _GROW_THIRD = 1, 2, 4, 8, 16, 32
+_EVERY_MOVE = 63
+# A small sample has many maxima of like height, unless its last component gains this many nats.
+# Both are checked by the accuracy benchmark.
+_SMALL_SAMPLE, CLEAR_GAIN = 400.0, 20.0
 # Starts for each move, and the effort spent on each. More of any found no better maxima in the
 # accuracy benchmark.
 _SPLITS, _PRUNES = plain_int(5), plain_int(3)
@@ -86,10 +98,12 @@ def search(
     starts: list[Floats],
     work: Work,
     seed: Floats | None = None,
+    smaller: Callable[[], Spot] | None = None,
 ) -> Maxima:
     """Find maxima with up to k + 1 components. One of `starts` must have a single component.
 
-    A long search begins at `seed` instead, if that leads to a maximum with k.
+    A long search begins at `seed` instead, if that leads to a maximum with k. Unless the k-th
+    component gains clearly, the search goes on from the `smaller` fit.
     """
     maxima, queue = new_maxima(k), new_queue(k)
     forget(maxima)
@@ -97,8 +111,23 @@ def search(
         climb_from(seed, data, rules, maxima, queue, work)
     for start in starts if maxima.scores[k, 0] == -np.inf else []:
         climb_from(start, data, rules, maxima, queue, work)
-    explore(data, rules, k, 0, SURE, build_bank(data) if k > 1 else _NO_BANK, maxima, queue, work)
+    bank = build_bank(data) if k > 1 else _NO_BANK
+    explore(data, rules, k, 0, SURE, bank, maxima, queue, work)
+    if smaller and not gains_clearly(maxima, k):
+        spot = smaller()
+        queue.thetas[0, : len(spot.theta)], queue.grounds[:] = spot.theta, spot.ground
+        explore(data, rules, k, len(spot.theta), SURE, bank, maxima, queue, work)
     return maxima
+
+
+@either
+def gains_clearly(maxima: Maxima, k: int) -> bool:
+    """Whether the best maximum with k components is beyond the reach of any with fewer."""
+    highest = -np.inf
+    for size in range(1, k):
+        highest = max(highest, maxima.logliks[size])
+    # One component has one maximum, which every search finds.
+    return k <= 2 or bool(maxima.scores[k, 0] > highest + CLEAR_GAIN)
 
 
 def climb_move(
@@ -159,7 +188,7 @@ def explore(
     """
     if size:
         queue.promise[0] = 0.0
-    for _ in range(4 * k + 24):
+    for _ in range(4 * k + 48):
         if size:
             _climb_all(data, rules, queue, size, k > MANY and size < k - 1, maxima, work)
         if k == 1 and sure != ALWAYS:
@@ -218,7 +247,7 @@ def _keep_best(queue: Starts, count: int, size: int, results: Floats, maxima: Ma
                 copy_rows(grounds[lower - 1 : lower], grounds[lower:])
                 scores[lower] = scores[lower - 1]
             if rank == 0:
-                maxima.pending[size] = GROW | PRUNE
+                maxima.pending[size] = _EVERY_MOVE
         _copy_in_order(theta, thetas[rank])
         copy_rows(queue.grounds[i + 1 : i + 2], grounds[rank:])
         scores[rank] = score
@@ -260,18 +289,22 @@ def _propose(
 ) -> int:
     """Queue the starts of the next move. Return their number of components, or 0 at the end."""
     size, move = _next_move(maxima.pending, k)
+    loss = maxima.scores[k, 0] - maxima.scores[k - 1, 0]
+    is_rugged = rules.sigma_kind == FREE and data.total <= _SMALL_SAMPLE and not loss > CLEAR_GAIN
+    if size == 0 and is_rugged and k <= MANY and sure != ALWAYS:
+        size, move = _next_rare_move(maxima, k)
     if size == 0:
         return 0
     maxima.pending[size] &= ~move
-    parent = maxima.thetas[size, 0, :size]
-    _share_ground(maxima.grounds[size, :1], queue)
+    rank = _rank_for(move)
+    parent = maxima.thetas[size, rank, :size]
+    _share_ground(maxima.grounds[size, rank : rank + 1], queue)
     if move == PRUNE:
         _queue_smaller(data, rules, parent, work, queue)
         return size - 1
-    unexplained = _queue_larger(data, rules, parent, bank, work, queue)
+    unexplained = _queue_larger(data, rules, parent, move, bank, work, queue)
     # A swap trades one component for a better one. None can pay if losing any costs far
     # more than the best new one promises. With many, that cost is known too roughly.
-    loss = maxima.scores[k, 0] - maxima.scores[k - 1, 0]
     if size == k <= MANY and loss > sure * (1.0 + unexplained):
         queue.promise[:] = -np.inf
         return 0
@@ -289,8 +322,31 @@ def _next_move(pending: Ints, k: int) -> tuple[int, int]:
 
 
 @helper
+def _next_rare_move(maxima: Maxima, k: int) -> tuple[int, int]:
+    """From k - 1 and k - 2 components, and from fewer for as long as growth has stalled."""
+    for size in range(k - 1, 0, -1):
+        for move in (_RESPLIT, _REINSERT, _GROW_SECOND, _GROW_THIRD):
+            if maxima.pending[size] & move and maxima.scores[size, _rank_for(move)] > -np.inf:
+                return size, move
+        if size < k - 1 and maxima.scores[size + 1, 0] > maxima.scores[size, 0]:
+            break
+    return 0, 0
+
+
+@helper
+def _rank_for(move: int) -> int:
+    return 1 if move == _GROW_SECOND else 2 if move == _GROW_THIRD else 0
+
+
+@helper
 def _queue_larger(
-    data: Observations, rules: Rules, parent: Floats, bank: Floats, work: Work, queue: Starts
+    data: Observations,
+    rules: Rules,
+    parent: Floats,
+    move: int,
+    bank: Floats,
+    work: Work,
+    queue: Starts,
 ) -> float:
     """Queue splits and insertions. Return the largest gain that any of them promises."""
     size = parent.shape[0]
@@ -298,17 +354,30 @@ def _queue_larger(
     ground = queue.grounds[0]
     whole = work.thetas[0, : with_ground(data, parent, ground, work)]
     total = evaluate(data, whole, work.scratch, derivatives)[2]
-    for j in range(size):
+    for j in range(size if move != _REINSERT else 0):
         count, third, fourth = derivatives[-2, 3 * j : 3 * j + 3]
         gain = (third * third / 12.0 + fourth * fourth / 48.0) / (count + 1.0)
         if rules.sigma_kind != FREE:  # a pair is wider than its parent, so that must be wanted
             second = derivatives[-1, 3 * j + LOG_SIGMA]
             gain = gain + second * second / (4.0 * count + 4.0) if second > 0.0 else 0.1 * gain
         by_width = rules.sigma_kind == FREE and fourth > 0.0
-        split(rules, parent, j, third, by_width, draft)
-        _offer(rules, queue, draft, gain, _SPLITS)
+        if move != _RESPLIT:
+            split(rules, parent, j, third, by_width, draft)
+            _offer(rules, queue, draft, gain, _SPLITS)
+            continue
+        split(rules, parent, j, third, not by_width, draft)
+        _offer(rules, queue, draft, gain, queue.promise.size)
+        split(rules, parent, j, -third, False, draft)
+        _offer(rules, queue, draft, 0.5 * gain, queue.promise.size)
+    if move == _RESPLIT:  # and, whatever it promises, one component under all the others
+        low, high = data.values[0], data.values[-1]
+        insert(rules, parent, 0.2, 0.5 * (low + high), 0.3 * (high - low), draft)
+        _offer(rules, queue, draft, total, queue.promise.size)
+        return queue.promise[0]
     score_bank(bank, parent, ground, data.support, total)
-    for _ in range(_INSERTS if bank.shape[1] else 0):
+    if move == _REINSERT:
+        strike_spikes(bank, parent)
+    for _ in range(0 if not bank.shape[1] else MOST_STARTS if move == _REINSERT else _INSERTS):
         gain, weight, mean, sigma = take_best_bump(bank, total)
         if gain > 0.0:
             insert(rules, parent, weight, mean, sigma, draft)

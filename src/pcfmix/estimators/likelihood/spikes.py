@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.jit import helper, kernel
+from pcfmix.base.jit import either, helper, kernel
 from pcfmix.data.frame import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.data.model import FREE, KNOWN
 from pcfmix.data.observations import Observations, count_below
@@ -27,6 +27,7 @@ UNSEEN, _UNSEEN_PENALTY = 1.5 * LEAST_SEEN, 10.0
 # A handful is about this many values. It is more in a small sample, where a chance bump need
 # not be very narrow.
 _HANDFUL, _SMALL_SAMPLE = 5.0, 60.0
+_THIN = 0.05  # of the mixture's standard deviation
 
 
 @helper
@@ -82,12 +83,12 @@ def spike_penalty(
     """How much log-likelihood a maximum with free sigmas owes to chance, roughly.
 
     Among n values a few always lie close together, and a component on m of them gains about
-    m times the log of its narrowness against its host. The penalty outweighs that for a handful,
-    and fades for a real population of any width. It is infinite for a spike on one value among
-    others.
+    m times the log of its narrowness against its host. The penalty outweighs that for under a
+    handful. For more it is 0, or if they lie very close together, it fades with their number.
+    It is infinite for a spike on one value among others.
     """
     k = theta.shape[0]
-    penalty = 0.0
+    penalty, log_spread = 0.0, log_deviation(theta)
     for j in range(k):
         # A component that was asked for by its place may well be empty, or nearly.
         has_place = is_given(rules, j, MEAN)
@@ -110,5 +111,25 @@ def spike_penalty(
         if data.support.size:  # the background is a host too
             spread = (data.support[1] - data.support[0]) * min(counts[k] / counts[j], 0.3)
             narrowness = max(narrowness, math.log(spread) - theta[j, LOG_SIGMA])
+        narrowness *= spikiness(counts[j], theta[j, LOG_SIGMA] - log_spread)
         penalty += narrowness * _HANDFUL * (1.0 + _SMALL_SAMPLE / data.total) / counts[j]
     return penalty
+
+
+@either
+def spikiness(count: float, log_share_of_spread: float) -> float:
+    """0 for a component that is no spike. It reaches 1 at one value fewer, or at half the width."""
+    thinness = (math.log(_THIN) - log_share_of_spread) / math.log(2.0)
+    return min(max(_HANDFUL - count, thinness, 0.0), 1.0)
+
+
+@helper
+def log_deviation(theta: Floats) -> float:
+    """The log of the mixture's standard deviation."""
+    mean = variance = 0.0
+    for j in range(theta.shape[0]):
+        mean += math.exp(theta[j, LOG_WEIGHT]) * theta[j, MEAN]
+    for j in range(theta.shape[0]):
+        square = (theta[j, MEAN] - mean) ** 2 + math.exp(2.0 * theta[j, LOG_SIGMA])
+        variance += math.exp(theta[j, LOG_WEIGHT]) * square
+    return 0.5 * math.log(variance)

@@ -14,7 +14,8 @@ from pcfmix.data.multivariate.survey import Survey
 from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.multivariate.climb import Summit, held_narrow
 from pcfmix.estimators.multivariate.layout import Setting, unpack
-from pcfmix.estimators.multivariate.maximise import maximise, new_setting
+from pcfmix.estimators.multivariate.maximise import new_setting
+from pcfmix.estimators.multivariate.nested import nested_maximum
 from pcfmix.estimators.multivariate.unseen import unseen_columns
 from pcfmix.inference.multivariate.assessment import MaximumAssessment
 from pcfmix.inference.multivariate.estimates import MultivariateErrors
@@ -45,7 +46,7 @@ def fit_by_likelihood(
     for a background, which is otherwise tried only if there are outliers. `find` replaces the
     whole search.
     """
-    fits, find = [], find or partial(maximise, survey)
+    fits, find = [], find or partial(nested_maximum, survey)
     for flat in (True,) if has_flat else (False, True) if survey.scattered else (False,):
         setting = new_setting(survey, family, model.known_sigma, flat)
         check_known_sigma(model, setting.sigma)

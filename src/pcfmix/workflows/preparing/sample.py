@@ -20,6 +20,7 @@ from pcfmix.data.summary.noisy import NoisyPoints
 from pcfmix.data.summary.sketch import Sketch, as_count
 from pcfmix.data.summary.summarise import summarise
 from pcfmix.engines import is_distributed, sketch_distributed
+from pcfmix.estimators.likelihood.maximise import Maximum
 from pcfmix.inference.sentences import OnData
 from pcfmix.workflows.preparing.conditions import Conditions
 from pcfmix.workflows.preparing.errors import with_errors
@@ -39,6 +40,8 @@ class Sample:
     column: Column | None = None  # the raw values, if they can be read again
     reread: "Rereader | None" = None
     names: tuple[str, ...] | None = None
+    # Those found so far, by model and k. A changed sample starts with none.
+    maxima: dict[tuple[Model, int], Maximum] = field(default_factory=dict, init=False)
 
     @property
     def source(self) -> Source:

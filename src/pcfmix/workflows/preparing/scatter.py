@@ -1,9 +1,10 @@
 """Decide whether far values are populations, a background, or to be set aside."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from pcfmix.base.gate import OPEN, Limits
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.recording.artefacts import FAR, fences, has_heavy_tails
 from pcfmix.data.recording.cutting import cut
-from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
+from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES, spikiness
 from pcfmix.inference.result import Fit
 from pcfmix.inference.sentences import OnData
 from pcfmix.workflows.preparing.power_tail import TAILS, tail_cost, tail_densities
@@ -26,10 +27,22 @@ _PAST_POINTS = math.sqrt(3) - 1  # blurs: how far an evenly filled cell reaches 
 _DECISIVE = 10.0  # in BIC: what a treatment must gain where no value is far
 
 
+class _Treatment(NamedTuple):
+    sample: Sample
+    cost: float  # beside its fit's BIC
+
+
 def best_treatment(
-    sample: Sample, background: str | None, solve: Callable[[Sample], tuple[Fit, Extra]]
+    sample: Sample,
+    background: str | None,
+    solve: Callable[[Sample], tuple[Fit, Extra]],
+    smaller: Sequence[Callable[[Sample], tuple[Fit, Extra]]] = (),
 ) -> tuple[Fit, Extra]:
-    """Run `solve` for each way to treat the far values, and return the best result by BIC."""
+    """Run `solve` for each way to treat the far values, and return the best result by BIC.
+
+    `smaller` solve for one component fewer, two fewer, and so on. A background that they have is
+    not given up for a less likely fit, unless a component is better spent in its place.
+    """
     asked = background if background in ("flat", "smooth") else None
     candidates, is_heavy = [OPEN], False
     if sample.fences != OPEN:
@@ -40,28 +53,55 @@ def best_treatment(
         return solve(_treated(sample, OPEN, asked, False) if asked else sample)
     (low, high), values = sample.fences, sample.evidence.places[0]
     handicap = _DECISIVE if low <= values[0] and values[-1] <= high else 0.0
-    results: list[tuple[bool, float, int, tuple[Fit, Extra]]] = []
-    failure = None
+    treatments = []
     for limits in [OPEN] if _is_even(sample) else candidates:
         inside = values[(values >= limits[0]) & (values <= limits[1])]
         has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * TAILS / FAR
         has_tails |= limits[1] < high or is_heavy
         for kind in [asked] if asked or not has_tails else [None, "flat"]:
-            try:
-                result = solve(_treated(sample, limits, kind, kind != asked))
-            except InputError as error:  # too little is left
-                failure = error
-                continue
-            fit = result[0]
-            is_lone = (fit.n * fit.weights < FEWEST_VALUES) & (
-                (fit.means < low) | (fit.means > high)
-            )
             cost = _cost_outside(sample, limits) + handicap * ((limits, kind) != (OPEN, asked))
-            results.append((bool(is_lone.any()), fit.bic + cost, len(results), result))
-    if not results:
-        assert failure
+            with suppress(InputError):  # no whole bin is left
+                treatments.append(_Treatment(_treated(sample, limits, kind, kind != asked), cost))
+    return _best_of(treatments, sample.fences, [solve, *smaller])
+
+
+def _best_of(
+    treatments: list[_Treatment],
+    fences: Limits,
+    solvers: Sequence[Callable[[Sample], tuple[Fit, Extra]]],
+) -> tuple[Fit, Extra]:
+    ranked: list[tuple[bool, float, int, tuple[Fit, Extra]]] = []
+    failure = InputError("nothing is left once the far values are set aside")
+    for sample, cost in treatments:
+        try:
+            result = solvers[0](sample)
+        except InputError as error:  # too little is left
+            failure = error
+            continue
+        fit = result[0]
+        is_far = (fit.means < fences[0]) | (fit.means > fences[1])
+        is_lone = is_far & (fit.n * fit.weights < FEWEST_VALUES)
+        ranked.append((bool(is_lone.any()), fit.bic + cost, len(ranked), result))
+    if not ranked:
         raise failure
-    return min(results)[-1]
+    best, *others = (entry[-1] for entry in sorted(ranked))
+    likelier = [o for o in others if o[0].n == best[0].n and o[0].loglik > best[0].loglik]
+    if likelier and solvers[1:] and _has_sound_components(likelier[0][0]):
+        before = _best_of(treatments, fences, solvers[1:])[0]
+        if before.n == best[0].n and before.loglik > best[0].loglik:
+            return likelier[0]
+    return best
+
+
+def _has_sound_components(fit: Fit) -> bool:
+    """Whether none is a copy or a spike."""
+    values, counts = fit.evidence.places
+    spread = np.hypot.reduce(
+        (values - np.average(values, weights=counts)) * np.sqrt(counts / fit.n)
+    )
+    widths = np.log(np.hypot(fit.sigmas, fit.evidence.setup.blur) / spread)
+    sizes = fit.n * (1 - fit.background) * fit.weights
+    return np.unique(fit.means).size == fit.k and not any(map(spikiness, sizes, widths))
 
 
 def _candidate_limits(sample: Sample) -> Iterator[Limits]:
