@@ -34,3 +34,19 @@ def test_a_batch_keeps_its_columns_name():
 def test_heaps_on_simple_photon_ratios_are_not_chosen_as_populations(real_data, sample):
     table = pd.read_csv(real_data / "smfret.csv")
     assert pm.fit(table["E"][table["sample"] == sample]).sigmas.min() > 0.02
+
+
+@pytest.mark.parametrize("joint", [False, True])
+def test_each_share_in_no_component_is_in_the_overview_table_and_json(joint):
+    r = np.random.default_rng(0)
+    two = r.normal(4 * (r.random((3, 400)) < 0.4), 1)
+    groups = [np.r_[two[0], r.uniform(-200, 200, 50)], np.r_[two[1], [-999] * 100], two[2], []]
+    fits = pm.fit_many(groups, 2, joint=joint)
+    assert fits.background[0] == fits[0].background == pytest.approx(50 / 450, abs=0.02)
+    assert fits.background[2] < 0.002 and np.isnan(fits.background[3])
+    assert fits.set_aside_share[1:3].tolist() == [0.2, 0]
+    table, entries = fits.table(), fits.to_dict()["groups"]
+    for name in ("background", "set_aside_share"):
+        shares = getattr(fits, name)[:3].tolist()
+        assert table[name][:6:2].tolist() == [entry[name] for entry in entries[:3]] == shares
+    assert f"{100 * fits.background[0]:.3g}%" in repr(fits) and "20%" in repr(fits)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import pcfmix as pm
@@ -60,7 +61,7 @@ def test_a_failure_in_the_last_output_leaves_the_old_files(monkeypatch, failure)
         raise failure
 
     monkeypatch.setattr("pcfmix.plot.report", fail)
-    Path("o.csv").write_text("old")
+    Path("o.csv").write_text("x,component,posterior_1")
     before = contents()
     result = run("fit x.csv -c x -k 2 --assign o.csv --plot o.svg --report o.html")
     assert result.exit_code == 2 and "2 components" in result.stdout
@@ -80,8 +81,10 @@ def test_ctrl_c_during_a_save_leaves_the_old_file(monkeypatch, name, save):
     def interrupt(_):
         raise KeyboardInterrupt
 
+    save(name)
+    with open(name, "ab") as file:  # so that the old file differs from a new one
+        file.write(b" " * (name != "a.parquet"))
     monkeypatch.setattr(os, "fsync", interrupt)
-    Path(name).write_text("old")
     before = contents()
     with pytest.raises(KeyboardInterrupt):
         save(name)
@@ -97,19 +100,124 @@ def test_a_full_disk_leaves_nothing(command):
     pm.fit(X, 2).to_dict()  # so that the child finds the kernels compiled
     arguments = [sys.executable, "-c", code, *command.split(), "o.csv"]
     done = subprocess.run(arguments, capture_output=True, text=True)
-    assert done.returncode == 2 and "cannot write o.csv" in done.stderr
+    assert done.returncode == 2 and done.stderr.endswith("cannot write o.csv: File too large\n")
     assert os.listdir() == ["x.csv"]
 
 
-def test_a_fit_or_sketch_does_not_replace_a_data_file():
+SAVES = {
+    "fit": lambda path, **options: pm.fit(X, 2).save(path, **options),
+    "sketch": lambda path, **options: pm.sketch(X).save(path, **options),
+    "csv": lambda path, **options: pm.fit_many([X, X], 2).save(path, **options),
+    "parquet": lambda path, **options: pm.fit_many([X, X], 2).save(path, **options),
+}
+
+
+def write_data(path):
+    """It has some of our column names, but is no result."""
+    table = pl.DataFrame({"x": X, "component": 1, "group": 2})
+    (table.write_parquet if path.endswith(".parquet") else table.write_csv)(path)
+
+
+@pytest.mark.parametrize("suffix", SAVES)
+def test_a_save_replaces_data_only_by_force_and_its_own_file_always(suffix):
+    write_data(path := f"a.{suffix}")
     before = contents()
-    for thing in (pm.fit(X, 2), pm.sketch(X)):
-        with pytest.raises(pm.InputError, match="looks like a data file"):
-            thing.save("x.csv")
-        assert contents() == before
+    with pytest.raises(pm.InputError, match=r"looks like a data file.*force=True"):
+        SAVES[suffix](path)
+    assert contents() == before
+    SAVES[suffix](path, force=True)
+    assert contents() != before
+    SAVES[suffix](path)
+
+
+def test_a_fit_does_not_replace_a_sketch_whatever_its_name():
     for _ in range(2):
         pm.sketch(X).save("own.dat")
+    with pytest.raises(pm.InputError, match="looks like a data file"):
+        pm.fit(X, 2).save("own.dat")
     assert pm.Sketch.load("own.dat").n == 400
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit x.csv -c x -k 2 --assign day1.csv",
+        "fit x.csv -c x -k 2 --assign day1.tsv",
+        "fit x.csv -c x -k 2 --assign day1.parquet",
+        "fit x.csv -c x -k 2 --by g -o day1.csv",
+        "fit x.csv -c x -k 2 --by g --joint -o day1.parquet",
+        "sketch x.csv -c x -o day1.log",
+        "merge x.sketch -o day1.log",
+    ],
+)
+def test_a_command_replaces_data_only_by_force_and_its_own_file_always(command):
+    write_data(command.split()[-1])
+    pm.sketch(X).save("x.sketch")
+    before, refused = contents(), run(command)
+    assert refused.exit_code == 2 and "--force" in refused.stderr and "Read" not in refused.stderr
+    assert contents() == before
+    assert run(f"{command} --force").exit_code == 0 and contents() != before
+    assert run(command).exit_code == 0
+
+
+def test_simulate_needs_force_even_for_its_own_file():
+    command = "simulate --means 0 --n 5 -o s.csv"
+    codes = [run(command + option).exit_code for option in ("", "", " --force")]
+    assert codes == [0, 2, 0]
+
+
+def test_force_does_not_replace_an_input():
+    assert "is an input" in run("fit x.csv -c x --assign x.csv --force").stderr
+
+
+@posix
+@pytest.mark.parametrize("option", ["--plot o.svg", "--report o.html"])
+def test_a_picture_or_page_replaces_its_like_but_no_data_behind_a_link(option):
+    command, name = f"fit x.csv -c x -k 2 {option}", option.split()[1]
+    assert [run(command).exit_code, run(command).exit_code] == [0, 0]
+    write_data("day1.csv")
+    os.remove(name)
+    os.symlink("day1.csv", name)
+    before = contents()
+    assert "--force" in run(command).stderr and contents() == before
+
+
+@posix
+def test_a_signal_closes_a_draft_before_removing_it():
+    """As Windows demands. The stand-in for `unlink` refuses a file that this process has open."""
+    code = """
+import os, pathlib, psutil
+from pcfmix.base import atomic
+def unlink(path):
+    if str(path) not in [file.path for file in psutil.Process().open_files()]:
+        os.remove(path)
+pathlib.Path.unlink = unlink
+with atomic.replacing("o.csv", lambda _: False, False):
+    atomic.discard_scratch()
+    os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert os.listdir() == ["x.csv"]
+
+
+@pytest.mark.parametrize(
+    "repeat",
+    [
+        "--counts x --counts g",
+        "-k 2 -k3",
+        "--by g --by=x",
+        "--window 0 1 --window 0,2",
+        "-o a.csv --output b.csv",
+        "--header --no-header",
+    ],
+)
+def test_a_repeated_option_is_refused(repeat):
+    result = run(f"fit x.csv {repeat}")
+    assert result.exit_code == 2 and "is given 2 times" in result.stderr
+
+
+def test_a_switch_may_be_repeated():
+    assert run("fit x.csv -c x -k 2 --json --json").exit_code == 0
 
 
 @posix

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import pcfmix as pm
-from pcfmix.files import binary, gather, lines, rows
+from pcfmix.files import gather, lines, npy, rows
 from pcfmix.files.read import read
 from pcfmix.files.table import Choice
 
@@ -16,7 +16,7 @@ TABLE = pl.DataFrame({"site": ["a_1", "b, c"] * (SIZE // 2), "x": VALUES}, nan_t
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(lines, "_BLOCK", 600_000)
-    monkeypatch.setattr(binary, "_NPY_CHUNK_BYTES", 200_000)
+    monkeypatch.setattr(npy, "_NPY_CHUNK_BYTES", 200_000)
     monkeypatch.setattr(gather, "HELD_ROWS", 50_000)
     monkeypatch.setattr(gather, "_BATCH_ROWS", 30_000)
 

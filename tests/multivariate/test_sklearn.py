@@ -112,3 +112,32 @@ def test_shares_serve_as_weights_and_offsets_cost_no_digits():
 def test_the_fit_of_one_column_prints_on_the_general_path():
     x = np.random.default_rng(0).normal(size=(300, 1)) + 5 * (np.arange(300) % 2)[:, None]
     assert "from 300 values" in str(GaussianMixture(2, reg_covar=1e-3).fit(x).fit_)
+
+
+@pytest.mark.parametrize("d", [1, 3])
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
+@pytest.mark.parametrize("given", ["w", "m", "p", "wm", "wp", "mp", "wmp"])
+def test_every_documented_starting_value(d, kind, given):
+    rows = pm.Mixture(np.outer([0, 5], np.ones(d)), weights=[0.6, 0.4]).sample(500, 0)
+    precisions = {
+        "full": [np.eye(d)] * 2,
+        "tied": np.eye(d),
+        "diag": [[1] * d] * 2,
+        "spherical": [1, 1],
+    }
+    starts = {
+        "weights_init": [0.5, 0.5],
+        "means_init": [[0] * d, [5] * d],
+        "precisions_init": precisions[kind],
+    }
+    options = {name: value for name, value in starts.items() if name[0] in given}
+    options |= {"covariance_type": kind, "tol": 1e-9, "random_state": 0}
+    ours, theirs = (
+        made(2, **options).fit(rows) for made in (GaussianMixture, mixture.GaussianMixture)
+    )
+    assert ours.score(rows) == pytest.approx(theirs.score(rows), abs=1e-6)
+
+
+def test_a_bad_starting_value_is_refused_as_scikit_learn_does():
+    with pytest.raises(ValueError, match="should be normalized"):
+        GaussianMixture(2, weights_init=[0.5, 0.6]).fit(np.eye(4)[:, :2])

@@ -86,3 +86,20 @@ def test_only_a_person_gets_the_histogram():
     assert "\\" not in plain
     assert json.loads(at_a_terminal(["--json"], "utf-8"))["k"] == 2
     assert "█" not in run("fit x.csv -k 2").stdout
+
+
+def test_a_backend_inherited_from_a_notebook_does_no_harm(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "pcfmix",
+        "plan",
+        "--means",
+        "0,6",
+        "-n",
+        "9999",
+        "--plot",
+        "a.png",
+    ]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"MPLBACKEND": "absent"}, check=True)
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")

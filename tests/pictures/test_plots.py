@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from scipy.stats import chi2, norm
 
 import pcfmix as pm
+from pcfmix.plot.canvas import detached_axes
 from tests.pictures.samples import HOSTILE, TRUTH, blank, legend, line, rows, values
 
 
@@ -167,3 +169,15 @@ def test_bad_requests_name_their_cause(fit, call, cause):
 def test_a_picture_has_limits(fit, tmp_path, options):
     with pytest.raises(pm.InputError, match=next(iter(options))):
         pm.plot.save(fit, tmp_path / "a.png", **options)
+
+
+def test_a_users_latex_setting_is_not_applied_and_not_changed(tmp_path):
+    x = TRUTH.sample(500, 0)
+    results = pm.fit(x, 2), pm.select(x, [1, 2, 3]), pm.plan(TRUTH, 0.01), pm.fit_many([x, x], 2)
+    with matplotlib.rc_context({"text.usetex": True}):
+        for result in results:
+            pm.plot.save(result, tmp_path / "a.svg")
+            figure = pm.plot(result, detached_axes).figure
+            figure.savefig(tmp_path / "a.png", dpi=20)
+            assert not any(text.get_usetex() for text in figure.findobj(Text))
+        assert matplotlib.rcParams["text.usetex"]

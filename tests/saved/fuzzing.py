@@ -3,6 +3,7 @@
 import io
 import json
 from collections import Counter
+from itertools import product
 
 import numpy as np
 
@@ -16,7 +17,10 @@ ODD_FACTS = [None, 7, -1.5, 1e400, "", "flat", True, [], [None], [[1]], [99], {}
 def change_fact(whole, generator):
     arrays, out = arrays_in(whole), io.BytesIO()
     facts = json.loads(arrays["facts"].item())
-    holder = pick([facts, facts, facts["model"], facts["set_aside"] or facts], generator)
+    holder = pick(
+        [facts, facts, facts["model"], facts["set_aside"] or facts, facts.get("findings", facts)],
+        generator,
+    )
     holder[pick(list(holder), generator)] = pick(ODD_FACTS, generator)
     np.savez(out, **arrays | {"facts": json.dumps(facts)})
     return out.getvalue(), arrays
@@ -34,8 +38,8 @@ def fuzz(folder, count, seed):
     """Return how many files of each kind were read and refused."""
     generator, path = np.random.default_rng(seed), folder / "fuzzed.fit"
     wholes, outcomes = [], Counter()
-    for fit in originals():
-        fit.save(path)
+    for fit, data in product(originals(), (False, True)):
+        fit.save(path, data=data, force=True)
         wholes.append(path.read_bytes())
     damages = [change_bytes, change_bytes, cut, change_header, change_array, change_fact]
     for case in range(count):

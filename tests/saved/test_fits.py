@@ -28,12 +28,16 @@ FITS = {
 def test_a_loaded_fit_says_and_plans_the_same(name, tmp_path):
     fit = FITS[name]()
     fit.save(tmp_path / "a.fit")
-    loaded = pickle.loads(pickle.dumps(pm.Fit.load(tmp_path / "a.fit")))
-    assert repr(loaded) == repr(fit) and loaded.model == fit.model
-    assert loaded.means.tolist() == fit.means.tolist() and loaded.loglik == fit.loglik
+    fit.save(tmp_path / "data.fit", data=True)
+    whole = pm.Fit.load(tmp_path / "data.fit")
+    for loaded in (whole, pm.Fit.load(tmp_path / "a.fit"), pickle.loads(pickle.dumps(whole))):
+        assert repr(loaded) == repr(fit) and loaded.model == fit.model
+        assert loaded.means.tolist() == fit.means.tolist() and loaded.loglik == fit.loglik
+        assert loaded.icl == pytest.approx(fit.icl) and loaded.has_data == (loaded is whole)
+        if fit.resolved.all():
+            assert pm.plan(loaded, 0.01).n == pytest.approx(pm.plan(fit, 0.01).n, rel=1e-6)
     if fit.resolved.all():
-        np.testing.assert_allclose(loaded.intervals(0.5).means, fit.intervals(0.5).means, atol=1e-3)
-        assert pm.plan(loaded, 0.01).n == pytest.approx(pm.plan(fit, 0.01).n, rel=1e-6)
+        np.testing.assert_allclose(whole.intervals(0.5).means, fit.intervals(0.5).means, atol=1e-3)
 
 
 def test_a_version_1_file_still_opens():
@@ -46,6 +50,7 @@ def test_a_version_1_file_still_opens():
         else:
             assert found[name] == value
     assert pm.plan(fit, 0.01).n > fit.n
+    assert fit.has_data and np.ptp(fit.intervals(0.5).means[0]) < np.ptp(fit.intervals().means[0])
 
 
 def test_a_cut_or_newer_file_or_a_sketch_is_refused(tmp_path):
@@ -56,10 +61,10 @@ def test_a_cut_or_newer_file_or_a_sketch_is_refused(tmp_path):
     with pytest.raises(pm.InputError, match="cut short or damaged"):
         pm.Fit.load(path)
     with path.open("wb") as file:
-        np.savez(file, **arrays | {"pcfmix_fit": 2})
+        np.savez(file, **arrays | {"pcfmix_fit": 3})
     with pytest.raises(pm.InputError, match="upgrade pcfmix"):
         pm.Fit.load(path)
-    pm.sketch(X).save(path)
+    pm.sketch(X).save(path, force=True)
     with pytest.raises(pm.InputError, match="not a fit"):
         pm.Fit.load(path)
 

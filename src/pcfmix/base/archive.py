@@ -8,6 +8,7 @@ import math
 import os
 import zipfile
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tokenize import TokenError
@@ -16,10 +17,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pcfmix.base.atomic import replacing, target_of
+from pcfmix.base.atomic import replacing
 from pcfmix.base.errors import InputError
-
-DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".npy", ".parquet", ".pq", ".xlsx", ".xls")
 
 _MARK = "pcfmix_"
 _FIRST_NAME = 30  # where a zip file names its first member
@@ -40,28 +39,28 @@ _SIGNS_OF_DAMAGE = (
 
 
 def write_archive(
-    path: str | PathLike[str], kind: str, version: int, arrays: Mapping[str, ArrayLike]
+    path: str | PathLike[str],
+    kind: str,
+    version: int,
+    arrays: Mapping[str, ArrayLike],
+    force: bool = False,
 ) -> None:
     """Write arrays of numbers or text. `path` holds either the old file or the whole new one."""
     members: dict[str, Any] = {_MARK + kind: version, "arrays": len(arrays), **arrays}
-    with replacing(path) as file:
-        if _holds_data(target_of(path)):
-            raise InputError(f"{path} looks like a data file; end the name in .{kind}")
+    with replacing(path, partial(is_archive, kind), force) as file:
         np.savez(file, **members)
 
 
-def _holds_data(path: Path) -> bool:
-    if path.suffix.lower() not in DATA_SUFFIXES or not path.exists():
-        return False
+def is_archive(kind: str, path: Path) -> bool:
+    name = f"{_MARK}{kind}.npy".encode()
     with path.open("rb") as file:
-        start = file.read(_FIRST_NAME + len(_MARK))
-    return bool(start) and not start.endswith(_MARK.encode())
+        return file.read(_FIRST_NAME + len(name)).endswith(name)
 
 
 def read_archive(
     path: str | PathLike[str], kind: str, version: int, most_bytes: int
 ) -> dict[str, NDArray[Any]]:
-    """Return the read-only arrays as they were written. Their meaning is the caller's to check."""
+    """Return the read-only arrays of a file of up to this version, for the caller to check."""
     content = _read_bytes(path, kind, most_bytes)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -71,7 +70,7 @@ def read_archive(
             mark = next((name for name in members if name.startswith(_MARK)), "")
             found_kind = mark.removeprefix(_MARK)
             found_version = _whole(_read_array(archive, members.pop(mark)))
-            if (found_kind, found_version) == (kind, version):
+            if found_kind == kind and 1 <= found_version <= version:
                 count = _whole(_read_array(archive, members.pop("arrays")))
                 # Members that overlap could together hold far more than the file.
                 stored = sum(info.compress_size for info in members.values())
@@ -83,7 +82,7 @@ def read_archive(
         raise InputError(f"{path} is a pcfmix file of kind {found_kind[:20]!r}, not a {kind}")
     if found_version > version:
         raise InputError(
-            f"{path} is a version {found_version} {kind}, and this pcfmix reads version "
+            f"{path} is a version {found_version} {kind}, and this pcfmix reads up to version "
             f"{version}; upgrade pcfmix"
         )
     raise damaged(path, kind)

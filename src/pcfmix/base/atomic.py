@@ -1,9 +1,9 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and never over someone's data."""
 
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from os import PathLike
@@ -12,7 +12,11 @@ from typing import BinaryIO
 
 from pcfmix.base.errors import InputError
 
+# Whether an existing file is an earlier result, and so may be replaced.
+IsResult = Callable[[Path], bool]
+
 _in_use: set[Path] = set()
+_open: set[int] = set()  # the descriptors of those that are being written
 # Within `together`: what removes the drafts, and the finished draft of each target.
 _group: ContextVar[tuple[ExitStack, dict[Path, Path]]] = ContextVar("group")
 
@@ -32,9 +36,24 @@ def scratch(folder: Path) -> Iterator[Path]:
 
 def discard_scratch() -> None:
     """For a process that is about to end without unwinding."""
+    for descriptor in list(_open):  # Windows removes no file that is open
+        with suppress(OSError):
+            os.close(descriptor)
     for path in list(_in_use):
         with suppress(OSError):
             path.unlink()
+
+
+@contextmanager
+def writing_to(draft: Path) -> Iterator[BinaryIO]:
+    """Open a scratch file that exists, in a way that `discard_scratch` can close."""
+    with draft.open("r+b") as file:
+        _open.add(descriptor := file.fileno())
+        try:
+            yield file
+            file.flush()
+        finally:
+            _open.discard(descriptor)
 
 
 @contextmanager
@@ -52,7 +71,7 @@ def together() -> Iterator[None]:
                 draft.replace(target)
 
 
-def target_of(path: str | PathLike[str]) -> Path:
+def target_of(path: str | PathLike[str], is_result: IsResult, force: bool) -> Path:
     """The file that writing to `path` replaces. Call it early, to refuse a name before the work."""
     try:
         target = Path(os.path.realpath(path))
@@ -64,13 +83,19 @@ def target_of(path: str | PathLike[str]) -> Path:
         raise InputError(f"cannot write {path}: it is not a regular file")
     if os.path.exists(path) and not os.access(path, os.W_OK):
         raise InputError(f"cannot write {path}: it is read-only")
+    with _writing(path):
+        if not force and target.exists() and target.stat().st_size and not is_result(target):
+            raise InputError(
+                f"{path} exists already, and looks like a data file; choose another name, or "
+                "replace it with --force (in Python, force=True)"
+            )
     return target
 
 
 @contextmanager
-def drafting(path: str | PathLike[str]) -> Iterator[Path]:
+def drafting(path: str | PathLike[str], is_result: IsResult, force: bool) -> Iterator[Path]:
     """Yield the name of an empty draft that takes the place of `path` once it is complete."""
-    target = target_of(path)
+    target = target_of(path, is_result, force)
     with together(), _writing(path):
         stack, finished = _group.get()
         draft = stack.enter_context(scratch(target.parent))
@@ -79,7 +104,7 @@ def drafting(path: str | PathLike[str]) -> Iterator[Path]:
             with suppress(OSError):  # some file systems have no modes
                 shutil.copymode(target, draft)  # a private file stays private
         yield draft
-        with draft.open("r+b") as file:
+        with writing_to(draft) as file:
             os.fsync(file.fileno())
         finished[target] = draft
 
@@ -93,7 +118,7 @@ def _writing(path: str | PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: str | PathLike[str], is_result: IsResult, force: bool) -> Iterator[BinaryIO]:
     """`drafting`, with the draft open for writing."""
-    with drafting(path) as draft, draft.open("wb") as file:
+    with drafting(path, is_result, force) as draft, writing_to(draft) as file:
         yield file

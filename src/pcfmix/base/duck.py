@@ -1,5 +1,7 @@
 """DuckDB, set up to use local files and nothing else. It is slow to import, so import this late."""
 
+import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,4 +30,8 @@ def connect(failure: str) -> Iterator[Engine]:
             connection.execute("SET disable_parquet_prefetching = true")  # of whole row groups
             yield connection
     except duckdb.Error as error:
-        raise InputError(f"{failure}: {str(error).strip().splitlines()[0]}") from None
+        cause = str(error).strip().splitlines()[0]
+        # The system's own words, as for a full disk, are clearer than what surrounds them.
+        words = (os.strerror(number) for number in errno.errorcode)
+        cause = max((text for text in words if f'": {text}' in cause), key=len, default=cause)
+        raise InputError(f"{failure}: {cause}") from None

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pcfmix.base.arrays import EMPTY, Floats, frozen
 from pcfmix.base.errors import InputError
+from pcfmix.base.frames import column_names, columns_of, is_frame
 from pcfmix.base.threads import map_in_order
 
 LARGEST_VALUE = 1e300  # so that the difference of any two values is finite
@@ -28,6 +29,12 @@ _LONGEST_TASK = 1 << 21
 
 def as_numbers(data: Any, name: str) -> NDArray[Any]:
     """Return `data` as a real array of any shape, uncopied where it already is one."""
+    if is_frame(data) and not hasattr(data, "iloc") and column_names(data):
+        # Converted whole, a frame would turn its dates into numbers to match the other columns.
+        columns = numeric_columns(data)
+        return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
+    if is_too_wide(data):
+        raise InputError(f"{name} has the type {data.dtype}, which NumPy lacks; cast it to Float64")
     try:
         if isinstance(data, list | tuple | range) and len(data) > _CONVERTED_CHUNK:
             return _converted_in_pieces(data, name)
@@ -48,6 +55,16 @@ def as_numbers(data: Any, name: str) -> NDArray[Any]:
         found = "text" if array.dtype.kind in "UST" else f"{array.dtype} values"
         raise InputError(f"{name} must hold real numbers, but it holds {found}")
     return array
+
+
+def numeric_columns(frame: Any) -> list[NDArray[Any]]:
+    pairs = zip(column_names(frame), columns_of(frame), strict=True)
+    return [as_numbers(column, f"column {name!r}") for name, column in pairs]
+
+
+def is_too_wide(data: Any) -> bool:
+    """Whether it is a Polars series of 128-bit integers, whose conversion would panic."""
+    return hasattr(type(data), "to_physical") and "Int128" in str(data.dtype)
 
 
 def _converted_in_pieces(data: Any, name: str) -> NDArray[Any]:
@@ -146,14 +163,6 @@ class Column:
     mask: NDArray[np.bool_] | None = None
     window: Limits = OPEN
     censor: Limits = OPEN
-
-    def as_stored(self, limits: Limits) -> Limits:
-        """The limits as this column's dtype holds them, so that a value can be exactly at one."""
-        if self.values.dtype.kind != "f" or self.values.itemsize >= 8:
-            return limits
-        with np.errstate(over="ignore"):
-            low, high = np.array(limits).astype(self.values.dtype).tolist()
-        return (low, high) if low < high else limits
 
     def within(self, low: float, high: float) -> "Column":
         return replace(self, window=(low, high))

@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from inspect import getfile
 from pathlib import Path
 from threading import RLock
 from typing import Any, TypeVar, cast
@@ -114,7 +115,8 @@ def _configured(**settings: Any) -> Iterator[None]:
 
 
 def _key(function: Any, signature: Any) -> str:
-    return f"{function.__module__}.{function.__qualname__}{signature} {_toolchain()}"
+    name = f"{function.__module__}.{function.__qualname__}"
+    return f"{name}{signature} {function.__code__.co_code.hex()} {_toolchain()}"
 
 
 @cache
@@ -131,7 +133,8 @@ def _compile_plainly(
     dispatcher: Any, compile: Callable[[Any], Any], key_of: Callable[[Any], str], signature: Any
 ) -> Any:
     """Give numba's own cache a private folder for this one signature, and store that whole."""
-    if signature in dispatcher.signatures:
+    # For source in a zip file, numba would ignore the folder.
+    if signature in dispatcher.signatures or not os.path.isfile(getfile(dispatcher.py_func)):
         return compile(signature)
     content = read_kernel(key := key_of(signature))
     if not content:

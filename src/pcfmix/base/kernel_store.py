@@ -5,6 +5,7 @@ A file begins with a checksum of its key and its content, so a damaged or mispla
 
 import hashlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,9 +16,9 @@ from pathlib import Path
 
 import numba
 
-import pcfmix
 from pcfmix.base.atomic import scratch
 
+_PACKAGE = sys.modules["pcfmix"]
 _LAYERS = ("base", "data", "estimators")  # all that kernels can call
 _SUFFIX = ".kernel"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -69,13 +70,15 @@ def _sources(folder: Traversable, only: tuple[str, ...] = ()) -> Iterator[bytes]
 
 # A kernel holds copies of its callees, so a change to any file makes it stale. The source is
 # read now, since an upgrade may replace it under a running program. It may be in a zip file.
-_DIGEST = _short_hash(b"".join([pcfmix.__version__.encode(), *_sources(files(pcfmix), _LAYERS)]))
+_DIGEST = _short_hash(
+    b"".join([_PACKAGE.__version__.encode(), *_sources(files(_PACKAGE), _LAYERS)])
+)
 
 
 @cache
 def _folders() -> list[Path]:
     """The places to look in, up to the first that can be written. Each installation has its own."""
-    package = Path(pcfmix.__file__).parent
+    package = Path(__file__).parents[1]
     own = f"pcfmix-{_short_hash(os.fsencode(package))}"
     caches = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME")
     folders = [package / "__pycache__", Path(caches or os.path.expanduser("~/.cache"), own)]

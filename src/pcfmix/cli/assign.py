@@ -14,7 +14,12 @@ from pcfmix.inference.assignment import posteriors
 
 
 def write_assignments(
-    output: Path, fit: pcfmix.Fit, reading: Reading, errors: Any, files: list[Path]
+    output: Path,
+    fit: pcfmix.Fit,
+    reading: Reading,
+    errors: Any,
+    files: list[Path],
+    force: bool = False,
 ) -> None:
     """Write the values, the likeliest component and the posteriors, row for row.
 
@@ -40,4 +45,4 @@ def write_assignments(
     for at, name in enumerate(reading.names):
         is_taken = name.lower() in map(str.lower, [*results, *inputs])
         inputs[f"{name} (input {at + 1})" if is_taken else name] = table[:, at]
-    write_table(output, inputs | results)
+    write_table(output, inputs | results, force)

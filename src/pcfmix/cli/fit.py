@@ -52,6 +52,7 @@ def fit(
     plot: options.Plot = None,
     log_counts: options.LogCounts = False,
     report: options.Report = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Fit the values, histograms or sketches in one or more files, pooled.
@@ -75,7 +76,7 @@ def fit(
         grouping.check(assign)
         if log_counts and (plot is None or len(column or ()) > 1 or by is not None):
             raise pcfmix.InputError("--log-counts goes with --plot, for one fit of one column")
-        outputs = Outputs(context.meta["typed"], plot, report, assign or output, log_counts)
+        outputs = Outputs(context.meta["typed"], plot, report, assign or output, log_counts, force)
         outputs.check(files)
 
         cells = (column or (), sample_weight, errors, counts, bins, decimal, header, sheet)
@@ -85,7 +86,9 @@ def fit(
             raise pcfmix.InputError("--assign needs rows of values, not a histogram or sketch")
         if by is not None:
             fits = grouping.fit(reading, ks, model)
-            outputs.deliver(fits, as_json, reading, lambda path: fits.save(path, verdicts))
+            outputs.deliver(
+                fits, as_json, reading, lambda path: fits.save(path, verdicts, force=force)
+            )
             return
         data, extras = fit_arguments(reading)
         result = _fit_or_select(data, ks, model | extras)
@@ -94,7 +97,7 @@ def fit(
             from pcfmix.cli.assign import write_assignments
 
             best = result if isinstance(result, pcfmix.Fit) else result.best
-            write_assignments(path, best, reading, (model | extras).get("errors"), files)
+            write_assignments(path, best, reading, (model | extras).get("errors"), files, force)
 
         outputs.deliver(result, as_json, reading, write_table)
 

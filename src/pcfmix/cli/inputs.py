@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import pcfmix
+from pcfmix.base.gate import as_limits
 from pcfmix.cli.console import say, status
+from pcfmix.data.summary.accumulator import Accumulator
 from pcfmix.files.formats import name_of
 from pcfmix.files.read import Reading, Watcher, read
 from pcfmix.files.table import Choice
@@ -33,8 +35,8 @@ class _Reporter(Watcher):
 
 def read_files(paths: list[Path], choice: Choice, model: dict[str, Any], hold: bool) -> Reading:
     """Unless told to `hold` every row, sketch large data in the way that `model` will need."""
-    limits = {name: model[name] for name in ("window",) if name in model}
-    new_sketch = None if hold else lambda: pcfmix.Sketch(**limits)
+    window, censor = (as_limits(model.get(name), name) for name in ("window", "censor"))
+    new_sketch = None if hold else lambda: pcfmix.Sketch.holding(Accumulator(window, censor=censor))
     return read(paths, choice, new_sketch, _Reporter(paths))
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -47,6 +48,8 @@ def main() -> None:
     # Importing and compiling make millions of objects that last, which are not worth searching.
     gc.set_threshold(200_000)
     stop_on_signals()
+    # Pictures need no backend, and matplotlib fails on a notebook's if it is not installed here.
+    os.environ.pop("MPLBACKEND", None)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals without ±
     try:

@@ -1,6 +1,7 @@
 """The options that several commands share, and their conversion from text."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +17,8 @@ def _text(help: str, metavar: str, *flags: str) -> Any:
 
 # Which cells of a file are the data
 Files = Annotated[
-    list[Path], typer.Argument(help="Text, Excel, Parquet, NPY or sketch files; - reads stdin.")
+    list[Path],
+    typer.Argument(help="Text, Excel, Parquet (or its folder), NPY or sketch; - is stdin."),
 ]
 Column = Annotated[
     list[str] | None,
@@ -34,7 +36,7 @@ Decimal = Annotated[str | None, _text("The decimal mark, if the file leaves it o
 Header = Annotated[
     bool | None, typer.Option(help="Whether a first row of numbers names the columns.")
 ]
-Sheet = Annotated[str | None, _text("A workbook's sheet, if not the first.", "NAME")]
+Sheet = Annotated[str | None, _text("A workbook's sheet, if not the first visible one.", "NAME")]
 
 # The model
 Sigma = Annotated[str | None, _text("'free', 'shared', one known value, or one each.", "WORD|LIST")]
@@ -67,6 +69,7 @@ LogCounts = Annotated[bool, typer.Option("--log-counts", help="Give --plot a log
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a page to hand on, as .html.")
 ]
+Force = Annotated[bool, typer.Option("--force", help="Let an output replace a data file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, not text.")]
 Sigmas = Annotated[
     str | None,
@@ -78,7 +81,7 @@ _OPEN = ("", "none", "free")
 
 
 class Command(TyperCommand):
-    """Takes `--window 40 800` as `--window 40,800`."""
+    """Takes `--window 40 800` as `--window 40,800`, and refuses a repeated option."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.meta["typed"] = ["pcfmix", ctx.info_name, *args]  # for a report
@@ -87,6 +90,11 @@ class Command(TyperCommand):
             pair = args[at + 1 : at + 3]
             if args[at] in ("--window", "--censor") and all(map(_is_entry, pair)):
                 args[at + 1 : at + 3] = [",".join(pair)]
+        for option, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
+            if times > 1 and not (option.multiple or is_switch):
+                names = "/".join([*option.opts, *option.secondary_opts])
+                ctx.fail(f"{names} is given {times} times, and takes one value; give it once.")
         return super().parse_args(ctx, args)
 
 

@@ -10,16 +10,16 @@ from itertools import combinations, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pcfmix.base.atomic import target_of, together
+from pcfmix.base.atomic import together
 from pcfmix.base.errors import InputError
-from pcfmix.base.table_file import table_format
+from pcfmix.base.table_file import check_table_name
 from pcfmix.cli.console import say, show, status
 from pcfmix.files.formats import STDIN
 from pcfmix.files.read import Reading
 
 
 def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    """Refuse, before the work, a name that is an input or another output, or cannot be written."""
+    """Refuse a name that is an input or another output. Not even --force allows those."""
     if STDIN in outputs:
         raise InputError("cannot write to -; name a file")
     for output, path in product(outputs, inputs):
@@ -27,8 +27,10 @@ def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
             read_from = os.fstat(sys.stdin.fileno()) if path == STDIN else path.stat()
             if os.path.samestat(read_from, output.stat()):
                 raise InputError(f"{output} is an input; give the output another name")
+        if path.is_dir() and Path(os.path.realpath(output)).is_relative_to(path.resolve()):
+            raise InputError(f"{output} would become part of the input {path}; put it elsewhere")
     # Many file systems ignore letter case.
-    targets = [(output, str(target_of(output)).casefold()) for output in outputs]
+    targets = [(output, os.path.realpath(output).casefold()) for output in outputs]
     for (first, here), (second, there) in combinations(targets, 2):
         if here == there:
             raise InputError(f"{first} and {second} are one file; give each its own name")
@@ -42,6 +44,7 @@ class Outputs(NamedTuple):
     report: Path | None
     table: Path | None = None
     log: bool = False
+    force: bool = False
 
     @property
     def paths(self) -> list[Path]:
@@ -51,15 +54,15 @@ class Outputs(NamedTuple):
         """Refuse a bad name before the work."""
         check_outputs(self.paths, inputs)
         if self.table is not None:
-            table_format(self.table)
+            check_table_name(self.table, self.force)
         if self.plot is not None:
-            from pcfmix.plot.saving import picture_format
+            from pcfmix.plot.saving import check_picture_name
 
-            picture_format(self.plot)
+            check_picture_name(self.plot, self.force)
         if self.report is not None:
             from pcfmix.plot.page import check_report_name
 
-            check_report_name(self.report)
+            check_report_name(self.report, self.force)
 
     def deliver(
         self,
@@ -82,7 +85,8 @@ class Outputs(NamedTuple):
                     from pcfmix.plot import report
 
                     status("Writing the report ...")
-                    report(result, self.report, label=label, command=shlex.join(self.typed))
+                    command = shlex.join(self.typed)
+                    report(result, self.report, label=label, command=command, force=self.force)
             for path in self.paths:
                 say(f"Wrote {path}.")
         finally:
@@ -96,7 +100,7 @@ class Outputs(NamedTuple):
         from pcfmix.plot import save
 
         status("Drawing ...")
-        options: dict[str, Any] = {"log": self.log, "label": label}
+        options: dict[str, Any] = {"log": self.log, "label": label, "force": self.force}
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "Glyph .* missing from")
             save(result, path, **{name: value for name, value in options.items() if value})

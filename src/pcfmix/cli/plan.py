@@ -54,6 +54,7 @@ def plan(
     sheet: options.Sheet = None,
     plot: options.Plot = None,
     report: options.Report = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Plan a sample size, from a guessed mixture or from pilot data.
@@ -80,7 +81,7 @@ def plan(
                 "--sigmas and --known-means go with a guess; "
                 "-k, --background, --ties and the options that name columns go with a file"
             )
-        outputs = Outputs(context.meta["typed"], plot, report)
+        outputs = Outputs(context.meta["typed"], plot, report, force=force)
         outputs.check(files or [])
         source: pcfmix.Fit | pcfmix.Mixture
         if files:

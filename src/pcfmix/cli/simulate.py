@@ -26,6 +26,7 @@ def simulate(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A new CSV file, in place of stdout.")
     ] = None,
+    force: options.Force = False,
 ) -> None:
     """Draw values from a mixture, as CSV with the one column x."""
     with reporting():
@@ -47,10 +48,10 @@ def simulate(
             raise pcfmix.InputError(
                 f"simulate writes text, so name the file .csv, not {output.name}"
             )
-        if output is not None and output.exists():
-            raise pcfmix.InputError(f"{output} exists already; remove it, or choose another name")
         generator = np.random.default_rng(seed)
-        with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
+        # What it writes is data, so an earlier file of its own is no exception.
+        target = output and replacing(output, lambda _: False, force)
+        with target or nullcontext(sys.stdout.buffer) as file:
             file.write(b"x\n")
             sizes = (min(_CHUNK, int(n) - start) for start in range(0, int(n), _CHUNK))
             file.writelines(as_lines(mixture.sample(size, generator) for size in sizes))

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from pcfmix.base.arrays import EMPTY, Floats, Ints, frozen
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_column, as_numbers
+from pcfmix.base.frames import column_names, is_frame
+from pcfmix.base.gate import as_column, as_numbers, numeric_columns
 from pcfmix.base.threads import map_in_order
 
 Sum = TypeVar("Sum")
@@ -43,6 +44,10 @@ class Block(NamedTuple):
         """As `Rows.subsample`."""
         weights = self.weights if self.weights.size else None
         return ArrayRows((self.values,), weights, self.values.shape[1], None).subsample(size)
+
+
+def no_rows(d: int) -> Block:
+    return Block(frozen(np.empty((0, d))), EMPTY)
 
 
 class Rows(ABC):
@@ -140,12 +145,11 @@ def as_rows(data: Any, sample_weight: Any = None) -> Rows:
 
 
 def array_rows(data: Any, sample_weight: Any = None, names: Any = None) -> ArrayRows:
-    """Rows over an array or a pandas or Polars frame, uncopied. `names` override a frame's."""
-    if hasattr(data, "columns") and len(data.columns):
+    """Rows over an array or a frame, uncopied. `names` override a frame's."""
+    if is_frame(data) and column_names(data):
         # Column by column, since a frame that is converted whole is often copied whole.
-        columns = [c for _, c in data.items()] if hasattr(data, "iloc") else data.get_columns()
-        parts = tuple(as_numbers(c, f"column {c.name!r}")[:, None] for c in columns)
-        names = data.columns if names is None else names
+        parts = tuple(column[:, None] for column in numeric_columns(data))
+        names = column_names(data) if names is None else names
     else:
         array = as_numbers(data, "data")
         parts = (data if hasattr(data, "filled") and data.dtype != object else array,)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pcfmix.base.gate import OPEN, Limits
 from pcfmix.data.summary.sketch import Sketch
 
 if TYPE_CHECKING:
@@ -42,16 +43,19 @@ def sketch_distributed(
     sample_weight: Any = None,
     window: Any = None,
     focus: Sequence[tuple[float, float]] = (),
+    censor: Limits = OPEN,
 ) -> Sketch:
     """Sketch each partition where it lies, and merge the sketches in a tree.
 
     Each (low, high) in `focus` gets fine bins, for a component that a first pass left blurred.
     """
-    return distributed_rows(data, sample_weight).sketch(window, focus)
+    return distributed_rows(data, sample_weight).sketch(window, focus, censor)
 
 
 def _is_spark(data: Any) -> bool:
-    return _is_instance(data, "pyspark.sql", "DataFrame")
+    # In Spark 3.5, Connect's frame is no subclass of the other.
+    modules = "pyspark.sql", "pyspark.sql.connect.dataframe"
+    return any(_is_instance(data, module, "DataFrame") for module in modules)
 
 
 def _is_dask(data: Any) -> bool:

@@ -21,7 +21,6 @@ from pcfmix.engines.partitioned import (
 )
 
 _FAN_IN = 16
-_TEXT_TYPES = ("string", "category")
 
 
 class DaskRows(Partitioned):
@@ -69,8 +68,8 @@ def _partitions(collection: Any) -> list[Any]:
 
 
 def _check_type(name: Any, dtype: Any) -> None:
-    """Columns of objects, such as decimals, are checked as they are read."""
-    if dtype.kind not in "fiubO" or str(dtype).startswith(_TEXT_TYPES):
+    """Columns of objects, such as decimals, and categories are checked as they are read."""
+    if dtype.kind not in "fiubO" or str(dtype).startswith("string"):
         raise not_numbers(name, dtype)
 
 

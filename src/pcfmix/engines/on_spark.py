@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from py4j.protocol import Py4JError
 from pyspark import TaskContext
 from pyspark.sql import functions, types
 
@@ -65,18 +66,27 @@ class SparkRows(Partitioned):
 
 def _collect(frame: Any) -> list[Any]:
     """Spark's own handler of Ctrl-C fails during a call to it, and leaves the job running."""
-    context = getattr(frame.sparkSession, "sparkContext", None)
-    if context is None:  # Spark Connect
+    if ".connect." in type(frame).__module__:  # its session has no context
         return frame.collect()
+    context = frame.sparkSession.sparkContext
     # A session's own tags would be lost with the connection, which an interrupt closes.
     context.addJobTag(tag := f"pcfmix-{uuid.uuid4().hex}")
     try:
         return frame.collect()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Py4JError) as error:
+        if not _is_interrupt(error):
+            raise
         context.cancelJobsWithTag(tag)
-        raise
+        raise KeyboardInterrupt from None
     finally:
         context.removeJobTag(tag)
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    """Older Sparks bury it: their handler calls Java on the connection that it interrupted."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 def _run(task: Task[Sum], d: int, width: int, batches: Iterable[Any]) -> Iterator[Any]:

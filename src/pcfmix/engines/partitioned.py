@@ -7,7 +7,7 @@ from operator import add
 from typing import Any
 
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_column, as_limits
+from pcfmix.base.gate import Limits, as_column, as_limits
 from pcfmix.base.threads import on_one_thread
 from pcfmix.data.rows import ArrayRows, Block, Rows, Sum, array_rows
 from pcfmix.data.summary.accumulator import Accumulator
@@ -32,12 +32,12 @@ class Partitioned(Rows):
         reservoir: Reservoir = self.fold(partial(draw_reservoir, size))
         return reservoir.block()
 
-    def sketch(self, window: Any, focus: Sequence[tuple[float, float]]) -> Sketch:
+    def sketch(self, window: Any, focus: Sequence[tuple[float, float]], censor: Limits) -> Sketch:
         if self.d != 1:
             raise InputError(
                 f"a sketch summarises one column, but the data have {self.d}; select one"
             )
-        empty = Accumulator(as_limits(window, "window"), tuple(focus))
+        empty = Accumulator(as_limits(window, "window"), tuple(focus), censor=censor)
         return Sketch.holding(self.fold(partial(_accumulate, empty)))
 
 

@@ -5,19 +5,22 @@ import numpy as np
 from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
 from pcfmix.data.histogram import MOST_BINS, Histogram
+from pcfmix.files.channels import by_channel
 from pcfmix.files.table import Choice, Table, counted, quote
 
 _MEANINGS = {"centres": "centres", "lower": "lower edges", "upper": "upper edges"}
 
 
 def bin_columns(table: Table, choice: Choice) -> list[int] | None:
-    """The positions of the bins' one or two columns and of the counts, if it is a histogram."""
+    """The positions of any columns of the bins and of the counts, if it is a histogram."""
     if choice.counts is not None:
         counts = table.find(choice.counts)
         named = [at for name in ("lower", "upper") for at in table.matches(name)]
         bins = [table.find(name) for name in choice.columns] or named
         if len(bins) > 2 or counts in bins:
             raise InputError("with --counts, -c names one other column, or the two of the edges")
+        if not bins and table.numeric == [counts]:
+            return [counts]
         return [*(bins or [table.only_numeric([counts])]), counts]
     if choice.bins is not None:
         raise InputError("--bins describes a histogram, so name its counts with --counts")
@@ -38,6 +41,12 @@ def read_histogram(table: Table, at: list[int], meaning: str | None) -> tuple[Hi
         if (rows := rows + parts[-1].shape[1]) > MOST_BINS:
             raise InputError(f"there are more than the limit of {MOST_BINS:,} bins")
     cells = np.hstack(parts)
+    if len(at) == 1:
+        histogram = by_channel(cells[0])
+        return (
+            histogram,
+            f"{counted(histogram.n, 'count')} in {counted(rows, 'channel')}, numbered from 0,",
+        )
     *places, counts = cells[:, np.argsort(cells[0])]
     # One more edge than counts, as NumPy gives them.
     is_edges = len(at) == 2 and rows > 1 and bool(np.isnan(counts[-1])) and meaning != "upper"

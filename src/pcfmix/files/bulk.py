@@ -9,7 +9,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix.base.atomic import scratch
+from pcfmix.base.atomic import scratch, writing_to
 from pcfmix.base.duck import Engine
 from pcfmix.files.cells import MISSING, Notation
 from pcfmix.files.layout import Layout
@@ -42,7 +42,7 @@ def parse_block(
         # DuckDB parses only files, and this one never has to reach the disk.
         with scratch(Path(tempfile.gettempdir())) as path, engine.cursor() as cursor:
             path.touch(0o600, exist_ok=False)
-            with path.open("r+b") as file:
+            with writing_to(path) as file:
                 file.write(data.data)
             query = _query(layout, at, label, how, [s for s in _LAX if s[0] in block])
             found = cursor.execute(query, {"path": glob.escape(str(path))}).fetchnumpy()

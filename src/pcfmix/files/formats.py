@@ -1,5 +1,6 @@
 """Open a path, or standard input, as whatever kind of file it is."""
 
+import codecs
 import gzip
 import io
 import sys
@@ -10,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from pcfmix.base.errors import InputError
+from pcfmix.data.histogram import Histogram
 from pcfmix.data.summary.sketch import Sketch
-from pcfmix.files.binary import open_npy, open_parquet
+from pcfmix.files import channels
 from pcfmix.files.lines import SAMPLE_BYTES, as_text
+from pcfmix.files.npy import open_npy
 from pcfmix.files.table import Choice, Table
 from pcfmix.files.text import open_text
 
@@ -27,12 +30,15 @@ def name_of(path: Path) -> str:
 
 
 @contextmanager
-def opened(path: Path, choice: Choice) -> Iterator[Table | Sketch]:
+def opened(path: Path, choice: Choice) -> Iterator[Table | Histogram | Sketch]:
     """Every error on the way, here or in the caller's reading, comes to name the file."""
     try:
         with ExitStack() as stack:
             if path == STDIN and sys.stdin is None:
                 raise InputError("it is closed")
+            if path != STDIN and path.is_dir():
+                yield _open_parquet(path)
+                return
             raw = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb", 0))
             yield _open(path, _buffered(raw, stack), choice, stack)
     except FileNotFoundError:
@@ -46,13 +52,19 @@ def opened(path: Path, choice: Choice) -> Iterator[Table | Sketch]:
         raise InputError(f"{named}{error}") from None
 
 
+def _open_parquet(path: Path) -> Table:
+    from pcfmix.files.parquet import open_parquet  # DuckDB is slow to import
+
+    return open_parquet(path)
+
+
 def _buffered(raw: Any, stack: ExitStack) -> io.BufferedReader:
     return stack.enter_context(io.BufferedReader(raw, SAMPLE_BYTES))
 
 
 def _open(
     path: Path, stream: io.BufferedReader, choice: Choice, stack: ExitStack
-) -> Table | Sketch:
+) -> Table | Histogram | Sketch:
     start, kind = stream.peek()[:4], path.suffix.lower()
     size = path.stat().st_size if path != STDIN and path.is_file() else None
     if kind in _UNREAD:
@@ -70,8 +82,11 @@ def _open(
     if kind == ".sketch":
         return Sketch.load(path)
     if kind in (".parquet", ".npy"):
-        return open_npy(path) if kind == ".npy" else open_parquet(path)
+        return open_npy(path) if kind == ".npy" else _open_parquet(path)
     is_zipped = start.startswith(b"\x1f\x8b")
     text = as_text(_buffered(gzip.GzipFile(fileobj=stream), stack) if is_zipped else stream)
     stack.enter_context(text)
+    is_marked = stream.peek().removeprefix(codecs.BOM_UTF8).startswith(channels.FIRST_LINES)
+    if is_marked or (kind in channels.SUFFIXES and not choice.names()):
+        return channels.read_channels(text, choice)
     return open_text(text, choice, lambda: stream.tell() / size if size else None)

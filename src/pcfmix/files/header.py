@@ -1,8 +1,15 @@
 """Find the row that names the columns, among titles, export details and units."""
 
+import re
+
 from pcfmix.files.cells import Notation, is_dashes, is_number, is_text, is_unit, is_word
 from pcfmix.files.lines import Row, is_record
 from pcfmix.files.table import Choice, numbered, same_name
+
+# As in "# Columns: x y".
+_LABEL = re.compile(
+    r"(col(umn)?s?|fields|names|variables|header|data|format) ?[:=] *", re.IGNORECASE
+)
 
 
 def find_header(
@@ -64,6 +71,8 @@ def _as_header(row: Row, line: str, filled: int) -> Row:
     cells = [first.lstrip("# ") if is_word(first) and first != "#" else first, *rest]
     if cells[0] == "#" and line.split()[0] == "#" and len(cells) > filled:
         cells = cells[1:]
+    if line.lstrip().startswith("#") and (label := _LABEL.match(cells[0])):
+        cells = [*filter(None, [cells[0][label.end() :]]), *cells[1:]]
     # R leaves out the name of the column of row names.
     if len(cells) == filled - 1 and (line.startswith(('"', "  ")) or "\t" in line):
         cells = ["", *cells]

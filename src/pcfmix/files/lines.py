@@ -1,5 +1,6 @@
 """From bytes to blocks of whole lines, and from lines to rows of cells."""
 
+import codecs
 import csv
 import io
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,8 @@ _LIKELY: dict[str, Any] = {
     "chunk_size": 1,
     "threshold": 100.0,
 }
+# For a byte that is no UTF-8. A Windows file can be plain ASCII for as far as the sample reaches.
+AS_WINDOWS = "pcfmix.cp1252"
 _BLOCK = 1 << 22
 _TAIL = 1 << 15  # characters at the end of a file in which a footer may lie
 _MOST_LINES_IN_A_CELL = 1000
@@ -30,6 +33,13 @@ class Row(NamedTuple):
     last_line: int  # a quoted cell may hold line breaks
 
 
+def _as_windows(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "backslashreplace"), error.end
+
+
+codecs.register_error(AS_WINDOWS, _as_windows)
+
+
 def as_text(stream: io.BufferedReader) -> TextIO:
     """Decode a stream, with every kind of line end as a newline."""
     from charset_normalizer import from_bytes
@@ -39,7 +49,7 @@ def as_text(stream: io.BufferedReader) -> TextIO:
     match = from_bytes(whole_lines, **_LIKELY).best()
     if match is None:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
-    return io.TextIOWrapper(stream, match.encoding, errors="backslashreplace")
+    return io.TextIOWrapper(stream, match.encoding, errors=AS_WINDOWS)
 
 
 def check_line(length: int) -> None:

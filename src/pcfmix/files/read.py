@@ -67,6 +67,11 @@ def read(
                 if isinstance(source, Sketch):
                     summaries.append(source)
                     what = f"a sketch of {counted(source.n, 'value')}"
+                elif isinstance(source, Histogram):
+                    summaries.append(source)
+                    what = (
+                        f"{counted(source.n, 'count')} in {counted(source.counts.size, 'channel')}"
+                    )
                 elif at := bin_columns(source, choice):
                     histogram, what = read_histogram(source, at, choice.bins)
                     summaries.append(histogram)

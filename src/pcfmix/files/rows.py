@@ -26,6 +26,7 @@ _STATISTIC = re.compile(
     r"|cv ?%?|range|standard (deviation|error)|standardabweichung)\s*:?",
     re.IGNORECASE,
 )
+_NO_HEADER = ", or if the line above is no header, pass --no-header and give columns by number"
 
 
 class RowReader:
@@ -34,6 +35,7 @@ class RowReader:
     def __init__(self, layout: Layout, keep_empty: bool) -> None:
         self._layout, self._keep_empty = layout, keep_empty
         self._width = len(layout.names)
+        self._first_line = layout.sample[0].line if layout.sample else 0
         rows = [row.cells for row in layout.sample]
         self._firsts = Counter(cell for cells in rows for cell in cells[:2])
         # A row may stop before a last column of notes, or anywhere if that is the file's habit.
@@ -90,7 +92,7 @@ class RowReader:
         if len(cells) != self._width and (len(cells) < self._fewest or any(cells[self._width :])):
             raise InputError(
                 f"line {row.line:,} has {counted(len(cells), 'cell')}, not {self._width}; "
-                "check its separators and quotes"
+                f"check its separators and quotes{_NO_HEADER * (row.line == self._first_line)}"
             )
         if row.last_line > row.line and any(map(self._holds_a_row, cells)):
             raise InputError(f"line {row.line:,} opens a quote that runs over later rows")

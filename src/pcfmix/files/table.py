@@ -54,9 +54,7 @@ class Table:
     rows: int = 0  # if the file states their number
 
     def matches(self, name: str) -> list[int]:
-        """The columns of exactly this name, or else those that are spelt nearly so."""
-        exact = [at for at, other in enumerate(self.names) if other == name]
-        return exact or [at for at, other in enumerate(self.names) if same_name(other, name)]
+        return matching(self.names, name)
 
     def find(self, name: str) -> int:
         matches = self.matches(name)
@@ -96,6 +94,12 @@ def check_width(count: int) -> int:
 def numbered(count: int) -> list[str]:
     """Names for columns that have none."""
     return [str(position + 1) for position in range(count)]
+
+
+def matching(names: Sequence[str], name: str) -> list[int]:
+    """The positions of exactly this name, or else of those that are spelt nearly so."""
+    exact = [at for at, other in enumerate(names) if other == name]
+    return exact or [at for at, other in enumerate(names) if same_name(other, name)]
 
 
 def same_name(a: str, b: str) -> bool:

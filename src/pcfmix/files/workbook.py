@@ -6,17 +6,17 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from pcfmix.base.errors import InputError
-from pcfmix.files.table import Choice, Table, quote, same_name
+from pcfmix.files.table import Choice, Table, matching, quote
 from pcfmix.files.text import open_text
 
 _MOST_CELLS, _MOST_BYTES = 50_000_000, 2_000_000_000
 
 
 def open_workbook(path: Path, choice: Choice) -> Table:
-    """The chosen sheet, or else the first with numbers and the chosen columns."""
+    """The chosen sheet, or else the first visible one with numbers and the chosen columns."""
     failures = []
     try:
         _check_unpacked_size(path)
@@ -27,9 +27,7 @@ def open_workbook(path: Path, choice: Choice) -> Table:
         ):
             names = book.sheet_names
             listed = ", ".join(map(quote, names))
-            for name in names:
-                if choice.sheet is not None and not same_name(name, choice.sheet):
-                    continue
+            for name in _sheets_to_try(book, choice.sheet):
                 loading = worker.submit(book.get_sheet_by_name, name, load_merged_cells=False)
                 try:
                     table = _open_sheet(loading.result(), choice)
@@ -41,6 +39,15 @@ def open_workbook(path: Path, choice: Choice) -> Table:
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"it is not a workbook that can be read: {error}") from None
     raise InputError("; ".join(failures[:5]) or f"there is no such sheet; the sheets are {listed}")
+
+
+def _sheets_to_try(book: CalamineWorkbook, asked: str | None) -> list[str]:
+    if asked is None:
+        return [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    names = [book.sheet_names[at] for at in matching(book.sheet_names, asked)]
+    if len(names) > 1:
+        raise InputError(f"--sheet could mean {' or '.join(map(quote, names))}; spell it exactly")
+    return names
 
 
 def _check_unpacked_size(path: Path) -> None:
@@ -58,7 +65,8 @@ def _open_sheet(sheet: CalamineSheet, choice: Choice) -> Table:
         raise InputError(f"it spans more than the limit of {_MOST_CELLS:,} cells")
     text = io.StringIO()
     rows = sheet.iter_rows(preserve_errors=True)  # from the sheet's first row, even if empty
-    csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
+    margin = [""] * (sheet.start[1] if sheet.start else 0)  # they begin at the first used column
+    csv.writer(text, lineterminator="\n").writerows([*margin, *map(_cell_text, r)] for r in rows)
     text.seek(0)
     table = open_text(text, choice, lambda: None, ",")
     for name in choice.names():

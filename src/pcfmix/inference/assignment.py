@@ -6,7 +6,9 @@ import numpy as np
 
 from pcfmix.base.arrays import Bools, Floats
 from pcfmix.data.multivariate.census import outside
-from pcfmix.estimators.multivariate.layout import HIGH, LOG_WIDTH, LOW, PER_UNIT
+from pcfmix.data.recording.evidence import Setup
+from pcfmix.data.recording.precision import as_stored
+from pcfmix.estimators.multivariate.layout import HIGH, LOW
 from pcfmix.inference.result import Fit
 
 _CHUNK = 1 << 16
@@ -21,7 +23,7 @@ def posteriors(fit: Fit, values: Floats, errors: Any = None) -> Floats:
     errors = np.broadcast_to(0.0 if errors is None else errors, len(values))
     for start in range(0, len(values), _CHUNK):
         part = slice(start, start + _CHUNK)
-        rows = values[part]
+        rows = values[part] if values.ndim == 2 else _at_limits(values[part], fit.evidence.setup)
         is_used = ~_is_unused(fit, rows)
         used = rows[is_used].astype(np.float64)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -34,6 +36,15 @@ def posteriors(fit: Fit, values: Floats, errors: Any = None) -> Floats:
             shares[:, part] = np.nan
             shares[:, part][:, is_used] = terms / terms.sum(axis=0)
     return shares
+
+
+def _at_limits(values: Floats, setup: Setup) -> Floats:
+    """In float64, with each value that stood for a limit made that limit."""
+    widened = values.astype(np.float64)
+    for limits in (setup.window, setup.censor):
+        for limit, stored in zip(limits, as_stored(limits, values), strict=True):
+            widened[widened == stored] = limit
+    return widened
 
 
 def _of_values(fit: Fit, x: Floats, errors: Floats) -> Floats:
@@ -59,8 +70,7 @@ def _of_rows(fit: Any, rows: Floats) -> Floats:
     peaks = np.log(fit.mixture.posterior(rows).T)
     if not fit.background:
         return peaks
-    columns = fit.assessment.setting.columns[:, : fit.d]
-    log_volumes = ~np.isnan(rows) @ (columns[LOG_WIDTH] - np.log(columns[PER_UNIT]))
+    log_volumes = ~np.isnan(rows) @ fit.assessment.log_widths
     odds = np.log(fit.background / (1 - fit.background))
     return np.vstack([peaks, odds - log_volumes - fit.mixture.logpdf(rows)])
 

@@ -14,14 +14,15 @@ from numpy.typing import NDArray
 
 from pcfmix.base.arrays import EMPTY, Bools, Floats, Immutable, Ints, frozen, strict
 from pcfmix.base.errors import InputError
-from pcfmix.base.table_file import table_format, write_table
+from pcfmix.base.table_file import check_table_name, write_table
 from pcfmix.inference.result import Fit
 from pcfmix.inference.standard_errors import StandardErrors
 from pcfmix.inference.views.display import Displayed, Table, View
-from pcfmix.inference.views.table import with_error
+from pcfmix.inference.views.table import share_text, with_error
 
 _FIELDS = ("weights", "means", "sigmas")
-_TOTALS = ("n", "loglik", "bic", "converged")
+_TOTALS = ("n", "loglik", "bic", "converged", "background")
+_LEFT_OUT = ("set_aside", "set_aside_share")
 _GROUPS_SHOWN, _REASONS_SHOWN = 12, 5
 
 
@@ -34,6 +35,7 @@ class ManyFits(Immutable, Displayed):
     has k = 0, and its entry in `reasons` says why.
 
     `fits[i]` builds the full `Fit` at a position, and `fits.group(label)` that of a label.
+    For that a batch holds a copy of the data, and so does its pickle. `save` writes none.
     """
 
     labels: NDArray[Any]
@@ -47,6 +49,7 @@ class ManyFits(Immutable, Displayed):
     loglik: Floats
     bic: Floats
     converged: Bools
+    background: Floats  # its share of n
     build: Callable[[int], Fit]  # from a position; it can be pickled
     set_aside: Floats = field(default_factory=lambda: EMPTY)  # values that were there, but not used
     names: tuple[str, ...] | None = None  # of the columns
@@ -60,6 +63,11 @@ class ManyFits(Immutable, Displayed):
     @cached_property
     def ok(self) -> Bools:
         return frozen(self.k > 0, np.bool_)
+
+    @cached_property
+    def set_aside_share(self) -> Floats:
+        """Of each group's values that are not missing."""
+        return frozen(self.set_aside / (self.n + self.set_aside))
 
     def __len__(self) -> int:
         return self.k.size
@@ -106,7 +114,7 @@ class ManyFits(Immutable, Displayed):
             "group": self.labels[at],
             "ok": self.ok[at],
             "reason": np.array(self.reasons, dtype=object)[at],
-            **{name: getattr(self, name)[at] for name in ("k", *_TOTALS, "set_aside")},
+            **{name: getattr(self, name)[at] for name in ("k", *_TOTALS, *_LEFT_OUT)},
             "component": (j + 1) * self.ok[at],
         }
         for name, values, errors in self._estimates():
@@ -134,10 +142,12 @@ class ManyFits(Immutable, Displayed):
         """`table` as a pandas DataFrame."""
         return import_module("pandas").DataFrame(self.table(verdicts))
 
-    def save(self, path: str | PathLike[str], verdicts: bool = False) -> None:
-        """Write `table` as .csv, .tsv or .parquet, whole or not at all."""
-        table_format(path)
-        write_table(path, self.table(verdicts))
+    def save(
+        self, path: str | PathLike[str], verdicts: bool = False, *, force: bool = False
+    ) -> None:
+        """Write `table` as .csv, .tsv or .parquet. Only with `force` is a data file replaced."""
+        check_table_name(path, force)
+        write_table(path, self.table(verdicts), force)
 
     def to_dict(self, verdicts: bool = False) -> dict[str, Any]:
         """Strict JSON data. `groups` has an entry for each, with the keys of `Fit.to_dict()`
@@ -146,7 +156,7 @@ class ManyFits(Immutable, Displayed):
         groups = []
         for at, (label, k) in enumerate(zip(self._keys, self.k.tolist(), strict=True)):
             entry = {"group": _as_json(label), "ok": k > 0, "reason": self.reasons[at], "k": k}
-            entry |= {name: strict(getattr(self, name)[at]) for name in (*_TOTALS, "set_aside")}
+            entry |= {name: strict(getattr(self, name)[at]) for name in (*_TOTALS, *_LEFT_OUT)}
             values, errors = (
                 {part: strict(getattr(holder, part)[at, :k].tolist()) for part in _FIELDS}
                 for holder in (self, self.stderr)
@@ -162,20 +172,32 @@ class ManyFits(Immutable, Displayed):
         heading = f"{ks.total():,} of {len(self):,} groups fitted"
         if ks:
             heading += f". Chosen: {spread}" if self.k_was_chosen else f", with k = {max(ks)}"
-        estimates, rows = list(self._estimates()), []
+        estimates, shares, rows = list(self._estimates()), self._shares(), []
         for at in np.flatnonzero(self.ok)[:_GROUPS_SHOWN].tolist():
             for j in range(self.k[at]):
                 first = ["", ""] if j else [str(self._keys[at]), f"{self.n[at]:,.10g}"]
                 cells = (
                     with_error(values[at, j], errors[at, j]) for _, values, errors in estimates
                 )
-                rows.append([*first, *cells])
+                last = ("" if j else share_text(share[at]) for share in shares.values())
+                rows.append([*first, *cells, *last])
         view: list[str | Table] = [f"{heading}."]
         if rows:
-            view.append(Table(["group", "n", *(name for name, _, _ in estimates)], rows))
+            view.append(Table(["group", "n", *(name for name, _, _ in estimates), *shares], rows))
             more = ks.total() - _GROUPS_SHOWN
             view.append(f"{more:,} more are not shown. " * (more > 0) + "± is one standard error.")
+        if count := np.count_nonzero(self.background > 0):
+            most = share_text(np.nanmax(self.background))
+            view.append(
+                f"{count:,} of the groups had a background, with up to {most} of the values used. "
+                "Weights refer to the peaks alone."
+            )
         return [*view, *self._failures(), *self.notes]
+
+    def _shares(self) -> dict[str, Floats]:
+        """The shares that are in no component, under their headings, if any group has one."""
+        shares = {"background": self.background, "set aside": self.set_aside_share}
+        return {heading: share for heading, share in shares.items() if (share > 0).any()}
 
     def _failures(self) -> list[str]:
         """The commonest reasons, each with its first group."""
@@ -200,7 +222,7 @@ class Entries(NamedTuple):
     at: Any  # their positions
     values: Sequence[Floats]  # weights, means and sigmas
     errors: Sequence[Floats]
-    totals: Sequence[Any]  # n, loglik, bic and converged
+    totals: Sequence[Any]  # as in _TOTALS
 
 
 def entries_of(at: int, fit: Fit) -> Entries:
@@ -211,11 +233,11 @@ def entries_of(at: int, fit: Fit) -> Entries:
 def stacked(
     entries: Sequence[Entries], reasons: Mapping[int, str], count: int, least_k: int, d: int
 ) -> dict[str, Any]:
-    """The fields of a `ManyFits` from `reasons` to `converged`, for `count` groups."""
+    """The fields of a `ManyFits` from `reasons` to `background`, for `count` groups."""
     most = max([least_k, *(entry.values[0].shape[1] for entry in entries)])
     shapes = [(count, most), *[(count, most, d) if d > 1 else (count, most)] * 2]
     values, errors = ([np.full(shape, np.nan) for shape in shapes] for _ in range(2))
-    totals = [*np.full((3, count), np.nan), np.zeros(count, np.bool_)]
+    totals = [*np.full((3, count), np.nan), np.zeros(count, np.bool_), np.full(count, np.nan)]
     k = np.zeros(count, np.int64)
     for entry in entries:
         k[entry.at] = size = entry.values[0].shape[1]

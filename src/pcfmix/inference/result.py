@@ -1,10 +1,10 @@
 """The result of a fit."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 
@@ -19,12 +19,15 @@ from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.recording.prediction import Prediction
 from pcfmix.data.rules import rules_for
 from pcfmix.data.summary.sketch import as_count
+from pcfmix.inference.anonymous import anonymous_evidence
 from pcfmix.inference.likelihood.assessment import Assessment
 from pcfmix.inference.likelihood.goodness import goodness_of_fit, misfit
 from pcfmix.inference.likelihood.intervals import Intervals
 from pcfmix.inference.likelihood.landscape import LEVEL
-from pcfmix.inference.sentences import POOR_FIT, edge_notes, shape_notes
+from pcfmix.inference.moment_verdict import MomentAssessment
+from pcfmix.inference.sentences import POOR_FIT, edge_notes, shape_notes, without_values
 from pcfmix.inference.standard_errors import StandardErrors
+from pcfmix.inference.stored import Findings, StoredVerdict
 from pcfmix.inference.views.display import Displayed, View
 from pcfmix.inference.views.fit_fields import FitFields, fit_fields
 
@@ -38,6 +41,8 @@ class Fit(Immutable, Displayed):
     Components are sorted by mean. `n` counts the values used, and `loglik` is their total
     log-likelihood (for a histogram, Σ count · log P(bin)). `background` is the share of
     them that a background accounts for, and `spacing` is a ladder's.
+
+    A fit holds its data, or a summary of them, until it is pickled or saved. See `has_data`.
     """
 
     mixture: Mixture
@@ -56,7 +61,50 @@ class Fit(Immutable, Displayed):
     background_terms: tuple[float, ...] = (0.0, 0.0, 0.0)  # see `Setup`
     spacing: float | None = None
     names: tuple[str, ...] | None = None  # of the columns, if the data had any
+    findings: Findings | None = None  # in place of the data
     is_joint: ClassVar[bool] = False  # whether other groups' data helped to place the components
+
+    def __post_init__(self) -> None:
+        if self.findings:  # they take the place of the cached properties
+            vars(self).update(self.findings._asdict())
+
+    @property
+    def has_data(self) -> bool:
+        """False once it has been pickled, or saved without `data=True`."""
+        return self.findings is None
+
+    @cached_property
+    def without_data(self) -> Self:
+        """The fit as it is stored. All that it prints is worked out first."""
+        if self.findings:
+            return self
+        notes, remarks = (tuple(map(without_values, n)) for n in (self.notes, self.remarks))
+        findings = Findings(self.icl, self.goodness_of_fit, self.mode_count, self.repeats, notes)
+        return replace(self, findings=findings, remarks=remarks, **self._stored_parts())
+
+    def _stored_parts(self) -> dict[str, Any]:
+        """A stand-in for each field that holds data."""
+        assessment = self.assessment
+        if not isinstance(assessment, MomentAssessment):
+            assessment = StoredVerdict(
+                np.stack([assessment.limits(LEVEL), assessment.printed_limits()]),
+                frozenset(assessment.unresolved),
+                tuple(assessment.notes()),
+                assessment.extremes(),
+            )
+        return {
+            "evidence": anonymous_evidence(self.evidence, self.prediction),
+            "assessment": assessment,
+        }
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return object.__reduce_ex__(self.without_data, protocol)
+
+    def __copy__(self) -> Self:
+        return self  # it is immutable, and copying by way of a pickle would drop its data
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self
 
     @property
     def set_aside(self) -> dict[str, float]:
@@ -100,7 +148,12 @@ class Fit(Immutable, Displayed):
         """-2 loglik + (estimated parameters) · log n. Lower is better."""
         return -2 * self.loglik + self.parameter_count * math.log(self.n)
 
-    @property
+    @cached_property
+    def repeats(self) -> float:
+        """How many times a typical value occurs with no rounding to explain it."""
+        return self.evidence.repeats if self.evidence else 1.0
+
+    @cached_property
     def icl(self) -> float:
         """BIC plus twice the entropy of the values' assignment, which favours separate groups."""
         values, counts = self.evidence.places
@@ -193,11 +246,17 @@ class Fit(Immutable, Displayed):
             "step": setup.step or None,
         }
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit to a file, from which `Fit.load` gives it back without the data."""
+    def save(self, path: str | PathLike[str], *, data: bool = False, force: bool = False) -> None:
+        """Write the fit to a file, whole or not at all, for `Fit.load`.
+
+        Args:
+            data: Whether to store the rows or values too. Only then can the loaded fit give a
+                profile interval at another level, or be planned under another model.
+            force: Whether to replace a file that is not a saved fit.
+        """
         from pcfmix.inference.saved import save_fit
 
-        save_fit(self, path)
+        save_fit(self, path, data, force)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Fit":

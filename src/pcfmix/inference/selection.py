@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from pcfmix.base.arrays import strict
 from pcfmix.data.model import sigma_word
 from pcfmix.inference.likelihood.bootstrap import bootstrap_p_value
 from pcfmix.inference.result import Fit
+from pcfmix.inference.stored import needs_data
 from pcfmix.inference.views.display import Displayed, Table, View
 from pcfmix.inference.views.table import p_text
 
@@ -47,14 +48,15 @@ class Selection(Displayed):
         """
         same_model = {fit.k: fit for fit in self.candidates if fit.model == self.best.model}
         if k not in self._p_values and k in same_model and k - 1 in same_model:
+            if not self.best.has_data:
+                raise needs_data("a further bootstrap test")
             self._p_values[k] = ratio_test(same_model[k - 1], same_model[k])
         return self._p_values.get(k)
 
     @property
     def table(self) -> list[dict[str, Any]]:
         """A row for each candidate. The tests next to the chosen k are run now, if k is small."""
-        for k in (self.k, self.k + 1) if _is_quick_to_test(self.best) else ():
-            self.p_value(k)
+        self._run_quick_tests()
         return [
             {
                 "k": fit.k,
@@ -70,6 +72,21 @@ class Selection(Displayed):
             for fit in self.candidates
             if fit.k > 1 or fit.model == self.best.model  # one sigma is the same, shared or free
         ]
+
+    def _run_quick_tests(self) -> None:
+        if _is_quick_to_test(self.best):
+            self.p_value(self.k)
+            self.p_value(self.k + 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._run_quick_tests()  # the table shows them, and the fits are about to lose their data
+        return vars(self)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self
 
     def to_dict(self) -> dict[str, Any]:
         """The chosen fit's `to_dict()`, with `criterion` and the table as `selection`."""
@@ -106,8 +123,7 @@ def merit(fit: Fit, criterion: str) -> float:
 
     Where rows are copies, each parameter costs as much more as chance gains.
     """
-    repeats = fit.evidence.repeats if fit.evidence else 1.0
-    surcharge = (repeats - 1) * fit.parameter_count * math.log(fit.n)
+    surcharge = (fit.repeats - 1) * fit.parameter_count * math.log(fit.n)
     return (fit.icl if criterion == "icl" else fit.bic) + surcharge
 
 

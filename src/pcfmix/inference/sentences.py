@@ -1,6 +1,7 @@
 """The verdict in plain words."""
 
 import math
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -32,6 +33,15 @@ class OnRival(str):
 def listed(items: Iterable[object]) -> str:
     *firsts, last = map(str, items)
     return f"{', '.join(firsts)} and {last}" if firsts else last
+
+
+def in_no_group(values: Floats) -> str:
+    return f"in no group ({', '.join(f'{value:.4g}' for value in values)})"
+
+
+def without_values(note: str) -> str:
+    """The note without the values that `in_no_group` lists."""
+    return type(note)(re.sub(r"(?<=in no group) \(.*?\)", "", note))
 
 
 def roughly(n: float) -> str:

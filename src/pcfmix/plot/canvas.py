@@ -1,9 +1,12 @@
 """What every picture shares: colours, panels, and labels that stay text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from inspect import isfunction
+from threading import RLock
 from typing import Any
 
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
@@ -19,8 +22,29 @@ UNRESOLVED = (0, (4, 2))  # a dash pattern
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST_LABEL = 60
 
+# Text stays text, which an editor can change and a journal accepts. LaTeX would refuse our labels.
+_SETTINGS: Any = {
+    "svg.hashsalt": "pcfmix",
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "text.usetex": False,
+}
+_settings_lock = RLock()  # two threads could each restore the other's settings
+
 Size = tuple[float, float]  # inches
 Place = Axes | Callable[[Size], Axes] | None  # or what makes axes of the size that suits
+
+
+@contextmanager
+def own_settings() -> Iterator[None]:
+    """For drawing or saving. Unlike `rc_context`, it leaves what pyplot sets meanwhile."""
+    with _settings_lock:
+        before = {name: rcParams[name] for name in _SETTINGS}
+        rcParams.update(_SETTINGS)
+        try:
+            yield
+        finally:
+            rcParams.update(before)
 
 
 def colour(j: int) -> str:

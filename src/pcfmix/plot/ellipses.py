@@ -15,8 +15,11 @@ from pcfmix.base.arrays import Floats
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import Limits
 from pcfmix.data.model import is_list
+from pcfmix.data.points import tally
+from pcfmix.data.recording.evidence import Evidence, Setup
+from pcfmix.data.recording.prediction import Prediction
 from pcfmix.inference.multivariate.result import MultivariateFit
-from pcfmix.inference.views.bars import column_bars
+from pcfmix.inference.views.bars import Bars, as_bars
 from pcfmix.inference.views.table import count_text
 from pcfmix.plot.canvas import (
     GREY,
@@ -32,6 +35,7 @@ from pcfmix.plot.canvas import (
 from pcfmix.plot.histogram import draw_peaks
 
 _MOST_UNASKED, _MOST_COLUMNS = 4, 8
+_MOST_BINS = 60
 _REGIONS = ((0.68, 1.6), (0.95, 0.8))  # the share of a component inside, and the line's width
 
 
@@ -63,7 +67,7 @@ def draw_columns(fit: MultivariateFit, ax: Axes, columns: list[int], labels: Seq
         ax.set_ylabel("Count")
         add_legend(ax)
         return
-    owners = fit.mixture.posterior(fit.rows).argmax(axis=1)
+    owners = fit.mixture.posterior(fit.rows).argmax(axis=1) if fit.has_data else []
     if size == 2:
         _draw_pair(ax, fit, columns, owners)
         ax.set_xlabel(label_text(labels[0]), **PLAIN)
@@ -109,8 +113,16 @@ def _range(fit: MultivariateFit, column: int) -> Limits:
 
 
 def _draw_margin(ax: Axes, fit: MultivariateFit, column: int) -> None:
-    bars, prediction = column_bars(fit.rows[:, column], fit.mixture, column, most=60)
-    draw_peaks(ax, bars, prediction, bars.counts.sum() + bars.hidden, fit.resolved)
+    """Components keep their numbers."""
+    margin = np.column_stack([fit.weights, fit.means[:, column], fit.sigmas[:, column]])
+    prediction, values = Prediction(margin, np.zeros(3), Setup()), fit.rows[:, column]
+    values = values[~np.isnan(values)]
+    if values.size:
+        bars = as_bars(Evidence(tally(values), values.size), prediction, most=_MOST_BINS)
+    else:
+        edges = np.linspace(*_range(fit, column), _MOST_BINS + 1)
+        bars = Bars(edges, np.zeros(_MOST_BINS), fit.n * prediction.bins(edges), 0)
+    draw_peaks(ax, bars, prediction, values.size or fit.n, fit.resolved)
 
 
 def _draw_pair(ax: Axes, fit: MultivariateFit, pair: list[int], owners: Any) -> None:
@@ -153,7 +165,7 @@ def _ellipse(centre: Floats, covariance: Floats, share: float) -> Floats:
 def _key(fit: MultivariateFit, shown: int) -> list[Line2D]:
     rows = count_text(fit.n, "row")
     rows = f"{len(fit.rows):,} of {rows}" if len(fit.rows) < round(fit.n) else rows
-    key = [Line2D([], [], color=GREY, marker=".", linestyle="", label=rows)]
+    key = [Line2D([], [], color=GREY, marker=".", linestyle="", label=rows)] * fit.has_data
     key += [
         Line2D([], [], color=INK, linewidth=width, label=f"{share:.0%} of a component")
         for share, width in _REGIONS

@@ -69,8 +69,9 @@ def draw_peaks(
     edges, heights = bars.closed_edges, bars.counts * bars.scales
     is_closed = np.isfinite(np.diff(bars.edges))
     inner = bars.edges[np.isfinite(bars.edges)]
-    ax.stairs(heights[is_closed], inner, fill=True, color=PALE, label=count_text(n, "value"))
-    ax.stairs(heights[is_closed], inner, color=GREY, linewidth=0.5)
+    if heights.any():
+        ax.stairs(heights[is_closed], inner, fill=True, color=PALE, label=count_text(n, "value"))
+        ax.stairs(heights[is_closed], inner, color=GREY, linewidth=0.5)
 
     x = _places(prediction, inner[0], inner[-1])
     curves = n * bars.width * prediction.curves(x)

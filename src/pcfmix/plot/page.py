@@ -12,7 +12,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 import pcfmix
-from pcfmix.base.atomic import replacing
+from pcfmix.base.atomic import replacing, target_of
 from pcfmix.base.errors import InputError
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.result import Fit
@@ -30,9 +30,15 @@ _MANY = 50_000  # values: with more, the tails are worth a look
 Sections = dict[str, str]  # the HTML under each heading; "" is the answer, which has none
 
 
-def check_report_name(path: str | PathLike[str]) -> None:
-    if Path(path).suffix.lower() not in (".html", ".htm"):
+def check_report_name(path: str | PathLike[str], force: bool) -> None:
+    """Refuse, before the work, a name that a report cannot have."""
+    if not _is_page(Path(path)):
         raise InputError(f"a report's name must end in .html, unlike {path}")
+    target_of(path, _is_page, force)
+
+
+def _is_page(path: Path) -> bool:
+    return path.suffix.lower() in (".html", ".htm")
 
 
 def report(
@@ -42,6 +48,7 @@ def report(
     title: str | None = None,
     label: str | Sequence[str] | None = None,
     command: str | None = None,
+    force: bool = False,
 ) -> None:
     """Write a result as one self-contained HTML page, whole or not at all.
 
@@ -51,8 +58,9 @@ def report(
         title: By default, made from the columns' names.
         label: The axis label, as for `plot.fit`.
         command: The command or code that made the result, to be shown with it.
+        force: Whether to replace a file that `path` links to, if it is no page.
     """
-    check_report_name(path)
+    check_report_name(path, force)
     best = result.best if isinstance(result, Selection) else result
     if isinstance(best, Fit):
         sections = _of_fit(best, label) | {"The choice of k": _choice(result)}
@@ -69,7 +77,7 @@ def report(
         sections = {"": _answer([first]), "Details": as_html(rest), "Picture": figure}
     sections["To reproduce this"] = _origin(best, command)
     page = _page(str(title or subject), sections)
-    with replacing(path) as file:
+    with replacing(path, _is_page, force) as file:
         file.write(page.encode())
 
 
@@ -78,7 +86,8 @@ def _of_fit(fit: Fit, label: Any) -> Sections:
     items = "".join(f"<li>{html_text(line)}</li>" for line in wording.components(fit))
     draw = partial(pictures.fit, fit, label=label)
     if fit.means.ndim == 2:
-        figures = _figure(draw, "Rows, coloured by their likeliest component, and the fit.")
+        shown = "Rows, coloured by their likeliest component, and the fit."
+        figures = _figure(draw, shown if fit.has_data else "The fit, which holds no rows.")
     else:
         caption = "The data and the fit. About 19 residuals in 20 should lie in the grey band."
         figures = _figure(draw, caption)

@@ -12,7 +12,7 @@ from pcfmix.inference.multivariate.result import MultivariateFit
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.result import Fit
 from pcfmix.inference.selection import Selection
-from pcfmix.plot.canvas import Place, axes_or_new, label_text
+from pcfmix.plot.canvas import Place, axes_or_new, label_text, own_settings
 from pcfmix.plot.choice import draw_choice
 from pcfmix.plot.ellipses import as_columns, draw_columns, position_of
 from pcfmix.plot.histogram import draw_fit
@@ -23,6 +23,7 @@ Kind = TypeVar("Kind")
 _WIDE, _LOW = (7.0, 4.6), (6.0, 3.6)
 
 
+@own_settings()
 def fit(
     result: Fit | Selection,
     ax: Place = None,
@@ -65,6 +66,7 @@ def fit(
     return ax
 
 
+@own_settings()
 def selection(result: Selection, ax: Place = None) -> Axes:
     """Draw the criterion against k, and ring the choice."""
     _checked(result, Selection, "selection")
@@ -73,6 +75,7 @@ def selection(result: Selection, ax: Place = None) -> Axes:
     return ax
 
 
+@own_settings()
 def plan(result: Plan, ax: Place = None) -> Axes:
     """Draw the precision to expect against n, and mark the plan's answer."""
     _checked(result, Plan, "plan")
@@ -81,6 +84,7 @@ def plan(result: Plan, ax: Place = None) -> Axes:
     return ax
 
 
+@own_settings()
 def batch(
     result: ManyFits, ax: Place = None, *, label: str | None = None, column: Any = None
 ) -> Axes:

@@ -4,16 +4,14 @@ import io
 import warnings
 from os import PathLike
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
-import matplotlib
 from matplotlib.axes import Axes
 
-from pcfmix.base.atomic import replacing
+from pcfmix.base.atomic import replacing, target_of
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import is_number_between
-from pcfmix.plot.canvas import detached_axes
+from pcfmix.plot.canvas import detached_axes, own_settings
 from pcfmix.plot.pictures import draw
 
 _LEAST_DPI, _MOST_DPI = 20, 1200
@@ -23,27 +21,32 @@ _METADATA: dict[str, dict[str, Any]] = {
     "svg": {"Date": None},
     "pdf": {"CreationDate": None},
 }
-# Text stays text, which an editor can change and a journal accepts.
-_SETTINGS: Any = {"svg.hashsalt": "pcfmix", "svg.fonttype": "none", "pdf.fonttype": 42}
-_settings_lock = Lock()  # two threads could each restore the other's settings
 
 
-def picture_format(path: str | PathLike[str]) -> str:
-    """The format that a name asks for. Call it early, to refuse a name before the work."""
-    form = Path(path).suffix.lower()[1:]
-    if form not in _METADATA:
+def check_picture_name(path: str | PathLike[str], force: bool) -> None:
+    """Refuse, before the work, a name that a picture cannot have."""
+    if not _is_picture(Path(path)):
         raise InputError(f"a picture's name must end in .png, .svg or .pdf, unlike {path}")
-    return form
+    target_of(path, _is_picture, force)
 
 
-def save(result: Any, path: str | PathLike[str], *, dpi: float = 200, **options: Any) -> None:
-    """Write a result's picture as PNG, SVG or PDF, whole or not at all. No window opens."""
-    form = picture_format(path)
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower()[1:] in _METADATA
+
+
+def save(
+    result: Any, path: str | PathLike[str], *, dpi: float = 200, force: bool = False, **options: Any
+) -> None:
+    """Write a result's picture as PNG, SVG or PDF, whole or not at all. No window opens.
+
+    An earlier picture is replaced. A link to any other file needs `force`.
+    """
+    check_picture_name(path, force)
     if not is_number_between(dpi, _LEAST_DPI - 1e-9, _MOST_DPI + 1e-9):
         raise InputError(f"dpi must be from {_LEAST_DPI} to {_MOST_DPI:,}, not {dpi!r}")
     ax = draw(result, detached_axes, **options)
-    content = encoded(ax, form, dpi)
-    with replacing(path) as file:
+    content = encoded(ax, Path(path).suffix.lower()[1:], dpi)
+    with replacing(path, _is_picture, force) as file:
         file.write(content)
 
 
@@ -51,7 +54,7 @@ def encoded(ax: Axes, form: str, dpi: float = 200) -> bytes:
     content = io.BytesIO()
     figure: Any = ax.figure
     crop = None if ax.get_aspect() == "auto" else "tight"  # a fixed shape leaves margins
-    with _settings_lock, matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
+    with own_settings(), warnings.catch_warnings():
         if form == "svg":  # whatever shows it has fonts of its own
             warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(content, format=form, dpi=dpi, bbox_inches=crop, metadata=_METADATA[form])

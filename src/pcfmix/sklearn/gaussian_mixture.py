@@ -3,6 +3,7 @@
 import warnings
 from copy import copy
 from dataclasses import replace
+from inspect import signature
 from numbers import Integral
 from typing import Any, NamedTuple, cast
 
@@ -53,7 +54,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     have no effect. docs/scikit-learn.md lists every difference.
 
     Attributes:
-        fit_: The full `pcfmix.Fit`, with standard errors, the verdict and notes.
+        fit_: The full `pcfmix.Fit`, with standard errors, the verdict and notes. A pickle of
+            the estimator has those too, and none of the rows.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "GaussianMixture":
@@ -159,7 +161,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         if any(one is not None for one in given):
             # scikit-learn's check replaces the parameters by arrays, which `clone` would notice.
             checked = copy(self)
-            checked._check_parameters(X)
+            takes_namespace = "xp" in signature(checked._check_parameters).parameters  # from 1.8
+            checked._check_parameters(X, **({"xp": np} if takes_namespace else {}))
             given = checked.weights_init, checked.means_init, checked.precisions_init
         k, d = self.n_components, X.shape[1]
         if self.warm_start and hasattr(self, "converged_"):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from pcfmix.base.errors import InputError
+from pcfmix.base.frames import column_names, is_frame
 from pcfmix.data.model import Model
 from pcfmix.data.rows import Rows
 from pcfmix.engines import column_count, is_distributed
@@ -16,6 +17,8 @@ def has_several_columns(data: Any, sample_weight: Any = None) -> bool:
         first = data[0] if data else ()
         is_row = isinstance(first, list | tuple) or getattr(first, "ndim", 0) == 1
         return is_row and len(first) > 1
+    if is_frame(data):
+        return len(column_names(data)) > 1
     shape = getattr(data, "shape", ())
     return isinstance(data, Rows) or (isinstance(shape, tuple) and len(shape) == 2 and shape[1] > 1)
 

@@ -130,7 +130,7 @@ def choose(
     if best.k == tried[0] > 1:
         remarks.append("That is the smallest k tried, so a smaller one may be right.")
     warn_of(cautions[best] + remarks[1:], stacklevel=3)
-    if best.evidence and (repeats := best.evidence.repeats) > 1:
+    if (repeats := best.repeats) > 1:
         remarks.append(
             f"A typical value occurs {repeats:.2g} times with no rounding to explain it, so each "
             "parameter was charged that many times over. Errors take every row as independent."

@@ -9,6 +9,7 @@ import numpy as np
 
 from pcfmix.base.arrays import Floats, Ints
 from pcfmix.base.errors import InputError
+from pcfmix.base.frames import column_names, is_frame, with_columns
 from pcfmix.base.gate import as_numbers, check_magnitude
 from pcfmix.data.family import check_size
 from pcfmix.data.gaussians import Gaussians, in_blocks, shares, whiteners_of
@@ -120,12 +121,12 @@ class MultivariateMixture(Mixture):
 
     def _aligned(self, frame: Any) -> Any:
         """The frame's columns in the order of `names`. Numbered columns count as unnamed."""
-        given = tuple(map(str, frame.columns))
+        given = tuple(map(str, column_names(frame)))
         numbered = tuple(map(str, range(self.d)))
         if not self.names or given == self.names:
             return frame
         if all(given.count(name) == 1 == self.names.count(name) for name in self.names):
-            return frame[[frame.columns[given.index(name)] for name in self.names]]
+            return with_columns(frame, [given.index(name) for name in self.names])
         if numbered in (given, self.names):
             return frame
         raise InputError(
@@ -134,8 +135,8 @@ class MultivariateMixture(Mixture):
         )
 
     def _rows(self, x: Any) -> tuple[ArrayRows, tuple[int, ...]]:
-        x = self._aligned(x) if hasattr(x, "columns") else x
-        table = x if hasattr(x, "columns") or hasattr(x, "filled") else as_numbers(x, "x")
+        x = self._aligned(x) if is_frame(x) else x
+        table = x if is_frame(x) or hasattr(x, "filled") else as_numbers(x, "x")
         if table.shape[-1:] != (self.d,):
             raise InputError(f"x must have {self.d} columns, but its shape is {table.shape}")
         rows = array_rows(table if len(table.shape) == 2 else table.reshape(-1, self.d))

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from pcfmix.base.arrays import EMPTY, Bools, frozen
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Column, Limits, check_magnitude
-from pcfmix.data.points import Points, pool, tally
+from pcfmix.data.points import Points, pool
+from pcfmix.data.recording.precision import clipped, with_limits
 from pcfmix.data.summary.condense import condense
 from pcfmix.data.summary.summarise import EXACT_ROWS, present, summarise
 
@@ -28,12 +30,16 @@ _SHORT = 1 << 12  # shorter runs of values are joined at once, so that they are 
 _POINTS_PER_CELL = (5, 7, 10, 16, 32, 128, 1024)  # guesses, tried until one is enough
 _MOST_PARTS = 512
 _TIES = 256  # the heaviest exact values, which are never merged
+_COUNTS = ("n", "missing", "outside", "floored", "capped")
 _ENDS = 64  # nor are this many points at each end
 
 
 @dataclass(frozen=True, eq=False)
 class Accumulator:
-    """Immutable, so sums share their parts. Each (low, high) in `focus` gets fine bins."""
+    """Immutable, so sums share their parts. Each (low, high) in `focus` gets fine bins.
+
+    One that is read for a single fit may know its `censor`, and then only counts the values there.
+    """
 
     window: Limits = OPEN
     focus: tuple[Limits, ...] = ()
@@ -42,19 +48,25 @@ class Accumulator:
     n: float = 0.0
     missing: float = 0.0
     outside: float = 0.0
+    censor: Limits = OPEN
+    floored: float = 0.0
+    capped: float = 0.0
 
     def of(self, column: Column) -> Accumulator:
         """An accumulator like this one that holds the column alone, and no view of it."""
-        column, empty = column.within(*self.window), Accumulator(self.window, self.focus)
+        column = with_limits(column, self.window, self.censor)
+        held: tuple[Column, ...] = ()
+        parts: tuple[Points, ...] = ()
         if column.size >= _MOST_HELD:
-            points, missing, outside, *_ = summarise(column, self.focus, detail=_DETAIL)
-            n = float(points.weights.sum())
-            return replace(empty, parts=(points,), n=n, missing=missing, outside=outside)
-        values, weights, (missing, outside, *_) = present(column, *column.read(slice(None)))
-        check_magnitude(max(-values.min(initial=0.0), values.max(initial=0.0)))
-        held = Column(values.copy(), weights)  # `present` has copied the weights
-        n = float(values.size if weights is None else weights.sum())
-        return replace(empty, held=(held,) if n else (), n=n, missing=missing, outside=outside)
+            points, *counts = summarise(column, self.focus, detail=_DETAIL)
+            parts, n = (points,), float(points.weights.sum())
+        else:
+            values, weights, counts = present(column, *column.read(slice(None)))
+            check_magnitude(max(-values.min(initial=0.0), values.max(initial=0.0)))
+            n = float(values.size if weights is None else weights.sum())
+            held = (Column(values.copy(), weights),) if n else ()  # `present` copied the weights
+        totals: dict[str, Any] = dict(zip(_COUNTS, [n, *counts], strict=True))
+        return replace(self, held=held, parts=parts, **totals)
 
     def __add__(self, other: Accumulator) -> Accumulator:
         if self.window != other.window:
@@ -72,17 +84,15 @@ class Accumulator:
             > _MOST_UNMERGED
         ):
             parts = (_merged(parts, self.focus, _MOST_MERGED),)
-        n, missing = self.n + other.n, self.missing + other.missing
-        return Accumulator(
-            self.window, self.focus, held, parts, n, missing, self.outside + other.outside
-        )
+        counts = {name: getattr(self, name) + getattr(other, name) for name in _COUNTS}
+        return replace(self, held=held, parts=parts, **counts)
 
     def settled(self) -> Accumulator:
         """The same data as one small set of points."""
         parts = (*self.parts, self._summary(self.held, _LAST_DETAIL)) if self.held else self.parts
-        # Rounding can put a cell's point just beyond the window.
-        values, weights, blurs = _merged(parts, self.focus, EXACT_ROWS)
-        return replace(self, held=(), parts=(tally(values.clip(*self.window), weights, blurs),))
+        return replace(
+            self, held=(), parts=(clipped(_merged(parts, self.focus, EXACT_ROWS), self.window),)
+        )
 
     def _summary(self, held: tuple[Column, ...], detail: int) -> Points:
         return summarise(_joined(held), self.focus, detail=detail).points

@@ -16,8 +16,8 @@ class Sketch:
     """A summary of one column of values, of a size that does not grow with their number.
 
     Feed it with `update`, add sketches with `+`, and pass it to `fit` in place of the values.
-    Up to 16,384 distinct values are kept exactly. With a `window` (low, high), either side of
-    which may be None, values beyond its limits are only counted.
+    Up to 16,384 distinct values are kept exactly, so share a sketch only as you would the data.
+    With a `window` (low, high), either side of which may be None, values beyond are only counted.
     """
 
     def __init__(self, window: tuple[float | None, float | None] | None = None) -> None:
@@ -52,6 +52,11 @@ class Sketch:
         return as_count(self._contents.outside)
 
     @property
+    def censored(self) -> tuple[float, float]:
+        """Values that were only counted, at each end. Only a sketch read for one fit has any."""
+        return self._contents.floored, self._contents.capped
+
+    @property
     def window(self) -> Limits:
         """(low, high), with an infinity for an open side."""
         return self._contents.window
@@ -76,9 +81,9 @@ class Sketch:
     def __repr__(self) -> str:
         return f"Sketch(n={self.n})"
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the sketch to `path`, which holds either the old file or the whole new one."""
-        write_sketch(path, self._settle())
+    def save(self, path: str | PathLike[str], *, force: bool = False) -> None:
+        """Write the sketch, whole or not at all. Only `force` replaces another kind of file."""
+        write_sketch(path, self._settle(), force)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Sketch:

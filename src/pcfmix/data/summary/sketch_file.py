@@ -15,13 +15,13 @@ _MOST_BYTES = 1 << 20  # 16,384 points take 0.4 MB
 _LARGEST_TOTAL = 1e40
 
 
-def write_sketch(path: str | PathLike[str], settled: Accumulator) -> None:
+def write_sketch(path: str | PathLike[str], settled: Accumulator, force: bool) -> None:
     arrays = {
         "points": np.stack(settled.parts[0]),
         "window": np.array(settled.window),
         "left_out": np.array([settled.missing, settled.outside]),
     }
-    write_archive(path, _KIND, _VERSION, arrays)
+    write_archive(path, _KIND, _VERSION, arrays, force)
 
 
 def read_sketch(path: str | PathLike[str]) -> Accumulator:

@@ -143,10 +143,10 @@ def enter(
     return Race(race.size, race.score, bar, race.floor), False
 
 
-def finish(data: Observations, start: Spot, work: Work) -> Maximum:
+def finish(data: Observations, start: Spot, work: Work, effort: Effort = FINISH) -> Maximum:
     """Climb to full precision, and keep what the standard errors need."""
     theta, ground, k = start.theta.copy(), start.ground.copy(), len(start.theta)
-    loglik, score, converged = climb_far(data, start.rules, theta, ground, work, FINISH)
+    loglik, score, converged = climb_far(data, start.rules, theta, ground, work, effort)
     size = int(work.results[0, 3])
     order = np.argsort(theta[:, MEAN], kind="stable")
     return Maximum(

@@ -1,7 +1,7 @@
 """The verdict on the shared components, and one group's view of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,9 +15,9 @@ from pcfmix.estimators.joint.unbiased import Unbiased
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.joint.errors import JointErrors, joint_errors, weight_limits
 from pcfmix.inference.likelihood import neighbours
-from pcfmix.inference.likelihood.landscape import normal_depth
+from pcfmix.inference.likelihood.landscape import LEVEL, normal_depth
 from pcfmix.inference.multivariate import need
-from pcfmix.inference.multivariate.assessment import MultivariateAssessment
+from pcfmix.inference.multivariate.assessment import MultivariateAssessment, StoredAssessment
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,9 @@ class GroupAssessment(MultivariateAssessment):
 
     def notes(self) -> list[str]:
         return self.shared.notes()
+
+    def stored(self) -> StoredAssessment:
+        return replace(super().stored(), own_limits=self.limits(LEVEL))
 
     def extremes(self) -> list[Floats] | None:
         ends = self.shared.extremes()

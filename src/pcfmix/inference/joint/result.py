@@ -16,7 +16,7 @@ from pcfmix.inference.joint.solution import Solution
 from pcfmix.inference.likelihood.landscape import LEVEL
 from pcfmix.inference.many_fits import Entries, ManyFits, stacked
 from pcfmix.inference.views.display import Table, View
-from pcfmix.inference.views.table import with_error
+from pcfmix.inference.views.table import share_text, with_error
 
 _GROUPS_SHOWN = 24
 
@@ -43,7 +43,8 @@ class JointFits(ManyFits):
             for each in (solution.means, solution.sigmas, *errors)
         )
         bics = (k - 1 + shared.surface.has_flat) * np.log(sizes) - 2 * solution.logliks
-        totals = [[g.n for g in solution.groups], solution.logliks, bics, shared.point.converged]
+        counts = [group.n for group in solution.groups]
+        totals = [counts, solution.logliks, bics, shared.point.converged, solution.backgrounds]
         entry = Entries(
             at, [solution.weights, means, sigmas], [shared.joint.weights, *errors], totals
         )
@@ -107,11 +108,13 @@ class JointFits(ManyFits):
             ]
             for j, is_resolved in enumerate(self.resolved)
         ]
+        shares = self._shares()
         groups = [
             [
                 str(self._keys[at]),
                 f"{self.n[at]:,.10g}",
                 *map(with_error, weights[at], by_weight[at]),
+                *(share_text(share[at]) for share in shares.values()),
             ]
             for at in used[:_GROUPS_SHOWN]
         ]
@@ -122,7 +125,7 @@ class JointFits(ManyFits):
             f"{sigma_word(self.solution.model)} sigma, and each group's own weights.",
             Table(["", *(name for name, _, _ in common), "resolved"], components),
             *([] if spacing is None else [f"Spacing {with_error(spacing, by_spacing)}"]),
-            Table(["group", "n", *(f"weight {j + 1}" for j in range(k))], groups),
+            Table(["group", "n", *(f"weight {j + 1}" for j in range(k)), *shares], groups),
             f"{more:,} more are not shown. " * (more > 0) + "± is one standard error.",
             f"Log-likelihood {self.total_loglik:.2f}, BIC {self.total_bic:.2f}.",
             *self._failures(),

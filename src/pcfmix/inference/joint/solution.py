@@ -97,6 +97,12 @@ class Solution:
         axes = self.shared.joint.axes[:, 0]
         return float(np.ptp(self.means)) / rungs, float(np.hypot.reduce(axes[-1] - axes[0])) / rungs
 
+    @cached_property
+    def backgrounds(self) -> Floats:
+        """Each group's share of its values."""
+        counts = self.shared.point.terms.counts[:, len(self.means) :].sum(axis=1)
+        return counts / [group.n for group in self.groups]
+
     def fit(self, i: int) -> Fit:
         shared, (data, n, set_aside), weights = self.shared, self.groups[i], self.weights[i]
         point, k = shared.point, weights.size
@@ -123,7 +129,7 @@ class Solution:
             return MultivariateGroupFit(mixture=mixture, stderr=stderr, kept=data, **fields)
         if shared.surface.has_flat:
             odds = point.weights[i, k] / point.weights[i, :k].sum()
-            fields["background"] = float(point.terms.counts[i, k] / n)
+            fields["background"] = float(self.backgrounds[i])
             fields["background_terms"] = (float(np.log(odds)), 0.0, 0.0)
         spacing, by_spacing = self.spacing
         by_weight, by_mean, by_sigma = assessment.errors.T

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -54,9 +54,6 @@ class LikelihoodAssessment:
     frame: Frame
     origins: Ints
     _lock: Lock = field(default_factory=Lock, init=False)  # the landscape has working memory
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.evidence, self.maximum, self.frame, self.origins)
 
     @property
     def unresolved(self) -> set[int]:

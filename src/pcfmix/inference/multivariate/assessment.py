@@ -7,19 +7,20 @@ from functools import cached_property
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats, Ints
+from pcfmix.base.arrays import EMPTY, Floats, Ints
 from pcfmix.data.family import Family
 from pcfmix.data.model import FREE
 from pcfmix.data.multivariate.mixture import MultivariateMixture
 from pcfmix.data.rows import Block
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.estimators.multivariate.climb import Summit
-from pcfmix.estimators.multivariate.layout import Setting
+from pcfmix.estimators.multivariate.layout import LOG_WIDTH, PER_UNIT, Setting
 from pcfmix.inference import sentences
 from pcfmix.inference.likelihood.landscape import LEVEL, normal_depth
 from pcfmix.inference.multivariate import need
 from pcfmix.inference.multivariate.estimates import flattened, sigma_columns, units_of
 from pcfmix.inference.multivariate.information import Information
+from pcfmix.inference.stored import check_stored_level
 
 _NEAR_A_TIE = 2.0  # there it is the squared gap that is normal, so an error is half too small
 _CROWDED = "its intervals overlap a neighbour's in every column"
@@ -71,6 +72,16 @@ class MultivariateAssessment(ABC):
             for j, reason in sorted(self._doubts.items())
         ]
 
+    @property
+    def log_widths(self) -> Floats:
+        """Of the range that a background spans in each column. Empty if there is none."""
+        return EMPTY
+
+    def stored(self) -> "StoredAssessment":
+        """The same findings, with no rows."""
+        found = self.errors, frozenset(self.unresolved), tuple(self.notes()), self.log_widths
+        return StoredAssessment(self.family, self.mixture, self.n, *found)
+
     def extremes(self) -> list[Floats] | None:
         """Means (k, d) drawn together and apart by their 95% limits. None if one is in doubt."""
         if self._doubts:
@@ -120,6 +131,44 @@ class MultivariateAssessment(ABC):
 
 
 @dataclass(frozen=True)
+class StoredAssessment(MultivariateAssessment):
+    """A group of a joint fit has `own_limits` at the 95% level, which are not normal ones."""
+
+    found_errors: Floats
+    doubted: frozenset[int]
+    sentences: tuple[str, ...]
+    background_widths: Floats  # their logs
+    own_limits: Floats | None = None
+
+    @property
+    def errors(self) -> Floats:
+        return self.found_errors
+
+    @property
+    def log_widths(self) -> Floats:
+        return self.background_widths
+
+    def limits(self, level: float) -> Floats:
+        if self.own_limits is None:
+            return super().limits(level)
+        check_stored_level(level)
+        return self.own_limits
+
+    def notes(self) -> list[str]:
+        return list(self.sentences)
+
+    def stored(self) -> "StoredAssessment":
+        return self
+
+    def _own_doubts(self) -> dict[int, str]:
+        return dict.fromkeys(self.doubted, "")  # the sentences have the reasons
+
+    @cached_property
+    def _doubts(self) -> dict[int, str]:
+        return self._own_doubts()
+
+
+@dataclass(frozen=True)
 class MaximumAssessment(MultivariateAssessment):
     """`origins` says which component of `summit` each reported one is, or copies."""
 
@@ -131,7 +180,7 @@ class MaximumAssessment(MultivariateAssessment):
 
     @cached_property
     def errors(self) -> Floats:
-        setting, kept, summit = self.working_copies()
+        setting, kept, summit = self.setting, self.kept, self.summit
         found = Information(setting, kept, summit.theta, self.n, self.is_whole).errors()
         errors = (found * units_of(self.family, setting.units))[self.origins]
         errors[:, 0] /= 1 if not setting.has_flat else summit.theta[:, 0, 0].sum()
@@ -143,17 +192,14 @@ class MaximumAssessment(MultivariateAssessment):
         is_open[:, 1 + self.family.d :] &= self.family.sigma_kind == FREE
         return np.where(is_open, np.inf, errors)
 
-    def working_copies(self) -> tuple[Setting, Block, Summit]:
-        """In the forms that kernels were compiled for, which pickling does not keep."""
-        return (
-            self.setting._replace(columns=np.array(self.setting.columns)),
-            self.kept.take(slice(None)),
-            self.summit._replace(theta=np.array(self.summit.theta)),
-        )
+    @property
+    def log_widths(self) -> Floats:
+        columns = self.setting.columns[:, : self.family.d]
+        return columns[LOG_WIDTH] - np.log(columns[PER_UNIT]) if self.setting.has_flat else EMPTY
 
     def notes(self) -> list[str]:
         notes = super().notes()
-        _, _, summit = self.working_copies()
+        summit = self.summit
         is_suggestive = self._losses.min() > 0.6 * need.chance_gain(self.family, self.mixture.k)
         if notes and is_suggestive and 1 < len(summit.theta) == self.mixture.k:
             size = need.resolving_sizes(self.family, summit.theta, 0.9).max()
@@ -164,7 +210,7 @@ class MaximumAssessment(MultivariateAssessment):
 
     @cached_property
     def _losses(self) -> Floats:
-        setting, kept, summit = self.working_copies()
+        setting, kept, summit = self.setting, self.kept, self.summit
         if self.is_whole:
             return need.observed_losses(setting, kept, summit)
         seen = 1 - np.isnan(kept.values).mean()

@@ -25,8 +25,8 @@ def is_cheap(smaller: MaximumAssessment) -> bool:
 
 def bootstrap_p_value(smaller: MaximumAssessment, larger: MaximumAssessment) -> float:
     """How often rows from the smaller fit would favour one more component by this much."""
-    family, (setting, _, summit) = smaller.family, smaller.working_copies()
-    theta, k, size = summit.theta, len(summit.theta), _size(smaller)
+    family, setting, summit = smaller.family, smaller.setting, smaller.summit
+    theta, k, size = summit.theta.copy(), len(summit.theta), _size(smaller)
     if k < smaller.mixture.k or len(larger.summit.theta) <= k:
         return 1.0
     theta[:, HEAD, WEIGHT] /= theta[:, HEAD, WEIGHT].sum()
@@ -45,7 +45,7 @@ def bootstrap_p_value(smaller: MaximumAssessment, larger: MaximumAssessment) -> 
 
     score = larger.summit.score
     if larger.is_whole:  # it may be a quick fit, and must be searched for as hard as its rivals
-        setting, kept, _ = larger.working_copies()
+        setting, kept = larger.setting, larger.kept
         if best := search_rows(setting, kept, k + 1, larger.n).best(k + 1):
             score = max(score, Search(setting, kept).climb(best.theta).score)
     return sequential_p_value(score - summit.score, simulated_gain)

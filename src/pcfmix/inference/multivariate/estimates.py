@@ -63,7 +63,7 @@ class MultivariateErrors(StandardErrors):
         self.__setstate__({"_assessment": assessment, "spacing": None})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._assessment,)
+        return type(self), (self._assessment.stored(),)
 
     def __getattr__(self, name: str) -> Floats:
         if name not in FIELDS:

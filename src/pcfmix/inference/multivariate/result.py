@@ -12,10 +12,14 @@ from pcfmix.base.gate import is_number_between
 from pcfmix.data.family import SHAPES
 from pcfmix.data.model import model_words
 from pcfmix.data.multivariate.mixture import MultivariateMixture
-from pcfmix.data.rows import Block
+from pcfmix.data.rows import Block, no_rows
 from pcfmix.inference.likelihood.landscape import LEVEL
 from pcfmix.inference.multivariate.assessment import MultivariateAssessment
-from pcfmix.inference.multivariate.estimates import FIELDS, MultivariateIntervals
+from pcfmix.inference.multivariate.estimates import (
+    FIELDS,
+    MultivariateErrors,
+    MultivariateIntervals,
+)
 from pcfmix.inference.multivariate.goodness import radial_goodness
 from pcfmix.inference.result import Fit
 from pcfmix.inference.sentences import POOR_FIT, shape_notes
@@ -37,7 +41,12 @@ class MultivariateFit(Fit):
     evidence: Any = None  # only one column is summarised
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.mixture.__setstate__({"names": self.names})
+
+    def _stored_parts(self) -> dict[str, Any]:
+        assessment, kept = self.assessment.stored(), no_rows(self.d)
+        return {"assessment": assessment, "stderr": MultivariateErrors(assessment), "kept": kept}
 
     @property
     def d(self) -> int:
@@ -53,7 +62,12 @@ class MultivariateFit(Fit):
 
     @cached_property
     def rows(self) -> Floats:
-        """A seeded sample of at most 4,096 of the rows used, for plots. Cells may be NaN."""
+        """A seeded sample of at most 4,096 of the rows used, for plots. Cells may be NaN.
+
+        It is empty unless the fit `has_data`.
+        """
+        if not self.has_data:
+            return self.kept.values
         few = self.kept.thinned(_PLOTTED_ROWS)
         ends = np.floor(few.counts.cumsum() * min(1, _PLOTTED_ROWS / few.counts.sum()) + 0.5)
         return frozen(few.values.repeat(np.diff(ends, prepend=0).astype(np.int64), axis=0))

@@ -11,16 +11,21 @@ from pcfmix.base.errors import InputError
 from pcfmix.inference.result import Fit
 from pcfmix.inference.saved import one_column
 from pcfmix.inference.saved.fields import Fields
+from pcfmix.inference.stored import needs_data
 
-_KIND, _VERSION = "fit", 1
+_KIND, _VERSION = "fit", 2
 _MOST_BYTES = 1 << 28
 
 
-def save_fit(fit: Fit, path: str | PathLike[str]) -> None:
-    facts, arrays = _format_for(fit.means.ndim > 1).parts_of(fit)
+def save_fit(fit: Fit, path: str | PathLike[str], data: bool = False, force: bool = False) -> None:
+    if fit.is_joint:
+        raise InputError("one group of a joint fit cannot be saved; pickle it, or save the table")
+    if data and not fit.has_data:
+        raise needs_data("saving with data=True")
+    facts, arrays = _format_for(fit.means.ndim > 1).parts_of(fit if data else fit.without_data)
     if sum(array.nbytes for array in arrays.values()) > _MOST_BYTES // 2:
         raise InputError("the fit has too many bins or parameters to be saved")
-    write_archive(path, _KIND, _VERSION, {"facts": np.array(json.dumps(facts)), **arrays})
+    write_archive(path, _KIND, _VERSION, {"facts": np.array(json.dumps(facts)), **arrays}, force)
 
 
 def load_fit(path: str | PathLike[str]) -> Fit:

@@ -51,13 +51,20 @@ def restore(fields: Fields) -> Evidence:
     require([0 <= step < LARGEST_VALUE, 0 <= blur < LARGEST_VALUE, abs(on_grid) <= LARGEST_VALUE])
     require(not background or (background in BACKGROUND_TERMS and np.isfinite(support).all()))
     edges = source.edges if isinstance(source, Histogram) else EMPTY
+    if not fields.has_data:  # the bins in which the values were recorded, if any
+        edges = fields.array("recorded_edges", None)
+        edges = edges if not edges.size else Histogram(edges, np.ones(edges.size - 1)).edges
     spread = errors if errors.values.size else None
     setup = Setup(window, censor, step, on_grid, edges, spread, blur, background or None, support)
     setup = setup._replace(is_uneven=fields.fact("uneven_steps", bool))
+    require(0 < fields.number("n") < np.inf)
     evidence = Evidence(source, as_count(fields.number("n")), setup, (low, high))
     values, counts = evidence.places
-    require(values.size > 1 and values[0] < values[-1])
-    require(abs(counts.sum() + sum(evidence.censored_counts) - evidence.n) < 1e-6 * evidence.n)
+    unbinned = 1 - (counts.sum() + sum(evidence.censored_counts)) / evidence.n
+    if fields.has_data:
+        require(values.size > 1 and values[0] < values[-1] and abs(unbinned) < 1e-6)
+    else:  # a picture's bins leave out a thin, far tail
+        require(isinstance(source, Histogram) and values.size and -1e-6 < unbinned < 1)
     first, last = evidence.extent
     for lowest, highest in (window, censor, support):
         require(lowest <= last and highest >= first)

@@ -11,6 +11,7 @@ from pcfmix.data.model import model_options
 from pcfmix.data.summary.sketch import as_count
 from pcfmix.inference.result import Fit
 from pcfmix.inference.sentences import OnChoice, OnData, OnRival
+from pcfmix.inference.stored import Findings
 
 Kind = TypeVar("Kind")
 _TOPICS: dict[str, type[str]] = {"": str, "data": OnData, "k": OnChoice, "rival": OnRival}
@@ -25,7 +26,12 @@ def common_facts(fit: Fit) -> dict[str, Any]:
         **note_facts("remarks", fit.remarks),
         "set_aside": fit.set_aside,
         "names": fit.names or (),
+        **(_findings_facts(fit.findings) if fit.findings else {}),
     }
+
+
+def _findings_facts(findings: Findings) -> dict[str, Any]:
+    return {"findings": findings._asdict() | note_facts("notes", findings.notes)}
 
 
 def note_facts(name: str, notes: Sequence[str]) -> dict[str, Any]:
@@ -77,4 +83,27 @@ class Fields(NamedTuple):
             "remarks": self.notes("remarks"),
             "k_was_chosen": self.fact("k_was_chosen", bool),
             "counts_set_aside": tuple((str(why), as_count(float(n))) for why, n in set_aside),
+            "findings": None if self.has_data else self._findings(),
         }
+
+    @property
+    def has_data(self) -> bool:
+        return "findings" not in self.facts
+
+    def unresolved(self, k: int) -> frozenset[int]:
+        unresolved = frozenset(self.fact("unresolved", list))
+        require(unresolved <= set(range(k)) and all(type(j) is int for j in unresolved))
+        return unresolved
+
+    def _findings(self) -> Findings:
+        found = Fields(self.fact("findings", dict), {})
+        p_value = found.facts["goodness_of_fit"]
+        require(p_value is None or 0 <= found.fact("goodness_of_fit", float) <= 1)
+        require(found.fact("mode_count", int) >= 0 and 1 <= found.fact("repeats", float) < np.inf)
+        numbers = (
+            found.fact("icl", float),
+            p_value,
+            found.facts["mode_count"],
+            found.facts["repeats"],
+        )
+        return Findings(*numbers, found.notes("notes"))

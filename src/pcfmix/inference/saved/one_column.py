@@ -14,7 +14,7 @@ from pcfmix.data.model import Model, as_k, as_method, as_model
 from pcfmix.data.observations import observe
 from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.rules import rules_for
-from pcfmix.estimators.likelihood.maximise import finish
+from pcfmix.estimators.likelihood.maximise import FINISH, finish
 from pcfmix.estimators.likelihood.surface import Spot
 from pcfmix.estimators.likelihood.work import new_work
 from pcfmix.inference.likelihood.assessment import Assessment, LikelihoodAssessment
@@ -24,6 +24,7 @@ from pcfmix.inference.result import Fit
 from pcfmix.inference.saved import evidence as saved_evidence
 from pcfmix.inference.saved.fields import Fields, common_facts, note_facts, require
 from pcfmix.inference.standard_errors import StandardErrors
+from pcfmix.inference.stored import StoredVerdict
 
 _LARGEST = 1e6 * LARGEST_VALUE
 
@@ -47,6 +48,11 @@ def parts_of(fit: Fit) -> tuple[dict[str, Any], dict[str, Floats]]:
         "background": np.array([fit.background, *fit.background_terms]),
         "spacing": np.array([] if fit.spacing is None else [fit.spacing, fit.stderr.spacing]),
     }
+    if not fit.has_data:
+        ends = assessment.extremes()
+        facts["has_extremes"] = ends is not None
+        arrays["extremes"] = np.reshape(ends or [], (-1, fit.k, 3))
+        arrays["recorded_edges"] = fit.evidence.setup.edges
     return facts, arrays
 
 
@@ -69,10 +75,19 @@ def restore(fields: Fields) -> Fit:
         doubts = dict(zip(range(k), fields.texts("doubts"), strict=True))
         assessment = MomentAssessment(mixture, errors, {j: d for j, d in doubts.items() if d})
     else:
-        unresolved = frozenset(fields.fact("unresolved", list))
-        require(unresolved <= set(range(k)))
-        verdict = fields.array("intervals", 2, k, 3, 2), unresolved, fields.notes("verdict")
-        assessment = _SavedAssessment(evidence, model, parameters, np.array(terms), *verdict)
+        ends = None
+        if not fields.has_data and fields.fact("has_extremes", bool):
+            ends = list(fields.array("extremes", None, k, 3))
+        intervals = fields.array("intervals", 2, k, 3, 2)
+        assessment = StoredVerdict(intervals, fields.unresolved(k), fields.notes("verdict"), ends)
+        if fields.has_data:
+            assessment = _WithData(
+                **vars(assessment),
+                evidence=evidence,
+                model=model,
+                parameters=parameters,
+                ground=np.array(terms),
+            )
     by_weight, by_mean, by_sigma = errors.T
     return Fit(
         mixture=mixture,
@@ -91,29 +106,16 @@ def restore(fields: Fields) -> Fit:
 
 
 @dataclass(frozen=True, eq=False)
-class _SavedAssessment:
+class _WithData(StoredVerdict):
     """The saved verdict and 95% intervals. Anything more is worked out from the evidence."""
 
     evidence: Evidence
     model: Model
     parameters: Floats
     ground: Floats
-    intervals: Floats
-    doubted: frozenset[int]
-    sentences: tuple[str, ...]
-
-    @property
-    def unresolved(self) -> set[int]:
-        return set(self.doubted)
 
     def limits(self, level: float) -> Floats:
         return self.intervals[0] if level == LEVEL else self._afresh.limits(level)
-
-    def printed_limits(self) -> Floats:
-        return self.intervals[1]
-
-    def notes(self) -> list[str]:
-        return list(self.sentences)
 
     def extremes(self) -> list[Floats] | None:
         return self._afresh.extremes()
@@ -128,6 +130,8 @@ class _SavedAssessment:
         data, _, frame = observe(self.evidence, None)
         spot = Spot(frame.theta(distinct), self.ground, rules_for(model, len(parameters), frame))
         maximum = finish(data, spot, new_work(len(distinct)))
+        if not maximum.score > -np.inf:  # on a flat ridge, one more step can make a spike
+            maximum = finish(data, spot, new_work(len(distinct)), FINISH._replace(evaluations=1))
         if not maximum.score > -np.inf:
             raise InputError(
                 "the saved estimates are no maximum for the saved data; fit them again"

@@ -1,4 +1,4 @@
-"""A fit of several columns, as it is saved. The verdict is worked out again from the kept rows."""
+"""A fit of several columns, as it is saved. With its rows, the verdict is worked out again."""
 
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from pcfmix.base.gate import LARGEST_VALUE
 from pcfmix.data.family import Family, as_family
 from pcfmix.data.model import Model, as_k, as_method, as_model
 from pcfmix.data.multivariate.mixture import MultivariateMixture
-from pcfmix.data.rows import Block
+from pcfmix.data.rows import Block, no_rows
 from pcfmix.data.summary.sketch import as_count
 from pcfmix.estimators.multivariate import layout
 from pcfmix.estimators.multivariate.search import Search
@@ -18,10 +18,11 @@ from pcfmix.inference.multivariate.assessment import (
     MaximumAssessment,
     MultivariateAssessment,
     ProjectionAssessment,
+    StoredAssessment,
 )
-from pcfmix.inference.multivariate.estimates import MultivariateErrors
+from pcfmix.inference.multivariate.estimates import MultivariateErrors, flattened
 from pcfmix.inference.multivariate.result import MultivariateFit
-from pcfmix.inference.saved.fields import Fields, common_facts, require
+from pcfmix.inference.saved.fields import Fields, common_facts, note_facts, require
 
 _VAST = 1e60
 # The facts about each column, by their names in the file.
@@ -48,9 +49,18 @@ def parts_of(fit: MultivariateFit) -> tuple[dict[str, Any], dict[str, Floats]]:
         "n": np.array(float(fit.n)),
         "loglik": np.array(fit.loglik),
         "background": np.array(fit.background),
-        "rows": np.where(np.isnan(rows), np.inf, rows),  # the format has no NaN
-        "row_weights": fit.kept.counts,
     }
+    if isinstance(assessment, StoredAssessment):
+        facts |= {
+            "unresolved": sorted(assessment.doubted),
+            **note_facts("verdict", assessment.sentences),
+        }
+        return facts, arrays | {
+            "stderr": assessment.errors,
+            "background_log_widths": assessment.log_widths,
+        }
+    arrays["rows"] = np.where(np.isnan(rows), np.inf, rows)  # the format has no NaN
+    arrays["row_weights"] = fit.kept.counts
     if isinstance(assessment, MaximumAssessment):
         facts["has_every_row"] = assessment.is_whole
         columns = assessment.setting.columns
@@ -68,19 +78,23 @@ def restore(fields: Fields) -> MultivariateFit:
     mixture = MultivariateMixture(means, weights=weights, covariances=covariances)
     require(mixture.means == means)
     model = as_model(**fields.fact("model", dict))
-    family, method = as_family(d, model, fields.fact("shape", str)), fields.facts["method"]
-    rows = fields.array("rows", None, d)
-    require(np.isinf(rows) | (np.abs(rows) <= LARGEST_VALUE))
-    counts = fields.array("row_weights", len(rows))
-    kept = Block(frozen(np.where(np.isinf(rows), np.nan, rows)), counts)
-    kept = kept if (counts != 1).any() else kept._replace(weights=EMPTY)
+    family, method = (
+        as_family(d, model, fields.fact("shape", str)),
+        as_method(fields.facts["method"]),
+    )
+    kept = _rows(fields, d) if fields.has_data else no_rows(d)
     n, background, names = fields.number("n"), fields.number("background"), fields.texts("names")
-    require([len(rows), 1 < n < _VAST, 0 <= background < 1, len(names) in (0, d)])
-    require((counts > 0) & (counts < _VAST))
+    require([1 < n < _VAST, 0 <= background < 1, len(names) in (0, d)])
     require(not model.is_labelled and np.isfinite(fields.number("loglik")))
 
     assessment: MultivariateAssessment
-    if as_method(method) == "moments":
+    if not fields.has_data:
+        errors = fields.array("stderr", *flattened(family, weights, means, covariances).shape)
+        widths = fields.array("background_log_widths", d if background else 0)
+        require((errors >= 0).all() and np.isfinite(widths).all())
+        verdict = fields.unresolved(k), fields.notes("verdict")
+        assessment = StoredAssessment(family, mixture, n, errors, *verdict, widths)
+    elif method == "moments":
         errors, doubts = fields.array("stderr", k, 1 + 2 * d), fields.texts("doubts")
         require((errors >= 0).all() and len(doubts) == k and fields.facts["shape"] == "spherical")
         assessment = ProjectionAssessment(family, mixture, n, partial(np.array, errors), doubts)
@@ -98,6 +112,15 @@ def restore(fields: Fields) -> MultivariateFit:
         names=names or None,
         kept=kept,
     )
+
+
+def _rows(fields: Fields, d: int) -> Block:
+    rows = fields.array("rows", None, d)
+    counts = fields.array("row_weights", len(rows))
+    require(len(rows) and (np.isinf(rows) | (np.abs(rows) <= LARGEST_VALUE)).all())
+    require((counts > 0) & (counts < _VAST))
+    values = frozen(np.where(np.isinf(rows), np.nan, rows))
+    return Block(values, counts if (counts != 1).any() else EMPTY)
 
 
 def _check_scales(columns: Floats, mixture: MultivariateMixture) -> None:

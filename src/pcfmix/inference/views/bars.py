@@ -9,9 +9,7 @@ from pcfmix.base.arrays import EMPTY, Floats
 from pcfmix.base.errors import InputError
 from pcfmix.base.gate import OPEN, Limits, as_vector, as_whole_number
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.mixture import Mixture
-from pcfmix.data.points import tally
-from pcfmix.data.recording.evidence import Evidence, Setup
+from pcfmix.data.recording.evidence import Evidence
 from pcfmix.data.recording.prediction import Prediction
 from pcfmix.inference.views.recount import count_below
 
@@ -86,23 +84,15 @@ def as_bars(
     if isinstance(source, Histogram):
         inner = source.edges[[1, -2]]
         ends = tuple(np.where(np.isinf(source.edges[[0, -1]]), inner, ends))
-    below = np.concatenate([[0.0], count_below(evidence, edges), [evidence.n]])
+    # A stored fit has counted some values that are in none of its bins.
+    total = min(evidence.places[1].sum() + sum(evidence.censored_counts), evidence.n)
+    below = np.concatenate([[0.0], count_below(evidence, edges), [total]])
     is_kept = np.ones(below.size, dtype=bool)
     is_kept[[0, -1]] = edges[0] <= ends[0] and below[1] > 0, edges[-1] >= ends[1]
-    is_kept[-1] &= below[-2] < evidence.n * (1 - 1e-12)
+    is_kept[-1] &= below[-2] < total * (1 - 1e-12)
     edges, counts = np.concatenate([[-np.inf], edges, [np.inf]])[is_kept], np.diff(below[is_kept])
     expected = evidence.n * prediction.bins(edges)
     return Bars(edges, np.maximum(counts, 0.0), expected, round(evidence.n - counts.sum()))
-
-
-def column_bars(
-    values: Floats, mixture: Mixture, column: int, most: int
-) -> tuple[Bars, Prediction]:
-    """For one column of a fit of several. Components keep their numbers."""
-    values = values[~np.isnan(values)]
-    margin = [mixture.weights, mixture.means[:, column], mixture.sigmas[:, column]]
-    prediction = Prediction(np.column_stack(margin), np.zeros(3), Setup())
-    return as_bars(Evidence(tally(values), values.size), prediction, most=most), prediction
 
 
 def _given_edges(bins: Any) -> Floats:

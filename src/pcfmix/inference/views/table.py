@@ -26,6 +26,10 @@ def interval_text(value: float, low: float, high: float) -> str:
     return _to_the_place_of(nearest, "[{}, {}]", low, high)
 
 
+def share_text(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
 def count_text(count: float, noun: str) -> str:
     """Such as "1,500 values"."""
     number = f"{count:,.0f}" if count == round(count) else f"{count:,.1f}"

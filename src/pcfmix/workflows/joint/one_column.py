@@ -20,7 +20,7 @@ from pcfmix.data.model import Model, parameter_count
 from pcfmix.data.observations import observe, outward_loglik
 from pcfmix.data.points import Points, blur_errors
 from pcfmix.data.recording.cutting import cut, take
-from pcfmix.data.recording.evidence import Evidence
+from pcfmix.data.recording.evidence import Evidence, Setup
 from pcfmix.data.recording.scale import with_ends_censored
 from pcfmix.data.rules import rules_for
 from pcfmix.data.summary.noisy import NoisyPoints
@@ -156,7 +156,7 @@ class ColumnGroups:
         else:
             assert isinstance(source, Points)
             setup, total = common, source.weights.sum()
-            source = _without_piles(source, self._piles, common.step)
+            source = _without_piles(source, self._piles, common)
             counts["ties"] = total - source.weights.sum()
             source, below, above = cut(source, *common.window)
             counts["outside"] = counts.get("outside", 0) + below + above
@@ -176,6 +176,10 @@ class ColumnGroups:
             evidence = evidence._replace(source=source)
             if isinstance(source, Histogram):
                 evidence = evidence._replace(setup=evidence.setup._replace(edges=source.edges))
+        if common.is_uneven:
+            values, weights = evidence.places
+            bins = Histogram(common.edges, np.histogram(values, common.edges, weights=weights)[0])
+            evidence = evidence._replace(source=bins)
         n = as_count(evidence.places[1].sum() + sum(evidence.censored_counts))
         counts = {reason: as_count(count) for reason, count in counts.items() if count}
         return replace(sample, evidence=evidence._replace(n=n), set_aside=counts, reread=None)
@@ -262,10 +266,11 @@ def _kept_range(whole: Evidence, kept: Evidence) -> Limits:
     return (below + low) / 2, (high + above) / 2
 
 
-def _without_piles(points: Points, piles: Sequence[float], step: float) -> Points:
-    """On a grid, as many values stay on a pile as lie beside it."""
+def _without_piles(points: Points, piles: Sequence[float], setup: Setup) -> Points:
+    """Within a grid, as many values stay on a pile as lie beside it."""
     weights = points.weights.copy()
     for value in piles:
+        step = setup.step * (setup.window[0] < value < setup.window[1])
         distances = np.abs(points.values - value)
         is_there = distances <= 1e-11 * abs(value)
         usual = round(weights[(distances < 1.5 * step) & ~is_there].sum() / 2)

@@ -207,7 +207,7 @@ def _entries(
     values, errors = (np.moveaxis(np.take_along_axis(a, order, 1), 2, 0) for a in (values, errors))
     n, loglik = frames[:, 2], ends.logliks[rows] + shifts
     bic = task.counts[seeds.model, k] * np.log(n) - 2 * loglik
-    return Entries(seeds.at, list(values), list(errors), [n, loglik, bic, True])
+    return Entries(seeds.at, list(values), list(errors), [n, loglik, bic, True, 0.0])
 
 
 def rebuild(

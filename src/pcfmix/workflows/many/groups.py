@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from pcfmix.base.arrays import EMPTY, Floats, Ints
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_numbers, pieces
+from pcfmix.base.frames import column_names, columns_of, is_frame, with_columns
+from pcfmix.base.gate import as_numbers, is_too_wide, pieces
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.labels import side_by_side
 from pcfmix.data.rows import ArrayRows, array_rows
@@ -131,10 +132,6 @@ def _holds_arrays(data: Any) -> bool:
     return getattr(data, "ndim", 0) == 1 and len(data) > 0 and np.ndim(next(iter(data))) > 0
 
 
-def _is_frame(data: Any) -> bool:
-    return hasattr(data, "columns")
-
-
 def _numbers(data: Any, name: str) -> NDArray[Any]:
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         return np.where(data.mask, np.nan, as_numbers(data, name))
@@ -142,7 +139,7 @@ def _numbers(data: Any, name: str) -> NDArray[Any]:
 
 
 def _column_names(data: Any) -> tuple[str, ...] | None:
-    return array_rows(data).names if _is_frame(data) else None
+    return array_rows(data).names if is_frame(data) else None
 
 
 def _index_of(data: Any) -> NDArray[Any]:
@@ -152,10 +149,10 @@ def _index_of(data: Any) -> NDArray[Any]:
 
 def _from_matrix(data: Any, extras: Mapping[str, Any]) -> Groups:
     labels = None
-    if _is_frame(data) and len(data.columns) > 1 and len(data):
-        first = data.columns[0]
-        if isinstance(next(iter(data[first])), str) and not hasattr(data[first], "columns"):
-            labels, data = as_labels(data[first]), _without(data, first)
+    if is_frame(data) and len(column_names(data)) > 1 and len(data):
+        first, rest = _apart(data, 0)
+        if not is_too_wide(first) and isinstance(np.asarray(first)[0], str):
+            labels, data = as_labels(first), rest
     matrix = _numbers(data, "data")
     if matrix.ndim not in (2, 3) or matrix.shape[2:] == (0,):
         raise InputError(
@@ -175,8 +172,10 @@ def _from_matrix(data: Any, extras: Mapping[str, Any]) -> Groups:
     return Groups(labels, values, np.arange(count + 1) * length, spread)
 
 
-def _without(frame: Any, column: Any) -> Any:
-    return frame.drop(columns=[column]) if hasattr(frame, "iloc") else frame.drop(column)
+def _apart(frame: Any, at: int) -> tuple[Any, Any]:
+    """One column of a frame, and the frame of the others."""
+    others = [other for other in range(len(column_names(frame))) if other != at]
+    return columns_of(with_columns(frame, [at]))[0], with_columns(frame, others)
 
 
 def _from_list(items: list[Any], labels: NDArray[Any], extras: Mapping[str, Any]) -> Groups:
@@ -217,9 +216,11 @@ def _from_list(items: list[Any], labels: NDArray[Any], extras: Mapping[str, Any]
 
 def _by_label(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
     if isinstance(groups, str):
-        if not _is_frame(data) or groups not in list(data.columns):
+        if not is_frame(data) or groups not in column_names(data):
             raise InputError(f"groups must hold a label for each value; no column is {groups!r}")
-        groups, data = data[groups], _without(data, groups)
+        if column_names(data).count(groups) > 1:
+            raise InputError(f"several columns are named {groups!r}")
+        groups, data = _apart(data, column_names(data).index(groups))
     if isinstance(data, ArrayRows):  # as the command line names its columns
         names, values = data.names, data.read(slice(None)).values
     else:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pcfmix.base.arrays import Ints
 from pcfmix.base.errors import InputError
-from pcfmix.base.gate import pieces
+from pcfmix.base.gate import is_too_wide, pieces
 from pcfmix.data.labels import Codes, Numbering
 from pcfmix.workflows.many.running import run_blocks
 
@@ -92,7 +92,7 @@ class _ObjectNumbering:
 
 def _is_polars_number(given: Any) -> bool:
     """With a null among them, integers would be converted to floats, and large ones merged."""
-    if not hasattr(given, "replace_strict"):
+    if not hasattr(given, "replace_strict") or is_too_wide(given):
         return False
     return given.dtype.is_temporal() or (given.dtype.is_numeric() and not given.has_nulls())
 

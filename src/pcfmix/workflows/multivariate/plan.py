@@ -21,6 +21,7 @@ from pcfmix.inference.multivariate import need
 from pcfmix.inference.multivariate.estimates import sigma_columns, units_of
 from pcfmix.inference.multivariate.information import Information
 from pcfmix.inference.multivariate.result import MultivariateFit
+from pcfmix.inference.stored import needs_data
 from pcfmix.workflows.multivariate.by_moments import fit_by_moments, moment_family
 from pcfmix.workflows.multivariate.table import fit_table
 from pcfmix.workflows.planning.study import Answer
@@ -146,6 +147,8 @@ def table_study(
     else:
         family = as_family(truth.d, model, shape or (pilot.shape if pilot else None))
     if pilot and _mismatch(truth, model, family):
+        if not pilot.has_data:
+            raise needs_data("a plan under a model that the pilot was not fitted with")
         rows = array_rows(pilot.kept.values, pilot.kept.counts)
         refit: Any = fit_table(rows, model, SHAPES[family.shape], None, pilot.k)[0]
         pilot, truth = refit, refit.mixture

@@ -26,9 +26,11 @@ from pcfmix.data.model import (
 from pcfmix.data.points import tally
 from pcfmix.data.recording.evidence import Setup
 from pcfmix.estimators.moments.estimate import MOST_ROOTS
+from pcfmix.inference.anonymous import anonymous_setup
 from pcfmix.inference.plan_result import Plan
 from pcfmix.inference.result import Fit
 from pcfmix.inference.sentences import listed
+from pcfmix.inference.stored import needs_data
 from pcfmix.inference.views.table import METHODS
 from pcfmix.workflows.by_likelihood import fit_by_likelihood
 from pcfmix.workflows.by_moments import check_moment_options
@@ -102,13 +104,15 @@ def plan(
         model = as_model(**options, k=as_k(truth.k))
         check_for_several(model, conditions)
         return _plan_for_several(mixture, model, shape, estimator, goal)
-    setup = _planned_setup(pilot.evidence.setup if pilot else Setup(), conditions)
+    setup = _planned_setup(_setup_of(pilot) if pilot else Setup(), conditions)
     model = as_model(**options, k=truth.k, has_errors=setup.blur > 0)
     if estimator == "moments":
         check_moment_options(model, truth.k, None)
         check_plain(conditions._replace(window=setup.window), "with method 'moments'")
         setup = Setup()
     if pilot and not is_known and _mismatch(truth, model):
+        if not pilot.has_data:
+            raise needs_data("a plan under a model that the pilot was not fitted with")
         # The pilot's own estimates break the model, so take its data's estimates under it.
         pilot = fit_by_likelihood(Sample(pilot.evidence), model, pilot.k)[0]
         truth, model = pilot.mixture, pilot.model
@@ -135,6 +139,11 @@ def plan(
             certified_n=theory.certified_samples(*bound, sigma=model.known_sigma),
         )
     return result
+
+
+def _setup_of(pilot: Fit) -> Setup:
+    """As it is stored, so that a plan holds no values, and is the same from a saved fit."""
+    return anonymous_setup(pilot.evidence) if pilot.has_data else pilot.evidence.setup
 
 
 def _planned_setup(setup: Setup, conditions: Conditions) -> Setup:

@@ -20,6 +20,7 @@ from pcfmix.base.gate import (
 from pcfmix.base.threads import map_in_order
 from pcfmix.data.points import Points
 from pcfmix.data.recording.evidence import Evidence, Setup, errors_of
+from pcfmix.data.recording.precision import as_stored
 from pcfmix.data.summary.condense import condense, group_starts
 from pcfmix.data.summary.noisy import gather_noisy, in_order
 from pcfmix.data.summary.summarise import EXACT_ROWS, sort_out, summarise
@@ -103,8 +104,7 @@ def _sort_rows(
     is_censored = setup.censor != OPEN and column.censor != OPEN
     # Pages that are never written take no memory.
     masks = np.zeros((4 if is_censored else 1, column.size), dtype=np.bool_)
-    low, high = max(setup.window[0], column.window[0]), min(setup.window[1], column.window[1])
-    seen = column.within(low, high)  # screening may have moved the window
+    seen = column.within(*as_stored(setup.window, column.values))  # screening may have moved it
 
     def sort(rows: slice) -> tuple[float, float, bool]:
         (values, weights), sizes = column.read(rows), errors.read(rows)[0]

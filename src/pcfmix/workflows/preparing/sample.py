@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from pcfmix.base.arrays import EMPTY
 from pcfmix.base.errors import InputError
+from pcfmix.base.frames import column_names, is_frame
 from pcfmix.base.gate import OPEN, Column, Limits, as_column
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.model import KNOWN, Model
-from pcfmix.data.points import join_near_ties
+from pcfmix.data.points import Points, join_near_ties
 from pcfmix.data.recording.cutting import cut
 from pcfmix.data.recording.evidence import BACKGROUND_TERMS, Evidence, Setup, Source, errors_of
+from pcfmix.data.recording.precision import as_stored, clipped, with_limits
 from pcfmix.data.summary.fine_bins import MOST_OCCUPIED, with_fewer_bins
 from pcfmix.data.summary.noisy import NoisyPoints
 from pcfmix.data.summary.sketch import Sketch, as_count
@@ -104,17 +107,16 @@ def as_sample(
             raise InputError(f"a {kind} has its own counts, so it takes no sample_weight")
         evidence, left_out = _from_summary(data, conditions)
     elif is_distributed(data):
-        summary = sketch_distributed(data, sample_weight, conditions.window, focus)
+        summary = sketch_distributed(
+            data, sample_weight, conditions.window, focus, conditions.censor
+        )
         evidence, left_out = _from_summary(summary, conditions)
     else:
-        column = as_column(data, sample_weight)
-        if (conditions.window, conditions.censor) != (OPEN, OPEN):
-            window, censor = (column.as_stored(limits) for limits in conditions[:2])
-            column = replace(column, window=window, censor=censor)
+        column = with_limits(as_column(data, sample_weight), conditions.window, conditions.censor)
         detail = _LAST_DETAIL if exact_rows else 1
         points, missing, outside, *censored = summarise(column, focus, exact_rows, detail)
-        setup = Setup(column.window, column.censor)
-        evidence = _evidence(join_near_ties(points), setup, censored)
+        setup = Setup(conditions.window, conditions.censor)
+        evidence = _evidence(join_near_ties(clipped(points, setup.window)), setup, censored)
         left_out = {"missing": missing, "outside": outside}
 
     if conditions.background in BACKGROUND_TERMS and any(evidence.censored_counts):
@@ -151,7 +153,7 @@ def as_sample(
 
 def _names(data: Any) -> tuple[str, ...] | None:
     """Of a pandas or Polars series, or of a frame's one column."""
-    columns = list(data.columns) if hasattr(type(data), "columns") else []
+    columns = column_names(data) if is_frame(data) else []
     name = columns[0] if len(columns) == 1 else getattr(data, "name", None)
     is_array = hasattr(data, "chunks") and is_distributed(data)  # whose name is only a key
     return (name,) if isinstance(name, str) and name and not is_array else None
@@ -171,22 +173,24 @@ def _from_summary(
     window, censor = conditions.window, conditions.censor
     source: Source = data if isinstance(data, Histogram) else join_near_ties(data.points)
     left_out = {"missing": 0.0, "outside": 0.0}
+    censored, exact = np.zeros(2), EMPTY
     if isinstance(data, Sketch):
         window = max(window[0], data.window[0]), min(window[1], data.window[1])
         left_out = {"missing": data.missing, "outside": data.outside}
+        censored, exact = np.array(data.censored), data.points.values[data.points.blurs == 0]
     if window != OPEN:
-        source, below, above = cut(source, *window)
+        source, below, above = cut(source, *as_stored(window, exact))
+        source = clipped(source, window) if isinstance(source, Points) else source
         left_out["outside"] += below + above
         window = _at_edges(source, window)
-    censored = [0.0, 0.0]
     if censor != OPEN:
-        source, *censored = cut(source, *_short_of(source, censor))
-        censor = _at_edges(source, censor)
+        source, *beyond = cut(source, *_short_of(source, as_stored(censor, exact)))
+        censored, censor = censored + beyond, _at_edges(source, censor)
     setup = Setup(window, censor)
     if isinstance(source, Histogram):
         source = with_fewer_bins(source)
         setup = setup._replace(edges=source.edges)
-    return _evidence(source, setup, censored), left_out
+    return _evidence(source, setup, censored.tolist()), left_out
 
 
 def _short_of(source: Source, censor: Limits) -> Limits:

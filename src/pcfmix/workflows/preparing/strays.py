@@ -9,6 +9,7 @@ from pcfmix.data.points import Points
 from pcfmix.data.recording.cutting import take
 from pcfmix.estimators.likelihood.spikes import FEWEST_VALUES
 from pcfmix.inference.result import Fit
+from pcfmix.inference.sentences import in_no_group
 from pcfmix.workflows.preparing.sample import Sample
 
 
@@ -32,7 +33,6 @@ def _without(sample: Sample, strays: Floats) -> Sample:
     assert isinstance(points, Points)
     is_stray = np.isin(points.values, strays)
     count = float(points.weights[is_stray].sum())
-    places = ", ".join(f"{value:.4g}" for value in strays)
-    rest = sample.without_outliers(take(points, ~is_stray), count, f"in no group ({places})")
+    rest = sample.without_outliers(take(points, ~is_stray), count, in_no_group(strays))
     excluded = (*rest.evidence.excluded, *strays.tolist())
     return replace(rest, evidence=rest.evidence._replace(excluded=excluded))

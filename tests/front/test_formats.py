@@ -1,0 +1,188 @@
+"""The column, sheet and labels that the user means are the ones that are read."""
+
+import dask.dataframe as dd
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import pcfmix as pm
+from tests.front.test_command_line import fitted, run
+from tests.front.test_files import read
+
+X = pm.Mixture([10, 15]).sample(300, 0)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write_parquet(path, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path)
+    return path
+
+
+def test_parquet_names_that_differ_in_case_are_different_columns(tmp_path):
+    nested = {"s": [{"T": 0, "u": [0]}], "t": [1], "l": [[0]], "T": [2], "T_1": [3], "on": [True]}
+    path = write_parquet(tmp_path / "a.parquet", **nested)
+    assert [read(path, name).data[0] for name in ("t", "T", "T_1", "4", "on")] == [1, 2, 3, 2, 1]
+    assert read(path, "T").names == ["T"]
+
+
+def test_a_folder_from_dask_is_read_in_order(tmp_path):
+    dd.from_dict({"x": X}, npartitions=12).to_parquet(tmp_path / "parts")
+    (tmp_path / "parts" / "_SUCCESS").touch()
+    (tmp_path / "parts" / ".part.0.parquet.crc").write_text("crc")
+    assert read(tmp_path / "parts").data.tolist() == X.tolist()
+
+
+def test_a_partitioned_folder_has_its_keys_as_columns_and_the_widest_type(tmp_path):
+    write_parquet(tmp_path / "parts" / "year=2020" / "a.parquet", x=[1, 2])
+    write_parquet(tmp_path / "parts" / "year=2021" / "a.parquet", x=[2.6])
+    assert read(tmp_path / "parts").data.tolist() == [1, 2, 2.6]
+    assert read(tmp_path / "parts", label="year").labels.tolist() == [2020, 2020, 2021]
+    assert "part of the input" in run("fit parts --assign parts/out.parquet").stderr
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        ("notes.csv", "only Parquet"),
+        ("_delta_log/0.json", "old rows"),
+        ("b.parquet", "named alike"),
+    ],
+)
+def test_a_folder_that_could_be_misread_is_refused(tmp_path, other, cause):
+    write_parquet(tmp_path / "parts" / "a.parquet", t=[1], T=[2])
+    write_parquet(path := tmp_path / "parts" / other, T=[2], t=[1])
+    if path.suffix != ".parquet":
+        path.write_text("1")
+    with pytest.raises(pm.InputError, match=cause):
+        read(tmp_path / "parts", "T")
+
+
+def workbook(path, corner=(1, 1), **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = name if name in ("hidden", "veryHidden") else "visible"
+        for (row, column), cell in np.ndenumerate(np.array(rows, dtype=object)):
+            sheet.cell(corner[0] + row, corner[1] + column, cell)
+    book.active = len(sheets) - 1
+    book.save(path)
+    return path
+
+
+def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
+    sheets = {
+        name: [["x"], [at], [at]]
+        for at, name in enumerate(["hidden", "veryHidden", "Run 1", "Run1"])
+    }
+    path = workbook(tmp_path / "a.xlsx", **sheets)
+    found = [read(path, sheet=name).data[0] for name in (None, "hidden", "Run1")]
+    assert found == [2, 0, 3]
+    with pytest.raises(pm.InputError, match="could mean"):
+        read(path, sheet="run_1")
+
+
+@pytest.mark.parametrize("corner", [(1, 2), (3, 4)])
+@pytest.mark.parametrize("above", [[], [["a", "b"]], [["A title", None], ["a", "b"]]], ids=len)
+def test_columns_are_numbered_from_column_a(tmp_path, corner, above):
+    below = [["Total", 9], ["# a comment", None]] * bool(above)
+    path = workbook(tmp_path / "a.xlsx", corner, data=[*above, [1.5, 7], [2.5, 8], [4, 9], *below])
+    assert read(path, str(corner[1])).data.tolist() == [1.5, 2.5, 4]
+    assert read(path, "b" if above else str(corner[1] + 1)).data.tolist() == [7, 8, 9]
+
+
+COUNTS = [0, 3, 40, 90, 35, 2, 0, 0]
+LINES = "".join(f"{count:8}\n" for count in COUNTS)
+ORTEC = f"$SPEC_ID:\nrun 4\n$MEAS_TIM:\n60 61\n$DATA:\n10 17\n{LINES}$ROI:\n0\n"
+AMPTEK = f"<<PMCA SPECTRUM>>\nGAIN - 2\n<<ROI>>\n2 5\n<<DATA>>\n{LINES}<<END>>\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "option", "first"),
+    [
+        ("a.Spe", ORTEC, None, 10),
+        ("a.txt", ORTEC.replace("\n", "\r\n"), None, 10),
+        ("a.mca", AMPTEK, None, 0),
+        ("a.mca", f"# live time 60\n{LINES}", "1", 0),
+        ("a.csv", f"counts\n{LINES}", "counts", 0),
+    ],
+)
+def test_counts_by_channel_are_a_histogram(tmp_path, name, text, option, first):
+    (tmp_path / name).write_bytes(text.encode())
+    bins = read(tmp_path / name, counts=option).data
+    assert bins.counts.tolist() == COUNTS and bins.edges[[0, -1]].tolist() == [
+        first - 0.5,
+        first + 7.5,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"# live time 60\n{LINES}", "pass --counts"),
+        (ORTEC.replace("10 17", "10 18"), "cut short"),
+        (AMPTEK.replace("<<END>>\n", ""), "cut short"),
+        (AMPTEK.replace("90", "9.5"), "whole numbers"),
+        (AMPTEK * 2, "not as one"),
+    ],
+    ids=range(5),
+)
+def test_other_counts_by_channel_are_never_fitted_as_values(tmp_path, text, cause):
+    (tmp_path / "a.mca").write_text(text)
+    with pytest.raises(pm.InputError, match=cause):
+        read(tmp_path / "a.mca")
+
+
+@pytest.mark.parametrize(
+    "header", ["# Columns: x y", "#fields: x y", "# Columns: x, y", "# cols= x\ty"]
+)
+def test_a_label_before_the_names_is_no_name(tmp_path, header):
+    separator = header[-2] if "," not in header else ","
+    (tmp_path / "a.dat").write_text(f"# a scan\n{header}\n" + f"1{separator}5\n" * 4)
+    assert read(tmp_path / "a.dat", "x", "y").data.tolist() == [[1, 5]] * 4
+
+
+def test_a_header_that_does_not_fit_names_the_way_out(tmp_path):
+    (tmp_path / "a.dat").write_text("# we saw x y\n" + "1 5\n" * 4)
+    with pytest.raises(pm.InputError, match="--no-header"):
+        read(tmp_path / "a.dat", "x")
+    assert read(tmp_path / "a.dat", "2", header=False).data.tolist() == [5] * 4
+
+
+def test_the_instrument_files(real_data, monkeypatch):
+    monkeypatch.chdir(real_data / "cases")
+    assert fitted("spectrum.Spe")["means"] == pytest.approx([90.08, 170.3], abs=0.04)
+    scan = fitted("labelled_header.dat -c x --counts y")
+    assert scan["means"] == pytest.approx([70.14, 125.0], abs=0.04)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("rows", [3, 30_000, 200_000])
+def test_a_label_is_read_wherever_the_first_accent_is(tmp_path, encoding, rows):
+    text = "site,x\n" + "Bern,1.5\n" * rows + "Zürich €,2\n" + "Bern,1.5\n" * 9000
+    (tmp_path / "a.csv").write_bytes(text.encode(encoding))
+    assert read(tmp_path / "a.csv", "x", label="site").labels[rows] == "Zürich €"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_byte_labels_in_npy(tmp_path, encoding):
+    np.save("a.npy", np.array([("Zürich".encode(encoding), 1.0)], [("site", "S9"), ("x", "f8")]))
+    assert read(tmp_path / "a.npy", "x", label="site").labels.tolist() == ["Zürich"]
+
+
+@pytest.mark.parametrize("dtype", [">f8", ">f4", ">i4", "f2", "g", "u1"])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_every_type_is_assigned_and_an_unused_row_has_no_component(dtype, suffix):
+    np.save("a.npy", values := np.r_[X, 3].astype(dtype))
+    assert run(f"fit a.npy -k 2 --window 5, --assign o.{suffix}").exit_code == 0
+    table = getattr(pd, f"read_{suffix}")(f"o.{suffix}")
+    np.testing.assert_allclose(table["1"], values.astype("f8"), rtol=1e-6)
+    assert table["component"].isna().tolist() == [False] * 300 + [True]
