@@ -4,6 +4,7 @@ import json
 
 import dask.array as da
 import dask.dataframe as dd
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,10 +14,11 @@ import pytest
 
 import pcfmix as pm
 from pcfmix.files import gather
+from tests.engines.checks import SPARKS_OWN_WARNINGS
 from tests.front.test_command_line import run
 from tests.oracles import mix
 
-pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+pytestmark = SPARKS_OWN_WARNINGS
 
 # In float32 and float16, 0.1 and 0.7 round opposite ways.
 LOW, HIGH = 0.1, 0.7
@@ -132,6 +134,8 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("dtype", TYPES)
 def test_every_route_gives_the_fit_in_memory(route, dtype, tmp_path_factory, monkeypatch, subtests):
+    if (dtype, route) == ("f2", "streamed parquet") and duckdb.__version__ < "1.3":
+        pytest.skip("this DuckDB does not read half precision")
     if "streamed" in route:
         monkeypatch.setattr(gather, "HELD_ROWS", 1000)
     for case in CASES:

@@ -12,6 +12,7 @@ import pcfmix as pm
 from pcfmix.engines import column_count, distributed_rows, is_distributed
 from tests.engines.checks import (
     COUNTS,
+    SPARKS_OWN_WARNINGS,
     TABLE,
     VALUES,
     assert_fits_alike,
@@ -23,8 +24,7 @@ from tests.engines.checks import (
 )
 from tests.front.test_documentation import ROOT, blocks
 
-# PySpark says this at every use of Arrow, even one like ours that makes no pandas object.
-pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+pytestmark = SPARKS_OWN_WARNINGS
 
 
 def frame_of(spark, path, **columns):

@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import duckdb
 
@@ -20,7 +20,6 @@ def connect(failure: str) -> Iterator[Engine]:
     config: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
-        "enable_external_file_cache": False,  # it would keep what is read only once
         "temp_directory": "",
         "threads": min(thread_count(), _MOST_THREADS),
     }
@@ -28,6 +27,8 @@ def connect(failure: str) -> Iterator[Engine]:
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false")  # it would print to stdout
             connection.execute("SET disable_parquet_prefetching = true")  # of whole row groups
+            with suppress(duckdb.CatalogException):  # before 1.3 there is no such cache
+                connection.execute("SET enable_external_file_cache = false")  # files are read once
             yield connection
     except duckdb.Error as error:
         cause = str(error).strip().splitlines()[0]

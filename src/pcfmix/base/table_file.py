@@ -70,15 +70,18 @@ def write_table(path: str | PathLike[str], columns: Mapping[str, Any], force: bo
     with drafting(path, is_result_table, force) as draft, connect(f"cannot write {path}") as engine:
         query = f"SELECT {text.format('name')} FROM unnest($names) AS names(name)"
         names = engine.execute(query, {"names": list(map(str, columns))}).fetchall()
-        fields = [
-            (text.format(key) if array.dtype == object else key) + f" AS {_quoted(name or ' ')}"
-            for (key, array), (name,) in zip(arrays.items(), names, strict=True)
-        ]
+        fields = []
+        for (key, array), (name,) in zip(list(arrays.items()), names, strict=True):
+            field = text.format(key) if array.dtype == object else key
+            if np.ma.isMaskedArray(array):  # DuckDB 1 ignores the mask, but reads NaN as empty
+                arrays[key] = np.ma.filled(array.astype(np.float64), np.nan)
+                field += "::BIGINT" * (array.dtype.kind in "iu")
+            fields.append(f"{field} AS {_quoted(name or ' ')}")
         engine.register("arrays", arrays)
+        target = str(draft).replace("'", "''")  # before DuckDB 1.4, it cannot be a parameter
         engine.execute(
-            f"COPY (SELECT {', '.join(fields)} FROM arrays) TO $path "
-            f"(FORMAT {form}, USE_TMP_FILE false)",
-            {"path": str(draft)},
+            f"COPY (SELECT {', '.join(fields)} FROM arrays) TO '{target}' "
+            f"(FORMAT {form}, USE_TMP_FILE false)"
         )
 
 

@@ -3,14 +3,14 @@
 import pickle
 import uuid
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, wait
 from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from py4j.protocol import Py4JError
-from pyspark import TaskContext
+from pyspark import InheritableThread, TaskContext
 from pyspark.sql import functions, types
 
 from pcfmix.base.arrays import Floats
@@ -65,28 +65,28 @@ class SparkRows(Partitioned):
 
 
 def _collect(frame: Any) -> list[Any]:
-    """Spark's own handler of Ctrl-C fails during a call to it, and leaves the job running."""
-    if ".connect." in type(frame).__module__:  # its session has no context
+    """From another thread, since a call to Java that Ctrl-C breaks into fails in odd ways."""
+    if ".connect." in type(frame).__module__:  # it calls no Java, and has no context
         return frame.collect()
-    context = frame.sparkSession.sparkContext
-    # A session's own tags would be lost with the connection, which an interrupt closes.
+    context, rows = frame.sparkSession.sparkContext, Future[list[Any]]()
+
+    def run() -> None:
+        try:
+            rows.set_result(frame.collect())
+        except BaseException as error:
+            rows.set_exception(error)
+
     context.addJobTag(tag := f"pcfmix-{uuid.uuid4().hex}")
     try:
-        return frame.collect()
-    except (KeyboardInterrupt, Py4JError) as error:
-        if not _is_interrupt(error):
-            raise
+        InheritableThread(run, daemon=True).start()  # with the tag, and the user's job group
+        while not rows.done():
+            wait([rows], timeout=0.1)
+    except KeyboardInterrupt:
         context.cancelJobsWithTag(tag)
-        raise KeyboardInterrupt from None
+        raise
     finally:
         context.removeJobTag(tag)
-
-
-def _is_interrupt(error: BaseException | None) -> bool:
-    """Older Sparks bury it: their handler calls Java on the connection that it interrupted."""
-    while error is not None and not isinstance(error, KeyboardInterrupt):
-        error = error.__context__
-    return error is not None
+    return rows.result()
 
 
 def _run(task: Task[Sum], d: int, width: int, batches: Iterable[Any]) -> Iterator[Any]:

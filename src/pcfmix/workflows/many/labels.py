@@ -84,7 +84,8 @@ class _ObjectNumbering:
                 distinct = labels.unique(maintain_order=True)
                 local = labels.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
                 labels = distinct
-            cells = labels.to_list() if hasattr(labels, "to_list") else np.asarray(labels).tolist()
+            is_polars = hasattr(labels, "replace_strict")
+            cells = labels.to_list() if is_polars else np.asarray(labels, object).tolist()
             return np.fromiter(map(self._codes.__getitem__, cells), np.int32, len(cells))[local]
         except TypeError as error:
             raise InputError(f"groups must hold labels, such as numbers or text: {error}") from None
