@@ -129,7 +129,7 @@ def blur_errors(points: Points, weights: Floats, means: Floats, sigmas: Floats) 
         for j, (first, end) in enumerate(bounds.T):
             masses = points.weights[first:end]
             fourths = np.square(np.square(np.minimum(points.blurs[first:end] / sigmas[j], 1.0)))
-            own = min(counts[j] / max(masses.sum(), 1e-300), 1.0)
+            own = counts[j] / max(masses.sum(), counts[j])
             errors[j] = 0.4 * (masses * fourths * np.minimum(own + 300 * fourths, 1.0)).sum()
             # A much wider cell hides values that lay here, though its points lie elsewhere.
             distances = np.abs(points.values - means[j])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
+from pcfmix.base.arrays import EMPTY, Floats
 from pcfmix.data.density import log_terms, standardise
 from pcfmix.data.mixture import Mixture
 from pcfmix.data.points import Points
@@ -105,6 +105,8 @@ class Prediction:
         edges = self.panels(error, per_sigma)
         x, widths = (part.ravel() for part in _nodes(edges[:-1], edges[1:], _PANEL_RULE))
         masses = self.densities(x, error).sum(axis=0) * widths
+        if not masses.any():
+            return EMPTY, EMPTY, EMPTY
         return x, masses / masses.sum(), widths
 
     def _place(self, x: Floats) -> Floats:

@@ -60,9 +60,9 @@ def explore(landscape: Landscape, level: float) -> Region:
             best.rules, len(reduced.best.theta)
         ):
             break
-        reduced = Landscape(surface, finish(surface.data, fits[0], surface.work), k)
-        if reduced.best.score == -np.inf:
+        if (smaller := finish(surface.data, fits[0], surface.work)).score == -np.inf:
             break
+        reduced = Landscape(surface, smaller, k)
         others.append(reduced.profiler)
     if landscape.core:
         others = others[-1:]  # its spare components can sit anywhere, which covers the rest

@@ -49,7 +49,9 @@ def is_parabolic(simulator: Simulator, n: float) -> bool:
     if n * math.exp(theta[:, LOG_WEIGHT].min()) < 50:
         return False
     surface = Surface(simulator.expected(n), new_work(k))
-    landscape = Landscape(surface, finish(surface.data, simulator.truth, surface.work), k)
+    if (best := finish(surface.data, simulator.truth, surface.work)).score == -math.inf:
+        return False
+    landscape = Landscape(surface, best, k)
     return not landscape.smaller and bends(landscape.first_traces, k).max() < 0.15
 
 

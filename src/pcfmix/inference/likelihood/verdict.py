@@ -63,7 +63,7 @@ def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
     if spare := _spare_components(best, fits) - empty:
         # The others are judged in the fit without it, where one of them may be spare in turn.
         smaller = finish(surface.data, fits[0], surface.work)
-        if len(spare) < len(counts):
+        if len(spare) < len(counts) and smaller.score > -math.inf:
             doubts = _inherited(landscape, smaller) | doubts
         return doubts | {j: Doubt.SPARE for j in spare if counts[j] >= FEWEST_VALUES}
     unplaced = set(doubts)
