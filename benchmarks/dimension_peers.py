@@ -11,12 +11,12 @@ import numpy as np
 from sklearn.mixture import GaussianMixture
 
 from benchmarks.peers import timed
-from pcfmix.data.family import SHAPES, Family
-from pcfmix.data.model import FREE
 from pcfmix.data.rows import array_rows
-from pcfmix.estimators.multivariate.climb import Climber
-from pcfmix.estimators.multivariate.layout import Setting, new_columns, pack, unpack
-from pcfmix.estimators.multivariate.passes import Pass
+from pcfmix.model.model import FREE
+from pcfmix.model.old_family import SHAPES, Family
+from pcfmix.multivariate.solver.climb import Climber
+from pcfmix.multivariate.solver.layout import Setting, new_columns, pack, unpack
+from pcfmix.multivariate.solver.passes import Pass
 
 
 def ours(x, shape, means, variance, steps):
@@ -26,9 +26,9 @@ def ours(x, shape, means, variance, steps):
     setting = Setting(family, new_columns(np.zeros(d), np.ones(d)))
     start = pack(family, np.full(k, 1 / k), means, variance * np.eye(d))
     climb = partial(Climber(setting, k, 10).climb, lambda at: rows.total(Pass(setting, False, at)))
-    seconds, summit = timed(lambda: climb(start, 0.0, steps + 1))
-    assert summit.passes == steps + 1
-    return seconds, unpack(family, summit.theta)[1]
+    seconds, solution = timed(lambda: climb(start, 0.0, steps + 1))
+    assert solution.passes == steps + 1
+    return seconds, unpack(family, solution.theta)[1]
 
 
 def scikit_learn(x, shape, means, variance, steps):

@@ -17,7 +17,7 @@ from pyspark.ml.feature import VectorAssembler
 import pcfmix as pm
 from benchmarks import report
 from benchmarks.peers import timed
-from pcfmix.base.threads import thread_count
+from pcfmix._util.threads import thread_count
 from tests.data.chunkings import finished
 from tests.engines.clusters import dask_client, spark_session
 from tests.oracles import errors_apart, loglik, mix

@@ -26,7 +26,7 @@ import polars as pl
 
 from benchmarks import report
 from pcfmix import InputError
-from pcfmix.base import duck
+from pcfmix._util import duck
 from pcfmix.files import lines, text
 from pcfmix.files.read import Watcher, read
 from pcfmix.files.table import Choice

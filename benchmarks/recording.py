@@ -26,12 +26,12 @@ def typical(data, **options):
 
 def options(x, generator):
     scatter = generator.uniform(-100, 100, N // 100)
-    ground = generator.uniform(-4, 10, N // 10)
+    background = generator.uniform(-4, 10, N // 10)
     return {
         "`window`": (x, {"window": (-0.5, 7)}),
         "`censor`": (x.clip(-0.5, 7), {"censor": (-0.5, 7)}),
-        "Flat background": (np.r_[x[ground.size :], ground], {"background": "flat"}),
-        "Smooth background": (np.r_[x[ground.size :], ground], {"background": "smooth"}),
+        "Flat background": (np.r_[x[background.size :], background], {"background": "flat"}),
+        "Smooth background": (np.r_[x[background.size :], background], {"background": "smooth"}),
         "Ladder": (x, {"means": "ladder"}),
         "A given mean and sigma": (x, {"means": [0, None, None], "sigma": [None, 0.8, None]}),
         "Given weights": (x, {"weights": TRUTH.weights}),

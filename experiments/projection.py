@@ -5,10 +5,10 @@ from scipy.optimize import linear_sum_assignment
 
 from experiments.report import panels, table
 from pcfmix import Mixture, theory
-from pcfmix.data.model import as_model
-from pcfmix.data.multivariate.survey import take_survey
 from pcfmix.data.rows import array_rows
-from pcfmix.workflows.multivariate.by_moments import new_projector
+from pcfmix.data.screening.survey import take_survey
+from pcfmix.model.model import as_model
+from pcfmix.multivariate.by_moments import new_projector
 
 _MIXTURES, _N = 30, 10**6
 _CASES = [(3, 3), (10, 4), (10, 6)]

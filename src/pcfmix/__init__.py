@@ -3,22 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pcfmix.base.errors import FitWarning, InputError
+from pcfmix._util.errors import FitWarning, InputError
 
 if TYPE_CHECKING:
     from pcfmix import theory as theory
+    from pcfmix.api.fit import fit
+    from pcfmix.api.fit_many import fit_many
+    from pcfmix.api.plan import plan
+    from pcfmix.api.select import select
+    from pcfmix.api.sketch import sketch
     from pcfmix.data.histogram import Histogram
-    from pcfmix.data.mixture import Mixture
-    from pcfmix.data.summary.sketch import Sketch
-    from pcfmix.inference.many_fits import ManyFits
-    from pcfmix.inference.plan_result import Plan
-    from pcfmix.inference.result import Fit
-    from pcfmix.inference.selection import Selection
-    from pcfmix.workflows.fit import fit
-    from pcfmix.workflows.many.entry import fit_many
-    from pcfmix.workflows.planning.plan import plan
-    from pcfmix.workflows.select import select
-    from pcfmix.workflows.sketch import sketch
+    from pcfmix.data.sketch.sketch import Sketch
+    from pcfmix.model.mixture import Mixture
+    from pcfmix.results.fit import Fit
+    from pcfmix.results.many_fits import ManyFits
+    from pcfmix.results.plan import Plan
+    from pcfmix.results.selection import Selection
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,18 +40,18 @@ __all__ = [
 
 # Loaded on first use, so that `import pcfmix` and `--help` do not wait for NumPy and numba.
 _HOMES = {
-    "Fit": "inference.result",
+    "Fit": "results.fit",
     "Histogram": "data.histogram",
-    "ManyFits": "inference.many_fits",
-    "Mixture": "data.mixture",
-    "Plan": "inference.plan_result",
-    "Selection": "inference.selection",
-    "Sketch": "data.summary.sketch",
-    "fit": "workflows.fit",
-    "fit_many": "workflows.many.entry",
-    "plan": "workflows.planning.plan",
-    "select": "workflows.select",
-    "sketch": "workflows.sketch",
+    "ManyFits": "results.many_fits",
+    "Mixture": "model.mixture",
+    "Plan": "results.plan",
+    "Selection": "results.selection",
+    "Sketch": "data.sketch.sketch",
+    "fit": "api.fit",
+    "fit_many": "api.fit_many",
+    "plan": "api.plan",
+    "select": "api.select",
+    "sketch": "api.sketch",
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
-from pcfmix.base.threads import map_in_order, on_one_thread
+from pcfmix._util.threads import map_in_order, on_one_thread
 from tests.oracles import mix
 
 SEEDS = range(8)

@@ -1,7 +1,7 @@
 import numpy as np
 
-from pcfmix.base.jit import kernel
-from pcfmix.base.simd import add_powers, exp, log
+from pcfmix._compiled.jit import kernel
+from pcfmix._compiled.simd import add_powers, exp, log
 
 
 @kernel

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -7,10 +8,11 @@ from pathlib import Path
 import pytest
 
 import pcfmix
+from pcfmix._compiled import kernel_store
 
-CALLEE = "from pcfmix.base.jit import helper\n@helper\ndef scale(x): return {} * x\n"
+CALLEE = "from pcfmix._compiled.jit import helper\n@helper\ndef scale(x): return {} * x\n"
 CALLER = """
-from pcfmix.base.jit import kernel
+from pcfmix._compiled.jit import kernel
 from pcfmix.data.callee import scale
 @kernel
 def call(x): return scale(x)
@@ -45,7 +47,8 @@ def kernels(request, tmp_path, monkeypatch):
     """The `data` folder of a pcfmix that has the real compile policy and two tiny kernels."""
     monkeypatch.setenv("PCFMIX_PLAIN_NUMBA", request.param)
     source, copy = Path(pcfmix.__file__).parent, tmp_path / "pcfmix"
-    shutil.copytree(source / "base", copy / "base", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("_compiled", "_util"):
+        shutil.copytree(source / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(source / "__init__.py", copy)
     (copy / "data").mkdir()
     (copy / "data" / "callee.py").write_text(CALLEE.format(2))
@@ -111,7 +114,7 @@ def test_first_runs_at_once_with_other_types_and_processors_keep_their_own(kerne
 
 def test_an_untested_numba_is_used_only_through_njit(kernels):
     newer = "import numba, sys; numba.__version__ = '0.99.0'; "
-    loaded = "; print('pcfmix.base.numba_internals' in sys.modules)"
+    loaded = "; print('pcfmix._compiled.numba_internals' in sys.modules)"
     assert run(newer + CALL + loaded).split() == ["2", "0", "False"]
 
 
@@ -130,8 +133,13 @@ def test_kernels_are_compiled_though_the_users_own_are_not(kernels):
 def test_every_kernel_lies_in_a_layer_that_keys_the_cache():
     package = Path(pcfmix.__file__).parent
     sources = {path: path.read_text("utf-8") for path in package.rglob("*.py")}
-    compiled = (p for p, text in sources.items() if "@kernel" in text or "helper\ndef" in text)
-    assert {p.relative_to(package).parts[0] for p in compiled} == {"base", "data", "estimators"}
+    compiled = (
+        p
+        for p, text in sources.items()
+        if "@kernel" in text or re.search(r"(helper|@either)\ndef", text)
+    )
+    keyed = [package / path for path in kernel_store._KERNEL_SOURCE]
+    assert [p for p in compiled if not any(map(p.is_relative_to, keyed))] == []
 
 
 def test_it_runs_with_nowhere_to_cache(kernels):

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import pcfmix as pm
-from pcfmix.workflows.many import groups as splitting
-from pcfmix.workflows.many.groups import as_groups
+from pcfmix.data import groups as splitting
+from pcfmix.data.groups import as_groups
 
 N = 150_000  # several chunks
 CODES = np.random.default_rng(0).integers(0, 40, N)
@@ -42,7 +42,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_each_group_has_its_own_rows_in_order(form, monkeypatch):
-    monkeypatch.setattr("pcfmix.workflows.many.labels._AT_ONCE", 50_000)
+    monkeypatch.setattr("pcfmix.data.labels._AT_ONCE", 50_000)
     labels, rows = FORMS[form](), defaultdict(list)
     cells = labels.to_list() if isinstance(labels, pl.Series) else np.array(labels, object).tolist()
     for row, label in enumerate(cells):

@@ -11,8 +11,9 @@ import pytest
 from typer.testing import CliRunner
 
 import pcfmix as pm
+from pcfmix._util import progress as running
 from pcfmix.cli.main import app
-from pcfmix.workflows.many import groups, running
+from pcfmix.data import groups
 
 ROWS = pm.Mixture([0, 5]).sample(600, np.random.default_rng(3)).reshape(3, 200)
 NAMES = ["=1+1", "007", "b"]

@@ -34,9 +34,9 @@ def fuzz(folder, count, seed):
         assert np.array_equal(loaded.points, arrays["points"])
         assert loaded.window == tuple(arrays["window"])
         assert [loaded.missing, loaded.outside] == arrays["left_out"].tolist()
-        values, weights, blurs = (loaded + loaded).points
-        assert np.isfinite([values, weights, blurs]).all()
-        assert (np.diff(values) > 0).all() and (weights > 0).all() and (blurs >= 0).all()
+        values, weights, cell_sigmas = (loaded + loaded).points
+        assert np.isfinite([values, weights, cell_sigmas]).all()
+        assert (np.diff(values) > 0).all() and (weights > 0).all() and (cell_sigmas >= 0).all()
     return outcomes
 
 

@@ -32,11 +32,15 @@ def test_ties_and_far_values_stay_exact(way):
     special = generator.choice([0.0, 0.7, -9999, np.nan], SIZE, p=[0.2, 0.002, 1e-4, 0.7979])
     x = np.where(np.isnan(special), x, special)
     x[[0, SIZE // 2, -7]] = 1e12, 1.1e12, 80
-    values, weights, blurs = way(x).points
+    values, weights, cell_sigmas = way(x).points
     for value in (-9999, -3, 0, 0.7, 80, 1e12, 1.1e12):
         at = np.abs(values - value).argmin()
-        assert (values[at], weights[at], blurs[at]) == (value, np.count_nonzero(x == value), 0)
-    assert blurs[np.abs(values) < 3].max() < 0.01
+        assert (values[at], weights[at], cell_sigmas[at]) == (
+            value,
+            np.count_nonzero(x == value),
+            0,
+        )
+    assert cell_sigmas[np.abs(values) < 3].max() < 0.01
 
 
 @every_way
@@ -60,5 +64,5 @@ def test_a_sketch_stays_small_whatever_the_values(is_weighted):
 def test_a_narrow_peak_that_sorted_chunks_cut_in_two_keeps_fine_flanks():
     x = np.sort(mix(3_000_000, [0.7, 0.3], [0, 0.5], [1, 1e-5]))
     for cut in np.searchsorted(x, [0.5 - 1.5e-5, 0.5 - 0.5e-5, 0.5 + 1.2e-5]):
-        values, _, blurs = (pm.sketch(x[:cut]) + pm.sketch(x[cut:])).points
-        assert blurs[np.abs(values - 0.5) < 1e-4].max() < 1e-6
+        values, _, cell_sigmas = (pm.sketch(x[:cut]) + pm.sketch(x[cut:])).points
+        assert cell_sigmas[np.abs(values - 0.5) < 1e-4].max() < 1e-6

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
-from pcfmix.data.simulation import DRAWING_DETAIL, Lattice
+from pcfmix.model.prediction import DRAWING_DETAIL, Lattice
 
 
 @pytest.mark.parametrize(

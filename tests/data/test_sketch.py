@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pcfmix as pm
-from pcfmix.base.gate import as_column
-from pcfmix.data.summary import summarise as summarising
-from pcfmix.data.summary.summarise import summarise
+from pcfmix.data.gate import as_column
+from pcfmix.data.sketch import summarise as summarising
+from pcfmix.data.sketch.summarise import summarise
 from tests.oracles import climb_from, errors_apart, loglik, mix
 
 SHAPES = {
@@ -85,7 +85,7 @@ def test_ties_and_a_recording_grid_stay_visible():
 
 def test_one_huge_value_costs_no_resolution():
     x = np.r_[1e12, mix(100_000, *SHAPES["overlapping"])]
-    assert np.sort(pm.sketch(x).points.blurs)[-1] < 0.02
+    assert np.sort(pm.sketch(x).points.cell_sigmas)[-1] < 0.02
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])

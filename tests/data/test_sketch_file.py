@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
-from pcfmix.base.archive import read_archive, write_archive
+from pcfmix._util.archive import read_archive, write_archive
 from tests.data.fuzzing import fuzz
 from tests.oracles import mix
 

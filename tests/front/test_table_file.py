@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import pcfmix as pm
-from pcfmix.base.table_file import write_table
+from pcfmix._util.table_file import write_table
 
 TEXTS = ["=1+1", "@a", " +b", "-2.5", 'it\'s, "so"\nthere', None]
 COLUMNS = {

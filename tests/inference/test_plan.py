@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import pcfmix as pm
-from pcfmix.workflows.planning import trials
+from pcfmix.univariate import trials
 
 UNIFORM = {"sigma": 1.0, "weights": "equal"}
 OVERLAPPING = pm.Mixture([0, 2], 1, [0.3, 0.7])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
-from pcfmix.inference.views.table import with_error
+from pcfmix.results.display import with_error
 from tests import reference
 from tests.oracles import mix
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pcfmix as pm
-from pcfmix.workflows.joint import solve
+from pcfmix.joint import problem as solve
 from tests.joint import oracle
 from tests.joint.test_maximum import joint
 

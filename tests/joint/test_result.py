@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import pcfmix as pm
 from pcfmix.cli.main import app
-from pcfmix.estimators.joint.one_column import ColumnSurface
+from pcfmix.joint.solver.one_column import ColumnSurface
 from tests.joint import oracle
 from tests.joint.test_maximum import WHOLE, joint
 

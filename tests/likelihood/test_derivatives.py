@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
-from pcfmix.base.arrays import frozen
-from pcfmix.base.jit import kernel
-from pcfmix.estimators.likelihood.scoring import score_bins
+from pcfmix._compiled.jit import kernel
+from pcfmix._util.arrays import frozen
+from pcfmix.univariate.solver.scoring import score_bins
 from tests import oracles
 
 X = oracles.mix(1500, [0.3, 0.3, 0.4], [0, 3, 7], [1, 1, 1.3])

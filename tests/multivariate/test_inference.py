@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
-from pcfmix.inference.multivariate.information import Information
+from pcfmix.multivariate.information import Information
 from tests.multivariate import oracles
 
 PAIR = pm.Mixture(
@@ -55,7 +55,7 @@ def test_models_too_large_for_a_matrix_get_errors_from_refits(monkeypatch, optio
 def test_errors_from_a_sample_of_the_rows_match_those_from_all(gap, monkeypatch):
     x = pm.Mixture([[0, 0], [gap, 1]], weights=[0.3, 0.7]).sample(300_000, 0)
     fit = pm.fit(x, 2, sigma="shared")
-    monkeypatch.setattr("pcfmix.data.multivariate.survey._MOST_KEPT", len(x))
+    monkeypatch.setattr("pcfmix.data.screening.survey._MOST_KEPT", len(x))
     whole = pm.fit(x, 2, sigma="shared")
     np.testing.assert_allclose(listed(fit.stderr), listed(whole.stderr), rtol=0.08)
     assert fit.resolved.all() and whole.resolved.all()

@@ -3,13 +3,13 @@ import pickle
 import numpy as np
 import pytest
 
-from pcfmix.data.family import SHAPES, Family
-from pcfmix.data.model import FREE, SHARED
 from pcfmix.data.rows import array_rows
-from pcfmix.estimators.multivariate import layout, passes
-from pcfmix.estimators.multivariate.climb import Climber
-from pcfmix.estimators.multivariate.layout import Setting, new_columns, pack, unpack
-from pcfmix.estimators.multivariate.passes import Pass, Sweeper
+from pcfmix.model.model import FREE, SHARED
+from pcfmix.model.old_family import SHAPES, Family
+from pcfmix.multivariate.solver import layout, passes
+from pcfmix.multivariate.solver.climb import Climber
+from pcfmix.multivariate.solver.layout import Setting, new_columns, pack, unpack
+from pcfmix.multivariate.solver.passes import Pass, Sweeper
 from tests.multivariate import oracles
 
 
@@ -33,12 +33,12 @@ def test_the_first_step_is_the_textbook_em_step(d, shape, shared, gaps):
     def measure(theta):
         return rows.total(pickle.loads(pickle.dumps(Pass(setting, gaps, theta))))
 
-    summit = Climber(setting, 3, 5).climb(measure, start, 0.0, 2)
+    solution = Climber(setting, 3, 5).climb(measure, start, 0.0, 2)
     expected = oracles.em_step(x, counts, weights, means, covariances, shape, shared)
-    for found, wanted in zip(unpack(family, summit.theta), expected, strict=True):
+    for found, wanted in zip(unpack(family, solution.theta), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-9)
     repeated = x.repeat(counts.astype(int), axis=0)
-    assert summit.loglik == pytest.approx(oracles.loglik(repeated, *expected), rel=1e-11)
+    assert solution.loglik == pytest.approx(oracles.loglik(repeated, *expected), rel=1e-11)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -55,7 +55,9 @@ def test_rows_with_gaps_give_one_answer_by_pattern_singly_and_in_parts(shape, mo
     block = array_rows(x, rng.integers(0, 3, len(x))).read(slice(None))
 
     def measure():
-        return Sweeper(setting, True)(block, theta), Sweeper(setting, True).shares(block, theta)
+        return Sweeper(setting, True)(block, theta), Sweeper(setting, True).responsibilities(
+            block, theta
+        )
 
     by_pattern = measure()
     monkeypatch.setattr(passes, "MOST_PATTERN_COLUMNS", 0)

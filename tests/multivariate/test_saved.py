@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pcfmix as pm
-from pcfmix.inference.saved import load_fit, save_fit
+from pcfmix.results.saved import load_fit, save_fit
 
 TRUTH = pm.Mixture([[0, 0], [4, 2]], weights=[0.4, 0.6])
 X = TRUTH.sample(200, 0)

@@ -3,8 +3,8 @@ import pytest
 from sklearn import mixture
 
 import pcfmix as pm
-from pcfmix.data.multivariate import survey
-from pcfmix.estimators.multivariate import climb
+from pcfmix.data.screening import survey
+from pcfmix.multivariate.solver import climb
 from pcfmix.sklearn import GaussianMixture
 from tests.multivariate import oracles
 

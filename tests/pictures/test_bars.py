@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import norm
 
 import pcfmix as pm
-from pcfmix.inference.views.bars import as_bars
+from pcfmix.univariate.bars import as_bars
 from tests.pictures.samples import values
 
 

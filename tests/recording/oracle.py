@@ -6,19 +6,19 @@ from scipy import integrate, stats
 OPEN = (-np.inf, np.inf)
 
 
-def loglik(x, parameters, ground=(), *, window=OPEN, censor=OPEN, errors=0.0, step=0.0):
-    """`parameters` are weights, means and sigmas. `ground` holds polynomial coefficients of a
+def loglik(x, parameters, background=(), *, window=OPEN, censor=OPEN, errors=0.0, step=0.0):
+    """`parameters` are weights, means and sigmas. `background` holds polynomial coefficients of a
     background's log-density on the window, beside peaks whose weights sum to one.
     """
     weights, means, sigmas = (np.c_[row] for row in parameters)
     peaks = stats.norm(means, np.hypot(sigmas, errors * np.ones(x.size)))
 
     def background(x):
-        return np.exp(np.polyval(ground[::-1], (x - window[0]) / np.ptp(window)))
+        return np.exp(np.polyval(background[::-1], (x - window[0]) / np.ptp(window)))
 
     def mass(low, high):
         total = (weights * (peaks.cdf(high) - peaks.cdf(low))).sum(axis=0)
-        if len(ground):
+        if len(background):
             low, high = np.broadcast_arrays(np.maximum(low, window[0]), np.minimum(high, window[1]))
             total += integrate.simpson(background(np.linspace(low, high, 201)), axis=0) * (
                 (high - low) / 200
@@ -28,7 +28,7 @@ def loglik(x, parameters, ground=(), *, window=OPEN, censor=OPEN, errors=0.0, st
     if step:
         each = mass(x - step / 2, x + step / 2) / step
     else:
-        each = (weights * peaks.pdf(x)).sum(axis=0) + (background(x) if len(ground) else 0)
+        each = (weights * peaks.pdf(x)).sum(axis=0) + (background(x) if len(background) else 0)
     if censor != OPEN:
         each = np.where(x <= censor[0], mass(window[0], censor[0] + step / 2), each)
         each = np.where(x >= censor[1], mass(censor[1] - step / 2, window[1]), each)

@@ -93,13 +93,13 @@ def test_a_background_is_fitted_with_the_peaks_and_widens_their_errors(backgroun
     x = x[x < 14.5]
     fit = pm.fit(x, 3, background=background, window=recording["window"])
     moves, peaks = moves_of("free"), fit.mixture.parameters.T
-    ground = optimize.minimize(
-        lambda ground: -oracle.loglik(x, peaks, ground, **recording), [-4, 0, 0][:terms]
+    background = optimize.minimize(
+        lambda background: -oracle.loglik(x, peaks, background, **recording), [-4, 0, 0][:terms]
     ).x
 
     def loglik(shift):
         moved = peaks + (shift[:8] @ moves).reshape(3, 3)
-        return oracle.loglik(x, moved, ground + 10 * shift[8:], **recording)
+        return oracle.loglik(x, moved, background + 10 * shift[8:], **recording)
 
     gain, covariance = oracle.curvature(loglik, 8 + terms)
     assert gain < 1e-6
@@ -108,7 +108,7 @@ def test_a_background_is_fitted_with_the_peaks_and_widens_their_errors(backgroun
     np.testing.assert_allclose(stacked_errors(fit), errors, rtol=3e-3)
     assert fit.parameter_count == 8 + terms
     grid = np.linspace(*recording["window"], 2001)
-    under = np.trapezoid(np.exp(np.polyval(ground[::-1], np.linspace(0, 1, 2001))), grid)
+    under = np.trapezoid(np.exp(np.polyval(background[::-1], np.linspace(0, 1, 2001))), grid)
     seen = np.ptp(fit.mixture.cdf(recording["window"]))
     assert fit.background == pytest.approx(under / (under + seen), abs=1e-4)
 

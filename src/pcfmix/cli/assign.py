@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import pcfmix
-from pcfmix.base.table_file import write_table
+from pcfmix._util.table_file import write_table
 from pcfmix.files.formats import name_of
 from pcfmix.files.gather import MOST_HELD_CELLS
 from pcfmix.files.read import Reading

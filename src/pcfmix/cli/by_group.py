@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 
 if TYPE_CHECKING:
     from pcfmix.files.read import Reading
-    from pcfmix.inference.many_fits import ManyFits
+    from pcfmix.results.many_fits import ManyFits
 
 By = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Fit each group of rows with one label here.")
@@ -44,8 +44,8 @@ class Grouping(NamedTuple):
             raise InputError("--assign cannot be used with --by")
 
     def fit(self, reading: "Reading", ks: range | None, model: dict[str, Any]) -> "ManyFits":
+        from pcfmix.api.fit_many import fit_many
         from pcfmix.data.rows import array_rows
-        from pcfmix.workflows.many.entry import fit_many
 
         if reading.labels is None:
             raise InputError("--by needs rows of values, not a histogram or sketch")

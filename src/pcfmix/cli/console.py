@@ -1,8 +1,13 @@
-"""Messages to the person at the terminal. They go to stderr, and results go to stdout."""
+"""The person at the terminal: messages to stderr, results to stdout, and Ctrl-C."""
 
 import json
+import os
 import shutil
+import signal
+import socket
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +15,12 @@ from typing import Any
 
 import typer
 
-from pcfmix.base.errors import FitWarning, InputError
-from pcfmix.inference.views.display import printable
+from pcfmix._util.atomic import discard_scratch
+from pcfmix._util.errors import FitWarning, InputError
+from pcfmix.results.display import printable
 
 _on_screen: list[str] = []  # the characters of the status line
+_PATIENCE = 0.3  # seconds
 
 
 def say(message: str) -> None:
@@ -39,7 +46,7 @@ def show(result: Any, as_json: bool) -> None:
 @contextmanager
 def reporting() -> Iterator[None]:
     """Announce compiling, and exit with 2 on bad input or a lack of room."""
-    from pcfmix.base.jit import on_first_compile  # numba is slow to import
+    from pcfmix._compiled.jit import on_first_compile  # numba is slow to import
 
     notice = "Compiling for this machine. This happens once, and can take 20 seconds."
     try:
@@ -54,3 +61,30 @@ def reporting() -> Iterator[None]:
     except OSError as error:  # such as a full disk behind stdout
         say(f"Error: {error}")
     raise typer.Exit(2)
+
+
+def stop_on_signals() -> None:
+    handled = set()
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE"):
+        number = getattr(signal, name, None)
+        # Under nohup, a hang-up is to be ignored.
+        if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):
+            signal.signal(number, _stop)
+            handled.add(number)
+    heard, told = socket.socketpair()
+    told.setblocking(False)
+    signal.set_wakeup_fd(told.detach())
+    threading.Thread(target=_stand_in, args=(heard, handled), daemon=True).start()
+
+
+def _stand_in(heard: socket.socket, handled: set[int]) -> None:
+    """Python runs no handler during a long library call, such as the compiler's."""
+    for (number,) in iter(lambda: heard.recv(1), b""):
+        if number in handled:
+            time.sleep(_PATIENCE)
+            _stop(number)
+
+
+def _stop(number: int, _: object = None) -> None:
+    discard_scratch()
+    os._exit(128 + number)

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import pcfmix
-from pcfmix.base.gate import as_limits
 from pcfmix.cli.console import say, status
-from pcfmix.data.summary.accumulator import Accumulator
+from pcfmix.data.gate import as_limits
+from pcfmix.data.sketch.accumulator import Accumulator
 from pcfmix.files.formats import name_of
 from pcfmix.files.read import Reading, Watcher, read
 from pcfmix.files.table import Choice

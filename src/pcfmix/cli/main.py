@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 import pcfmix
+from pcfmix.cli.console import stop_on_signals
 from pcfmix.cli.fit import fit
 from pcfmix.cli.options import Command
 from pcfmix.cli.plan import plan
-from pcfmix.cli.signals import stop_on_signals
 from pcfmix.cli.simulate import simulate
 from pcfmix.cli.sketch import merge, sketch
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 
 
 def _text(help: str, metavar: str, *flags: str) -> Any:

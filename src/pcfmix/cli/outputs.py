@@ -10,9 +10,9 @@ from itertools import combinations, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pcfmix.base.atomic import together
-from pcfmix.base.errors import InputError
-from pcfmix.base.table_file import check_table_name
+from pcfmix._util.atomic import together
+from pcfmix._util.errors import InputError
+from pcfmix._util.table_file import check_table_name
 from pcfmix.cli.console import say, show, status
 from pcfmix.files.formats import STDIN
 from pcfmix.files.read import Reading

@@ -32,8 +32,8 @@ def simulate(
     with reporting():
         import numpy as np  # kept out of --help's start-up
 
-        from pcfmix.base.atomic import replacing
-        from pcfmix.base.table_file import as_lines
+        from pcfmix._util.atomic import replacing
+        from pcfmix._util.table_file import as_lines
 
         if not (n.is_integer() and 1 <= n <= _MOST_VALUES):
             raise pcfmix.InputError(

@@ -64,8 +64,8 @@ def merge(
 
 
 def _check_name(output: Path, files: list[Path], force: bool) -> None:
-    from pcfmix.base.archive import is_archive
-    from pcfmix.base.atomic import target_of
+    from pcfmix._util.archive import is_archive
+    from pcfmix._util.atomic import target_of
     from pcfmix.cli.outputs import check_outputs
 
     check_outputs([output], files)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.inference.result import Fit
-from pcfmix.inference.views.bars import as_bars
-from pcfmix.inference.views.display import printable
+from pcfmix.results.display import printable
+from pcfmix.results.fit import Fit
+from pcfmix.univariate.bars import as_bars
 
 _HEIGHT, _WIDEST, _NARROWEST = 8, 72, 24
 _BLOCKS, _ASCII = " ▁▂▃▄▅▆▇█•─", "  ..::###o-"  # eighths of a cell, the fit, and the axis

@@ -1,1 +1,1 @@
-"""Data and model: mixtures, restrictions, histograms and the sketch."""
+"""Users' data, checked and reduced to what solvers read."""

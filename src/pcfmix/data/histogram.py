@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats, Immutable
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_numbers, as_vector, check_frequencies, check_magnitude
+from pcfmix._util.arrays import Floats, Immutable
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import as_numbers, as_vector, check_frequencies, check_magnitude
 
 MOST_BINS = 1 << 22
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats, frozen
-from pcfmix.base.jit import helper
+from pcfmix._compiled.jit import helper
+from pcfmix._util.arrays import Floats, frozen
 
 _NOISE = 1e-11
 
@@ -15,32 +15,34 @@ _NOISE = 1e-11
 class Points(NamedTuple):
     """Distinct, increasing values with positive weights.
 
-    `blurs` is 0 for a value that occurs in the data. For a point that stands in for a cell
+    `cell_sigmas` is 0 for a value that occurs in the data. For a point that stands in for a cell
     of values, it is the cell's standard deviation.
     """
 
     values: Floats
     weights: Floats
-    blurs: Floats
+    cell_sigmas: Floats
 
 
-def tally(values: Floats, weights: Floats | None = None, blurs: Floats | None = None) -> Points:
+def tally(
+    values: Floats, weights: Floats | None = None, cell_sigmas: Floats | None = None
+) -> Points:
     """Sort finite values and add up the weights of equal ones."""
     if weights is None:
         values = np.sort(values)
     else:
         order = np.argsort(values)
         values, weights = values[order], weights[order]
-        blurs = None if blurs is None else blurs[order]
+        cell_sigmas = None if cell_sigmas is None else cell_sigmas[order]
     is_new = np.ones(values.size, dtype=bool)
     np.not_equal(values[1:], values[:-1], out=is_new[1:])
     weights = np.ones(values.size) if weights is None else weights
-    blurs = np.zeros(values.size) if blurs is None else blurs
+    cell_sigmas = np.zeros(values.size) if cell_sigmas is None else cell_sigmas
     if not is_new.all():
         firsts = np.flatnonzero(is_new)
         values, weights = values[firsts], np.add.reduceat(weights, firsts)
-        blurs = np.maximum.reduceat(blurs, firsts)
-    return Points(frozen(values), frozen(weights), frozen(blurs))
+        cell_sigmas = np.maximum.reduceat(cell_sigmas, firsts)
+    return Points(frozen(values), frozen(weights), frozen(cell_sigmas))
 
 
 def pool(parts: Sequence[Points]) -> Points:
@@ -72,7 +74,7 @@ def join_near_ties(points: Points) -> Points:
     sizes = lasts - firsts + 1
     joined = np.repeat(is_tie, sizes)
     values = np.where(joined, np.repeat(values[firsts], sizes), values)
-    return tally(values, points.weights, np.where(joined, 0.0, points.blurs))
+    return tally(values, points.weights, np.where(joined, 0.0, points.cell_sigmas))
 
 
 def written_points(out: Floats, count: int) -> Points:
@@ -83,17 +85,17 @@ def written_points(out: Floats, count: int) -> Points:
 
 
 @helper
-def write_point(out: Floats, at: int, value: float, weight: float, blur: float) -> int:
+def write_point(out: Floats, at: int, value: float, weight: float, cell_sigma: float) -> int:
     """Put one point in column `at` of `out` (3, m), and return the next free column."""
     out[0, at] = value
     out[1, at] = weight
-    out[2, at] = blur
+    out[2, at] = cell_sigma
     return at + 1
 
 
 @helper
 def write_cell(
-    out: Floats, at: int, anchor: float, unit: float, sums: tuple[float, ...], blur: float
+    out: Floats, at: int, anchor: float, unit: float, sums: tuple[float, ...], cell_sigma: float
 ) -> int:
     """Write the two-point Gauss rule that has a cell's weight and first three moments.
 
@@ -104,35 +106,53 @@ def write_cell(
     mean = sums[1] / weight
     variance = sums[2] / weight - mean * mean
     if not variance > 0.0:
-        return write_point(out, at, anchor + mean * unit, weight, blur)
+        return write_point(out, at, anchor + mean * unit, weight, cell_sigma)
     lean = 0.5 * (sums[3] / weight - mean * (mean * mean + 3.0 * variance)) / variance
     # The nodes solve d² - 2·lean·d - variance = 0. Finding the far one first avoids cancelling.
     far = lean + math.copysign(math.sqrt(lean * lean + variance), lean)
     near = -variance / far
     low, high = min(near, far), max(near, far)
-    blur = max(blur, math.sqrt(variance) * unit)
-    at = write_point(out, at, anchor + (mean + low) * unit, weight * high / (high - low), blur)
-    return write_point(out, at, anchor + (mean + high) * unit, weight * low / (low - high), blur)
+    cell_sigma = max(cell_sigma, math.sqrt(variance) * unit)
+    at = write_point(
+        out, at, anchor + (mean + low) * unit, weight * high / (high - low), cell_sigma
+    )
+    return write_point(
+        out, at, anchor + (mean + high) * unit, weight * low / (low - high), cell_sigma
+    )
 
 
-def blur_errors(points: Points, weights: Floats, means: Floats, sigmas: Floats) -> Floats:
-    """Roughly how many standard errors the cells' blur can move each fitted component.
+def summary_bias(points: Points, weights: Floats, means: Floats, sigmas: Floats) -> Floats:
+    """Roughly how many standard errors summarising in cells can move each fitted component.
 
-    A cell's two points are exact for a cubic, so each value in it errs by about (blur / sigma)⁴.
+    A cell's two points are exact for a cubic, so a value errs by about (cell sigma / sigma)⁴.
     For other components' values these errors cancel, until the cells are about a sigma wide.
     """
     errors, counts = np.zeros(means.size), weights * points.weights.sum()
-    if points.blurs.any():
+    if points.cell_sigmas.any():
         bounds = np.searchsorted(points.values, [means - 6 * sigmas, means + 6 * sigmas])
-        # A full cell extends 0.73 blurs beyond its points, and a sparse one may not.
-        reaches = points.blurs * (0.65 - 2 / np.sqrt(points.weights))
+        # A full cell extends 0.73 sigma beyond its points, and a sparse one may not.
+        reaches = points.cell_sigmas * (0.65 - 2 / np.sqrt(points.weights))
         for j, (first, end) in enumerate(bounds.T):
             masses = points.weights[first:end]
-            fourths = np.square(np.square(np.minimum(points.blurs[first:end] / sigmas[j], 1.0)))
+            fourths = np.square(
+                np.square(np.minimum(points.cell_sigmas[first:end] / sigmas[j], 1.0))
+            )
             own = counts[j] / max(masses.sum(), counts[j])
             errors[j] = 0.4 * (masses * fourths * np.minimum(own + 300 * fourths, 1.0)).sum()
             # A much wider cell hides values that lay here, though its points lie elsewhere.
             distances = np.abs(points.values - means[j])
             around = (distances > 6 * sigmas[j]) & (distances < reaches)
-            errors[j] += 30 * sigmas[j] * (points.weights[around] / points.blurs[around]).sum()
+            errors[j] += (
+                30 * sigmas[j] * (points.weights[around] / points.cell_sigmas[around]).sum()
+            )
     return errors / np.sqrt(counts)
+
+
+@helper
+def count_below(values: Floats, limit: float) -> int:
+    """How many of the increasing `values` lie below `limit`."""
+    low, high = 0, values.size
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if values[middle] < limit else (low, middle)
+    return low

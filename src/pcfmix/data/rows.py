@@ -10,11 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix.base.arrays import EMPTY, Floats, Ints, frozen
-from pcfmix.base.errors import InputError
-from pcfmix.base.frames import column_names, is_frame
-from pcfmix.base.gate import as_column, as_numbers, numeric_columns
-from pcfmix.base.threads import map_in_order
+from pcfmix._util.arrays import EMPTY, Floats, Ints, frozen
+from pcfmix._util.errors import InputError
+from pcfmix._util.threads import map_in_order
+from pcfmix.data.gate import as_column, as_numbers, column_names, is_frame, numeric_columns
 
 Sum = TypeVar("Sum")
 

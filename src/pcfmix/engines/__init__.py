@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pcfmix.base.gate import OPEN, Limits
-from pcfmix.data.summary.sketch import Sketch
+from pcfmix.data.gate import OPEN, Limits
+from pcfmix.data.sketch.sketch import Sketch
 
 if TYPE_CHECKING:
     from pcfmix.engines.partitioned import Partitioned
@@ -47,7 +47,7 @@ def sketch_distributed(
 ) -> Sketch:
     """Sketch each partition where it lies, and merge the sketches in a tree.
 
-    Each (low, high) in `focus` gets fine bins, for a component that a first pass left blurred.
+    Each (low, high) in `focus` gets fine bins, for a component that a first pass saw too coarsely.
     """
     return distributed_rows(data, sample_weight).sketch(window, focus, censor)
 

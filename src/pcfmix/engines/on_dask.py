@@ -8,8 +8,8 @@ import dask
 import dask.array as da
 import numpy as np
 
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_numbers
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import as_numbers
 from pcfmix.data.rows import Sum
 from pcfmix.engines.partitioned import (
     Partitioned,

@@ -13,8 +13,8 @@ import pyarrow as pa
 from pyspark import InheritableThread, TaskContext
 from pyspark.sql import functions, types
 
-from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import InputError
+from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
 from pcfmix.data.rows import Sum
 from pcfmix.engines.partitioned import (
     Partitioned,

@@ -6,12 +6,12 @@ from functools import partial, reduce
 from operator import add
 from typing import Any
 
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import Limits, as_column, as_limits
-from pcfmix.base.threads import on_one_thread
+from pcfmix._util.errors import InputError
+from pcfmix._util.threads import on_one_thread
+from pcfmix.data.gate import Limits, as_column, as_limits
 from pcfmix.data.rows import ArrayRows, Block, Rows, Sum, array_rows
-from pcfmix.data.summary.accumulator import Accumulator
-from pcfmix.data.summary.sketch import Sketch
+from pcfmix.data.sketch.accumulator import Accumulator
+from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.engines.reservoir import Reservoir, draw_reservoir
 
 # Takes a partition's pieces (at least one, perhaps empty) and its number.

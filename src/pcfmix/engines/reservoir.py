@@ -9,7 +9,7 @@ from operator import add
 
 import numpy as np
 
-from pcfmix.base.arrays import EMPTY, Floats, frozen
+from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix.data.rows import ArrayRows, Block
 
 _SEED = 1894

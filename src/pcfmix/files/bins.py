@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import InputError
+from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
 from pcfmix.data.histogram import MOST_BINS, Histogram
 from pcfmix.files.channels import by_channel
 from pcfmix.files.table import Choice, Table, counted, quote

@@ -9,8 +9,8 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix.base.atomic import scratch, writing_to
-from pcfmix.base.duck import Engine
+from pcfmix._util.atomic import scratch, writing_to
+from pcfmix._util.duck import Engine
 from pcfmix.files.cells import MISSING, Notation
 from pcfmix.files.layout import Layout
 from pcfmix.files.lines import LONGEST_LINE, SPACES

@@ -4,7 +4,7 @@ import math
 import re
 from typing import NamedTuple
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
 

@@ -5,7 +5,7 @@ from typing import TextIO
 
 import numpy as np
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 from pcfmix.data.histogram import MOST_BINS, Histogram
 from pcfmix.files.table import Choice
 

@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.summary.sketch import Sketch
+from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.files import channels
 from pcfmix.files.lines import SAMPLE_BYTES, as_text
 from pcfmix.files.npy import open_npy

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix.base.errors import InputError
-from pcfmix.data.summary.sketch import Sketch
+from pcfmix._util.errors import InputError
+from pcfmix.data.sketch.sketch import Sketch
 
 HELD_ROWS = 5_000_000
 MOST_HELD_CELLS = 200_000_000

@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 from pcfmix.files.cells import is_number, is_quantity, is_text, is_unit
 from pcfmix.files.header import find_header
 from pcfmix.files.lines import SPACES, Row, is_record, split

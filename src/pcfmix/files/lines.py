@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TextIO
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 from pcfmix.files.cells import is_number
 
 SPACES = " "  # as a separator: any run of blanks

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 from pcfmix.files.lines import AS_WINDOWS
 from pcfmix.files.table import Chunk, Chunks, Table, check_width, numbered, quote
 

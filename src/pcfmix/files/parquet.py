@@ -9,8 +9,8 @@ from typing import Any
 import nanoarrow
 import numpy as np
 
-from pcfmix.base.duck import Engine, connect
-from pcfmix.base.errors import InputError
+from pcfmix._util.duck import Engine, connect
+from pcfmix._util.errors import InputError
 from pcfmix.files.table import Chunk, Chunks, Table, check_width, quote
 
 _NUMBER_TYPES = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL")

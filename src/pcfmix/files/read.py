@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.summary.sketch import Sketch
+from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.files.bins import bin_columns, read_histogram
 from pcfmix.files.formats import name_of, opened
 from pcfmix.files.gather import Gatherer

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 from pcfmix.files.cells import Notation, is_number, is_text, is_word
 from pcfmix.files.layout import Layout
 from pcfmix.files.lines import SPACES, Row, split

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 
 MOST_COLUMNS = 100_000
 _MOST_LISTED = 30

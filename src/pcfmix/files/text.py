@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TextIO
 
-from pcfmix.base.threads import thread_count
+from pcfmix._util.threads import thread_count
 from pcfmix.files.cells import Notation, choose_notation, is_number
 from pcfmix.files.layout import Layout, find_layout
 from pcfmix.files.lines import blocks, check_line, read_lines, split
@@ -78,7 +78,7 @@ def _parsed_ahead(
         for block, is_last in body:
             parsing = None
             if len(block) >= _BULK and not is_last and len(layout.names) <= _MOST_BULK_COLUMNS:
-                from pcfmix.base.duck import connect
+                from pcfmix._util.duck import connect
                 from pcfmix.files.bulk import parse_block
 
                 if pool is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from pcfmix.base.errors import InputError
+from pcfmix._util.errors import InputError
 from pcfmix.files.table import Choice, Table, matching, quote
 from pcfmix.files.text import open_text
 

@@ -1,1 +1,1 @@
-"""Inference: standard errors, the verdict and the result."""
+"""Policy that holds for every kind of data: the choice of k, treatments and the verdict."""

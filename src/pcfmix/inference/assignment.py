@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Bools, Floats
-from pcfmix.data.multivariate.census import outside
-from pcfmix.data.recording.evidence import Setup
-from pcfmix.data.recording.precision import as_stored
-from pcfmix.estimators.multivariate.layout import HIGH, LOW
-from pcfmix.inference.result import Fit
+from pcfmix._util.arrays import Bools, Floats
+from pcfmix.data.evidence import Setup
+from pcfmix.data.precision import as_stored
+from pcfmix.data.screening.survey import outside
+from pcfmix.multivariate.solver.layout import HIGH, LOW
+from pcfmix.results.fit import Fit
 
 _CHUNK = 1 << 16
 
@@ -54,8 +54,10 @@ def _of_values(fit: Fit, x: Floats, errors: Floats) -> Floats:
     widths = np.hypot(sigmas, errors)
     peaks = np.log(weights / widths / np.sqrt(2 * np.pi)) - 0.5 * ((x - means) / widths) ** 2
     # The background ends at the outermost point of the summary, a little short of the values.
-    ground = prediction.densities(x.clip(*setup.support), 0.0)[-1] if setup.background else 0 * x
-    logs = np.vstack([peaks, np.log(ground)])
+    background = (
+        prediction.densities(x.clip(*setup.support), 0.0)[-1] if setup.background else 0 * x
+    )
+    logs = np.vstack([peaks, np.log(background)])
     (low, high), (floor, ceiling) = setup.window, setup.censor
     for is_censored, span in ((x <= floor, (low, floor)), (x >= ceiling, (ceiling, high))):
         if (at := np.flatnonzero(is_censored)).size:

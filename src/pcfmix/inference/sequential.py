@@ -10,7 +10,7 @@ _ENOUGH_EXCEEDANCES = 8
 
 def sequential_p_value(observed: float, simulate: Callable[[np.random.Generator], float]) -> float:
     """How often the simulated statistic reaches the observed one. It is at least 0.01."""
-    # Seeded by the data, so that different data sets do not share one simulation's luck.
+    # Seeded by the data, so that different data sets do not share one simulation's noise.
     generator = np.random.default_rng(round(100 * min(abs(observed), 1e6)))
     exceedances = 0
     for run in range(1, _RUNS + 1):

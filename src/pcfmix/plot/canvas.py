@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
-from pcfmix.base.errors import InputError
-from pcfmix.inference.views.display import printable
+from pcfmix._util.errors import InputError
+from pcfmix.results.display import printable
 
 # Okabe and Ito's colours, less black and yellow, and two of Tol's. Components are numbered too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255")

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from pcfmix.data.model import sigma_word
-from pcfmix.inference.selection import Selection, merit
+from pcfmix.model.model import sigma_word
 from pcfmix.plot.canvas import INK, PALE, add_legend, colour, tidy
+from pcfmix.results.selection import Selection, merit
 
 _CLOSE = 2.0  # a difference in BIC that is hardly worth a mention
 _LINEAR_UP_TO = 10.0

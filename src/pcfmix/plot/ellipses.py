@@ -11,16 +11,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
-from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import Limits
-from pcfmix.data.model import is_list
+from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
+from pcfmix.data.evidence import Evidence, Setup
+from pcfmix.data.gate import Limits
 from pcfmix.data.points import tally
-from pcfmix.data.recording.evidence import Evidence, Setup
-from pcfmix.data.recording.prediction import Prediction
-from pcfmix.inference.multivariate.result import MultivariateFit
-from pcfmix.inference.views.bars import Bars, as_bars
-from pcfmix.inference.views.table import count_text
+from pcfmix.model.model import is_list
+from pcfmix.model.prediction import Prediction
+from pcfmix.multivariate.result import MultivariateFit
 from pcfmix.plot.canvas import (
     GREY,
     INK,
@@ -33,6 +31,8 @@ from pcfmix.plot.canvas import (
     tidy,
 )
 from pcfmix.plot.histogram import draw_peaks
+from pcfmix.results.display import count_text
+from pcfmix.univariate.bars import Bars, as_bars
 
 _MOST_UNASKED, _MOST_COLUMNS = 4, 8
 _MOST_BINS = 60

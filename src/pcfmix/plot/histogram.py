@@ -6,13 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from pcfmix.base.arrays import Bools, Floats
-from pcfmix.base.gate import Limits
-from pcfmix.data.recording.prediction import Prediction
-from pcfmix.inference.result import Fit
-from pcfmix.inference.sentences import listed
-from pcfmix.inference.views.bars import Bars, as_bars, seen_sigmas
-from pcfmix.inference.views.table import count_text
+from pcfmix._util.arrays import Bools, Floats
+from pcfmix.data.gate import Limits
+from pcfmix.model.prediction import Prediction
 from pcfmix.plot.canvas import (
     GREY,
     INK,
@@ -25,6 +21,10 @@ from pcfmix.plot.canvas import (
     plain_log_ticks,
     tidy,
 )
+from pcfmix.results.display import count_text
+from pcfmix.results.fit import Fit
+from pcfmix.results.notes import listed
+from pcfmix.univariate.bars import Bars, as_bars, seen_sigmas
 
 _SAMPLES = 600
 _LOG_FLOOR = 0.4  # counts

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from pcfmix.base.arrays import Floats
-from pcfmix.inference.many_fits import ManyFits
-from pcfmix.inference.views.table import count_text
+from pcfmix._util.arrays import Floats
 from pcfmix.plot.canvas import COLOURS, GREY, PLAIN, colour, divide, label_text, tidy
+from pcfmix.results.display import count_text
+from pcfmix.results.many_fits import ManyFits
 
 MOST_NAMED = 40  # groups
 _MOST_VECTOR = 2000  # groups: more are drawn as pixels, to keep a PDF or SVG small

@@ -12,15 +12,15 @@ from typing import Any
 from matplotlib.axes import Axes
 
 import pcfmix
-from pcfmix.base.atomic import replacing, target_of
-from pcfmix.base.errors import InputError
-from pcfmix.inference.plan_result import Plan
-from pcfmix.inference.result import Fit
-from pcfmix.inference.selection import Selection
-from pcfmix.inference.views.display import as_html, html_text, printable
+from pcfmix._util.atomic import replacing, target_of
+from pcfmix._util.errors import InputError
 from pcfmix.plot import pictures, wording
 from pcfmix.plot.canvas import Place, Size, detached_axes
 from pcfmix.plot.saving import encoded
+from pcfmix.results.display import as_html, html_text, printable
+from pcfmix.results.fit import Fit
+from pcfmix.results.plan import Plan
+from pcfmix.results.selection import Selection
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _PHONE_INCHES = 4.3

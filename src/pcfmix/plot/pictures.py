@@ -5,19 +5,19 @@ from typing import Any, TypeVar
 
 from matplotlib.axes import Axes
 
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import OPEN, as_limits
-from pcfmix.inference.many_fits import ManyFits
-from pcfmix.inference.multivariate.result import MultivariateFit
-from pcfmix.inference.plan_result import Plan
-from pcfmix.inference.result import Fit
-from pcfmix.inference.selection import Selection
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import OPEN, as_limits
+from pcfmix.multivariate.result import MultivariateFit
 from pcfmix.plot.canvas import Place, axes_or_new, label_text, own_settings
 from pcfmix.plot.choice import draw_choice
 from pcfmix.plot.ellipses import as_columns, draw_columns, position_of
 from pcfmix.plot.histogram import draw_fit
 from pcfmix.plot.overview import MOST_NAMED, draw_overview
 from pcfmix.plot.precision import draw_precision
+from pcfmix.results.fit import Fit
+from pcfmix.results.many_fits import ManyFits
+from pcfmix.results.plan import Plan
+from pcfmix.results.selection import Selection
 
 Kind = TypeVar("Kind")
 _WIDE, _LOW = (7.0, 4.6), (6.0, 3.6)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import LARGEST_COUNT
-from pcfmix.inference.plan_result import Plan
-from pcfmix.inference.sentences import roughly
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import LARGEST_COUNT
 from pcfmix.plot.canvas import GREY, INK, add_legend, colour, plain_log_ticks, tidy
+from pcfmix.results.notes import roughly
+from pcfmix.results.plan import Plan
 
 _REACH = 20.0  # the axis runs this factor to each side of the plan's n
 _CHECKS = (0.1, 0.3, 3.0, 10.0)  # multiples of it at which theory is checked

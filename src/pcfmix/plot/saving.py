@@ -8,9 +8,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from pcfmix.base.atomic import replacing, target_of
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import is_number_between
+from pcfmix._util.atomic import replacing, target_of
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import is_number_between
 from pcfmix.plot.canvas import detached_axes, own_settings
 from pcfmix.plot.pictures import draw
 

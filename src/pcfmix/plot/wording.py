@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import OPEN
-from pcfmix.data.model import model_options
-from pcfmix.inference.result import Fit
-from pcfmix.inference.sentences import POOR_FIT, OnChoice, OnData, OnRival, listed
-from pcfmix.inference.views.display import View
-from pcfmix.inference.views.table import count_text, p_text, with_error
-from pcfmix.workflows.planning.plan import plan
+from pcfmix._util.errors import InputError
+from pcfmix.api.plan import plan
+from pcfmix.data.gate import OPEN
+from pcfmix.model.model import model_options
+from pcfmix.results.display import View, count_text, p_text, with_error
+from pcfmix.results.fit import Fit
+from pcfmix.results.notes import POOR_FIT, OnChoice, OnData, OnRival, listed
 
 _MOST_LISTED = 8  # components
 _MORE = 4  # times the data, which halves an error

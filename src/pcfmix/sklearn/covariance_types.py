@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
-from pcfmix.data.gaussians import whiteners_of
+from pcfmix._util.arrays import Floats
+from pcfmix.model.gaussians import whiteners_of
 
 # The `shape` and `sigma` that each type stands for.
 OPTIONS = {

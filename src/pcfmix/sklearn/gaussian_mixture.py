@@ -13,27 +13,22 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from pcfmix.base.arrays import Floats, Ints
-from pcfmix.base.errors import FitWarning, InputError
-from pcfmix.base.gate import as_whole_number
-from pcfmix.data.family import Family, as_shape, check_size
-from pcfmix.data.gaussians import Gaussians, drawn_from, in_blocks, new_draws
-from pcfmix.data.model import as_model
-from pcfmix.data.multivariate.survey import take_survey
+from pcfmix._util.arrays import Floats, Ints
+from pcfmix._util.errors import FitWarning, InputError
+from pcfmix.data.conditions import Conditions
+from pcfmix.data.gate import as_whole_number
 from pcfmix.data.points import Points
 from pcfmix.data.rows import ArrayRows
-from pcfmix.inference.result import Fit
+from pcfmix.data.screening.survey import take_survey
+from pcfmix.model.gaussians import Gaussians, drawn_from, in_blocks, new_draws
+from pcfmix.model.model import as_model
+from pcfmix.model.old_family import Family, as_shape, check_size
+from pcfmix.multivariate.checks import SingularError
+from pcfmix.results.fit import Fit
 from pcfmix.sklearn.covariance_types import OPTIONS, as_matrices, as_roots, from_matrices
-from pcfmix.workflows.as_it_stands import fit_as_it_stands, is_sharp_enough
-from pcfmix.workflows.multivariate.checks import SingularError
-from pcfmix.workflows.multivariate.guided import (
-    Start,
-    fit_guided,
-    fit_on_ties,
-    rests_on_ridge,
-)
-from pcfmix.workflows.preparing.conditions import Conditions
-from pcfmix.workflows.preparing.sample import as_sample
+from pcfmix.sklearn.one_column import fit_as_it_stands, is_sharp_enough
+from pcfmix.sklearn.several_columns import Start, fit_guided, fit_on_ties, rests_on_ridge
+from pcfmix.univariate.sample import as_sample
 
 _DEFAULT_REG_COVAR = 1e-6
 _ON_TIES = "a component sits on a few rows or on tied values"
@@ -220,7 +215,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             found = replace(found, remarks=(*found.remarks, cautions[-1]))
         assessment: Any = found.assessment
         order = np.argsort(assessment.origins, kind="stable") if start else slice(None)
-        gains = [assessment.summit.loglik - one for one in assessment.summit.history]
+        gains = [assessment.solution.loglik - one for one in assessment.solution.history]
         return _Outcome(found, found.covariances, order, gains, cautions)
 
     def _singular(self, cause: str) -> str:

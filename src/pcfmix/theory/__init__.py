@@ -18,20 +18,18 @@ from pcfmix.theory.bounds import (
 from pcfmix.theory.certificate import certified_radii, certified_samples, influence_kurtosis
 from pcfmix.theory.covariances import cramer_rao, moment_covariance, parameter_covariance
 from pcfmix.theory.geometry import local_pcf, min_gap, pcf, variance_aware_pcf
-from pcfmix.theory.moments import (
-    mixture_moments,
-    moment_coefficients,
-    moment_variances,
-    power_sum_coefficients,
-    power_sums,
-)
 from pcfmix.theory.pearson import pearson_solutions
-from pcfmix.theory.roots import (
+from pcfmix.theory.polynomial import (
     beauzamy_bound,
     beauzamy_radius,
     bombieri_norm,
+    mixture_moments,
+    moment_coefficients,
+    moment_variances,
     parameter_polynomial,
     polynomial_roots,
+    power_sum_coefficients,
+    power_sums,
 )
 
 __all__ = [

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import LARGEST_VALUE, as_numbers, is_number_between
-from pcfmix.data.mixture import Mixture
+from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import LARGEST_VALUE, as_numbers, is_number_between
+from pcfmix.model.mixture import Mixture
 
 MOST_MEANS = 2000  # the formulas hold every pair
 _MOST_DIFFERENCES, _MOST_COLUMNS = 400_000_000, 100_000

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import InputError
+from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
 from pcfmix.theory.arguments import as_delta, as_line, as_positive, from_log
 from pcfmix.theory.geometry import min_gap, pcf, variance_aware_pcf
 

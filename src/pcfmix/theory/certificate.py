@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import hermite_e
 
-from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import InputError
-from pcfmix.estimators.moments.covariance import influence_table, moment_covariance
-from pcfmix.estimators.moments.estimate import MOST_ROOTS, block_count
+from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
+from pcfmix.moments.covariance import influence_table, moment_covariance
+from pcfmix.moments.estimate import MOST_ROOTS, block_count
 from pcfmix.theory.arguments import as_delta, as_line, as_positive
 
 _LARGEST_LOG_N = 700.0

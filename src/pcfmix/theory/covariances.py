@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
-from pcfmix.data.frame import MEAN, Frame
-from pcfmix.data.model import MOST_COMPONENTS, as_method, as_model, parameter_count
-from pcfmix.data.rules import rules_for
-from pcfmix.estimators.moments import covariance
-from pcfmix.estimators.moments.information import estimator_covariance, natural_units
+from pcfmix._util.arrays import Floats
+from pcfmix.model.model import MOST_COMPONENTS, as_method, as_model, parameter_count
+from pcfmix.model.rules import MEAN, Frame, rules_for
+from pcfmix.moments import covariance
+from pcfmix.moments.covariance import estimator_covariance, natural_units
 from pcfmix.theory.arguments import as_line, as_mixture
 
 

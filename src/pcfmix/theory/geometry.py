@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.arrays import Floats
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_numbers
+from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import as_numbers
 from pcfmix.theory.arguments import MOST_MEANS, as_mixture, as_places, from_log
 
 _MOST_NORM_WORK = 5e9  # k² d³

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix.base.errors import InputError
-from pcfmix.base.gate import as_column
-from pcfmix.data.mixture import Mixture
-from pcfmix.data.summary.summarise import summarise
-from pcfmix.estimators.moments.estimate import column_sums
-from pcfmix.estimators.moments.matching import hermite_means
-from pcfmix.estimators.moments.nonic import nonic_candidates
-from pcfmix.estimators.moments.power_sums import standard_basis
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import as_column
+from pcfmix.data.sketch.summarise import summarise
+from pcfmix.model.mixture import Mixture
+from pcfmix.moments.estimate import column_sums
+from pcfmix.moments.matching import hermite_means, nonic_candidates
+from pcfmix.moments.power_sums import standard_basis
 
 
 def pearson_solutions(data: Any, sample_weight: Any = None) -> list[Mixture]:

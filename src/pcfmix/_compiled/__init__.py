@@ -1,0 +1,1 @@
+"""The compile policy, and the arithmetic that kernels share."""

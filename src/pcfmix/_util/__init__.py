@@ -1,0 +1,1 @@
+"""Plumbing with no statistics in it: errors, threads, and writing files safely."""

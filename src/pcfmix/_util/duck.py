@@ -1,0 +1,38 @@
+"""DuckDB, set up to use local files and nothing else. It is slow to import, so import this late."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+from pcfmix._util.errors import InputError
+from pcfmix._util.threads import thread_count
+
+Engine = duckdb.DuckDBPyConnection
+_MOST_THREADS = 4  # each holds buffers of its own
+
+
+@contextmanager
+def connect(failure: str) -> Iterator[Engine]:
+    """Yield a connection. Its errors become an InputError that begins with `failure`."""
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": "",
+        "threads": min(thread_count(), _MOST_THREADS),
+    }
+    try:
+        with duckdb.connect(config=config) as connection:
+            connection.execute("SET enable_progress_bar = false")  # it would print to stdout
+            connection.execute("SET disable_parquet_prefetching = true")  # of whole row groups
+            with suppress(duckdb.CatalogException):  # before 1.3 there is no such cache
+                connection.execute("SET enable_external_file_cache = false")  # files are read once
+            yield connection
+    except duckdb.Error as error:
+        cause = str(error).strip().splitlines()[0]
+        # The system's own words, as for a full disk, are clearer than what surrounds them.
+        words = (os.strerror(number) for number in errno.errorcode)
+        cause = max((text for text in words if f'": {text}' in cause), key=len, default=cause)
+        raise InputError(f"{failure}: {cause}") from None

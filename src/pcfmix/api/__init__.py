@@ -1,0 +1,1 @@
+"""The public verbs, and the one table of which options combine."""

@@ -1,0 +1,177 @@
+"""`fit_many`: split the data into groups, fit them a block at a time, and stack the results."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcfmix._util.arrays import Ints
+from pcfmix._util.errors import InputError, warn_of
+from pcfmix._util.progress import Watch, run_blocks
+from pcfmix.api.request import Request, as_request, check_names
+from pcfmix.data.groups import Groups, as_groups
+from pcfmix.data.sketch.summarise import EXACT_ROWS
+from pcfmix.results.fit import Fit
+from pcfmix.results.many_fits import Entries, ManyFits, entries_of, stacked
+from pcfmix.univariate.batch import Block, Seeds, rebuild, task_for
+from pcfmix.univariate.solver.batch import Task
+
+_BLOCK_GROUPS, _FEWEST_BLOCKS = 128, 64
+_MOST_MEANS = 100_000_000
+
+
+def fit_many(
+    data: Any,
+    k: int | Iterable[int] | None = None,
+    *,
+    groups: Any = None,
+    joint: bool = False,
+    progress: bool | None = None,
+    **options: Any,
+) -> ManyFits:
+    """Fit a mixture to each of up to 10,000,000 groups, on all cores.
+
+    A group that cannot be fitted is marked not `ok`, with a reason, and harms no other.
+
+    Args:
+        data: A matrix or frame with a row for each group; a list or dict of arrays of any
+            lengths, each (n,) or (n, d), or of histograms or sketches; or, with `groups`,
+            values of shape (n,) or (n, d). NaN is left out.
+        k: The number of components, or several to choose from, such as range(1, 4).
+            Left out, BIC chooses it for each group.
+        groups: A label for each value, or the name of a frame's column of labels.
+        joint: Whether the groups share their means and sigmas, and differ only in weights.
+        progress: Whether to draw a bar on stderr. By default, only at a terminal.
+        options: Those of `fit`, and `criterion` as for `select`. A `sample_weight`, and
+            `errors` unless it is one number, are laid out as the data are.
+
+    Raises:
+        InputError: An option, or the layout of the data, cannot be used.
+    """
+    check_names(options)
+    extras = {
+        name: options.pop(name)
+        for name in ("sample_weight", "errors")
+        if name in options and (name == "sample_weight" or isinstance(options[name], Iterable))
+    }
+    split = as_groups(data, groups, {n: extra for n, extra in extras.items() if extra is not None})
+    request = as_request(k, copy.deepcopy(options), split)
+    if joint:
+        from pcfmix.joint.entry import fit_jointly  # separate fits do without it
+
+        fits: ManyFits
+        fits, cautions = fit_jointly(request, split)
+    else:
+        fits, cautions = _fit_separately(request, split, progress)
+    warn_of(cautions, stacklevel=2)
+    return _with_what_was_left_out(fits, split)
+
+
+def _fit_separately(
+    request: Request, split: Groups, progress: bool | None
+) -> tuple[ManyFits, list[str]]:
+    """Return the fits, and those of their notes that deserve a warning."""
+    if (means := split.count * (request.k or 1) * split.d) > _MOST_MEANS:
+        raise InputError(
+            f"groups × k × columns can be at most {_MOST_MEANS:,}, not {means:,}; "
+            "fit the groups in several calls"
+        )
+    task = task_for(request, split)
+    done = run_blocks(partial(_fit, request, task, split), _blocks(split.bounds), progress)
+    entries = [entry for block in done for entry in block.entries]
+    reasons = {at: reason for block in done for at, reason in block.reasons.items()}
+    seeds = [seed for block in done for seed in block.seeds]
+    fits = ManyFits(
+        labels=split.labels,
+        **stacked(entries, reasons, split.count, request.k or 1, split.d),
+        build=_Builder.of(request, split, seeds),
+        names=split.names,
+        k_was_chosen=request.k is None,
+    )
+    cautions = _cautions(fits, request)
+    return replace(fits, notes=tuple(cautions)), cautions
+
+
+def _with_what_was_left_out(fits: ManyFits, groups: Groups) -> ManyFits:
+    sizes = groups.sizes()
+    lost = np.where(sizes - fits.n > 1e-9 * sizes, sizes - fits.n, 0.0 * fits.n)
+    notes = list(groups.notes)
+    if count := np.count_nonzero(lost > 0):
+        notes.append(
+            f"{count:,} of the groups had values set aside, as pile-ups or outliers or outside the "
+            f"window, and {np.count_nonzero(lost > sizes / 2):,} lost over half. `set_aside` has "
+            "the counts, and each group's own fit the reasons."
+        )
+    names = fits.names or (groups.name and (groups.name,)) or None
+    return replace(fits, set_aside=lost, names=names, notes=(*notes, *fits.notes))
+
+
+def _blocks(bounds: Ints) -> list[range]:
+    """Runs of groups. They depend on the data alone, and a long group has one to itself."""
+    count = bounds.size - 1
+    step = min(max(count // _FEWEST_BLOCKS, 1), _BLOCK_GROUPS)
+    long = np.flatnonzero(np.diff(bounds) > EXACT_ROWS)
+    edges = np.unique(np.concatenate([np.arange(0, count, step), long, long + 1, [count]])).tolist()
+    return list(map(range, edges, edges[1:]))
+
+
+class _Done(NamedTuple):
+    entries: list[Entries]
+    seeds: list[Seeds]
+    reasons: dict[int, str]
+
+
+def _fit(request: Request, task: Task | None, groups: Groups, block: range, watch: Watch) -> _Done:
+    done, left = _Done([], [], {}), set(block)
+    for entries, seeds in Block(request, task, groups, block, watch).fit() if task else ():
+        done.entries.append(entries)
+        done.seeds.append(seeds)
+        left.difference_update(seeds.at.tolist())
+    watch.advance(len(block) - len(left))
+    for at in sorted(left):
+        try:
+            done.entries.append(entries_of(at, request.fit_alone(groups, at)))
+        except InputError as error:
+            done.reasons[at] = str(error)
+        except (ArithmeticError, ValueError) as error:  # one group must not cost all the others
+            done.reasons[at] = f"the solver failed with {type(error).__name__}: {error}"
+        watch.advance(1)
+    return done
+
+
+@dataclass(frozen=True)
+class _Builder:
+    """Makes a group's `Fit`. Fits are repeatable, so none need be kept."""
+
+    request: Request
+    groups: Groups
+    seeds: list[Seeds]
+    places: Ints  # (groups, 2): which seeds and where among them, or -1
+
+    @classmethod
+    def of(cls, request: Request, groups: Groups, seeds: list[Seeds]) -> "_Builder":
+        places = np.full((groups.count, 2), -1)
+        for which, some in enumerate(seeds):
+            places[some.at, 0], places[some.at, 1] = which, np.arange(some.at.size)
+        return cls(request, groups, seeds, places)
+
+    def __call__(self, at: int) -> Fit:
+        which, where = self.places[at].tolist()
+        if which < 0:
+            return self.request.fit_alone(self.groups, at)
+        some = self.seeds[which]
+        return rebuild(self.request, self.groups, at, some.model, some.starts[where], some.strays)
+
+
+def _cautions(fits: ManyFits, request: Request) -> list[str]:
+    cautions = []
+    if count := np.count_nonzero(fits.ok & ~fits.converged):
+        cautions.append(f"{count:,} of the fits did not converge; `converged` says which.")
+    if request.ks and (count := np.count_nonzero(fits.k == request.ks[-1])):
+        cautions.append(
+            f"{count:,} of the fits have the largest k tried, so a larger may be right."
+        )
+    return cautions

@@ -1,1 +1,0 @@
-"""Base layer: the input gate, errors, threads and the compile policy."""

@@ -1,0 +1,71 @@
+"""The options that say how the data were measured."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import LARGEST_VALUE, OPEN, Limits, as_limits, is_number_between
+
+Each = Sequence[float | None]
+Pair = tuple[float | None, float | None]
+
+
+class Conditions(NamedTuple):
+    window: Limits = OPEN
+    censor: Limits = OPEN
+    errors: Any = None
+    background: str | None = None
+    step: float | None = 0.0  # None is for finding it, and 0 for doing without
+    finds_ties: bool = False
+
+    @property
+    def has_own_errors(self) -> bool:
+        """Whether there is an error for each value. It converts no long list to find out."""
+        return isinstance(self.errors, list | tuple) or bool(np.ndim(self.errors))
+
+
+def as_conditions(
+    window: Any = None,
+    censor: Any = None,
+    errors: Any = None,
+    background: Any = "auto",
+    step: Any = "auto",
+    ties: Any = "auto",
+) -> Conditions:
+    seen, limits = as_limits(window, "window"), as_limits(censor, "censor")
+    if not max(seen[0], limits[0]) < min(seen[1], limits[1]):
+        raise InputError(f"window {window!r} and censor {censor!r} leave no value to be measured")
+    if not (background is None or _is_one_of(background, "auto", "flat", "smooth")):
+        raise InputError(f"background must be 'auto', 'flat', 'smooth' or None, not {background!r}")
+    if not (step is None or _is_one_of(step, "auto") or is_number_between(step, 0, LARGEST_VALUE)):
+        raise InputError(f"step must be 'auto', None or a positive number, not {step!r}")
+    if not (ties is None or _is_one_of(ties, "auto")):
+        raise InputError(f"ties must be 'auto' or None, not {ties!r}")
+    # Nothing beyond the window is seen, so a censoring limit there or farther out has no effect.
+    limits = (
+        limits[0] if limits[0] > seen[0] else -math.inf,
+        (limits[1] if limits[1] < seen[1] else math.inf),
+    )
+    size = None if isinstance(step, str) else float(step or 0.0)
+    return Conditions(seen, limits, errors, background, size, ties is not None)
+
+
+def check_plain(conditions: Conditions, reason: str) -> None:
+    """Refuse the options that only the one-dimensional likelihood has."""
+    asked = {
+        "window": conditions.window != OPEN,
+        "censor": conditions.censor != OPEN,
+        "errors": conditions.errors is not None,
+        "background": conditions.background in ("flat", "smooth"),
+        "step": bool(conditions.step),
+    }
+    for name, is_given in asked.items():
+        if is_given:
+            raise InputError(f"{name} cannot be used {reason}")
+
+
+def _is_one_of(option: Any, *words: str) -> bool:
+    return isinstance(option, str) and option in words

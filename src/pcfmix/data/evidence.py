@@ -1,0 +1,182 @@
+"""What a fit of one column is fitted to: a summary of the values, and how they were recorded."""
+
+import math
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from pcfmix._compiled.jit import kernel
+from pcfmix._util.arrays import EMPTY, Floats, frozen
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import OPEN, Limits
+from pcfmix.data.histogram import Histogram
+from pcfmix.data.points import Points
+from pcfmix.data.sketch.noisy import NoisyPoints
+
+_LEAST = 1.6  # below it, ties may be chance on a grid too fine to be found
+_RAGGED = 0.9  # the mean |log| of the ratio of neighbouring gaps: 0 on a grid, 1.39 at random
+_HEAVIEST = 8.0  # times the mean weight, so that one pile-up does not count as copies of all
+_FEWEST = 20
+Source = Points | NoisyPoints | Histogram
+BACKGROUND_TERMS = {"flat": 1, "smooth": 3}
+Kind = TypeVar("Kind", bound=Points | NoisyPoints)
+
+
+@kernel
+def repetition(values: Floats, weights: Floats) -> float:
+    """The factor by which copies inflate a chance gain in log-likelihood: Kish's Σw² / Σw.
+
+    It is 1 if the values are evenly spaced, since heavy weights are then counts of a bin.
+    """
+    size = values.size
+    if size < _FEWEST:
+        return 1.0
+    cap = total = squares = ragged = 0.0
+    for i in range(size):
+        cap += _HEAVIEST * weights[i] / size
+    for i in range(size):
+        total += min(weights[i], cap)
+        squares += min(weights[i], cap) ** 2
+    if squares < _LEAST * total:
+        return 1.0
+    for i in range(2, size):
+        before, after = values[i - 1] - values[i - 2], values[i] - values[i - 1]
+        ragged += abs(math.log((after + 1e-300) / (before + 1e-300))) / (size - 2)
+    return squares / total if ragged > _RAGGED else 1.0
+
+
+def errors_of(count: float, error: float = 0.0) -> Points:
+    """The errors of so many values that all have the same one."""
+    return Points(frozen([error]), frozen([count]), frozen([0.0]))
+
+
+class Setup(NamedTuple):
+    """How values come to be recorded, in the data's units. More data would share it.
+
+    A background has the density exp(c₀ + c₁t + c₂(t² - 1)) / (width of `support`), beside peaks
+    whose weights sum to one. t runs from -√3 to √3 over the support. A flat one has c₀ alone.
+    """
+
+    window: Limits = OPEN  # no value is seen outside
+    censor: Limits = OPEN  # values beyond are only counted
+    step: float = 0.0  # values are rounded to `on_grid` plus multiples of this
+    on_grid: float = 0.0
+    edges: Floats = EMPTY  # values are counted in these bins
+    errors: Points | None = None  # the spread of the values' own errors
+    base_error: float = 0.0  # a small one of those errors; see `Frame`
+    background: str | None = None
+    support: Limits = OPEN
+    is_uneven: bool = False  # the bins are recording steps, so `loglik` is that of a density
+
+    @property
+    def terms(self) -> int:
+        """The number of the background's parameters."""
+        return BACKGROUND_TERMS[self.background] if self.background else 0
+
+    @property
+    def is_binned(self) -> bool:
+        return bool(self.step or self.edges.size)
+
+    @property
+    def is_plain(self) -> bool:
+        is_whole = self.window == self.censor == OPEN
+        return is_whole and not (self.is_binned or self.background or self.errors)
+
+    @property
+    def exact_range(self) -> Limits:
+        """Where values are both seen and not censored."""
+        return max(self.window[0], self.censor[0]), min(self.window[1], self.censor[1])
+
+    def with_ends(self, inner: Floats) -> Floats:
+        """Edges of bins that cover the window: a censored one at each end, perhaps empty."""
+        low, high = self.exact_range
+        return np.concatenate([[self.window[0], low], inner, [high, self.window[1]]])
+
+    def edge_below(self, value: float) -> float:
+        """The lower edge of the first recording step whose value is not below `value`."""
+        if not (self.step and math.isfinite(value)):
+            return value
+        return self.on_grid + self.step * (np.ceil((value - self.on_grid) / self.step - 0.02) - 0.5)
+
+    def edge_above(self, value: float) -> float:
+        return -self._replace(on_grid=-self.on_grid).edge_below(-value)
+
+
+class Evidence(NamedTuple):
+    """`n` counts the source and the censored values, of which only the errors are kept."""
+
+    source: Source
+    n: float
+    setup: Setup = Setup()
+    censored: tuple[Points, Points] = (errors_of(0), errors_of(0))
+    excluded: tuple[float, ...] = ()  # single values that were set aside: pile-ups and strays
+    kept: Limits = OPEN  # values beyond were set aside as outliers
+
+    @property
+    def censored_counts(self) -> tuple[float, float]:
+        low, high = (float(side.weights.sum()) for side in self.censored)
+        return low, high
+
+    @property
+    def places(self) -> tuple[Floats, Floats]:
+        """Increasing values, or the centres of occupied bins, and their counts."""
+        if not isinstance(self.source, Histogram):
+            return self.source.values, self.source.weights
+        edges, used = self.source.closed_edges(), self.source.counts > 0
+        return ((edges[:-1] + edges[1:]) / 2)[used], self.source.counts[used]
+
+    @property
+    def repeats(self) -> float:
+        """`repetition`, for values that are neither rounded, binned nor summarised."""
+        source = self.source
+        if isinstance(source, Histogram) or self.setup.step or source.cell_sigmas.any():
+            return 1.0
+        return repetition(source.values, source.weights) if source.weights.max() > 1 else 1.0
+
+    @property
+    def extent(self) -> Limits:
+        """The range of the source, with the whole of each end bin."""
+        if not isinstance(self.source, Histogram):
+            low, high = self.source.values[[0, -1]].tolist()
+            return low - self.setup.step / 2, high + self.setup.step / 2
+        edges, used = self.source.closed_edges(), np.flatnonzero(self.source.counts)
+        return float(edges[used[0]]), float(edges[used[-1] + 1])
+
+
+def cut(source: Source, low: float, high: float) -> tuple[Source, float, float]:
+    """Return what lies from `low` to `high`, and the counts below and above.
+
+    A bin that straddles a limit is left out, since its count cannot be shared.
+    """
+    if isinstance(source, Histogram):
+        return _cut_bins(source, low, high)
+    first, end = source.values.searchsorted(low), source.values.searchsorted(high, "right")
+    weights = source.weights.copy()
+    if isinstance(source, Points) and first < end:
+        for inner, outer, limit in ((first, first - 1, low), (end - 1, end, high)):
+            if (
+                0 <= outer < weights.size
+                and source.cell_sigmas[inner]
+                and source.cell_sigmas[outer]
+            ):
+                # The two cells' values meet about midway, which need not be at the limit.
+                gap = source.values[outer] - source.values[inner]
+                share = (limit - source.values[inner]) / gap - 0.5
+                moved = np.trunc(share * weights[outer if share > 0 else inner])
+                weights[inner], weights[outer] = weights[inner] + moved, weights[outer] - moved
+    kept = take(source._replace(weights=weights), slice(first, end))
+    return kept, float(weights[:first].sum()), float(weights[end:].sum())
+
+
+def take(points: Kind, rows: slice | np.ndarray) -> Kind:
+    return type(points)(*(frozen(field[rows]) for field in points))
+
+
+def _cut_bins(histogram: Histogram, low: float, high: float) -> tuple[Histogram, float, float]:
+    edges, counts = histogram.edges, histogram.counts
+    slack = 1e-6 * np.diff(edges).min()  # for edges that were rounded when saved
+    first, last = edges.searchsorted(low - slack), edges.searchsorted(high + slack, "right") - 1
+    if first >= last:
+        raise InputError(f"no whole bin of the histogram lies between {low:g} and {high:g}")
+    kept = Histogram(edges[first : last + 1], counts[first:last])
+    return kept, float(counts[:first].sum()), float(counts[last:].sum())

@@ -1,1 +1,0 @@
-"""Data and model for several columns."""

@@ -1,1 +1,0 @@
-"""How values were recorded: limits, steps, errors and a background."""

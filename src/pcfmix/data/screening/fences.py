@@ -1,0 +1,121 @@
+"""Where each column's far outliers begin: many robust sigmas out, if they are few and scattered."""
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats, Ints
+from pcfmix.data.rows import Block
+from pcfmix.data.screening.artefacts import FAR
+
+_MOST_SCATTER = 0.2  # more than this share of a column is a population, however wide
+_FEWEST_IN_GROUP = 5
+_MOST_WIDENINGS = 64
+_MOST_CODES = 3  # side by side, such as 997, 998 and 999
+
+Code = tuple[int, float]  # a column, and a value that stands for "unknown" or the like
+
+
+def centres_and_spreads(block: Block) -> tuple[Floats, Floats]:
+    """Each column's median, and a robust sigma that is 0 only if the column is constant."""
+    columns = np.ascontiguousarray(block.values.T)
+    centres = _medians(columns, block.weights)
+    with np.errstate(invalid="ignore", over="ignore"):
+        distances = np.abs(columns - centres[:, None])
+    distances[distances == 0] = np.nan
+    return centres, 1.4826 * np.nan_to_num(_medians(distances, block.weights))
+
+
+def first_fence(centres: Floats, reaches: Floats) -> Floats:
+    """Low and high limits, (2, d). A column that seems constant has none."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        limits = centres + reaches * np.array([[-1.0], [1.0]])
+    return np.where(reaches > 0, limits, [[-np.inf], [np.inf]])
+
+
+def far_codes(fence: Floats, centres: Floats, far: Block) -> list[Code]:
+    """Values beyond the fence that many rows share exactly, with few other values near them."""
+    codes: list[Code] = []
+    is_far = np.isfinite(far.values) & ((far.values < fence[0]) | (far.values > fence[1]))
+    for a in np.flatnonzero(is_far.any(axis=0)).tolist():
+        values, places = np.unique(far.values[is_far[:, a], a], return_inverse=True)
+        counts = np.bincount(places, far.counts[is_far[:, a]])
+        below, reach = np.append(0.0, counts.cumsum()), 0.1 * np.abs(values - centres[a])
+        first, end = values.searchsorted(values - reach), values.searchsorted(values + reach)
+        is_alone = (end - first <= _MOST_CODES) | (counts > 0.8 * (below[end] - below[first]))
+        # One row with a large weight is as likely to be a measurement.
+        is_shared = (counts >= _FEWEST_IN_GROUP) & (np.bincount(places) > 1)
+        codes += [(a, value) for value in values[is_alone & is_shared].tolist()]
+    return codes
+
+
+def first_codes(codes: list[Code], values: Floats) -> Ints:
+    """For each row, the place in `codes` of the first that it holds, or their number if none."""
+    holds = [values[:, column] == value for column, value in codes]
+    return np.argmax([*holds, np.ones(len(values), dtype=bool)], axis=0)
+
+
+def count_codes(codes: list[Code], block: Block) -> Floats:
+    counts = np.bincount(first_codes(codes, block.values), block.counts, len(codes) + 1)
+    return counts[:-1].astype(np.float64)
+
+
+def short_of(codes: list[Code], fence: Floats, centres: Floats) -> Floats:
+    """Draw the fence in, so that every code is outside."""
+    fence = fence.copy()
+    for a, value in codes:
+        if fence[0, a] <= value <= fence[1, a]:
+            fence[int(value > centres[a]), a] = np.nextafter(value, centres[a])
+    return fence
+
+
+def widened(fence: Floats, centres: Floats, far: Block, n: float) -> Floats:
+    """Move the fence past every population among the `far` rows, which are some of `n`."""
+    far = far.take(first_codes(codes := far_codes(fence, centres, far), far.values) == len(codes))
+    fence = fence.copy()
+    for a in np.flatnonzero(((far.values < fence[0]) | (far.values > fence[1])).any(axis=0)):
+        for _ in range(_MOST_WIDENINGS):
+            values = far.values[:, a]
+            is_far = np.isfinite(values) & ((values < fence[0, a]) | (values > fence[1, a]))
+            offsets, counts = values[is_far] - centres[a], far.counts[is_far]
+            members = _population(offsets, counts, fence[:, a] - centres[a], n)
+            if not members.any():
+                break
+            group = Block(offsets[members, None], counts[members])
+            middle, spread = (float(one[0]) for one in centres_and_spreads(group))
+            reach = max(FAR * spread, 0.05 * abs(middle))
+            fence[0, a] = min(fence[0, a], centres[a] + middle - reach)
+            fence[1, a] = max(fence[1, a], centres[a] + middle + reach)
+    return fence
+
+
+def _population(offsets: Floats, counts: Floats, limits: Floats, n: float) -> np.ndarray:
+    """Which far values form one: all if they are many, or else a tight and isolated group."""
+    if counts.sum() > max(_MOST_SCATTER * n, _FEWEST_IN_GROUP) or not offsets.size:
+        return np.ones(offsets.size, dtype=bool)
+    order = np.argsort(offsets)
+    ordered, below = offsets[order], np.append(0.0, counts[order].cumsum())
+
+    def within(share: float) -> Floats:
+        reach = share * np.abs(offsets)
+        first = np.searchsorted(ordered, offsets - reach)
+        return below[np.searchsorted(ordered, offsets + reach, side="right")] - below[first]
+
+    # Even scatter puts a third of the wider count in the narrower range, or half at its edge.
+    near, around = within(0.1), within(0.3)
+    is_group = (near >= _FEWEST_IN_GROUP) & (near > 0.8 * around)
+    is_group &= (2 * near - around > 4 * np.sqrt(around)) | (near > 0.3 * counts.sum())
+    # What lies inside the fence has not been counted.
+    is_group &= (0.7 * offsets < limits[0]) | (0.7 * offsets > limits[1])
+    heart = offsets[(near * is_group).argmax()]
+    return (np.abs(offsets - heart) <= 0.1 * abs(heart)) & is_group.any()
+
+
+def _medians(columns: Floats, weights: Floats) -> Floats:
+    """The lower median of each row of `columns`, without its NaNs."""
+    each = np.arange(len(columns))
+    if not weights.size:
+        known = np.count_nonzero(columns == columns, axis=1)
+        return np.sort(columns, axis=1)[each, (known - 1) // 2]
+    order = np.argsort(columns, axis=1)
+    ordered = np.take_along_axis(columns, order, axis=1)
+    below = np.cumsum(weights[order] * (ordered == ordered), axis=1)
+    return ordered[each, (below >= below[:, -1:] / 2).argmax(axis=1)]

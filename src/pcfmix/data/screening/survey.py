@@ -1,0 +1,314 @@
+"""What is learnt about a table once, before any mixture is fitted: counts, ranges and moments."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from pcfmix._compiled.jit import kernel
+from pcfmix._util.arrays import EMPTY, Floats, Ints, frozen
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import check_magnitude
+from pcfmix.data.points import tally
+from pcfmix.data.rows import Block, Rows
+from pcfmix.data.screening.artefacts import inspect
+from pcfmix.data.screening.fences import (
+    Code,
+    centres_and_spreads,
+    count_codes,
+    far_codes,
+    first_fence,
+    short_of,
+    widened,
+)
+
+_MOST_STRAYS = 4096
+_KEPT_CELLS, _FEWEST_KEPT, _MOST_KEPT = 1 << 21, 1 << 13, 1 << 15
+_PILOT = 2048
+_WIDEST = 1e150  # and its inverse: covariances hold the squares
+COLLINEAR = 1e-11  # of a column's variance, left when the earlier columns are known
+
+
+@dataclass(frozen=True)
+class Census:
+    """Total weights of the rows used, of those among them with gaps, and of those left out.
+
+    In the rows used, each column has `gaps` missing cells and lies within `ranges` (2, d).
+    `strays` are the first few thousand rows outside the usual range, used or not.
+    """
+
+    rows: int
+    n: float
+    incomplete: float
+    empty: float
+    outside: float
+    gaps: Floats
+    ranges: Floats
+    extreme: float
+    strays: Block
+
+    def __add__(self, other: "Census") -> "Census":
+        low, high = zip(self.ranges, other.ranges, strict=True)
+        strays = (np.concatenate(two) for two in zip(self.strays, other.strays, strict=True))
+        return Census(
+            self.rows + other.rows,
+            self.n + other.n,
+            self.incomplete + other.incomplete,
+            self.empty + other.empty,
+            self.outside + other.outside,
+            self.gaps + other.gaps,
+            np.array([np.minimum(*low), np.maximum(*high)]),
+            max(self.extreme, other.extreme),
+            Block(*(frozen(part[:_MOST_STRAYS]) for part in strays)),
+        )
+
+
+def take_census(usual: Floats, fence: Floats, block: Block) -> Census:
+    """`usual` (2, d) is a range that some rows are known to span, inside the `fence` (2, d)."""
+    found = np.empty(len(block.values), dtype=np.int64)
+    d = block.values.shape[1]
+    lacks = np.zeros(d + 1)
+    count = _find_unusual(frozen(block.values), frozen(block.weights), frozen(usual), found, lacks)
+    total = float(block.weights.sum()) if block.weights.size else len(block.values)
+    unusual = block.take(found[:count])
+    total -= unusual.counts.sum()
+    values, weights = unusual.take(unusual.counts > 0).values, unusual.counts[unusual.counts > 0]
+    gaps, is_outside = np.isnan(values), outside(values, fence)
+    is_empty = gaps.all(axis=1)
+    is_used = ~(is_outside | is_empty)
+    known = np.concatenate([values[is_used], usual])
+    strays = np.flatnonzero(outside(values, usual))[:_MOST_STRAYS]
+    return Census(
+        rows=len(block.values),
+        n=float(total + weights @ is_used),
+        incomplete=float(lacks[d] + weights @ (is_used & gaps.any(axis=1))),
+        empty=float(weights @ is_empty),
+        outside=float(weights @ is_outside),
+        gaps=lacks[:d] + (weights * is_used) @ gaps,
+        ranges=ranges_of(known),
+        extreme=float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0)),
+        strays=Block(values[strays], weights[strays]),
+    )
+
+
+def ranges_of(values: Floats) -> Floats:
+    """The least and greatest of each column, (2, d). NaN for a column with no values."""
+    columns = np.ascontiguousarray(values.T)  # NumPy is slow to reduce across short rows
+    return np.array([side.reduce(columns, axis=1, initial=np.nan) for side in (np.fmin, np.fmax)])
+
+
+def outside(values: Floats, box: Floats) -> np.ndarray:
+    return ((values < box[0]) | (values > box[1])).any(axis=1)
+
+
+@kernel
+def _find_unusual(
+    values: Floats, weights: Floats, usual: Floats, found: Ints, lacks: Floats
+) -> int:
+    """List the rows that are empty, or have a cell outside the usual range.
+
+    Over the others, `lacks` adds up the weight missing in each column, and last that with any gap.
+    """
+    count, d = 0, values.shape[1]
+    for i in range(values.shape[0]):
+        inside = gaps = 0
+        for a in range(d):
+            inside += (values[i, a] >= usual[0, a]) & (values[i, a] <= usual[1, a])
+            gaps += values[i, a] != values[i, a]
+        if not inside or inside + gaps < d:
+            found[count] = i
+            count += 1
+        elif gaps:
+            weight = weights[i] if weights.size else 1.0
+            lacks[d] += weight
+            for a in range(d):
+                lacks[a] += weight * (values[i, a] != values[i, a])
+    return count
+
+
+def complete_rows(centres: Floats, units: Floats, fence: Floats, block: Block) -> Block:
+    """The complete rows inside the fence that have weight, in working units."""
+    is_inside = (block.values >= fence[0]) & (block.values <= fence[1])
+    if not (is_inside.all() and block.counts.all()):
+        block = block.take(is_inside.all(axis=1) & (block.counts > 0))
+    return Block((block.values - centres) / units, block.counts)
+
+
+def raw_moments(centres: Floats, units: Floats, fence: Floats, block: Block) -> Floats:
+    """Σ w·zzᵀ over `complete_rows`, for z = (1, row)."""
+    values, weights = complete_rows(centres, units, fence, block)
+    z = np.vstack([np.ones(len(values)), values.T]) * np.sqrt(weights)
+    return z @ z.T
+
+
+def mean_and_covariance(moments: Floats) -> tuple[Floats, Floats]:
+    """From `raw_moments`."""
+    mean = moments[0, 1:] / moments[0, 0]
+    return mean, moments[1:, 1:] / moments[0, 0] - np.outer(mean, mean)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """`kept` holds distinct rows that are used, in an order set by their values alone.
+
+    If `is_whole` they are all of them. Otherwise they are a sample, and their weights count it.
+    `steps` are the columns' recording steps, or 0, and `spreads` their robust sigmas. `codes`
+    count the rows outside the fence that are tied at a far value.
+    """
+
+    rows: Rows
+    census: Census
+    kept: Block
+    is_whole: bool
+    fence: Floats
+    centres: Floats
+    units: Floats
+    steps: Floats
+    spreads: Floats
+    codes: dict[Code, float]
+
+    @property
+    def tied(self) -> float:
+        return sum(self.codes.values())
+
+    @property
+    def scattered(self) -> float:
+        """The count of the other rows outside the fence."""
+        rest = self.census.outside - self.tied
+        return rest if rest > 1e-9 * self.tied else 0.0
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.census.incomplete > 0)
+
+    def name(self, column: int) -> str:
+        return repr(self.rows.names[column]) if self.rows.names else str(column + 1)
+
+    @cached_property
+    def covariance(self) -> Floats | None:
+        """That of the complete rows, in `units`. None if they are too few to show its rank."""
+        work = partial(raw_moments, self.centres, self.units, self.fence)
+        moments = work(self.kept.thinned(max(_PILOT, 8 * self.rows.d)))
+        if not (moments[0, 0] and (leftovers(mean_and_covariance(moments)[1]) > 1e-6).all()):
+            moments = self.rows.total(work)  # a rare value may be missing from the sample
+        if self.has_gaps and moments[0, 0] < self.rows.d + 2:
+            return None
+        return mean_and_covariance(moments)[1]
+
+
+def leftovers(covariance: Floats) -> Floats:
+    """The share of each column's variance that the earlier columns leave unexplained."""
+    spreads = np.sqrt(covariance.diagonal().clip(1e-300))
+    rest, shares = covariance / spreads / spreads[:, None], np.zeros(len(covariance))
+    for a in range(len(rest)):
+        if rest[a, a] > COLLINEAR:
+            shares[a] = rest[a, a]
+            rest[a + 1 :, a + 1 :] -= rest[a + 1 :, a, None] * (rest[a, a + 1 :] / rest[a, a])
+    return shares
+
+
+def take_survey(
+    rows: Rows, reach: float | None = None, codes: list[Code] | None = None, needed: int = 0
+) -> Survey:
+    """Sample the rows and count them. Outliers beyond `reach` robust sigmas are fenced off.
+
+    So are the `codes` of an earlier survey. Without those, they are sought among the outliers.
+    The sample has room for several times the rows `needed` by the model.
+    """
+    drawn = rows.subsample(
+        min(max(_KEPT_CELLS // rows.d, _FEWEST_KEPT, 4 * needed), max(_MOST_KEPT, 2 * needed))
+    )
+    sample = Block(frozen(drawn.values), frozen(drawn.weights))
+    if not sample.counts.all():
+        sample = sample.take(sample.counts > 0)
+    if np.isnan(sample.values).any():
+        sample = sample.take(~np.isnan(sample.values).all(axis=1))
+    if not len(sample.values):
+        raise InputError("the data are empty: no rows, or only missing values and zero weights")
+    span = ranges_of(sample.values)
+    check_magnitude(float(np.nanmax(np.abs(span))))
+    centres, spreads = centres_and_spreads(sample.thinned(_PILOT))
+    centres = np.where(np.isnan(centres), span[0], centres)
+    fence = first_fence(centres, spreads * (reach or 0.0))
+    if outside(span, fence).any():
+        fence = widened(fence, centres, sample, sample.counts.sum())
+    for is_last in (False, True):
+        inside, fence = sample, short_of(codes or [], fence, centres)
+        if outside(span, fence).any():
+            inside = sample.take(~outside(sample.values, fence))
+        census = rows.total(partial(take_census, ranges_of(inside.values), fence))
+        check_magnitude(census.extreme)
+        # A population can be too small for the sample to show.
+        wider = widened(fence, centres, census.strays, census.n + census.outside)
+        if is_last or (short_of(codes or [], wider, centres) == fence).all():
+            break
+        fence = wider
+    if not len(inside.values):
+        return take_survey(
+            rows, needed=needed
+        )  # each row is far in some column, so none is an outlier
+
+    if codes is None:
+        codes = far_codes(fence, centres, census.strays) if census.outside else []
+    tied = (
+        dict(zip(codes, rows.total(partial(count_codes, codes)).tolist(), strict=True))
+        if codes
+        else {}
+    )
+    is_whole = census.rows == len(drawn.values)
+    if not is_whole and inside.weights.size:
+        squares = inside.weights @ inside.weights  # a sample is worth its effective size
+        inside = Block(inside.values, frozen(inside.weights * (inside.weights.sum() / squares)))
+    centres = np.nan_to_num(centres)
+    kept = _distinct(inside, centres, np.where(spreads > 0, spreads, 1.0))
+    pilot = kept.thinned(_PILOT)
+    units = _units(pilot, centres, census.ranges)
+    steps = _steps(pilot.values, census.ranges)
+    return Survey(rows, census, kept, is_whole, fence, centres, units, steps, spreads, tied)
+
+
+def _units(pilot: Block, centres: Floats, ranges: Floats) -> Floats:
+    """Each column's standard deviation; failing that its range, or 1."""
+    widths = np.nan_to_num(ranges[1] - ranges[0])
+    if ((widths > _WIDEST) | ((widths > 0) & (widths < 1 / _WIDEST))).any():
+        raise InputError(
+            f"each column's range must lie between {1 / _WIDEST:g} and {_WIDEST:g}, so that "
+            "covariances can be held; change the units"
+        )
+    widths[widths == 0] = 1.0
+    z = (pilot.values - centres) / widths
+    is_known = z == z
+    shares = pilot.counts[:, None] * is_known / np.maximum(pilot.counts @ is_known, 1e-300)
+    z[~is_known] = 0.0
+    spreads = np.sqrt(np.einsum("ia,ia->a", shares, (z - np.einsum("ia,ia->a", shares, z)) ** 2))
+    return widths * np.where(spreads > 1e-14, spreads, 1.0)
+
+
+def _distinct(block: Block, centres: Floats, spreads: Floats) -> Block:
+    """Merge repeats and sort along a slanted line, so that neither order nor repeats matter."""
+    slant = np.sin(np.arange(1.0, centres.size + 1) ** 2) / spreads
+    with np.errstate(over="ignore", invalid="ignore"):
+        offsets = block.values - centres
+        if np.isnan(offsets).any():
+            offsets = np.where(np.isnan(offsets), np.pi * spreads, offsets)
+        keys = np.einsum("ia,a->i", offsets, slant)  # BLAS may round equal rows differently
+    order = np.argsort(keys)
+    block, keys = block.take(order), keys[order]
+    is_new = np.append(True, keys[1:] != keys[:-1])
+    if is_new.all():
+        return block if (block.weights != 1).any() else Block(block.values, EMPTY)
+    bits = block.values.view(np.int64)
+    is_new[1:] |= (bits[1:] != bits[:-1]).any(axis=1)
+    firsts = np.flatnonzero(is_new)
+    return Block(frozen(block.values[firsts]), frozen(np.add.reduceat(block.counts, firsts)))
+
+
+def _steps(values: Floats, ranges: Floats) -> Floats:
+    """Each column's recording step, or 0. That of a column with two values is their distance."""
+    ordered = np.sort(values.T, axis=1)
+    steps = np.zeros(len(ordered))
+    for a in np.flatnonzero((np.diff(ordered, axis=1) == 0).sum(axis=1) > 0.1 * len(values)):
+        points = tally(ordered[a, ordered[a] == ordered[a]])
+        is_flag = np.isin(points.values, ranges[:, a]).all()
+        steps[a] = np.ptp(ranges[:, a]) if is_flag else max(inspect(points)[1], 0.0)
+    return steps

@@ -1,1 +1,0 @@
-"""Groups that share their components, and keep their own weights."""

@@ -1,1 +1,0 @@
-"""Maximum likelihood: evaluate it, climb it, and search among its maxima."""

@@ -1,1 +1,0 @@
-"""Estimators for several columns: EM with its search, and the projection of moments."""

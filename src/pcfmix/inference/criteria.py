@@ -1,0 +1,27 @@
+"""The rules for choosing k that the contest and the compiled batch share."""
+
+from pcfmix._compiled.jit import either
+
+# How a fit stands as an answer to how many groups there are. A suspect one must gain a lot.
+SOUND, SUSPECT, RULED_OUT = range(3)
+ALWAYS_TRIED = 9  # components, as in mclust
+_LOOK_AHEAD = 3  # chosen by hand: overlapping peaks gain little until the last is in place
+_OUTLIER_GAIN = 40.0  # of BIC; chosen by hand, as about what one gross outlier gives
+
+
+@either
+def last_k(best_k: int, always_tried: int) -> int:
+    """The largest k to try, given the best so far."""
+    return max(always_tried, best_k + _LOOK_AHEAD)
+
+
+@either
+def is_overfitted(parameter_count: float, n: float) -> bool:
+    """With a parameter for every other value, a likelihood measures nothing but chance."""
+    return 2 * parameter_count > n
+
+
+@either
+def is_slight_gain(merit: float, best_merit: float, repeats: float) -> bool:
+    """Whether a fit would win, but by too little for a suspect one."""
+    return best_merit - _OUTLIER_GAIN * repeats < merit < best_merit

@@ -1,1 +1,0 @@
-"""Errors, intervals and the verdict of a joint fit."""

@@ -1,1 +1,0 @@
-"""Errors, the verdict and the result for several columns."""

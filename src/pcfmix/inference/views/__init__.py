@@ -1,1 +1,0 @@
-"""What is shown of a result, and its layout as text or HTML."""

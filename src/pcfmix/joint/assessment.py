@@ -1,0 +1,234 @@
+"""Errors and the verdict of a joint fit's shared components, and one group's view of them."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats
+from pcfmix.joint.solver.climb import reduce
+from pcfmix.joint.solver.search import without
+from pcfmix.joint.solver.surface import JointSurface, Point
+from pcfmix.joint.solver.unbiased import Unbiased
+from pcfmix.model.model import Model
+from pcfmix.multivariate import need
+from pcfmix.multivariate.assessment import MultivariateAssessment, StoredAssessment
+from pcfmix.univariate import neighbours
+from pcfmix.univariate.profile import LEVEL, normal_depth
+from pcfmix.univariate.solver.spikes import FEWEST_VALUES
+
+_FLAT = 1e-11  # of the information that labelled values would give
+_EMPTY = 1e-3  # of one value
+_OPEN = 10.0  # a larger error on a weight says nothing
+
+
+class JointErrors(NamedTuple):
+    weights: Floats  # (g, k)
+    shared: Floats  # (k, r), laid out as `JointSurface.outward`
+    axes: Floats  # (k, r, p), of the shared estimates' error ellipsoid
+
+
+def reported_weights(surface: JointSurface, point: Point) -> Floats:
+    """The components' weights (g, k), exactly 0 where the maximum lies there."""
+    k, sizes = len(point.peaks), np.maximum(surface.sizes, 1.0)[:, None]
+    weights = point.weights[:, :k] / point.weights[:, :k].sum(axis=1, keepdims=True)
+    weights[(weights < np.maximum(_EMPTY / sizes, 3e-12)) & (point.terms.slopes[:, :k] < 0)] = 0.0
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def joint_errors(surface: JointSurface, point: Point, known_axes: Floats | None) -> JointErrors:
+    """Each error allows for all the other parameters, the groups' and the shared.
+
+    At a bound the likelihood still slopes. Its slope squared is added to the curvature there: a
+    steep one pins the parameter, a slight one leaves it free, and in between 1.96 errors is about
+    where the likelihood has fallen by 1.92.
+
+    Unbiased estimates bring `known_axes` for their shared unknowns.
+    """
+    k = len(point.peaks)
+    weights = np.maximum(point.weights, 0.1 * _EMPTY / np.maximum(surface.sizes, 1.0)[:, None])
+    weights /= weights.sum(axis=1, keepdims=True)
+    terms = surface.terms(point.peaks, weights)
+    on_weights, on_shared = (
+        np.minimum(terms.slopes, 0.0) ** 2,
+        (terms.gradient * terms.is_held) ** 2,
+    )
+    for firmness in (1.0, 4.0, 16.0, 1e3, 1e9):  # past a bound, the curvature may have any sign
+        inverses, follow, curvatures, axes = reduce(
+            terms, firmness * on_weights, firmness * on_shared
+        )
+        if known_axes is not None:
+            curvatures, axes = np.ones(len(known_axes)), known_axes
+        if (curvatures > _FLAT).all():
+            break
+
+    def errors_of(moves: Floats, variances: Floats | float = 0.0) -> Floats:
+        along = np.abs(moves)
+        errors = np.hypot.reduce(moves / roots, axis=-1, initial=0.0)
+        is_open = along @ (curvatures <= _FLAT) > 1e-4 * along.sum(axis=-1)
+        return np.where(is_open, np.inf, np.hypot(errors, np.sqrt(np.abs(variances))))
+
+    roots = np.sqrt(np.maximum(curvatures, _FLAT))
+    shares = weights[:, :k] / weights[:, :k].sum(axis=1, keepdims=True)
+    by_step = shares[..., None] * (np.eye(k) - shares[:, None])
+    alone = ((by_step @ inverses[:, :k, :k]) * by_step).sum(axis=-1)
+    by_weight = errors_of(by_step @ follow[:, :k] @ axes, alone)
+    moves = surface.outward(point.peaks)[1] @ axes
+    return JointErrors(
+        np.where(by_weight > _OPEN, np.inf, by_weight), errors_of(moves), moves / roots
+    )
+
+
+def weight_limits(weights: Floats, errors: Floats, sizes: Floats, depths: Floats) -> Floats:
+    """Wilson's interval, with the variance that overlap adds to that of counting: (..., 2)."""
+    added = np.maximum(np.minimum(errors, _OPEN) ** 2 - weights * (1 - weights) / sizes, 0.0)
+    pull = depths**2 / sizes
+    centres = (weights + pull / 2) / (1 + pull)
+    square = pull * weights * (1 - weights) + pull**2 / 4 + (1 + pull) * depths**2 * added
+    limits = centres[..., None] + (np.sqrt(square) / (1 + pull))[..., None] * (-1, 1)
+    return np.where(errors[..., None] == 0, weights[..., None], limits.clip(0.0, 1.0))
+
+
+@dataclass(frozen=True)
+class SharedAssessment(MultivariateAssessment):
+    """`mixture` has the groups' pooled weights. In one dimension it has one column, and its sigmas
+    include a measurement error of `base_error`, as do `errors`. The estimates are those of
+    `maximum`, unless there is a `correction` for its bias.
+    """
+
+    surface: JointSurface
+    maximum: Point
+    base_error: float
+    correction: Unbiased | None = None
+
+    @property
+    def point(self) -> Point:
+        return self.correction.point if self.correction else self.maximum
+
+    @cached_property
+    def joint(self) -> JointErrors:
+        return joint_errors(self.surface, self.point, self.correction and self.correction.axes)
+
+    @cached_property
+    def estimates(self) -> Floats:
+        return np.column_stack([self.mixture.weights, self.surface.outward(self.point.peaks)[0]])
+
+    @cached_property
+    def errors(self) -> Floats:
+        errors = np.column_stack([np.zeros(self.mixture.k), self.joint.shared])
+        if not self.base_error:
+            errors[self._is_held, 2] = np.inf
+        return errors
+
+    @cached_property
+    def own_errors(self) -> Floats:
+        """`errors`, for sigmas without the base error."""
+        errors, widths = self.errors.copy(), self.estimates[:, 2]
+        if self.base_error:
+            with np.errstate(divide="ignore"):
+                is_free = errors[:, 2] > 0
+                errors[is_free, 2] *= (widths / self.intrinsic(widths))[is_free]
+        return errors
+
+    def intrinsic(self, widths: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            rest = 1 - (self.base_error / widths) ** 2 if self.base_error else np.ones_like(widths)
+        return widths * np.sqrt(np.where(rest > 1e-12, rest, 0.0))
+
+    def limits(self, level: float) -> Floats:
+        limits = super().limits(level)
+        limits[:, 2] = self.intrinsic(limits[:, 2]) if self.base_error else limits[:, 2]
+        return limits
+
+    def weight_limits(self, weights: Floats, groups: Any, level: float) -> Floats:
+        """For the `weights` of one group, or of several."""
+        is_doubted = np.isin(np.arange(self.mixture.k), list(self.unresolved))
+        sizes = self.surface.sizes[groups, None]
+        depths = normal_depth(level) * (1.0 + is_doubted)  # as the shared limits are widened
+        limits = weight_limits(weights, self.joint.weights[groups], sizes, depths)
+        spare = list(self._spare)
+        limits[..., spare, 0] = 0.0
+        most = np.minimum(weights[..., spare].sum(axis=-1, keepdims=True), 1.0)
+        limits[..., spare, 1] = np.maximum(limits[..., spare, 1], most)
+        return limits
+
+    def notes(self) -> list[str]:
+        unsaid = " in every column" * (self.family.d == 1)
+        return [note.replace(unsaid, "") for note in super().notes()]
+
+    @property
+    def _is_held(self) -> Any:
+        moves = self.surface.outward(self.point.peaks)[1]
+        return moves[:, -1, self.point.terms.is_held].any(axis=1)
+
+    def _own_doubts(self) -> dict[int, str]:
+        counts = self.point.terms.counts.sum(axis=0)
+        doubts = {}
+        for j in range(self.mixture.k):
+            if 0.5 < counts[j] < FEWEST_VALUES:
+                doubts[j] = "it accounts for a single value, which is no population"
+            elif j in self._spare:
+                doubts[j] = "the groups together are fitted about as well without it"
+            elif self._is_held[j] and not self.base_error:
+                doubts[j] = "it is narrower than the values show, so its sigma is an upper limit"
+        return doubts
+
+    @cached_property
+    def _spare(self) -> set[int]:
+        """Those that gain no more than chance would, over all the groups or in any one."""
+        k, point, sizes = self.mixture.k, self.maximum, self.surface.sizes
+        alone = need.chance_gain(self.family, k)
+        if self.family.d == 1:
+            alone = neighbours.chance_gain(Model(self.family.sigma_kind, 0.0, False), k)
+        # Chance picks the best way to differ, and every further group has a weight to follow it:
+        # the law of a random matrix's largest singular value. Small groups gain a little more.
+        freedom = float((1 + 1 / np.maximum(sizes[1:], 1.0)).sum())
+        together = (math.sqrt(2 * alone) + math.sqrt(freedom)) ** 2 / 2
+        spare = set()
+        for j in range(k if k > 1 else 0):
+            smaller = without(self.surface, point, j, point.score - together)
+            if smaller is not None and (loss := point.score - smaller.score) < together:
+                most = (point.terms.logliks - smaller.terms.logliks).max()
+                if loss < alone or most < 2 * (alone + math.log(sizes.size)):
+                    spare.add(j)
+        return spare
+
+
+@dataclass(frozen=True)
+class GroupAssessment(MultivariateAssessment):
+    """`mixture` has this group's weights."""
+
+    shared: SharedAssessment
+    group: int
+
+    @cached_property
+    def errors(self) -> Floats:
+        by_weight = self.shared.joint.weights[self.group]
+        return np.column_stack([by_weight, self.shared.own_errors[:, 1:]])
+
+    @property
+    def unresolved(self) -> set[int]:
+        return self.shared.unresolved
+
+    def limits(self, level: float) -> Floats:
+        limits = self.shared.limits(level)
+        limits[:, 0] = self.shared.weight_limits(self.mixture.weights, self.group, level)
+        return limits
+
+    def notes(self) -> list[str]:
+        return self.shared.notes()
+
+    def stored(self) -> StoredAssessment:
+        return replace(super().stored(), own_limits=self.limits(LEVEL))
+
+    def extremes(self) -> list[Floats] | None:
+        ends = self.shared.extremes()
+        if ends is None or self.family.d > 1:
+            return ends
+        sigmas = self.shared.intrinsic(self.shared.estimates[:, 2])
+        return [np.column_stack([self.mixture.weights, means, sigmas]) for means in ends]
+
+    def _own_doubts(self) -> dict[int, str]:
+        return self.shared._own_doubts()

@@ -1,0 +1,1 @@
+"""Newton steps with each group's weights eliminated. Start at `search.py`."""

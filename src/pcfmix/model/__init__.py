@@ -1,0 +1,1 @@
+"""What is fitted: families, covariance structures, `Model` and `Mixture`."""

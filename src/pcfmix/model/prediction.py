@@ -1,0 +1,182 @@
+"""What a mixture of one column predicts for the recorded values, given how they are recorded."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pcfmix._util.arrays import EMPTY, Floats, frozen
+from pcfmix.data.evidence import Setup, errors_of
+from pcfmix.data.points import Points, tally
+from pcfmix.data.sketch.condense import condense
+from pcfmix.model.landmarks import log_terms, standardise
+from pcfmix.model.mixture import Mixture
+from pcfmix.univariate.solver.observations import Observations, observe_points
+
+DRAWN_ONE_BY_ONE = 4000
+_SPAN = 3.0  # sigmas, beyond which the lattice thins out
+DRAWING_DETAIL = 40.0  # points to a sigma, for chance bumps to be as in real samples
+_PANEL_RULE, _BACKGROUND_RULE = map(np.polynomial.legendre.leggauss, (3, 24))
+_BACKGROUND_PANELS = 64
+
+
+class Lattice:
+    """Points and probabilities that give the same averages of smooth functions as a mixture.
+
+    The points are equally spaced in a smooth function of x that rises fastest at each
+    component, so the trapezoid rule is exact to rounding, whatever the scales.
+    """
+
+    def __init__(self, mixture: Mixture, per_sigma: float = 5.0) -> None:
+        self.mixture = mixture
+        means, widths = mixture.means[:, None], _SPAN * mixture.sigmas[:, None]
+        rate = per_sigma * _SPAN
+
+        def position(x: Floats) -> Floats:
+            return rate * np.arcsinh((x - means) / widths).sum(axis=0)
+
+        def density(x: Floats) -> Floats:
+            return rate * (1 / np.hypot(x - means, widths)).sum(axis=0)
+
+        rough = np.unique(means + widths * np.sinh(np.linspace(-100, 100, 2001)))
+        rough = rough[(rough > (means - 3 * widths).min()) & (rough < (means + 3 * widths).max())]
+        marks = position(rough)
+        targets = np.arange(marks[0], marks[-1])
+        x = np.interp(targets, marks, rough)
+        for _ in range(5):
+            x -= (position(x) - targets) / density(x)
+        steps = 1 / density(x)
+        masses = mixture.pdf(x) * steps
+        kept = masses > 1e-20
+        self.values, self._steps = frozen(x[kept]), steps[kept]
+        self.probabilities: Floats = masses[kept] / masses.sum()
+
+    def expected(self, n: float) -> Observations:
+        """The sample of size n that has no noise."""
+        return observe_points(self._points(n * self.probabilities))
+
+    def draw(self, n: int, generator: np.random.Generator, cells: int | None) -> Observations:
+        """A random sample of size n. With `cells`, it is summarised as a user's would be."""
+        if n <= DRAWN_ONE_BY_ONE:
+            points = tally(self.mixture.sample(n, generator))
+        else:
+            points = self._points(generator.multinomial(n, self.probabilities))
+        return observe_points(condense(points, cells) if cells else points)
+
+    def _points(self, counts: np.ndarray) -> Points:
+        used = counts > 0
+        # Each point stands for a cell as wide as the step.
+        return Points(*map(frozen, (self.values[used], counts[used], self._steps[used] / 12**0.5)))
+
+
+class Prediction:
+    """Rows of results are the components, and last the background. All is in the data's units.
+
+    `parameters` has a row of weight, mean and sigma for each component, and `background` holds the
+    background's terms.
+    """
+
+    def __init__(self, parameters: Floats, background: Floats, setup: Setup) -> None:
+        self.parameters, self.background, self.setup = parameters, background, setup
+        errors = condense(setup.errors, 3) if setup.errors else errors_of(1)
+        self.errors = Points(
+            errors.values, errors.weights / errors.weights.sum(), errors.cell_sigmas
+        )
+
+    def bins(self, edges: Floats) -> Floats:
+        """The chance that a recorded value is in each bin and from each row: (k + 1, bins)."""
+        edges = np.clip(edges, *self.setup.window)
+        return np.add.reduce(
+            [
+                share * self.masses(edges[:-1], edges[1:], error) / self.seen(error)
+                for error, share in zip(*self.errors[:2], strict=True)
+            ]
+        )
+
+    def curves(self, x: Floats) -> Floats:
+        """The density of the recorded values at `x` from each row: (k + 1, x.size)."""
+        low, high = self.setup.exact_range
+        return ((x >= low) & (x <= high)) * sum(
+            share * self.densities(x, error) / self.seen(error)
+            for error, share in zip(*self.errors[:2], strict=True)
+        )
+
+    def cdf(self, x: Floats, errors: Any) -> Floats:
+        """The chance that a value with this error is recorded below `x`."""
+        low = np.full(x.shape, self.setup.window[0])
+        return self.masses(low, x, errors).sum(axis=0) / self.seen(errors)
+
+    def seen(self, errors: Any) -> Floats:
+        """The mass in the window, which divides all the others."""
+        low, high = (np.full(np.shape(errors) or 1, side) for side in self.setup.window)
+        return self.masses(low, high, errors).sum(axis=0)
+
+    def masses(self, lower: Floats, upper: Floats, errors: Any) -> Floats:
+        from scipy.special import ndtr  # slow to import
+
+        weights, means, sigmas = self.parameters.T[..., None]
+        a, b = ((side - means) / np.hypot(sigmas, errors) for side in (lower, upper))
+        side = np.where(a > 0, -1.0, 1.0)  # the nearer tail keeps its digits
+        peaks = weights * np.abs(ndtr(side * b) - ndtr(side * a))
+        if not self.setup.background:
+            return np.vstack([peaks, np.zeros(lower.size)])
+        lower, upper = np.clip([lower, upper], *self.setup.support)
+        x, widths = _nodes(lower, upper, _BACKGROUND_RULE)
+        return np.vstack([peaks, (self._background(x) * widths).sum(axis=1)])
+
+    def densities(self, x: Floats, error: float) -> Floats:
+        weights, means, sigmas = self.parameters.T
+        peaks = np.exp(log_terms(weights, means, np.hypot(sigmas, error), x))
+        return np.vstack([peaks, self._background(x)])
+
+    def scores(self, x: Floats, error: float) -> Floats:
+        """How the log-density moves with each weight, mean / sigma and log-sigma, and then with
+        the background's terms, each up to a constant: shape (x.size, 3k + terms).
+        """
+        weights, means, sigmas = self.parameters.T
+        widths = np.hypot(sigmas, error)
+        densities = self.densities(x, error)
+        shares = densities / (densities.sum(axis=0) + 1e-300)
+        z = standardise(means, widths, x)
+        own = (np.hypot(sigmas, self.setup.base_error) / widths)[:, None]
+        by_weight = np.broadcast_to(1 / np.maximum(weights, 1e-100)[:, None], z.shape)
+        peaks = shares[:-1, None] * np.stack([by_weight, own * z, own**2 * (z * z - 1)], axis=1)
+        background = [shares[-1] * self._place(x) ** power for power in range(self.setup.terms)]
+        return np.vstack([peaks.reshape(-1, x.size), *background]).T
+
+    def panels(self, error: float, per_sigma: float) -> Floats:
+        """Edges that cover the window wherever there is mass, and include every limit."""
+        _, means, sigmas = self.parameters.T
+        edges = Lattice(Mixture(means, np.hypot(sigmas, error)), per_sigma).values
+        setup = self.setup
+        if setup.background:
+            edges = np.append(edges, np.linspace(*setup.support, _BACKGROUND_PANELS + 1))
+        limits = [side for side in setup.censor if edges.min() < side < edges.max()]
+        return np.unique(np.append(edges, limits).clip(*setup.window))
+
+    def quadrature(self, error: float, per_sigma: float) -> tuple[Floats, Floats, Floats]:
+        """Places in the window, their chances for a value with this error, and their widths."""
+        edges = self.panels(error, per_sigma)
+        x, widths = (part.ravel() for part in _nodes(edges[:-1], edges[1:], _PANEL_RULE))
+        masses = self.densities(x, error).sum(axis=0) * widths
+        if not masses.any():
+            return EMPTY, EMPTY, EMPTY
+        return x, masses / masses.sum(), widths
+
+    def _place(self, x: Floats) -> Floats:
+        low, high = self.setup.support
+        return math.sqrt(12) * (np.clip((x - low) / (high - low), 0, 1) - 0.5)
+
+    def _background(self, x: Floats) -> Floats:
+        if not self.setup.background:
+            return np.zeros(x.shape)
+        (low, high), t = self.setup.support, self._place(x)
+        height = np.exp(
+            self.background[0] + self.background[1] * t + self.background[2] * (t * t - 1)
+        )
+        return ((x >= low) & (x <= high)) * height / (high - low)
+
+
+def _nodes(lower: Floats, upper: Floats, rule: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    halves = (upper - lower)[:, None] / 2
+    return lower[:, None] + halves * (1 + rule[0]), halves * rule[1]

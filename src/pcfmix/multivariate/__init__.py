@@ -1,0 +1,1 @@
+"""Several columns. Start at `problem.py`."""

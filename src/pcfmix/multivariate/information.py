@@ -1,0 +1,194 @@
+"""Standard errors at a maximum, from the same gradient that the climb follows.
+
+So every model, missing cells and the background need no formulas of their own.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from pcfmix._util.arrays import EMPTY, Floats
+from pcfmix.data.rows import Block
+from pcfmix.model.model import FREE, KNOWN
+from pcfmix.model.old_family import SPHERICAL
+from pcfmix.multivariate.estimates import flattened, open_estimates, sigma_columns
+from pcfmix.multivariate.solver.climb import Climber, new_work
+from pcfmix.multivariate.solver.layout import Setting, unpack
+from pcfmix.multivariate.solver.passes import Sweeper, pass_cost, unseen_columns
+from pcfmix.multivariate.solver.steps import find_gradient, take_step
+
+_NUDGE = 1e-5
+_FLAT = 1e-9  # of the information that labelled rows would give
+_SAMPLING_NOISE = 0.02  # likewise: a sample's curvature cannot be trusted below it
+_MOST_UNKNOWNS, _MOST_CELLS, _MOST_WORK = 1600, 1e7, 4e9
+_GAP_COST = 40.0
+_REFITS = 32
+
+
+@dataclass(frozen=True)
+class Information:
+    """What `n` rows say about `theta`, in working units.
+
+    If `is_whole`, `block` holds those rows. Otherwise it is a sample that stands for them.
+    """
+
+    setting: Setting
+    block: Block
+    theta: Floats
+    n: float
+    is_whole: bool
+
+    def errors(self) -> Floats:
+        """Laid out like `flattened`, with inf where the rows leave a parameter open."""
+        if not self.is_affordable:
+            errors = np.sqrt(self._labelled_variances() + self._excess_variances())
+            return np.where(self._is_unseen, np.inf, errors)
+        axes, is_open = self.axes
+        return np.where(is_open, np.inf, np.sqrt((axes**2).sum(axis=0)))
+
+    @property
+    def is_affordable(self) -> bool:
+        """Whether the information matrix is small enough to form."""
+        size = self.setting.unknowns(len(self.theta))
+        cost = pass_cost(self.setting.family, len(self.block.values), len(self.theta))
+        cost *= 1 + _GAP_COST * np.isnan(self.block.values).any(axis=1).mean()
+        cells = size * self._estimates(self.theta).size
+        return bool(size <= _MOST_UNKNOWNS and cells < _MOST_CELLS and 2 * size * cost < _MOST_WORK)
+
+    @cached_property
+    def axes(self) -> tuple[Floats, Floats]:
+        """The axes of the error ellipsoid, (unknowns, k, estimates), and what it leaves open."""
+        theta = self.theta
+        stats = self._sweeper(self.block, theta)
+        counts = self._gradient(theta, stats)[1] / self.block.counts.sum()
+        ends = [[self._estimates(end) for end in self._ends(theta, stats, at)] for at in self._free]
+        slopes = np.array([up - down for up, down in ends]) / (2 * _NUDGE)
+        # What no row shows is held still, or its flatness would leak into every other error.
+        unseen = np.linalg.qr(slopes[:, self._is_unseen] / np.sqrt(counts[self._free, None]))[0]
+        held = unseen @ unseen.T
+        curvatures, directions = np.linalg.eigh(self._curvature(self._solution) + held)
+        if not self.is_whole and curvatures[0] < _SAMPLING_NOISE:
+            curvatures, directions = np.linalg.eigh(self._score_products(counts) + held)
+        moves = np.tensordot(directions.T / np.sqrt(self.n * counts[self._free]), slopes, 1)
+        moves[:, np.abs(slopes).max(axis=0) < 1e-10 * np.abs(self._estimates(theta))] = 0.0
+        along_flats = np.abs(moves[curvatures <= _FLAT]).sum(axis=0)
+        is_open = self._is_unseen | (along_flats > 1e-4 * np.abs(moves).sum(axis=0))
+        return moves / np.sqrt(np.maximum(curvatures, _FLAT))[:, None, None], is_open
+
+    @cached_property
+    def _is_unseen(self) -> np.ndarray:
+        columns = unseen_columns(self.setting, self.block, self.theta, self.n)
+        return open_estimates(self.setting.family, columns)
+
+    @cached_property
+    def _sweeper(self) -> Sweeper:
+        return Sweeper(self.setting, bool(np.isnan(self.block.values).any()))
+
+    @cached_property
+    def _facts(self) -> tuple[np.ndarray, Floats, Floats]:
+        return self.setting.form, self.setting.columns, new_work(self.setting, self.theta.shape[2])
+
+    @cached_property
+    def _solution(self) -> Floats:
+        """The maximum for the rows in hand, where their gradient vanishes."""
+        if self.is_whole:
+            return self.theta
+        return self._refit(self.block, self.theta, 1e-4, 200)
+
+    @cached_property
+    def _weight_places(self) -> list[int]:
+        k, d = len(self.theta), self.setting.family.d
+        return [0, *range(1, k * (1 + d), 1 + d)]
+
+    @cached_property
+    def _free(self) -> list[int]:
+        """The coordinates of a step that the model leaves to the data."""
+        fixed = [] if self.setting.has_flat else [0]
+        fixed = self._weight_places if self.setting.family.equal_weights else fixed
+        return [at for at in range(self.setting.unknowns(len(self.theta))) if at not in fixed]
+
+    def _curvature(self, theta: Floats) -> Floats:
+        """The observed information, by differences of the gradient, for each labelled row."""
+        stats = self._sweeper(self.block, theta)
+        counts, rows = self._gradient(theta, stats)[1], []
+        for at in self._free:
+            up, down = (
+                self._gradient(end, self._sweeper(self.block, end))[0]
+                for end in self._ends(theta, stats, at)
+            )
+            rows.append((down - up)[self._free] / (2 * _NUDGE))
+        return self._scaled((np.array(rows) + np.array(rows).T) / 2, counts)
+
+    def _score_products(self, counts: Floats) -> Floats:
+        """The expected information, from each row's gradient. A small value is still accurate."""
+        values, weights = self.block.values, self.block.counts / self.block.counts.sum()
+        products = np.zeros((len(self._free), len(self._free)))
+        for part in np.array_split(np.arange(len(values)), 1 + len(values) // 1024):
+            each = (self._sweeper(Block(values[i : i + 1], EMPTY), self.theta) for i in part)
+            scores = np.array([self._gradient(self.theta, one)[0] for one in each])[:, self._free]
+            products += (scores.T * weights[part]) @ scores
+        return self._scaled(products, counts)
+
+    def _scaled(self, information: Floats, counts: Floats) -> Floats:
+        # Scaling all the weights changes nothing, so that direction is given a curvature.
+        roots = np.sqrt(np.maximum(counts[self._free], 1e-300))
+        idle = roots * np.isin(self._free, self._weight_places)
+        return information / roots / roots[:, None] + np.outer(idle, idle) / (idle @ idle or 1.0)
+
+    def _gradient(self, theta: Floats, stats: Floats) -> tuple[Floats, Floats]:
+        gradient, counts = np.empty((2, self.setting.unknowns(len(theta))))
+        find_gradient(theta, stats, *self._facts, gradient, counts)
+        return gradient, counts
+
+    def _ends(self, theta: Floats, stats: Floats, at: int) -> list[Floats]:
+        """`theta`, nudged each way along one coordinate."""
+        ends, step = [theta.copy(), theta.copy()], np.zeros(self.setting.unknowns(len(theta)))
+        for end, nudge in zip(ends, (_NUDGE, -_NUDGE), strict=True):
+            step[at] = nudge
+            take_step(theta, stats, step, -1.0, *self._facts, end)
+        return ends
+
+    def _estimates(self, theta: Floats) -> Floats:
+        return flattened(self.setting.family, *unpack(self.setting.family, theta))
+
+    def _refit(self, block: Block, start: Floats, tolerance: float, passes: int) -> Floats:
+        climber = Climber(self.setting, len(start), 20)
+        solution = climber.climb(partial(self._sweeper, block), start, tolerance, passes)
+        return solution.theta if solution.culprit is None else start
+
+    def _labelled_variances(self) -> Floats:
+        """The variances if every row's component were known."""
+        family = self.setting.family
+        weights, _, covariances = unpack(family, self.theta)
+        counts = self.n * weights[:, None]
+        pooled = counts if family.sigma_kind == FREE else self.n
+        own = covariances.diagonal(axis1=1, axis2=2)
+        pairs = covariances**2 + own[:, None] * own[:, :, None]
+        variances = flattened(family, weights * (1 - weights) / self.n, own / counts, pairs)
+        variances[:, 0] *= not family.equal_weights
+        variances[:, sigma_columns(family.d)] = own / (family.d if family.shape == SPHERICAL else 1)
+        variances[:, sigma_columns(family.d)] *= 0.5 * (family.sigma_kind != KNOWN)
+        variances[:, 1 + family.d :] /= pooled
+        return variances
+
+    def _excess_variances(self) -> Floats:
+        """What overlap and gaps add, from refits with the rows' weights shaken.
+
+        If EM's first step is z and the whole move is x, the mean of x(x - z) is that excess.
+        """
+        generator, (values, _), counts = np.random.default_rng(0), self.block, self.block.counts
+        shake = 0.2 * min(1.0, float(np.sqrt(counts.min())))
+        tolerance = 1e-4 * shake**2 * self.setting.unknowns(len(self.theta))
+        solution = self._refit(self.block, self._solution, 1e-3 * tolerance, 100)
+        centre = self._estimates(solution)
+        excess = np.zeros_like(centre)
+        for _ in range(_REFITS):
+            weights = counts + shake * np.sqrt(counts) * generator.choice([-1, 1], counts.size)
+            weights.setflags(write=False)
+            first, whole = (
+                self._estimates(self._refit(Block(values, weights), solution, tolerance, passes))
+                for passes in (2, 30)
+            )
+            excess += (whole - centre) * (whole - first)
+        return excess.clip(0.0) * counts.sum() / (_REFITS * shake**2 * self.n)

@@ -1,0 +1,178 @@
+"""`plan` for several columns, by large-sample theory."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
+from pcfmix.data.rows import array_rows
+from pcfmix.model.model import FREE, Model
+from pcfmix.model.old_family import FULL, SHAPES, SPHERICAL, Family, as_family
+from pcfmix.model.old_mixture import MultivariateMixture
+from pcfmix.multivariate import need
+from pcfmix.multivariate.by_moments import fit_by_moments, moment_family
+from pcfmix.multivariate.estimates import sigma_columns, units_of
+from pcfmix.multivariate.information import Information
+from pcfmix.multivariate.problem import fit_table
+from pcfmix.multivariate.result import MultivariateFit
+from pcfmix.multivariate.solver.layout import pack
+from pcfmix.results.stored import needs_data
+from pcfmix.univariate.planning import Answer
+from pcfmix.univariate.profile import LEVEL, normal_depth
+from pcfmix.univariate.simulator import worst_error
+
+_THEORY = "large-sample theory"
+_MOST_CORRELATED = 600  # parameters; for more, Bonferroni's bound is used
+_SIMULATED_CELLS = 1 << 21
+_UNRESOLVED = "Smaller samples would not resolve every component, and theory fails for those."
+
+
+@dataclass(frozen=True)
+class TableStudy:
+    mixture: MultivariateMixture
+    model: Model
+    family: Family
+    method: str
+    confidence: float
+    of: str
+
+    def answer(self, precision: float | None, n: int | None) -> Answer:
+        """The precision at `n`, the size for `precision`, or the size that resolves everything."""
+        fewest = 2 * self.mixture.k * (1 + self.family.fewest_rows)
+        if n is not None and n < fewest:
+            raise InputError(f"n must be at least {fewest} for this model, not {n}")
+        resolving = float(self._resolving_sizes.max())
+        component = f"component {self._resolving_sizes.argmax() + 1}"
+        if resolving == math.inf:
+            note = "Components coincide, or the goal is beyond any sample that can be counted."
+            return Answer(math.inf, component, _THEORY, (note,))
+        if precision is None and n is None:
+            return Answer(resolving, component, _THEORY)
+        value = self.rough_answer(precision, n)
+        if n is None and value < resolving:
+            return Answer(resolving, component, _THEORY, (_UNRESOLVED,))
+        j, at = divmod(int(self._targeted(self._errors[0]).argmax()), self._errors[0].shape[1])
+        field, column = divmod(at - 1, self.family.d)
+        limiting = f"{('mean', 'sigma')[field]} {j + 1} in column {column + 1}"
+        note = f"Resolving every component takes about {resolving:.2g} rows, so expect worse."
+        notes = (note,) if n is not None and n < resolving else ()
+        return Answer(value, limiting if at else f"weight {j + 1}", _THEORY, notes)
+
+    def rough_answer(self, precision: float | None, n: int | None) -> float:
+        if precision is None and n is None:
+            return float(self._resolving_sizes.max())
+        errors, axes = self._errors
+        targeted = self._targeted(errors)
+        largest, count = float(targeted.max()), np.count_nonzero(targeted)
+        if axes is None or count > _MOST_CORRELATED or largest == math.inf:
+            error = -largest * NormalDist().inv_cdf((1 - self.confidence) / 2 / count)
+        else:
+            moves = axes[:, targeted > 0] / largest
+            error = largest * worst_error(moves.T @ moves, self.confidence)
+        return error / math.sqrt(n or 1) if precision is None else (error / precision) ** 2
+
+    def at_the_limits_of(self, pilot: MultivariateFit) -> list["TableStudy"] | None:
+        """Studies of a harder and an easier mixture that the pilot allows."""
+        extremes, sigmas = pilot.assessment.extremes(), sigma_columns(pilot.d)
+        if extremes is None:
+            return None
+        errors = pilot.assessment.errors
+        # The need goes as a variance over a weight, so either's error serves as a sigma's.
+        by_sigma = (errors[:, sigmas] / pilot.sigmas).max(axis=1)
+        doubts = np.hypot(by_sigma, errors[:, 0] / pilot.weights / 2)
+        stretch = math.exp(2 * normal_depth(LEVEL) * min(doubts.max(), 1.0))
+        return [
+            replace(
+                self,
+                mixture=MultivariateMixture(
+                    means, weights=pilot.weights, covariances=self.mixture.covariances * factor
+                ),
+                model=self.model._replace(known_sigma=self.model.known_sigma * factor**0.5),
+            )
+            for means, factor in zip(extremes, (stretch, 1 / stretch), strict=True)
+        ]
+
+    def _targeted(self, errors: Floats) -> Floats:
+        d, at = self.family.d, np.arange(errors.shape[1])
+        return np.where(at <= 2 * d if self.of == "all" else (at > 0) & (at <= d), errors, 0.0)
+
+    @cached_property
+    def _units(self) -> Floats:
+        return self.mixture.sigmas.max(axis=0)
+
+    @cached_property
+    def _theta(self) -> Floats:
+        mixture, units = self.mixture, self._units
+        means, scales = (mixture.means - mixture.means[0]) / units, np.outer(units, units)
+        return pack(self.family, mixture.weights, means, mixture.covariances / scales)
+
+    @cached_property
+    def _errors(self) -> tuple[Floats, Floats | None]:
+        """√n times the standard errors, and the axes of their ellipsoid if those are known."""
+        if self.method == "moments":
+            fit = self._simulated_fit
+            return fit.assessment.errors * math.sqrt(fit.n), None
+        information = Information(*need.ideal_sample(self.family, self._theta), 1.0, False)
+        units = units_of(self.family, self._units)
+        axes = information.axes[0] * units if information.is_affordable else None
+        return information.errors() * units, axes
+
+    @cached_property
+    def _simulated_fit(self) -> MultivariateFit:
+        rows = array_rows(self.mixture.sample(_SIMULATED_CELLS // self.family.d, 0))
+        return fit_by_moments(rows, self.model, None, self.mixture.k)
+
+    @cached_property
+    def _resolving_sizes(self) -> Floats:
+        sizes = need.resolving_sizes(self.family, self._theta, self.confidence)
+        if self.method == "likelihood":
+            return sizes
+        fit = self._simulated_fit
+        return np.maximum(sizes, 1.5 * fit.n * fit.assessment.shortfalls() ** 2)
+
+
+def table_study(
+    subject: Any, model: Model, shape: Any, method: str, confidence: float, of: str
+) -> tuple[TableStudy, MultivariateFit | None]:
+    """The study of a mixture or a pilot fit, and that pilot under the study's model."""
+    pilot = subject if isinstance(subject, MultivariateFit) else None
+    truth = pilot.mixture if pilot else subject
+    if method == "moments":
+        family = moment_family(truth.d, model, shape, truth.k)
+    else:
+        family = as_family(truth.d, model, shape or (pilot.shape if pilot else None))
+    if pilot and _mismatch(truth, model, family):
+        if not pilot.has_data:
+            raise needs_data("a plan under a model that the pilot was not fitted with")
+        rows = array_rows(pilot.kept.values, pilot.kept.counts)
+        refit: Any = fit_table(rows, model, SHAPES[family.shape], None, pilot.k)[0]
+        pilot, truth = refit, refit.mixture
+    if complaint := _mismatch(truth, model, family):
+        raise InputError(complaint)
+    return TableStudy(truth, model, family, method, confidence, of), pilot
+
+
+def _mismatch(mixture: MultivariateMixture, model: Model, family: Family) -> str:
+    """Why the model cannot express the mixture, or "" if it can."""
+    sigmas = mixture.sigmas
+    scaled = mixture.covariances / sigmas[0] / sigmas[0, :, None]
+    shape = f"shape is {SHAPES[family.shape]!r}, but the mixture's"
+    faults = {
+        "a component has weight 0, so no sample would show it": mixture.weights.min() == 0,
+        "weights is 'equal', but the mixture's weights differ": model.equal_weights
+        and np.ptp(mixture.weights) > 1e-6,
+        "sigma is shared or known, but the mixture's covariances differ": model.sigma_kind != FREE
+        and np.ptp(scaled, axis=0).max() > 1e-6,
+        f"sigma is {model.known_sigma:g}, but the mixture's sigmas are not": model.known_sigma
+        and np.abs(sigmas / model.known_sigma - 1).max() > 1e-6,
+        f"{shape} columns are correlated": family.shape != FULL
+        and np.abs(np.triu(scaled, 1)).max() > 1e-6,
+        f"{shape} sigmas differ between columns": family.shape == SPHERICAL
+        and np.abs(sigmas / sigmas[:, :1] - 1).max() > 1e-6,
+    }
+    return next((fault for fault, applies in faults.items() if applies), "")

@@ -1,0 +1,1 @@
+"""The search and accelerated EM. Start at `maximise.py`."""

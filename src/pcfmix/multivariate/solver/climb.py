@@ -1,0 +1,248 @@
+"""Climb from a start to the nearest maximum, and score it against its rivals."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcfmix._compiled.jit import kernel
+from pcfmix._util.arrays import Floats, Ints
+from pcfmix.data.rows import Block
+from pcfmix.model.model import FREE
+from pcfmix.model.old_family import FULL, SPHERICAL
+from pcfmix.multivariate.solver import quasi_newton as qn
+from pcfmix.multivariate.solver.layout import (
+    FEWEST_ROWS,
+    FLOOR,
+    HEAD,
+    LOG_WIDTH,
+    MATRIX,
+    MEAN,
+    RIDGE,
+    SHAPE,
+    SIGMA_KIND,
+    STEP,
+    WEIGHT,
+    D,
+    Setting,
+    root_diagonals,
+)
+from pcfmix.multivariate.solver.passes import Sweeper, pass_cost
+from pcfmix.multivariate.solver.telling_columns import coarse_columns
+
+_MOST_REMEMBERED = 1 << 22  # numbers
+_LONGEST_STEP = 2e8  # k·d³, for a step that may keep Ctrl-C waiting
+# Nats a row. A Gaussian fits a few values up to 0.5 worse than a spike does, clusters or none.
+_ONE_VALUE = 0.3
+CALL = 2.5e4  # what a few NumPy calls cost, in the units of `pass_cost`
+_NEGLIGIBLE = 1e-6
+_MEMORY = 10
+_GAP_CHARGE = 5.0  # a row with gaps costs more still, but a fair charge would starve the search
+
+
+class Solution(NamedTuple):
+    """Where a climb ended. If a component collapsed, it is `culprit` and the score is -inf."""
+
+    theta: Floats
+    loglik: float
+    score: float  # the log-likelihood, less what it owes to spikes
+    converged: bool
+    history: list[float]  # the log-likelihood after each pass
+    culprit: int | None = None
+
+    @property
+    def passes(self) -> int:
+        return len(self.history)
+
+
+class Climber:
+    """Climbs with k components. What one climb learns of the curvature can serve the next."""
+
+    def __init__(self, setting: Setting, k: int, memory: int) -> None:
+        size, width = setting.unknowns(k), setting.columns.shape[1]
+        memory = max(min(memory, _MOST_REMEMBERED // size), 3)
+        self._form, self._columns = setting.form, setting.columns
+        self._setting, self._is_rounded = setting, bool(setting.columns[STEP].any())
+        self._state = np.zeros(qn.STATE_SIZE)
+        self._room = (
+            np.zeros((qn.FIRST_PAIR + 2 * memory, size)),
+            np.zeros((2, memory)),
+            new_work(setting, width),
+        )
+
+    def climb(
+        self,
+        measure: Callable[[Floats], Floats],
+        start: Floats,
+        tolerance: float,
+        most_passes: int,
+        bar: float = -math.inf,
+        resume: bool = False,
+    ) -> Solution:
+        """`measure` makes a pass. A climb far below `bar` is not worth finishing."""
+        state, points = self._state, np.zeros((3, *start.shape))
+        if not resume:
+            state[:] = 0.0
+        state[: qn.STORED] = tolerance, bar, -math.inf, 0.0, 0.0, 1.0
+        trial = points[qn.TRIAL]
+        trial[:] = start
+        facts = (self._form, self._columns, state, *self._room)
+        history = []
+        is_long = start.size * start.shape[1] > _LONGEST_STEP
+        advance = _advance_aside if is_long else qn.advance
+        for _ in range(most_passes):
+            status = advance(points, measure(trial), *facts)
+            history.append(state.item(qn.BEST))
+            if status != qn.RUNNING:
+                break
+        theta, loglik = points[qn.ACCEPTED].copy(), history[-1]
+        if status >= 0:
+            return Solution(theta, loglik, -math.inf, False, history, status)
+        penalty = spike_penalty(theta, points[qn.ACCEPTED_STATS], self._form)
+        if self._is_rounded:
+            counts = points[qn.ACCEPTED_STATS, :, HEAD, WEIGHT]
+            penalty += float(counts @ rounding_gains(self._setting, theta))
+        return Solution(theta, loglik, loglik - penalty, status == qn.CONVERGED, history)
+
+
+def _advance_aside(*arguments: Any) -> int:
+    """`advance` on another thread, which an interrupt leaves to end by itself."""
+    pool = ThreadPoolExecutor(1)
+    step = pool.submit(qn.advance, *arguments)
+    pool.shutdown(wait=False)
+    while not step.done():
+        wait([step], timeout=0.1)
+    return step.result()
+
+
+def new_work(setting: Setting, width: int) -> Floats:
+    """Working memory for a gradient or a step."""
+    return np.zeros((2, width if setting.family.shape == FULL else 1, width))
+
+
+def held_narrow(setting: Setting, theta: Floats) -> np.ndarray:
+    """Where, (k, d), only the floor or the ridge keeps a component from collapsing."""
+    d = setting.family.d
+    least = np.maximum(setting.columns[FLOOR, :d], 4 * setting.columns[RIDGE, :d])
+    return (root_diagonals(setting.family, theta) ** 2 * least > 0.999) & (not setting.sigma)
+
+
+def flag_columns(setting: Setting) -> np.ndarray:
+    """Those with two values, one of which is the centre."""
+    steps, log_widths = setting.columns[[STEP, LOG_WIDTH], : setting.family.d]
+    return (steps > 1.0) & (np.exp(log_widths) < 1.01 * steps) & (setting.family.shape != SPHERICAL)
+
+
+def rounding_gains(setting: Setting, theta: Floats) -> Floats:
+    """For each component, the log-likelihood that a row owes to the recording grid."""
+    is_flag = flag_columns(setting)
+    on_one_value = held_narrow(setting, theta) & coarse_columns(setting) & ~is_flag
+    gains = grid_inflation(setting, theta, ~is_flag) + _ONE_VALUE * on_one_value.sum(axis=1)
+    return gains + _flag_gains(setting, theta, is_flag) if is_flag.any() else gains
+
+
+def _flag_gains(setting: Setting, theta: Floats, is_flag: np.ndarray) -> Floats:
+    """A Gaussian's log-likelihood of the flags, less that of a coin with the same mean.
+
+    Scored as coins, flags that are unrelated to the other columns favour no split over another.
+    """
+    columns = np.flatnonzero(is_flag)
+    steps, weights = setting.columns[STEP, columns], theta[:, HEAD, WEIGHT]
+    chances = (np.abs(theta[:, MEAN, columns]) / steps).clip(1e-300, 1 - 1e-16)
+    own = chances * (1 - chances)
+    fitted = own if setting.family.sigma_kind == FREE else weights @ own / weights.sum()
+    ridges, floors = setting.columns[[RIDGE, FLOOR]][:, columns] / steps**2
+    variances = np.maximum(fitted + ridges, floors).clip(1e-300)
+    gaussian = -0.5 * (np.log(math.tau * variances) + own / variances)
+    return (gaussian - chances * np.log(chances) - (1 - chances) * np.log1p(-chances)).sum(axis=1)
+
+
+def grid_inflation(setting: Setting, theta: Floats, counted: np.ndarray | bool = True) -> Floats:
+    """For each component, the most log-likelihood that a row gains by being rounded.
+
+    A narrow density, summed over the recording grid, exceeds 1. The sum is a theta function, and
+    the larger of its two series, each cut short, is close to it.
+    """
+    steps = setting.columns[STEP, : setting.family.d] * counted
+    sharpness = (root_diagonals(setting.family, theta) * steps)[:, steps > 0]
+    narrow = sharpness / math.sqrt(math.tau) * (1 + 2 * np.exp(-0.5 * sharpness**2))
+    wide = 1 + 2 * np.exp(-2 * (math.pi / np.minimum(sharpness, 3.0)) ** 2)
+    return np.log(np.maximum(narrow, wide)).sum(axis=1)
+
+
+@kernel
+def spike_penalty(theta: Floats, stats: Floats, form: Ints) -> float:
+    """How much log-likelihood a maximum owes to chance, roughly.
+
+    Any d rows lie in a plane, and a few more always lie near one. A component on them gains in
+    proportion to the log of its narrowness, and this share of that fades for a real population.
+    """
+    d, k, is_full = form[D], theta.shape[0], form[SHAPE] == FULL
+    handful = 0.8 * form[FEWEST_ROWS] * (form[FEWEST_ROWS] + 1) * (form[SIGMA_KIND] == FREE)
+    penalty = 0.0
+    for a in range(d):
+        row, usual = MATRIX + a * is_full, 0.0
+        for j in range(k):
+            usual += theta[j, HEAD, WEIGHT] * math.log(theta[j, row, a])
+        for j in range(k):
+            count, sharpness = stats[j, HEAD, WEIGHT], math.log(theta[j, row, a])
+            penalty += max(sharpness - usual, 0.0) * handful / max(count, 1.0)
+    return penalty
+
+
+class Runner:
+    """Keeps working memory between climbs. `spent` is in the units of `pass_cost`.
+
+    If `is_sample`, the rows stand for many more, and scores are meant to hold for those.
+    """
+
+    def __init__(self, incomplete: float, is_sample: bool) -> None:
+        """`incomplete` is the share of rows that have missing cells."""
+        self.has_gaps, self.is_sample = incomplete > 0, is_sample
+        self._slowness = 1 + _GAP_CHARGE * incomplete
+        self.spent = 0.0
+        self._tools: dict[tuple[object, ...], tuple[Sweeper, dict[int, Climber]]] = {}
+
+    def climb(
+        self,
+        setting: Setting,
+        block: Block,
+        theta: Floats,
+        tolerance: float,
+        most_passes: int,
+        bar: float = -math.inf,
+    ) -> Solution:
+        sweeper, climbers = self._tools_for(setting)
+        k = len(theta)
+        if k not in climbers:
+            climbers[k] = Climber(setting, k, _MEMORY)
+        # A sample's own noise is half a nat for each unknown, so its last digits mean nothing.
+        tolerance = max(tolerance, 3e-4 * setting.unknowns(k) * self.is_sample)
+        solution = climbers[k].climb(partial(sweeper, block), theta, tolerance, most_passes, bar)
+        cost = pass_cost(setting.family, len(block.values), k)
+        self.spent += CALL + solution.passes * cost * self._slowness
+        if self.is_sample and setting.family.sigma_kind == FREE:
+            return solution._replace(
+                score=solution.score - _sample_optimism(setting, block, solution.theta)
+            )
+        return solution
+
+    def responsibilities(self, setting: Setting, block: Block, theta: Floats) -> Floats:
+        self.spent += pass_cost(setting.family, len(block.values), len(theta))
+        return self._tools_for(setting)[0].responsibilities(block, theta)
+
+    def _tools_for(self, setting: Setting) -> tuple[Sweeper, dict[int, Climber]]:
+        key = (setting.family, setting.has_flat)
+        if key not in self._tools:
+            self._tools[key] = Sweeper(setting, self.has_gaps, _NEGLIGIBLE), {}
+        return self._tools[key]
+
+
+def _sample_optimism(setting: Setting, block: Block, theta: Floats) -> float:
+    """What small components gain on a sample, and would not gain on the rest of the rows."""
+    size = setting.family.d + 1 + setting.family.covariance_size
+    counts = theta[:, HEAD, WEIGHT] * block.counts.sum()
+    return float((0.6 * size + 6) * (1 / (1 + counts / (2 * size + 30))).sum())

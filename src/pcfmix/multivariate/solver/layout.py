@@ -1,0 +1,115 @@
+"""How kernels hold a mixture, its statistics, and the facts about the data.
+
+`theta` has a page for each component. Row HEAD holds its weight, row MEAN its mean, and the rows
+from MATRIX on a lower-triangular W with WᵀW = Σ⁻¹. For the diagonal and spherical shapes that is
+one row, W's diagonal. Whatever the weights leave of 1 belongs to the flat background.
+
+`stats` has the same pages: the count, and the first and second moments about that mean. They add
+across blocks of rows. Rows are padded with zeros to whole vectors.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats, Ints
+from pcfmix.model.old_family import DIAG, FULL, Family
+
+HEAD, MEAN, MATRIX = 0, 1, 2
+# Places in row HEAD. The last two are totals, on the first page of `stats`.
+WEIGHT, LOGLIK, FLAT_COUNT = 0, 1, 2
+# The rows of `Setting.columns`. Kernels work on (x - CENTRE) * PER_UNIT, and skip a row with a
+# cell outside LOW to HIGH. The rest are in those working units: the log of the background's
+# width, the recording step, the least variance given the earlier columns, and an added variance.
+CENTRE, PER_UNIT, LOW, HIGH, LOG_WIDTH, STEP, FLOOR, RIDGE = range(8)
+# The entries of `Setting.form`.
+D, SHAPE, SIGMA_KIND, EQUAL_WEIGHTS, HAS_FLAT, HAS_RIDGE, FEWEST_ROWS = range(7)
+PAD = 8
+
+
+class Setting(NamedTuple):
+    """A family, with the facts about the columns. `sigma` is the known one, in working units."""
+
+    family: Family
+    columns: Floats
+    sigma: float = 0.0
+    has_flat: bool = False
+
+    @property
+    def has_ridge(self) -> bool:
+        return bool(self.columns[RIDGE, 0] > 0)
+
+    @property
+    def form(self) -> Ints:
+        facts = *self.family, self.has_flat, self.has_ridge, self.family.fewest_rows
+        return np.array(facts, dtype=np.int64)
+
+    def unknowns(self, k: int) -> int:
+        """The length of a step: the background, weights and means, then the covariances."""
+        family = self.family
+        return 1 + k * (1 + family.d) + family.covariance_count(k) * family.covariance_size
+
+    @property
+    def units(self) -> Floats:
+        return 1 / self.columns[PER_UNIT, : self.family.d]
+
+    def inward(self, values: Floats) -> Floats:
+        d = self.family.d
+        return (values - self.columns[CENTRE, :d]) * self.columns[PER_UNIT, :d]
+
+    def outward(self, values: Floats) -> Floats:
+        return values * self.units + self.columns[CENTRE, : self.family.d]
+
+
+def padded(d: int) -> int:
+    return -(-d // PAD) * PAD
+
+
+def new_columns(centres: Floats, units: Floats) -> Floats:
+    """Facts for columns with no fence, step or ridge."""
+    columns = np.zeros((RIDGE + 1, padded(centres.size)))
+    columns[CENTRE, : centres.size], columns[PER_UNIT, : centres.size] = centres, 1 / units
+    columns[LOW], columns[HIGH] = -np.inf, np.inf
+    return columns
+
+
+def pack(family: Family, weights: Floats, means: Floats, covariances: Floats) -> Floats:
+    """`theta` from covariances (k, d, d), or one for all, which are reduced to the shape."""
+    d, width = family.d, padded(family.d)
+    theta = np.zeros((len(means), MATRIX + (width if family.shape == FULL else 1), width))
+    theta[:, HEAD, WEIGHT], theta[:, MEAN, :d] = weights, means
+    if family.shape == FULL:
+        roots = np.linalg.inv(np.linalg.cholesky(covariances))
+        theta[:, MATRIX : MATRIX + d, :d] = roots * np.tri(d)
+    else:
+        variances = covariances.diagonal(axis1=-2, axis2=-1)
+        kept = variances if family.shape == DIAG else variances.mean(axis=-1, keepdims=True)
+        theta[:, MATRIX, :d] = kept**-0.5
+    return theta
+
+
+def whiteners(family: Family, theta: Floats) -> Floats:
+    """Each W as a matrix: (k, d, d)."""
+    d = family.d
+    if family.shape == FULL:
+        return theta[:, MATRIX : MATRIX + d, :d]
+    return theta[:, MATRIX, :d, None] * np.eye(d)
+
+
+def root_diagonals(family: Family, theta: Floats) -> Floats:
+    """W's diagonal, (k, d): one over each column's sigma, given the earlier columns."""
+    d = family.d
+    if family.shape == FULL:
+        return theta[:, MATRIX : MATRIX + d, :d].diagonal(axis1=1, axis2=2)
+    return theta[:, MATRIX, :d]
+
+
+def unpack(family: Family, theta: Floats) -> tuple[Floats, Floats, Floats]:
+    """Weights (k,), means (k, d) and covariances (k, d, d)."""
+    d = family.d
+    if family.shape == FULL:
+        roots = np.linalg.inv(whiteners(family, theta))
+        covariances = roots @ roots.swapaxes(1, 2)
+    else:
+        covariances = theta[:, MATRIX, :d, None] ** -2 * np.eye(d)
+    return theta[:, HEAD, WEIGHT], theta[:, MEAN, :d], covariances

@@ -1,0 +1,243 @@
+"""The best maximum on all the rows: search a small sample, check on larger ones, then finish."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats
+from pcfmix.data.rows import Block
+from pcfmix.data.screening.survey import Survey, leftovers, outside
+from pcfmix.model.old_family import SPHERICAL, Family
+from pcfmix.multivariate.solver import layout, moves
+from pcfmix.multivariate.solver.climb import Climber, Solution
+from pcfmix.multivariate.solver.layout import HEAD, LOGLIK, MEAN, WEIGHT, Setting
+from pcfmix.multivariate.solver.passes import Pass, Sweeper, made_neutral, pass_cost, unseen_columns
+from pcfmix.multivariate.solver.search import Search
+from pcfmix.univariate.solver.search import CLEAR_GAIN
+
+MOST_PASSES = 1000
+_MEMORY, _SLOW = 150, 15
+_FEWEST_SEARCHED, _PASSES_SEARCHED = 2048, 800
+# Nats left to gain. Passes over rows in hand are cheap enough to go on to the last digits.
+_TOLERANCE, _TOLERANCE_IN_HAND = 3e-3, 1e-9
+_MOST_PASSED_ON, _CHANCE_SQUARE = 0.02, 9.0
+_PER_PARAMETER = 3.0  # nats that a clear gain needs for each of a component's, beside CLEAR_GAIN
+_BEYOND_REFIT = 10.0  # times a clear gain: no refit wins back so much of a merge's loss
+_GROWTHS = 4
+
+
+def new_setting(
+    survey: Survey, family: Family, sigma: float = 0.0, has_flat: bool = False, ridge: float = 0.0
+) -> Setting:
+    """`sigma` is a known one, and `ridge` a variance to add, both in the data's units."""
+    d, units = family.d, survey.units
+    steps = survey.steps
+    if family.shape == SPHERICAL:
+        units, steps = np.full(d, units.max()), np.full(d, steps.min())
+    columns = layout.new_columns(survey.centres, units)
+    columns[layout.LOW, :d], columns[layout.HIGH, :d] = survey.fence
+    widths = np.maximum(np.nan_to_num(np.ptp(survey.census.ranges, axis=0)) / units, 1.0)
+    columns[layout.LOG_WIDTH, :d] = np.log(widths)
+    columns[layout.STEP, :d], columns[layout.RIDGE, :d] = steps / units, ridge / units**2
+    if steps.any() and not ridge:
+        floors = _floors(survey, steps) / units**2
+        columns[layout.FLOOR, :d] = floors.min() if family.shape == SPHERICAL else floors
+    return Setting(family, columns, sigma / units[0], has_flat)
+
+
+def _floors(survey: Survey, steps: Floats) -> Floats:
+    """The least variance of each column given the earlier ones: what rounding adds.
+
+    It does not bind on the data as a whole, except in a column that is nearly always one value.
+    A Gaussian that narrow makes the other rows outliers, and they would take a component.
+    """
+    covariance = np.eye(steps.size) if survey.covariance is None else survey.covariance
+    variances = covariance.diagonal() * survey.units**2
+    most = np.maximum(leftovers(covariance), 1e-3) * variances / 4
+    if survey.covariance is not None:
+        # Variance that is added passes on to later columns, by the square of their correlation.
+        spreads = np.sqrt(covariance.diagonal().clip(1e-300))
+        squares = np.triu(covariance / spreads / spreads[:, None], 1) ** 2
+        passed_on = squares.max(axis=1) - _CHANCE_SQUARE / min(survey.census.n, _FEWEST_SEARCHED)
+        widest = variances * _MOST_PASSED_ON / passed_on.clip(1e-12)
+        most = np.where((widest > variances) & (most > variances / 8), widest, most)
+    return np.minimum(steps**2 / 12, most)
+
+
+def full_pass(survey: Survey, setting: Setting) -> Callable[[Floats], Floats]:
+    if survey.is_whole:
+        return partial(Sweeper(setting, survey.has_gaps), survey.kept)
+    return lambda theta: survey.rows.total(Pass(setting, survey.has_gaps, theta))
+
+
+def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -> Solution | None:
+    """The best maximum, with fewer components if k always collapse. None if one does too.
+
+    A log-likelihood far below `bar` is not worth its last digits.
+    """
+    while k:
+        search = search_rows(setting, survey.kept, k, survey.census.n)
+        k = max((count for count in search.found if count <= k), default=1)
+        for start in search.found.get(k, []):
+            solution = finish_found(survey, setting, start.theta, bar)
+            if solution.culprit is None:
+                return solution if survey.is_whole else _with_strays(survey, search, solution)
+        k -= 1
+    return None
+
+
+def fewest_searched(family: Family, k: int) -> int:
+    return max(_FEWEST_SEARCHED, k * max(128, 8 * family.fewest_rows))
+
+
+def new_search(setting: Setting, kept: Block, size: float, n: float) -> Search:
+    """A search on about `size` of the rows in hand, which stand for `n`."""
+    block = kept if len(kept.values) < 1.5 * size else kept.thinned(int(size))
+    return Search(setting, block, block.counts.sum() < 0.999 * n)
+
+
+def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
+    """Search a few rows, and then more of them, until the answer is clear or the work is done."""
+    family, rows, fewest = setting.family, len(kept.values), fewest_searched(setting.family, k)
+    search = new_search(setting, kept, fewest, n)
+    budget = _budget(family, k, n, search.sound(k))
+    each = (pass_cost(family, 2 * fewest, k) - pass_cost(family, fewest, k)) / fewest
+    stages = ((budget / (_PASSES_SEARCHED * each), 0.15), (rows, 0.6))
+    for size, share in stages:
+        if search.block is kept or size < min(2.5 * len(search.block.values), rows):
+            continue
+        search.explore(k, share * budget)
+        if k == 1 or search.is_clear(k):
+            return search
+        earlier, search = search, new_search(setting, kept, size, n)
+        search.runner.spent = earlier.spent
+        for solution in earlier.found.get(k, []):
+            if k not in search.found or search.spent < (share + 0.1) * budget:
+                search.settle(solution.theta, k)
+        if (best := search.best(k)) and search.block is kept and best.passes > _SLOW:
+            # A slow climb is a sign of a misplaced component, which would slow the finish too.
+            cost = pass_cost(family, rows, k)
+            budget = max(budget, search.spent + min(2 * best.passes, 80) * cost)
+    search.explore(k, budget)
+    return search
+
+
+def _budget(family: Family, k: int, n: float, passes: int) -> float:
+    """The work for a search, in the units of `pass_cost`.
+
+    There is more if the first climbs took many `passes`, since overlap breeds rival maxima.
+    """
+    base = 2e6 + k * (5e5 * math.sqrt(family.d) + 20 * family.covariance_size**1.25)
+    for_size = min(max(n / 1000, 1.0), 8.0, max(17 / math.sqrt(family.d), k / 3))
+    return base * (1 + min(passes, 45) / 9) * for_size
+
+
+def finish_found(
+    survey: Survey,
+    setting: Setting,
+    start: Floats,
+    bar: float = -math.inf,
+    most_passes: int = MOST_PASSES,
+    tolerance: float = 0.0,
+    warms: bool = True,
+) -> Solution:
+    """`finish`, from a search's maximum, which may have run wild where it had no cells to go by."""
+    if survey.has_gaps:
+        is_unseen = unseen_columns(setting, survey.kept, start, survey.census.n)
+        if is_unseen.any():  # then the last digits only drift
+            start, tolerance = made_neutral(setting, start, is_unseen), tolerance or _TOLERANCE
+    return finish(survey, setting, start, bar, most_passes, tolerance, warms)
+
+
+def finish(
+    survey: Survey,
+    setting: Setting,
+    start: Floats,
+    bar: float = -math.inf,
+    most_passes: int = MOST_PASSES,
+    tolerance: float = 0.0,
+    warms: bool = True,
+) -> Solution:
+    """Climb from `start` on all the rows, to a `tolerance` in nats that by default suits them.
+
+    If it `warms`, it climbs on samples first, and so forgets the details of `start`.
+    """
+    climber, kept = Climber(setting, len(start), _MEMORY), survey.kept
+    is_cheap = survey.is_whole and pass_cost(setting.family, len(kept.values), len(start)) < 1e6
+    is_many = survey.census.rows > 8 * len(kept.values) > 8 * _FEWEST_SEARCHED
+    if is_many and warms:
+        # Climbs on samples learn the curvature, which saves passes over all the rows.
+        sweeper, warm = Sweeper(setting, survey.has_gaps), start
+        for block, gain in ((kept.thinned(len(kept.values) // 2), 1e-2), (kept, 1e-4)):
+            solution = climber.climb(partial(sweeper, block), warm, gain, 60, resume=True)
+            warm = solution.theta
+        start = start if solution.culprit is not None else warm
+    tolerance = tolerance or (_TOLERANCE_IN_HAND if is_cheap else _TOLERANCE)
+    return climber.climb(full_pass(survey, setting), start, tolerance, most_passes, bar, True)
+
+
+def _with_strays(survey: Survey, search: Search, solution: Solution) -> Solution:
+    """Try a component on far rows that are too few for the sample to have shown them."""
+    setting, family, census = search.setting, search.family, survey.census
+    strays = census.strays.take(~outside(census.strays.values, survey.fence))
+    strays = strays.take(~np.isnan(strays.values).any(axis=1))
+    if len(solution.theta) == 1 or not len(strays.values):
+        return solution
+    points, counts = setting.inward(strays.values), strays.counts
+    white = (points - solution.theta[:, MEAN, None, : family.d]) @ layout.whiteners(
+        family, solution.theta
+    ).swapaxes(1, 2)
+    squares = np.einsum("jia,jia->ji", white, white)
+    # By chance, the farthest of n rows is about this far.
+    chance = family.d + 2 * math.sqrt(family.d * math.log(census.n)) + 2 * math.log(census.n)
+    worst = squares.min(axis=0).argmax()
+    host = squares[:, worst].argmin()
+    apart = ((white[host] - white[host, worst]) ** 2).sum(axis=1)
+    group = (squares.min(axis=0) > chance) & (apart < squares[host, worst] / 2)
+    if counts[group].sum() <= family.fewest_rows:
+        return solution
+    page = solution.theta[host : host + 1].copy()
+    page[0, HEAD, WEIGHT] = counts[group].sum() / census.n
+    page[0, MEAN, : family.d] = np.average(points[group], axis=0, weights=counts[group])
+    for merge in search.merges(solution.theta)[:1]:
+        start = moves.replaced(
+            family, solution.theta, merge.pair, np.concatenate([merge.page, page])
+        )
+        gain = counts[group] @ squares.min(axis=0)[group] / 2
+        if solution.loglik - full_pass(survey, setting)(start)[0, HEAD, LOGLIK] < gain:
+            other = finish(survey, setting, start, solution.loglik)
+            if other.score > solution.score:
+                return other
+    return solution
+
+
+def nested_maximum(
+    survey: Survey, setting: Setting, k: int, bar: float = -math.inf
+) -> Solution | None:
+    """As `maximise`. Unless the k-th component gains clearly, k - 1 is fitted too."""
+    solution = maximise(survey, setting, k, bar)
+    if solution is None or k <= 2 or setting.family.equal_weights or not survey.is_whole:
+        return solution
+    search = Search(setting, survey.kept)
+    if len(solution.theta) == k and _gains_clearly(search, solution):
+        return solution
+    smaller = nested_maximum(survey, setting, k - 1)
+    if smaller is None or solution.loglik >= smaller.loglik:
+        return solution
+    starts = islice(search.growths(smaller.theta), _GROWTHS)
+    grown = (finish_found(survey, setting, start) for start in starts)
+    likelier = (one for one in grown if one.culprit is None and one.loglik >= smaller.loglik)
+    return max(likelier, key=lambda one: one.score, default=smaller)
+
+
+def _gains_clearly(search: Search, solution: Solution) -> bool:
+    family = search.family
+    clear = CLEAR_GAIN + _PER_PARAMETER * (family.parameter_count(2) - family.parameter_count(1))
+    merges = search.merges(solution.theta)
+    if not merges or merges[0].loss > _BEYOND_REFIT * clear:
+        return True
+    start = moves.replaced(family, solution.theta, merges[0].pair, merges[0].page)
+    return solution.score - search.climb(start).loglik > clear

@@ -1,0 +1,236 @@
+"""Gradients and steps in each component's own whitened coordinates.
+
+A step (a, u, V) takes a weight w to w(1 + a), a mean μ to μ + W⁻¹u, and a covariance to
+W⁻¹(I + V - uuᵀ)W⁻ᵀ. V is scaled so that one labelled row carries unit information on every
+coordinate. The gradient divided by the counts is then exactly the step that EM takes.
+
+Order: the background's a; a and u for each component; the lower triangle of each V.
+"""
+
+import math
+
+from pcfmix._compiled.jit import helper, kernel
+from pcfmix._compiled.lanes import NARROW, item, narrow, narrow_of, store
+from pcfmix._util.arrays import Floats, Ints
+from pcfmix.model.model import FREE, KNOWN
+from pcfmix.model.old_family import DIAG, FULL
+from pcfmix.multivariate.solver.layout import (
+    EQUAL_WEIGHTS,
+    FLAT_COUNT,
+    FLOOR,
+    HAS_FLAT,
+    HAS_RIDGE,
+    HEAD,
+    MATRIX,
+    MEAN,
+    RIDGE,
+    SHAPE,
+    SIGMA_KIND,
+    WEIGHT,
+    D,
+)
+
+NO_CULPRIT = -1
+_ROOT_2 = math.sqrt(2.0)
+_SINGULAR = 1e-13  # of a second moment: less variance than this is rounding
+_LEAST_FLAT = 1e-12
+
+
+@kernel
+def find_gradient(
+    theta: Floats,
+    stats: Floats,
+    form: Ints,
+    columns: Floats,
+    work: Floats,
+    gradient: Floats,
+    counts: Floats,
+) -> None:
+    """The gradient of the log-likelihood, and the count of rows behind each coordinate."""
+    d, k, shape = form[D], theta.shape[0], form[SHAPE]
+    is_full, is_free = shape == FULL, form[SIGMA_KIND] == FREE
+    n, rest = stats[0, HEAD, FLAT_COUNT], 1.0
+    for j in range(k):
+        n += stats[j, HEAD, WEIGHT]
+        rest -= theta[j, HEAD, WEIGHT]
+    for at in range(gradient.size):
+        gradient[at] = counts[at] = 0.0
+    counts[0] = n * max(rest, _LEAST_FLAT)
+    gradient[0] = stats[0, HEAD, FLAT_COUNT] - n * rest if form[HAS_FLAT] else 0.0
+    at = 1 + k * (1 + d)
+    for j in range(k):
+        count, first = stats[j, HEAD, WEIGHT], 1 + j * (1 + d)
+        counts[first] = n * theta[j, HEAD, WEIGHT]
+        held = (n - stats[0, HEAD, FLAT_COUNT]) / k if form[EQUAL_WEIGHTS] else count
+        gradient[first] = held - counts[first]
+        for a in range(d):
+            pull = 0.0
+            for b in range(0 if is_full else a, a + 1):
+                pull += item(theta, (j, MATRIX + a * is_full, b)) * item(stats, (j, MEAN, b))
+            gradient[first + 1 + a], counts[first + 1 + a] = pull, count
+        if form[SIGMA_KIND] == KNOWN:
+            continue
+        if not is_free:
+            at = 1 + k * (1 + d)
+        if is_full:
+            _whiten_scatter(theta, stats, j, d, columns, work)
+        for a in range(d):
+            root = theta[j, MATRIX + a * is_full, a]
+            for b in range(a * is_full):
+                gradient[at] += item(work, (1, a, b))
+                counts[at] += count
+                at += 1
+            plain = (stats[j, MATRIX, a] + count * columns[RIDGE, a]) * root * root
+            excess = ((work[1, a, a] if is_full else plain) - count) / _ROOT_2
+            gradient[at] += excess if shape <= DIAG else excess / math.sqrt(d)
+            if shape <= DIAG or a == d - 1:
+                counts[at] += count
+                if (is_free or j == k - 1) and root * root * columns[FLOOR, a] > 0.999999:
+                    gradient[at] = max(gradient[at], 0.0)  # it is held at its floor
+                at += 1
+
+
+@helper
+def _whiten_scatter(
+    theta: Floats, stats: Floats, j: int, d: int, columns: Floats, work: Floats
+) -> None:
+    """Leave W S Wᵀ in work[1], as W (W S)ᵀ."""
+    for a in range(d):
+        for b in range(a + 1):
+            store(work, (0, a, b), item(stats, (j, MATRIX + a, b)))
+            store(work, (0, b, a), item(stats, (j, MATRIX + a, b)))
+        work[0, a, a] += stats[j, HEAD, WEIGHT] * columns[RIDGE, a]
+    for side in range(2):
+        for a in range(d):
+            for b in range(0, a + 1 if side else d, NARROW):
+                entries = narrow_of(0.0)
+                for c in range(a + 1):
+                    entries += narrow(work, (0, c, b)) * item(theta, (j, MATRIX + a, c))
+                store(work, (1, a, b), entries)
+        for a in range(0 if side else d):
+            for b in range(d):
+                store(work, (0, b, a), item(work, (1, a, b)))
+
+
+@kernel
+def take_step(
+    theta: Floats,
+    stats: Floats,
+    step: Floats,
+    least: float,
+    form: Ints,
+    columns: Floats,
+    work: Floats,
+    out: Floats,
+) -> int:
+    """Move `theta`, whose statistics are `stats`, into `out`.
+
+    Returns NO_CULPRIT; or a component that turns singular, or whose weight or variance shrinks by
+    more than the factor `least`.
+    """
+    d, k, is_full = form[D], theta.shape[0], form[SHAPE] == FULL
+    rest, weights, held = 1.0, 0.0, 0.0
+    for j in range(k):
+        first = 1 + j * (1 + d)
+        if not 1.0 + step[first] > least:
+            return j
+        rest -= theta[j, HEAD, WEIGHT]
+        held += stats[j, HEAD, WEIGHT]
+        out[j, HEAD, WEIGHT] = theta[j, HEAD, WEIGHT] * (1.0 + step[first])
+        weights += out[j, HEAD, WEIGHT]
+        for a in range(d):
+            row, shift = MATRIX + a * is_full, step[first + 1 + a]
+            for b in range(a * is_full):
+                shift -= item(theta, (j, row, b)) * item(work, (0, 0, b))
+            work[0, 0, a] = shift / theta[j, row, a]
+            out[j, MEAN, a] = theta[j, MEAN, a] + work[0, 0, a]
+    if form[HAS_FLAT]:
+        weights += max(rest * max(1.0 + step[0], least), _LEAST_FLAT)
+    for j in range(k):
+        out[j, HEAD, WEIGHT] /= weights
+        is_free = form[SIGMA_KIND] == FREE
+        if is_free or (j == 0 and form[SIGMA_KIND] != KNOWN):
+            _fill_change(stats, step, j, j + 1 if is_free else k, held, form, work)
+            if not _rewhiten(theta, stats, j, least, form, columns, work, out):
+                return j
+            continue
+        source = theta if form[SIGMA_KIND] == KNOWN else out
+        for row in range(MATRIX, theta.shape[1]):
+            for b in range(0, d, NARROW):
+                store(out, (j, row, b), narrow(source, (0, row, b)))
+    return NO_CULPRIT
+
+
+@helper
+def _fill_change(
+    stats: Floats, step: Floats, first: int, end: int, held: float, form: Ints, work: Floats
+) -> None:
+    """Put the upper triangle of I + V - uuᵀ in work[0], for components that share a covariance."""
+    d, k, shape = form[D], stats.shape[0], form[SHAPE]
+    is_full = shape == FULL
+    at = 1 + k * (1 + d) + first * (d * (d + 1) // 2 if is_full else d if shape == DIAG else 1)
+    for a in range(d):
+        for b in range(a * is_full):
+            store(work, (0, b, a), item(step, (at + b,)))
+        at += a * is_full
+        work[0, a * is_full, a] = 1.0 + step[at] * math.sqrt(2.0 if shape <= DIAG else 2.0 / d)
+        at += shape <= DIAG
+    for j in range(first, end):
+        share, u = 1.0 if end - first == 1 else stats[j, HEAD, WEIGHT] / held, 2 + j * (1 + d)
+        for a in range(d):
+            row, scaled = a * is_full, share * step[u + a]
+            for b in range(a, d if is_full else a + 1):
+                store(work, (0, row, b), item(work, (0, row, b)) - scaled * item(step, (u + b,)))
+    if shape > DIAG:
+        mean = 0.0
+        for a in range(d):
+            mean += work[0, 0, a] / d
+        for a in range(d):
+            work[0, 0, a] = mean
+
+
+@helper
+def _rewhiten(
+    theta: Floats,
+    stats: Floats,
+    j: int,
+    least: float,
+    form: Ints,
+    columns: Floats,
+    work: Floats,
+    out: Floats,
+) -> bool:
+    """With UᵀU the change in work[0], the new W is U⁻ᵀW. Both come from one elimination."""
+    d, is_full = form[D], form[SHAPE] == FULL
+    for a in range(d):
+        row = a * is_full
+        root = theta[j, MATRIX + row, a]
+        for b in range(a // NARROW * NARROW, d if is_full else 0, NARROW):
+            entries = narrow(work, (0, a, b))
+            for c in range(a):
+                entries = entries - narrow(work, (1, c, b)) * item(work, (1, c, a))
+            store(work, (0, a, b), entries)
+        pivot = work[0, row, a]
+        lowest = columns[FLOOR, a] * root * root
+        if pivot < least and lowest < least:
+            return False
+        pivot = max(pivot, lowest)
+        moment = stats[j, MATRIX + row, a] / stats[j, HEAD, WEIGHT] if form[SHAPE] <= DIAG else 0.0
+        # The other terms are what rounding leaves of the old variance, and of the mean.
+        rounding = (_SINGULAR * moment + (1e-15 * theta[j, MEAN, a]) ** 2 + 1e-200) * root * root
+        if not pivot > rounding + 1e-15:
+            if not form[HAS_RIDGE]:
+                return False
+            pivot = rounding + 1e-15
+        scale = 1.0 / math.sqrt(pivot)
+        if not is_full:
+            out[j, MATRIX, a] = root * scale
+            continue
+        for b in range(a // NARROW * NARROW, d, NARROW):
+            store(work, (1, a, b), narrow(work, (0, a, b)) * scale)
+        for b in range(0, a + 1, NARROW):
+            entries = narrow(theta, (j, MATRIX + a, b))
+            for c in range(b, a):
+                entries = entries - narrow(out, (j, MATRIX + c, b)) * item(work, (1, c, a))
+            store(out, (j, MATRIX + a, b), entries * scale)
+    return True

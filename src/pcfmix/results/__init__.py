@@ -1,0 +1,1 @@
+"""`Fit` and the other results, their printed forms, and the file format."""

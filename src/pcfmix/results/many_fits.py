@@ -1,0 +1,252 @@
+"""The result of fitting many groups."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from numbers import Integral
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pcfmix._util.arrays import EMPTY, Bools, Floats, Immutable, Ints, frozen, strict
+from pcfmix._util.errors import InputError
+from pcfmix._util.table_file import check_table_name, write_table
+from pcfmix.results.display import Displayed, Table, View, share_text, with_error
+from pcfmix.results.fit import Fit
+from pcfmix.results.standard_errors import StandardErrors
+
+_FIELDS = ("weights", "means", "sigmas")
+_TOTALS = ("n", "loglik", "bic", "converged", "background")
+_LEFT_OUT = ("set_aside", "set_aside_share")
+_GROUPS_SHOWN, _REASONS_SHOWN = 12, 5
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ManyFits(Immutable, Displayed):
+    """One fit for each group, stacked along the first axis. Print it for an overview.
+
+    `weights` is (groups, K) for the largest k, and so are `means`, `sigmas` and their `stderr`,
+    with a last axis for several columns. They are padded with NaN. A group that is not `ok`
+    has k = 0, and its entry in `reasons` says why.
+
+    `fits[i]` builds the full `Fit` at a position, and `fits.group(label)` that of a label.
+    For that a batch holds a copy of the data, and so does its pickle. `save` writes none.
+    """
+
+    labels: NDArray[Any]
+    reasons: tuple[str, ...]  # "" where ok
+    k: Ints
+    weights: Floats
+    means: Floats
+    sigmas: Floats
+    stderr: StandardErrors
+    n: Floats
+    loglik: Floats
+    bic: Floats
+    converged: Bools
+    background: Floats  # its share of n
+    build: Callable[[int], Fit]  # from a position; it can be pickled
+    set_aside: Floats = field(default_factory=lambda: EMPTY)  # values that were there, but not used
+    names: tuple[str, ...] | None = None  # of the columns
+    k_was_chosen: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        none = {} if self.set_aside.size else {"set_aside": 0.0 * self.n}
+        self.__setstate__(vars(self) | none)
+
+    @cached_property
+    def ok(self) -> Bools:
+        return frozen(self.k > 0, np.bool_)
+
+    @cached_property
+    def set_aside_share(self) -> Floats:
+        """Of each group's values that are not missing."""
+        return frozen(self.set_aside / (self.n + self.set_aside))
+
+    def __len__(self) -> int:
+        return self.k.size
+
+    def __getitem__(self, key: Any) -> Fit:
+        """An integer is always a position. Anything else is a label."""
+        if not isinstance(key, Integral) or isinstance(key, bool):
+            return self.group(key)
+        if not -len(self) <= int(key) < len(self):
+            raise IndexError(f"there is no position {key}; for a label, use .group({key})")
+        at = int(key) % len(self)
+        if not self.k[at]:
+            raise InputError(f"group {self._keys[at]!r} has no fit: {self.reasons[at]}")
+        return self.build(at)
+
+    def __iter__(self) -> Iterator[Fit | None]:
+        """Each group's `Fit`, or None if it has none."""
+        return (self.build(at) if k else None for at, k in enumerate(self.k.tolist()))
+
+    def group(self, label: Any) -> Fit:
+        """The `Fit` of the group with this label."""
+        if isinstance(label, slice | list | np.ndarray):
+            raise TypeError("fits are taken one at a time; index the arrays, such as .means")
+        if (at := self._positions[label]) < 0:
+            raise InputError(f"several groups are labelled {label!r}; take them by position")
+        return self[at]
+
+    @cached_property
+    def _keys(self) -> list[Any]:
+        return list(self.labels) if self.labels.dtype.kind in "Mm" else self.labels.tolist()
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        uses = Counter(self._keys)
+        return {label: at if uses[label] == 1 else -1 for at, label in enumerate(self._keys)}
+
+    def table(self, verdicts: bool = False) -> dict[str, NDArray[Any]]:
+        """Columns with a row for each component, and one for each group that has no fit.
+
+        `verdicts` adds `resolved` and `notes`, which take far longer than the fits did.
+        """
+        at, j = np.nonzero(np.arange(self.weights.shape[1]) < np.maximum(self.k, 1)[:, None])
+        columns = {
+            "group": self.labels[at],
+            "ok": self.ok[at],
+            "reason": np.array(self.reasons, dtype=object)[at],
+            **{name: getattr(self, name)[at] for name in ("k", *_TOTALS, *_LEFT_OUT)},
+            "component": (j + 1) * self.ok[at],
+        }
+        for name, values, errors in self._estimates():
+            columns |= {name: values[at, j], f"{name}_stderr": errors[at, j]}
+        if verdicts:
+            resolved, notes = np.zeros(self.weights.shape, bool), np.full(len(self), "", object)
+            for i, fit in enumerate(self):
+                if fit is not None:
+                    resolved[i, : fit.k], notes[i] = fit.resolved, " ".join(fit.notes)
+            columns |= {"resolved": resolved[at, j], "notes": notes[at]}
+        return columns
+
+    def _estimates(self) -> Iterator[tuple[str, Floats, Floats]]:
+        for part in _FIELDS:
+            values, errors = getattr(self, part), getattr(self.stderr, part)
+            if values.ndim == 2:
+                yield part[:-1], values, errors
+                continue
+            d = values.shape[2]
+            names = self.names if self.names and len(set(self.names)) == d else range(1, d + 1)
+            for axis, name in enumerate(names):
+                yield f"{part[:-1]}_{name}", values[..., axis], errors[..., axis]
+
+    def to_pandas(self, verdicts: bool = False) -> Any:
+        """`table` as a pandas DataFrame."""
+        return import_module("pandas").DataFrame(self.table(verdicts))
+
+    def save(
+        self, path: str | PathLike[str], verdicts: bool = False, *, force: bool = False
+    ) -> None:
+        """Write `table` as .csv, .tsv or .parquet. Only with `force` is a data file replaced."""
+        check_table_name(path, force)
+        write_table(path, self.table(verdicts), force)
+
+    def to_dict(self, verdicts: bool = False) -> dict[str, Any]:
+        """Strict JSON data. `groups` has an entry for each, with the keys of `Fit.to_dict()`
+        that are at hand, or with all of them if `verdicts` are asked for.
+        """
+        groups = []
+        for at, (label, k) in enumerate(zip(self._keys, self.k.tolist(), strict=True)):
+            entry = {"group": _as_json(label), "ok": k > 0, "reason": self.reasons[at], "k": k}
+            entry |= {name: strict(getattr(self, name)[at]) for name in (*_TOTALS, *_LEFT_OUT)}
+            values, errors = (
+                {part: strict(getattr(holder, part)[at, :k].tolist()) for part in _FIELDS}
+                for holder in (self, self.stderr)
+            )
+            entry |= values | {"stderr": errors}
+            groups.append(entry | self.build(at).to_dict() if verdicts and k else entry)
+        names = {"names": list(self.names)} if self.names else {}
+        return {"groups": groups, **names, "notes": list(self.notes)}
+
+    def view(self) -> View:
+        ks = Counter(self.k[self.ok].tolist())
+        spread = ", ".join(f"k = {k} in {ks[k]:,}" for k in sorted(ks))
+        heading = f"{ks.total():,} of {len(self):,} groups fitted"
+        if ks:
+            heading += f". Chosen: {spread}" if self.k_was_chosen else f", with k = {max(ks)}"
+        estimates, shares, rows = list(self._estimates()), self._shares(), []
+        for at in np.flatnonzero(self.ok)[:_GROUPS_SHOWN].tolist():
+            for j in range(self.k[at]):
+                first = ["", ""] if j else [str(self._keys[at]), f"{self.n[at]:,.10g}"]
+                cells = (
+                    with_error(values[at, j], errors[at, j]) for _, values, errors in estimates
+                )
+                last = ("" if j else share_text(share[at]) for share in shares.values())
+                rows.append([*first, *cells, *last])
+        view: list[str | Table] = [f"{heading}."]
+        if rows:
+            view.append(Table(["group", "n", *(name for name, _, _ in estimates), *shares], rows))
+            more = ks.total() - _GROUPS_SHOWN
+            view.append(f"{more:,} more are not shown. " * (more > 0) + "± is one standard error.")
+        if count := np.count_nonzero(self.background > 0):
+            most = share_text(np.nanmax(self.background))
+            view.append(
+                f"{count:,} of the groups had a background, with up to {most} of the values used. "
+                "Weights refer to the peaks alone."
+            )
+        return [*view, *self._failures(), *self.notes]
+
+    def _shares(self) -> dict[str, Floats]:
+        """The shares that are in no component, under their headings, if any group has one."""
+        shares = {"background": self.background, "set aside": self.set_aside_share}
+        return {heading: share for heading, share in shares.items() if (share > 0).any()}
+
+    def _failures(self) -> list[str]:
+        """The commonest reasons, each with its first group."""
+        common = Counter(filter(None, self.reasons)).most_common(_REASONS_SHOWN)
+        lines = []
+        for reason, count in common:
+            others = f" and {count - 1:,} more" * (count > 1)
+            lines.append(f"No fit for {self._keys[self.reasons.index(reason)]}{others}: {reason}.")
+        rest = np.count_nonzero(~self.ok) - sum(count for _, count in common)
+        return lines + [f"{rest:,} more have no fit, for other reasons."] * bool(rest)
+
+
+def _as_json(label: Any) -> Any:
+    if isinstance(label, int | float):
+        return strict(label)
+    return None if label is None else str(label)
+
+
+class Entries(NamedTuple):
+    """The numbers of some groups that have the same k. Each array's first axis follows `at`."""
+
+    at: Any  # their positions
+    values: Sequence[Floats]  # weights, means and sigmas
+    errors: Sequence[Floats]
+    totals: Sequence[Any]  # as in _TOTALS
+
+
+def entries_of(at: int, fit: Fit) -> Entries:
+    values, errors = ([getattr(h, part)[None] for part in _FIELDS] for h in (fit, fit.stderr))
+    return Entries([at], values, errors, [getattr(fit, name) for name in _TOTALS])
+
+
+def stacked(
+    entries: Sequence[Entries], reasons: Mapping[int, str], count: int, least_k: int, d: int
+) -> dict[str, Any]:
+    """The fields of a `ManyFits` from `reasons` to `background`, for `count` groups."""
+    most = max([least_k, *(entry.values[0].shape[1] for entry in entries)])
+    shapes = [(count, most), *[(count, most, d) if d > 1 else (count, most)] * 2]
+    values, errors = ([np.full(shape, np.nan) for shape in shapes] for _ in range(2))
+    totals = [*np.full((3, count), np.nan), np.zeros(count, np.bool_), np.full(count, np.nan)]
+    k = np.zeros(count, np.int64)
+    for entry in entries:
+        k[entry.at] = size = entry.values[0].shape[1]
+        for whole, part in zip([*values, *errors], [*entry.values, *entry.errors], strict=True):
+            whole[entry.at, :size] = part
+        for whole, part in zip(totals, entry.totals, strict=True):
+            whole[entry.at] = part
+    return {
+        "reasons": tuple(reasons.get(at, "") for at in range(count)),
+        "k": k,
+        "stderr": StandardErrors(errors[0], errors[1], errors[2]),
+        **dict(zip((*_FIELDS, *_TOTALS), [*values, *totals], strict=True)),
+    }

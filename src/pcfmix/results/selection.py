@@ -1,0 +1,143 @@
+"""The result of choosing k."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self, cast
+
+from pcfmix._util.arrays import strict
+from pcfmix.model.model import sigma_word
+from pcfmix.results.display import Displayed, Table, View, p_text
+from pcfmix.results.fit import Fit
+from pcfmix.results.stored import needs_data
+from pcfmix.univariate.assessment import bootstrap_p_value
+
+_MOST_TESTED_UNASKED = 8  # beyond this, a hundred searches take seconds
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection(Displayed):
+    """`best` is the chosen fit. `candidates` holds every fit that was compared, by k and then
+    by model of the sigmas. Print it for the table and the chosen fit.
+    """
+
+    best: Fit
+    candidates: tuple[Fit, ...]
+    criterion: str
+    _p_values: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def k(self) -> int:
+        return self.best.k
+
+    @property
+    def fits(self) -> Mapping[int, Fit]:
+        """For each k that was tried, its best fit."""
+        ranked = sorted(self.candidates, key=lambda fit: (fit.k, -merit(fit, self.criterion)))
+        return {fit.k: fit for fit in ranked} | {self.best.k: self.best}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.best.notes
+
+    def p_value(self, k: int) -> float | None:
+        """The bootstrap test of k - 1 components against k, under the chosen fit's model.
+
+        It is at least 0.01, and None unless both were tried. It is computed on first use.
+        """
+        same_model = {fit.k: fit for fit in self.candidates if fit.model == self.best.model}
+        if k not in self._p_values and k in same_model and k - 1 in same_model:
+            if not self.best.has_data:
+                raise needs_data("a further bootstrap test")
+            self._p_values[k] = ratio_test(same_model[k - 1], same_model[k])
+        return self._p_values.get(k)
+
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        """A row for each candidate. The tests next to the chosen k are run now, if k is small."""
+        self._run_quick_tests()
+        return [
+            {
+                "k": fit.k,
+                "sigma": sigma_word(fit.model),
+                "loglik": strict(fit.loglik),
+                "bic": strict(fit.bic),
+                "icl": strict(fit.icl),
+                "modes": fit.mode_count,
+                "goodness_of_fit": fit.goodness_of_fit,
+                "p_value": self._p_values.get(fit.k) if fit.model == self.best.model else None,
+                "chosen": fit is self.best,
+            }
+            for fit in self.candidates
+            if fit.k > 1 or fit.model == self.best.model  # one sigma is the same, shared or free
+        ]
+
+    def _run_quick_tests(self) -> None:
+        if _is_quick_to_test(self.best):
+            self.p_value(self.k)
+            self.p_value(self.k + 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._run_quick_tests()  # the table shows them, and the fits are about to lose their data
+        return vars(self)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self
+
+    def to_dict(self) -> dict[str, Any]:
+        """The chosen fit's `to_dict()`, with `criterion` and the table as `selection`."""
+        return self.best.to_dict() | {"criterion": self.criterion, "selection": self.table}
+
+    def comparison(self) -> View:
+        """The table of candidates as it is shown, and its key."""
+        rows = self.table
+        least = {name: min(row[name] for row in rows) for name in ("bic", "icl")}
+        lines = [
+            [
+                "*" * row["chosen"],
+                *(str(row[name]) for name in ("k", "sigma", "modes")),
+                *(f"{row[name] - least[name]:+.1f}" for name in least),
+                *("" if p is None else p_text(p) for p in (row["goodness_of_fit"], row["p_value"])),
+            ]
+            for row in rows
+        ]
+        key = (
+            "BIC and ICL are shown above their least; lower is better. The last column is a "
+            "bootstrap test, whose p is never below 0.01."
+        )
+        return [
+            Table(["", "k", "sigma", "modes", "BIC", "ICL", "fit", "against k - 1"], lines),
+            key,
+        ]
+
+    def view(self) -> View:
+        return [*self.comparison(), "", *self.best.view()]
+
+
+def merit(fit: Fit, criterion: str) -> float:
+    """Lower is better. The test chooses k only, and leaves the model of the sigmas to BIC.
+
+    Where rows are copies, each parameter costs as much more as chance gains.
+    """
+    surcharge = (fit.repeats - 1) * fit.parameter_count * math.log(fit.n)
+    return (fit.icl if criterion == "icl" else fit.bic) + surcharge
+
+
+def ratio_test(smaller: Fit, larger: Fit) -> float:
+    assessments: Any = smaller.assessment, larger.assessment
+    if smaller.means.ndim == 1:
+        return bootstrap_p_value(*assessments)
+    from pcfmix.multivariate import assessment as bootstrap  # a fit of one column does without it
+
+    return bootstrap.bootstrap_p_value(*assessments)
+
+
+def _is_quick_to_test(fit: Fit) -> bool:
+    if fit.means.ndim == 1:
+        return fit.k <= _MOST_TESTED_UNASKED
+    from pcfmix.multivariate import assessment as bootstrap
+
+    return bootstrap.is_cheap(cast(Any, fit.assessment))

@@ -1,0 +1,82 @@
+"""One column as scikit-learn models it: no value is set aside, or taken for an interval."""
+
+import math
+from typing import cast
+
+import numpy as np
+
+from pcfmix._util.errors import InputError
+from pcfmix.data.evidence import take
+from pcfmix.data.points import Points, summary_bias
+from pcfmix.data.screening.artefacts import inspect
+from pcfmix.model.model import FREE, Model, as_k, as_model
+from pcfmix.results.fit import Fit
+from pcfmix.univariate.problem import fit_by_likelihood
+from pcfmix.univariate.sample import Sample, check_enough
+
+_FEWEST_SCATTERED = 30  # far values; fewer may deserve a spike of their own
+_UNEXPLAINED = 10.0  # sigmas
+_MOST_BIAS = 0.05  # standard errors
+_MOST_PILES = 3
+
+
+def fit_as_it_stands(sample: Sample, model: Model, k: int, ridge: float) -> tuple[Fit, bool] | None:
+    """The fit, and whether a component of variance `ridge` sits on a pile-up.
+
+    None if other spikes might do better, which the fit of several columns is able to find.
+    """
+    points = cast(Points, sample.source)
+    pile, step, low, high = inspect(points) if points.values.size > 1 else (-1, 0.0, 0.0, 0.0)
+    far = np.count_nonzero((points.values < low) | (points.values > high))
+    may_sit = k > 1 and model.sigma_kind == FREE and ridge > 0
+    piles = _piles(points) if may_sit and pile >= 0 else []
+    if may_sit and (0 < far < _FEWEST_SCATTERED or len(piles) > _MOST_PILES):
+        return None
+    fits = []
+    for count in range(min(len(piles), k - 1) + 1):
+        free = [None] * (k - count)
+        sigmas, means = [math.sqrt(ridge)] * count + free, piles[:count] + free
+        found = _sound_fit(sample, as_model(sigmas, "free", means, k) if count else model, k)
+        if found and not (
+            may_sit and (far or step or piles) and _wants_a_spike(found, points, step)
+        ):
+            fits.append((found, count > 0))
+        elif count or not piles:
+            return None
+    return max(fits, key=lambda pair: pair[0].loglik - pair[1])
+
+
+def is_sharp_enough(points: Points, fit: Fit) -> bool:
+    """Whether a fit of a sketch's points, as rows, is also one of the values behind them."""
+    biases = summary_bias(points, fit.weights, fit.means[:, 0], fit.sigmas[:, 0])
+    return bool(biases.max() < _MOST_BIAS)
+
+
+def _sound_fit(sample: Sample, model: Model, k: int) -> Fit | None:
+    try:
+        check_enough(sample, model, as_k(k))
+        found, cautions = fit_by_likelihood(sample, model, k)
+    except InputError:
+        return None
+    return None if cautions else found
+
+
+def _piles(points: Points) -> list[float]:
+    """The piled-up values, heaviest first. The list stops just past _MOST_PILES."""
+    counts: dict[float, float] = {}
+    while len(counts) <= _MOST_PILES and points.values.size > 2 and (at := inspect(points)[0]) >= 0:
+        counts[float(points.values[at])] = float(points.weights[at])
+        points = take(points, np.arange(points.values.size) != at)
+    return sorted(counts, key=lambda value: -counts[value])
+
+
+def _wants_a_spike(fit: Fit, points: Points, step: float) -> bool:
+    """Whether a component is a copy, is on few values or one step, or an end is unexplained."""
+    is_free = np.array([sigma is None for sigma in fit.model.sigmas or [None] * fit.k])
+    ends = np.abs(points.values[[0, -1], None] - fit.means) / fit.sigmas
+    return bool(
+        np.unique(fit.means).size < fit.k
+        or fit.n * fit.weights[is_free].min() < _FEWEST_SCATTERED
+        or fit.sigmas[is_free].min() < 0.6 * step
+        or ends.min(axis=1).max() > _UNEXPLAINED
+    )

@@ -1,0 +1,1 @@
+"""One column. Start at `problem.py`."""

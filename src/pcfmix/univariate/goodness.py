@@ -1,0 +1,121 @@
+"""Goodness of fit: could this mixture have given these data?"""
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats
+from pcfmix.data.evidence import Evidence
+from pcfmix.data.histogram import Histogram
+from pcfmix.data.points import Points, tally
+from pcfmix.data.sketch.noisy import NoisyPoints
+from pcfmix.model.prediction import Prediction
+from pcfmix.model.rules import Rules, unknown_moves
+
+_EXTRA_TERMS = 8
+_LEAST_EXPECTED = 5.0
+_EXTRA_GROUPS = 24
+
+
+def goodness_of_fit(evidence: Evidence, prediction: Prediction, rules: Rules) -> float | None:
+    """A p-value, or None if the data are too few to test a model with this many parameters."""
+    from scipy.special import chdtrc  # slow to import
+
+    weights, _, sigmas = prediction.parameters.T
+    widths = np.hypot(sigmas, evidence.setup.base_error)
+    moves = unknown_moves(rules, weights, widths / widths.max())
+    if terms := evidence.setup.terms:
+        moves = np.pad(moves, (0, terms))
+        moves[-terms:, -terms:] = np.eye(terms)
+    if isinstance(evidence.source, Histogram) or evidence.setup.step:
+        statistic, freedom = _pearson(evidence, prediction, moves.shape[1], _LEAST_EXPECTED)
+        if freedom <= 0:  # a short scale, where a gross misfit may lie in the thin ends
+            statistic, freedom = _pearson(evidence, prediction, moves.shape[1], 1.0)
+    else:
+        statistic, freedom = _neyman(evidence, evidence.source, prediction, moves)
+    return float(chdtrc(freedom, statistic)) if freedom > 0 else None
+
+
+def misfit(evidence: Evidence, prediction: Prediction) -> float:
+    """The largest gap between the data's and the fit's shares below any value."""
+    if isinstance(evidence.source, NoisyPoints) and not evidence.setup.step:
+        x, counts, _, errors = evidence.source
+        shares = prediction.cdf(x, errors)
+        order = np.argsort(shares)
+        below = np.cumsum(counts[order]) - counts[order] / 2 + evidence.censored_counts[0]
+        return float(np.abs(below / evidence.n - shares[order]).max())
+    observed, expected = _bins(evidence, prediction)
+    return float(np.abs(np.cumsum(observed - expected)).max() / evidence.n)
+
+
+def _bins(evidence: Evidence, prediction: Prediction) -> tuple[Floats, Floats]:
+    """Observed and expected counts, with whatever lies outside given to the end bins."""
+    source, setup = evidence.source, evidence.setup
+    if isinstance(source, Histogram):
+        inner, counts = source.edges[1:-1], source.counts
+    elif setup.step:
+        steps = np.rint((source.values - setup.on_grid) / setup.step)
+        steps, counts, _ = tally(steps, source.weights)
+        inner = setup.on_grid + setup.step * (steps[:-1] + 0.5)
+    else:
+        inner, counts = (source.values[:-1] + source.values[1:]) / 2, source.weights
+    low, high = evidence.censored_counts
+    expected = evidence.n * prediction.bins(setup.with_ends(inner)).sum(axis=0)
+    return np.concatenate([[low], counts, [high]]), expected
+
+
+def _pearson(
+    evidence: Evidence, prediction: Prediction, unknowns: int, least: float
+) -> tuple[float, int]:
+    """Pearson's χ², on bins pooled until each expects at least so many."""
+    observed, expected = _bins(evidence, prediction)
+    # Among many steps, a bin for each would test the last digit and not the shape.
+    if evidence.setup.step and observed.size > 2 * (unknowns + _EXTRA_GROUPS):
+        least = max(least, evidence.n / (unknowns + _EXTRA_GROUPS))
+    starts, filled = [0], 0.0
+    for i, count in enumerate(expected.tolist()):
+        filled += count
+        if filled >= least:
+            starts.append(i + 1)
+            filled = 0.0
+    starts = starts[:-1] or [0]  # the remainder joins the last full group
+    observed, expected = (np.add.reduceat(c, starts) for c in (observed, expected))
+    return float(((observed - expected) ** 2 / expected).sum()), len(starts) - 1 - unknowns
+
+
+def _neyman(
+    evidence: Evidence, points: Points | NoisyPoints, prediction: Prediction, moves: Floats
+) -> tuple[float, int]:
+    """Neyman's smooth test, which needs only averages of smooth functions and so suits a sketch.
+
+    Under the mixture, cdf(x) is uniform, so its Legendre polynomials average zero. What the
+    fitted parameters could absorb is projected out first.
+    """
+    order, (floor, cap) = moves.shape[1] + _EXTRA_TERMS, evidence.setup.censor
+    if evidence.n < 2 * order:
+        return 0.0, 0
+
+    def terms(x: Floats, errors: Floats | float) -> Floats:
+        legendre = np.polynomial.legendre.legvander(2 * prediction.cdf(x, errors) - 1, order)
+        return (legendre * np.sqrt(2 * np.arange(order + 1) + 1))[:, 1:].astype(np.float64)
+
+    tables, censored = [], np.zeros((2, 1 + order))
+    for error, share in zip(*prediction.errors[:2], strict=True):
+        x, chances, _ = prediction.quadrature(error, 2 + order / len(prediction.parameters) / 3)
+        if not x.size:  # the mixture has next to no mass in the window
+            return np.inf, order
+        table = np.hstack([terms(x, error), prediction.scores(x, error) @ moves])
+        table -= chances @ table
+        for side, is_beyond in enumerate((x < floor, x > cap)):
+            if mass := chances[is_beyond].sum():  # such values cannot be told apart
+                table[is_beyond] = mean = chances[is_beyond] @ table[is_beyond] / mass
+                censored[side] += share * mass * np.append(1.0, mean[:order])
+        tables.append(np.sqrt(share * chances)[:, None] * table)
+    on_nodes, scores = np.hsplit(np.vstack(tables), [order])
+    scores /= np.linalg.norm(scores, axis=0) + 1e-300
+    left = on_nodes - scores @ np.linalg.lstsq(scores, on_nodes, rcond=1e-8)[0]
+    variances, directions = np.linalg.eigh(left.T @ left)
+    # The scores themselves sum to zero over the data, at a maximum of the likelihood.
+    errors = points.errors if isinstance(points, NoisyPoints) else evidence.setup.base_error
+    sums = points.weights @ terms(points.values, errors)
+    sums += evidence.censored_counts @ (censored[:, 1:] / (censored[:, :1] + 1e-300))
+    sums = (sums @ directions)[variances > 0.1]
+    return float((sums**2 / variances[variances > 0.1]).sum() / evidence.n), sums.size

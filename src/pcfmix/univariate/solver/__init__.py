@@ -1,0 +1,1 @@
+"""The compiled search and Newton climb for Gaussians. Start at `maximise.py`."""

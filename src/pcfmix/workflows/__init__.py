@@ -1,1 +1,0 @@
-"""Workflows: the verbs that users call."""

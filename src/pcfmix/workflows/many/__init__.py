@@ -1,1 +1,0 @@
-"""`fit_many`: one fit for each group, on all cores."""

@@ -1,1 +1,0 @@
-"""The parts of `fit`, `select` and `plan` that are particular to several columns."""

@@ -1,1 +1,0 @@
-"""`plan`, by large-sample theory and by simulation."""

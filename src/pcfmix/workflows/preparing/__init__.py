@@ -1,1 +1,0 @@
-"""From what the user gave to the evidence that is fitted."""
