@@ -12,8 +12,7 @@ from sklearn.mixture import GaussianMixture
 
 from benchmarks.peers import timed
 from pcfmix.data.rows import array_rows
-from pcfmix.model.model import FREE
-from pcfmix.model.old_family import SHAPES, Family
+from pcfmix.model.model import FREE, Model
 from pcfmix.multivariate.solver.climb import Climber
 from pcfmix.multivariate.solver.layout import Setting, new_columns, pack, unpack
 from pcfmix.multivariate.solver.passes import Pass
@@ -22,13 +21,13 @@ from pcfmix.multivariate.solver.passes import Pass
 def ours(x, shape, means, variance, steps):
     """One more pass than steps, since a step is accepted only once it has been measured."""
     k, d = means.shape
-    family, rows = Family(d, SHAPES.index(shape), FREE, False), array_rows(x)
-    setting = Setting(family, new_columns(np.zeros(d), np.ones(d)))
-    start = pack(family, np.full(k, 1 / k), means, variance * np.eye(d))
+    model, rows = Model(FREE, shape=shape, d=d), array_rows(x)
+    setting = Setting(model, new_columns(np.zeros(d), np.ones(d)))
+    start = pack(model, np.full(k, 1 / k), means, variance * np.eye(d))
     climb = partial(Climber(setting, k, 10).climb, lambda at: rows.total(Pass(setting, False, at)))
     seconds, solution = timed(lambda: climb(start, 0.0, steps + 1))
     assert solution.passes == steps + 1
-    return seconds, unpack(family, solution.theta)[1]
+    return seconds, unpack(model, solution.theta)[1]
 
 
 def scikit_learn(x, shape, means, variance, steps):

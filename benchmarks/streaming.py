@@ -19,7 +19,7 @@ from benchmarks import report
 _FILE_VALUES = 50_000_000
 _WRITE = """
 import sys, numpy as np, pcfmix
-from pcfmix.base.table_file import write_table
+from pcfmix._util.table_file import write_table
 x = pcfmix.Mixture([0, 3], [1, 0.5], [0.7, 0.3]).sample(int(sys.argv[2]), 0)
 np.save(sys.argv[1], x) if sys.argv[1].endswith("npy") else write_table(sys.argv[1], {"x": x})
 """

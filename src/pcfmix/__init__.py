@@ -7,11 +7,9 @@ from pcfmix._util.errors import FitWarning, InputError
 
 if TYPE_CHECKING:
     from pcfmix import theory as theory
-    from pcfmix.api.fit import fit
+    from pcfmix.api.fit import fit, select, sketch
     from pcfmix.api.fit_many import fit_many
     from pcfmix.api.plan import plan
-    from pcfmix.api.select import select
-    from pcfmix.api.sketch import sketch
     from pcfmix.data.histogram import Histogram
     from pcfmix.data.sketch.sketch import Sketch
     from pcfmix.model.mixture import Mixture
@@ -50,8 +48,8 @@ _HOMES = {
     "fit": "api.fit",
     "fit_many": "api.fit_many",
     "plan": "api.plan",
-    "select": "api.select",
-    "sketch": "api.sketch",
+    "select": "api.fit",
+    "sketch": "api.fit",
 }
 
 

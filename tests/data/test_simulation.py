@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
-from pcfmix.model.prediction import DRAWING_DETAIL, Lattice
+from pcfmix.data.evidence import Setup
+from pcfmix.model.model import FREE
+from pcfmix.model.prediction import Lattice
+from pcfmix.model.rules import Frame, Rules, as_theta
+from pcfmix.univariate.simulator import DRAWING_DETAIL, Simulator
+from pcfmix.univariate.solver.newton import Iterate
 
 
 @pytest.mark.parametrize(
@@ -19,8 +24,10 @@ def test_a_lattice_has_the_averages_of_its_mixture(mixture):
 
 @pytest.mark.parametrize("n", [500, 10**12])
 def test_draws_have_the_noise_of_real_samples(n):
-    lattice, generator = Lattice(pm.Mixture([3, 5]), DRAWING_DETAIL), np.random.default_rng(0)
-    draws = [lattice.draw(n, generator, 32) for _ in range(1000)]
+    truth = Iterate(as_theta(pm.Mixture([3, 5])), np.zeros(3), Rules(FREE, 0.0, False))
+    simulator = Simulator(truth, Setup(), Frame(0.0, 1.0), DRAWING_DETAIL)
+    generator = np.random.default_rng(0)
+    draws = [simulator.draw(n, generator, 32) for _ in range(1000)]
     errors = [(draw.weights @ draw.values / n - 4) * np.sqrt(n / 2) for draw in draws]
     assert abs(np.mean(errors)) < 0.1
     assert np.std(errors) == pytest.approx(1, abs=0.07)

@@ -165,8 +165,10 @@ def test_candidates_share_the_bins_that_one_of_them_asked_for():
     x = mix(600_000, [0.7, 0.295, 0.005], [0, 4, 0.5], [1, 1, 0.04])
     chosen = pm.select(x, range(1, 6), sigma="free")
     assert chosen.best.k == 3
-    assert len({id(fit.evidence) for fit in chosen.candidates if fit.k >= 3}) == 1
-    assert chosen.best.evidence.source.values.size > pm.fit(x, 1).evidence.source.values.size
+    assert len({id(fit.data.evidence) for fit in chosen.candidates if fit.k >= 3}) == 1
+    assert (
+        chosen.best.data.evidence.source.values.size > pm.fit(x, 1).data.evidence.source.values.size
+    )
 
 
 @pytest.mark.parametrize("mean", [0.5, 0.504, 0.508, -1.3])
@@ -200,7 +202,7 @@ def test_a_very_fine_histogram_is_fitted_as_its_values_are():
     counts, edges = np.histogram(x, 1_000_000)
     edges[[0, -1]] = -np.inf, np.inf
     fit = pm.fit(pm.Histogram(edges, counts), 3)
-    assert fit.n == x.size and fit.evidence.source.counts.size < 20_000
+    assert fit.n == x.size and fit.data.evidence.source.counts.size < 20_000
     assert errors_apart(fit, *pm.fit(x, 3).mixture.parameters.T) < 0.05
 
 

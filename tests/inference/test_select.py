@@ -113,7 +113,7 @@ def test_counts_at_uneven_bin_centres_are_not_copies():
     edges = np.geomspace(1, 12, 90)
     counts = np.histogram(pm.Mixture([5, 7], 0.9).sample(20_000, 0), edges)[0]
     fit = pm.fit(np.sqrt(edges[1:] * edges[:-1]), 2, sample_weight=counts, step=None)
-    assert fit.evidence.repeats == 1
+    assert fit.data.evidence.repeats == 1
 
 
 def test_a_scale_clipped_at_one_end_is_seldom_split():

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import pcfmix as pm
-from pcfmix.results.saved import load_fit, save_fit
 
 TRUTH = pm.Mixture([[0, 0], [4, 2]], weights=[0.4, 0.6])
 X = TRUTH.sample(200, 0)
@@ -26,8 +25,8 @@ SCATTER = np.random.default_rng(0).uniform(-90, 90, (20, 2))
 @pytest.mark.parametrize("with_rows", [False, True])
 def test_a_loaded_fit_prints_and_plans_the_same(tmp_path, data, options, with_rows):
     fit = pm.fit(data, **options)
-    save_fit(fit, tmp_path / "fit", with_rows)
-    loaded = load_fit(tmp_path / "fit")
+    fit.save(tmp_path / "fit", with_rows)
+    loaded = pm.Fit.load(tmp_path / "fit")
     assert repr(loaded) == repr(fit)
     assert loaded.rows.shape == (len(fit.rows) * with_rows, 2)
     np.testing.assert_allclose(loaded.intervals(0.8).means, fit.intervals(0.8).means, rtol=1e-4)
@@ -35,7 +34,7 @@ def test_a_loaded_fit_prints_and_plans_the_same(tmp_path, data, options, with_ro
 
 
 def test_a_version_1_file_still_loads():
-    loaded = load_fit(Path(__file__).parents[1] / "data" / "version_1_columns.fit")
+    loaded = pm.Fit.load(Path(__file__).parents[1] / "data" / "version_1_columns.fit")
     fit = pm.fit(GAPS, 2)
     assert loaded.names == ("a", "b") and loaded.resolved.all() and loaded.rows.shape == (200, 2)
     np.testing.assert_allclose(loaded.stderr.covariances, fit.stderr.covariances, rtol=1e-4)

@@ -8,7 +8,7 @@ from tests.pictures.samples import values
 
 
 def bars_of(fit, **options):
-    return as_bars(fit.evidence, fit.prediction, **options)
+    return as_bars(fit.data.evidence, fit.prediction, **options)
 
 
 def below(fit, edges):

@@ -67,7 +67,7 @@ def check(fit, arrays, is_changed):
         np.testing.assert_allclose(fit.covariances, arrays["covariances"], rtol=1e-5)
     else:
         np.testing.assert_allclose(fit.mixture.parameters, arrays["parameters"], rtol=1e-12)
-        source = fit.evidence.source
+        source = fit.data.evidence.source
         if "points" in arrays:
             assert np.array_equal(source, arrays["points"])
         else:

@@ -93,7 +93,7 @@ def test_a_background_keeps_only_its_limits():
 
 @pytest.mark.parametrize("x", [X, X.round(), np.exp(X / 4).round(1), X[:30]], ids=range(4))
 def test_the_stored_picture_has_no_bin_of_under_five_values(x):
-    bins = pickle.loads(pickle.dumps(pm.fit(x, 2))).evidence.source
+    bins = pickle.loads(pickle.dumps(pm.fit(x, 2))).data.evidence.source
     assert bins.counts[bins.counts > 0].min() >= 5
     assert bins.counts.tolist() == np.histogram(x, bins.edges)[0].tolist() and bins.n == x.size
 

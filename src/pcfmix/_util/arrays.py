@@ -40,3 +40,8 @@ class Immutable:
         for name, value in state.items():
             kept = frozen(value, value.dtype.type) if isinstance(value, np.ndarray) else value
             object.__setattr__(self, name, kept)
+
+
+def as_count(total: float) -> float:
+    """A sum of weights, as an int if only rounding keeps it from being whole."""
+    return round(total) if abs(total - round(total)) <= 1e-13 * total else float(total)

@@ -1,11 +1,7 @@
 """The one error and the one warning."""
 
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-
-_is_quiet = ContextVar("is_quiet", default=False)
+from collections.abc import Iterable
 
 
 class InputError(ValueError):
@@ -18,15 +14,5 @@ class FitWarning(UserWarning):
 
 def warn_of(cautions: Iterable[str], stacklevel: int) -> None:
     """Give a `FitWarning` for each. `stacklevel` is as if the caller gave them itself."""
-    for caution in () if _is_quiet.get() else cautions:
+    for caution in cautions:
         warnings.warn(caution, FitWarning, stacklevel=stacklevel + 1)
-
-
-@contextmanager
-def unwarned() -> Iterator[None]:
-    """Silence `warn_of` on this thread. Python's filters would do so on all, and not safely."""
-    token = _is_quiet.set(True)
-    try:
-        yield
-    finally:
-        _is_quiet.reset(token)

@@ -1,19 +1,18 @@
-"""`fit`: check the options, read the data once, and hand over to a method."""
+"""`fit`, `select` and `sketch`: the verbs for one set of data."""
 
-from functools import partial
+from collections.abc import Iterable
 from typing import Any, Literal
 
-from pcfmix._util.errors import InputError, warn_of
-from pcfmix.api.columns import check_for_several, has_several_columns
-from pcfmix.api.select import choose, sigma_models
-from pcfmix.data.conditions import Conditions, Each, Pair, as_conditions, check_plain
-from pcfmix.model.model import as_k, as_method, as_model
-from pcfmix.model.old_family import as_shape
+from pcfmix._util.errors import warn_of
+from pcfmix.api.options import as_request, for_data
+from pcfmix.api.solve import column_count_of, find_fit, find_selection
+from pcfmix.data.conditions import Each, Pair
+from pcfmix.data.sketch.sketch import Sketch
+from pcfmix.engines import is_distributed, sketch_distributed
+from pcfmix.inference.criteria import ALWAYS_TRIED
+from pcfmix.notes import cautions_among
 from pcfmix.results.fit import Fit
-from pcfmix.univariate.by_moments import check_moment_options, fit_by_moments
-from pcfmix.univariate.problem import fit_by_likelihood
-from pcfmix.univariate.sample import Sample, as_sample, check_enough
-from pcfmix.univariate.treatments import best_treatment
+from pcfmix.results.selection import Selection
 
 
 def fit(
@@ -23,7 +22,8 @@ def fit(
     sigma: Literal["free", "shared"] | float | Each | None = None,
     weights: Literal["free", "equal"] | Each = "free",
     means: Literal["free", "ladder"] | Each = "free",
-    shape: Literal["full", "diag", "spherical"] | None = None,
+    family: str | None = None,
+    shape: str | None = None,
     method: Literal["likelihood", "moments"] = "likelihood",
     confidence: float | None = None,
     sample_weight: Any = None,
@@ -34,81 +34,150 @@ def fit(
     step: Literal["auto"] | float | None = "auto",
     ties: Literal["auto"] | None = "auto",
 ) -> Fit:
-    """Fit a mixture of `k` Gaussians. The same input gives the same answer on every run.
+    """Fit a mixture of `k` components. The same input gives the same answer on every run.
 
-    Args:
-        data: Values of shape (n,) or (n, d), as an array, list, pandas or Polars object;
-            a `Histogram` or `Sketch`; or a Dask or Spark collection.
-            NaN is missing: it is left out and counted in a note, and the rest of its row is used.
-        k: The number of components, from 1 to 64. Left out, `select` chooses it by BIC.
-        sigma: "free" for one each, "shared" for one unknown sigma, its known value, or a
-            list with an entry for each component and None for the free ones.
-            Left out, it is "free" if k is given, and otherwise chosen along with k.
-        weights: "free", "equal", or such a list.
-        means: "free", "ladder" for equal spacing, or such a list.
-        shape: For several columns, the covariances are "full" (the default), "diag" or
-            "spherical". A known sigma and the method of moments imply "spherical".
-        method: "likelihood" finds the best maximum that is not a spike. "moments" solves
-            moment equations: with equal weights and a known sigma, by the paper's algorithm.
-        confidence: With "moments", take the median over enough random blocks for this level.
-        sample_weight: The frequency of each value. Whole numbers act as repeated rows.
-        window: (low, high), each a number or None. Only values inside could be seen, or
-            should be used. Weights refer to the whole population.
-        censor: (low, high). A value at a limit means "there or beyond".
-        errors: The known standard deviation of each value, or one for all. Sigmas are then
-            the components' own widths, and may be 0.
-        background: "flat" or "smooth" fits one under the peaks. "auto" uses one, and sets
-            outliers aside, only against far scatter. None does neither.
-        step: The recording step, by default found from the values. None takes them as exact.
-        ties: "auto" sets aside a pile-up on one value. None keeps it.
+    Parameters
+    ----------
+    data : array of shape (n,) or (n, d)
+        Or a list, a pandas, Polars or Arrow object, a `Histogram` or `Sketch`, or a Dask or Spark
+        collection. NaN is missing: it is counted in a note, and the rest of its row is used.
+    k : int, optional
+        The number of components, from 1 to 64. Left out, it is chosen by BIC.
+    sigma : {"free", "shared"}, float or list, optional
+        One each, one unknown for all, its known value, or an entry for each component with None
+        for the free ones. Left out, it is "free" if k is given, and otherwise chosen with k.
+    weights : {"free", "equal"} or list, default "free"
+    means : {"free", "ladder"} or list, default "free"
+        On a ladder they are equally spaced.
+    family : {"gaussian", "t"}, default "gaussian"
+        The components' shape, for one column.
+    shape : {"full", "diag", "spherical", "VEV"}, default "full"
+        Of the covariances, for several columns. A known sigma or moments imply "spherical".
+    method : {"likelihood", "moments"}, default "likelihood"
+        The best maximum that is not a spike, or a solution of moment equations. With equal
+        weights and a known sigma, "moments" is the paper's algorithm.
+    confidence : float, optional
+        With "moments", take the median over enough random blocks for this level.
+    sample_weight : array of shape (n,), optional
+        The frequency of each value. Whole numbers act as repeated rows.
+    window : (low, high), optional
+        Only values inside could be seen, or should be used. A side may be None. Weights refer to
+        the whole population.
+    censor : (low, high), optional
+        A value at a limit means "there or beyond".
+    errors : float or array of shape (n,), optional
+        Each value's known standard deviation. Sigmas are then the components' own, and may be 0.
+    background : {"auto", "flat", "smooth", None}, default "auto"
+        "auto" fits a flat one, or sets outliers aside, only against far scatter.
+    step : "auto", float or None, default "auto"
+        The recording step. None takes the values as exact.
+    ties : "auto" or None, default "auto"
+        "auto" sets aside a pile-up on one value.
 
-    Lists, ladders, `confidence`, `window`, `censor`, `errors`, a given `step` and a smooth
-    background are for one column only.
+    Returns
+    -------
+    Fit
 
-    Raises:
-        InputError: The data or an option cannot be used.
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used, or two options do not combine.
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> fit = pm.fit(pm.Mixture([0, 5], weights=[3, 7]).sample(5000, rng=1))
+    >>> fit.k, fit.weights.round(1).tolist()
+    (2, [0.3, 0.7])
     """
-    if as_method(method) == "likelihood" and confidence is not None:
-        raise InputError("confidence applies only to method 'moments'")
-    conditions = as_conditions(window, censor, errors, background, step, ties)
-    model = as_model(sigma, weights, means, k if k is None else as_k(k), errors is not None)
-    k = model.listed_k if k is None else as_k(k)
-    as_shape(shape)
-    if k is None:
-        if method == "moments":
-            raise InputError("method 'moments' needs k; only the default method can choose it")
-        models = sigma_models(model, sigma)
-        return choose(data, sample_weight, models, conditions, None, "bic", shape).best
-    if has_several_columns(data, sample_weight):
-        check_for_several(model, conditions)
-        # Loaded here, so that a fit of one column does not wait for them.
-        from pcfmix.multivariate import by_moments
-        from pcfmix.multivariate import problem as table
-
-        rows = table.open_rows(data, sample_weight, model)
-        if method == "likelihood":
-            return _warned(*table.fit_table(rows, model, shape, background, k))
-        if confidence is not None:
-            raise InputError("confidence cannot be used with several columns")
-        check_plain(conditions, "with method 'moments'")
-        return by_moments.fit_by_moments(rows, model, shape, k)
-    if method == "moments":
-        check_moment_options(model, k, confidence)
-        check_plain(conditions, "with method 'moments'")
-        sample = as_sample(data, sample_weight, Conditions())
-        check_plain(Conditions(sample.evidence.setup.window), "with method 'moments'")
-        check_enough(sample, model, k)
-        return fit_by_moments(sample, model, k, confidence)
-
-    def solve(size: int, sample: Sample) -> tuple[Fit, list[str]]:
-        check_enough(sample, model, size)
-        return fit_by_likelihood(sample, model, size)
-
-    smaller = [partial(solve, size) for size in range(k - 1, 0, -1) if model.is_nested]
-    sample = as_sample(data, sample_weight, conditions)
-    return _warned(*best_treatment(sample, background, partial(solve, k), smaller))
-
-
-def _warned(result: Fit, cautions: list[str]) -> Fit:
-    warn_of(cautions, stacklevel=3)
+    options = dict(locals())
+    del options["data"], options["sample_weight"]
+    request = for_data(as_request(**options), column_count_of(data, sample_weight))
+    result = find_fit(request, data, sample_weight)
+    warn_of(cautions_among(result.remarks), stacklevel=2)
     return result
+
+
+def select(
+    data: Any,
+    ks: Iterable[int] | None = None,
+    *,
+    sigma: Literal["free", "shared"] | float | Each | None = None,
+    weights: Literal["free", "equal"] | Each = "free",
+    means: Literal["free", "ladder"] | Each = "free",
+    family: str | None = None,
+    shape: str | None = None,
+    criterion: Literal["bic", "icl", "test"] = "bic",
+    sample_weight: Any = None,
+    window: Pair | None = None,
+    censor: Pair | None = None,
+    errors: Any = None,
+    background: Literal["auto", "flat", "smooth"] | None = "auto",
+    step: Literal["auto"] | float | None = "auto",
+    ties: Literal["auto"] | None = "auto",
+) -> Selection:
+    """Fit each number of components, and choose among them.
+
+    The options that are not listed are those of `fit`. What is set aside is the same for every k.
+    A `FitWarning` and a note say so if the largest k tried is the one chosen.
+
+    Parameters
+    ----------
+    ks : iterable of int, optional
+        The values of k to try. By default 1 to 9, and larger ones that may win.
+    sigma : optional
+        As for `fit`. Left out, both "shared" and "free" are tried.
+    criterion : {"bic", "icl", "test"}, default "bic"
+        ICL counts overlap against a fit. "test" adds components while a bootstrap
+        likelihood-ratio test asks for one at the 5% level.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> pm.select(pm.Mixture([0, 5, 10]).sample(900, rng=1), range(1, 6)).k
+    3
+    """
+    options = dict(locals())
+    del options["data"], options["sample_weight"]
+    if (request := as_request(**options)).k:  # from a list with an entry for each component
+        request = request._replace(k=None, ks=[request.k])
+    request = for_data(request, column_count_of(data, sample_weight))
+    result = find_selection(request, data, sample_weight, ALWAYS_TRIED)
+    warn_of(cautions_among(result.best.remarks), stacklevel=2)
+    return result
+
+
+def sketch(
+    data: Any,
+    sample_weight: Any = None,
+    *,
+    window: tuple[float | None, float | None] | None = None,
+) -> Sketch:
+    """Summarise one column of values in one pass, on all cores or on a cluster's workers.
+
+    Parameters
+    ----------
+    data : array of shape (n,)
+        Or a list, a pandas or Polars object, a Dask collection or a Spark DataFrame.
+    sample_weight : array of shape (n,), optional
+        The frequency of each value. For a Dask or Spark frame, a column's name.
+    window : (low, high), optional
+        Values outside are only counted. A side may be None.
+
+    Returns
+    -------
+    Sketch
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> (pm.sketch([1.0, 2.0]) + pm.sketch([5.0])).n
+    3
+    """
+    if is_distributed(data):
+        return sketch_distributed(data, sample_weight, window)
+    return Sketch(window).update(data, sample_weight)

@@ -1,6 +1,7 @@
 """`fit_many`: split the data into groups, fit them a block at a time, and stack the results."""
 
 import copy
+import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,15 +12,22 @@ import numpy as np
 from pcfmix._util.arrays import Ints
 from pcfmix._util.errors import InputError, warn_of
 from pcfmix._util.progress import Watch, run_blocks
-from pcfmix.api.request import Request, as_request, check_names
+from pcfmix.api.fit import fit
+from pcfmix.api.options import as_request, for_data
+from pcfmix.api.solve import find_fit
 from pcfmix.data.groups import Groups, as_groups
+from pcfmix.data.rows import array_rows
 from pcfmix.data.sketch.summarise import EXACT_ROWS
+from pcfmix.model.model import Request
+from pcfmix.moments.methods import choose_method
+from pcfmix.notes import Note, cautions_among
 from pcfmix.results.fit import Fit
 from pcfmix.results.many_fits import Entries, ManyFits, entries_of, stacked
-from pcfmix.univariate.batch import Block, Seeds, rebuild, task_for
+from pcfmix.univariate.batch import BatchBlock, Seeds, rebuild, task_for
 from pcfmix.univariate.solver.batch import Task
 
 _BLOCK_GROUPS, _FEWEST_BLOCKS = 128, 64
+_OPTIONS = {*inspect.signature(fit).parameters, "criterion"} - {"data", "k"}
 _MOST_MEANS = 100_000_000
 
 
@@ -36,44 +44,66 @@ def fit_many(
 
     A group that cannot be fitted is marked not `ok`, with a reason, and harms no other.
 
-    Args:
-        data: A matrix or frame with a row for each group; a list or dict of arrays of any
-            lengths, each (n,) or (n, d), or of histograms or sketches; or, with `groups`,
-            values of shape (n,) or (n, d). NaN is left out.
-        k: The number of components, or several to choose from, such as range(1, 4).
-            Left out, BIC chooses it for each group.
-        groups: A label for each value, or the name of a frame's column of labels.
-        joint: Whether the groups share their means and sigmas, and differ only in weights.
-        progress: Whether to draw a bar on stderr. By default, only at a terminal.
-        options: Those of `fit`, and `criterion` as for `select`. A `sample_weight`, and
-            `errors` unless it is one number, are laid out as the data are.
+    Parameters
+    ----------
+    data : matrix, frame, list or dict
+        A row for each group; or arrays of any lengths, each (n,) or (n, d), or histograms or
+        sketches; or, with `groups`, values of shape (n,) or (n, d). NaN is left out.
+    k : int or iterable of int, optional
+        The number of components, or several to choose from. Left out, BIC chooses for each group.
+    groups : array of shape (n,) or str, optional
+        A label for each value, or the name of a frame's column of labels.
+    joint : bool, default False
+        Whether the groups share their means and sigmas, and differ only in weights.
+    progress : bool, optional
+        Whether to draw a bar on stderr. By default, only at a terminal.
+    **options
+        Those of `fit`, and `criterion` as for `select`. A `sample_weight`, and `errors` unless
+        it is one number, are laid out as the data are.
 
-    Raises:
-        InputError: An option, or the layout of the data, cannot be used.
+    Returns
+    -------
+    ManyFits
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> data = pm.Mixture([0, 6]).sample(900, rng=1).reshape(3, 300)
+    >>> pm.fit_many(data, 2).means.shape
+    (3, 2)
     """
-    check_names(options)
+    if unknown := options.keys() - _OPTIONS:
+        raise TypeError(f"fit_many() got an unexpected keyword argument {min(unknown)!r}")
     extras = {
         name: options.pop(name)
         for name in ("sample_weight", "errors")
         if name in options and (name == "sample_weight" or isinstance(options[name], Iterable))
     }
     split = as_groups(data, groups, {n: extra for n, extra in extras.items() if extra is not None})
-    request = as_request(k, copy.deepcopy(options), split)
-    if joint:
-        from pcfmix.joint.entry import fit_jointly  # separate fits do without it
-
-        fits: ManyFits
-        fits, cautions = fit_jointly(request, split)
+    options = copy.deepcopy(options) | {"errors": split.extras.get("errors", options.get("errors"))}
+    if isinstance(k, Iterable) and not isinstance(k, str):
+        request = as_request(ks=k, **options)
+        if request.ks and len(request.ks) == 1:
+            request = as_request(request.ks[0], **options)
     else:
-        fits, cautions = _fit_separately(request, split, progress)
-    warn_of(cautions, stacklevel=2)
+        request = as_request(k, **options)
+    d = split.d if split.d > 1 else None
+    fits: ManyFits
+    if joint:
+        from pcfmix.joint.problem import fit_jointly  # separate fits do not wait for it
+
+        fits = fit_jointly(for_data(request, d, "in a joint fit"), split)
+    else:
+        fits = _fit_separately(for_data(request, d), split, progress)
+    warn_of(cautions_among(fits.notes), stacklevel=2)
     return _with_what_was_left_out(fits, split)
 
 
-def _fit_separately(
-    request: Request, split: Groups, progress: bool | None
-) -> tuple[ManyFits, list[str]]:
-    """Return the fits, and those of their notes that deserve a warning."""
+def _fit_separately(request: Request, split: Groups, progress: bool | None) -> ManyFits:
+    if request.method == "moments" and request.k and split.d == 1:
+        choose_method(
+            request.model, request.k
+        )  # which no group could be fitted with, if it refuses
     if (means := split.count * (request.k or 1) * split.d) > _MOST_MEANS:
         raise InputError(
             f"groups × k × columns can be at most {_MOST_MEANS:,}, not {means:,}; "
@@ -91,20 +121,20 @@ def _fit_separately(
         names=split.names,
         k_was_chosen=request.k is None,
     )
-    cautions = _cautions(fits, request)
-    return replace(fits, notes=tuple(cautions)), cautions
+    return replace(fits, notes=_cautions(fits, request))
 
 
 def _with_what_was_left_out(fits: ManyFits, groups: Groups) -> ManyFits:
     sizes = groups.sizes()
     lost = np.where(sizes - fits.n > 1e-9 * sizes, sizes - fits.n, 0.0 * fits.n)
-    notes = list(groups.notes)
+    notes = [Note("unlabelled", text) for text in groups.notes]
     if count := np.count_nonzero(lost > 0):
-        notes.append(
+        text = (
             f"{count:,} of the groups had values set aside, as pile-ups or outliers or outside the "
             f"window, and {np.count_nonzero(lost > sizes / 2):,} lost over half. `set_aside` has "
             "the counts, and each group's own fit the reasons."
         )
+        notes.append(Note("set_aside", text))
     names = fits.names or (groups.name and (groups.name,)) or None
     return replace(fits, set_aside=lost, names=names, notes=(*notes, *fits.notes))
 
@@ -126,20 +156,30 @@ class _Done(NamedTuple):
 
 def _fit(request: Request, task: Task | None, groups: Groups, block: range, watch: Watch) -> _Done:
     done, left = _Done([], [], {}), set(block)
-    for entries, seeds in Block(request, task, groups, block, watch).fit() if task else ():
+    for entries, seeds in BatchBlock(request, task, groups, block, watch).fit() if task else ():
         done.entries.append(entries)
         done.seeds.append(seeds)
         left.difference_update(seeds.at.tolist())
     watch.advance(len(block) - len(left))
     for at in sorted(left):
         try:
-            done.entries.append(entries_of(at, request.fit_alone(groups, at)))
+            done.entries.append(entries_of(at, _fit_alone(request, groups, at)))
         except InputError as error:
             done.reasons[at] = str(error)
         except (ArithmeticError, ValueError) as error:  # one group must not cost all the others
             done.reasons[at] = f"the solver failed with {type(error).__name__}: {error}"
         watch.advance(1)
     return done
+
+
+def _fit_alone(request: Request, groups: Groups, at: int) -> Fit:
+    """One group's fit, as `fit` or `select` would give it."""
+    data, extras = groups.part(at)
+    if "errors" in extras:
+        request = request._replace(conditions=request.conditions._replace(errors=extras["errors"]))
+    if groups.d > 1:
+        return find_fit(request, array_rows(data, extras.get("sample_weight"), groups.names), None)
+    return find_fit(request, data, extras.get("sample_weight"))
 
 
 @dataclass(frozen=True)
@@ -161,17 +201,17 @@ class _Builder:
     def __call__(self, at: int) -> Fit:
         which, where = self.places[at].tolist()
         if which < 0:
-            return self.request.fit_alone(self.groups, at)
+            return _fit_alone(self.request, self.groups, at)
         some = self.seeds[which]
         return rebuild(self.request, self.groups, at, some.model, some.starts[where], some.strays)
 
 
-def _cautions(fits: ManyFits, request: Request) -> list[str]:
-    cautions = []
+def _cautions(fits: ManyFits, request: Request) -> tuple[Note, ...]:
+    notes = {}
     if count := np.count_nonzero(fits.ok & ~fits.converged):
-        cautions.append(f"{count:,} of the fits did not converge; `converged` says which.")
+        notes["not_converged"] = f"{count:,} of the fits did not converge; `converged` says which."
     if request.ks and (count := np.count_nonzero(fits.k == request.ks[-1])):
-        cautions.append(
+        notes["k_largest"] = (
             f"{count:,} of the fits have the largest k tried, so a larger may be right."
         )
-    return cautions
+    return tuple(map(Note, notes, notes.values()))

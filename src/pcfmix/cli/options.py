@@ -44,7 +44,10 @@ Weights = Annotated[str | None, _text("'free', 'equal', or one each.", "WORD|LIS
 Means = Annotated[
     str | None, _text("'free', 'ladder', or one each, such as 0,free,5.", "WORD|LIST", "--means")
 ]
-Shape = Annotated[str | None, _text("For several columns: 'full', 'diag' or 'spherical'.", "WORD")]
+Family = Annotated[str | None, _text("The components' shape: 'gaussian' or 't'.", "WORD")]
+Shape = Annotated[
+    str | None, _text("For several columns: 'full', 'diag', 'spherical' or 'VEV'.", "WORD")
+]
 Method = Annotated[str | None, _text("'likelihood' or 'moments'.", "WORD")]
 
 # How the values were measured
@@ -108,6 +111,8 @@ def keywords(**given: str | float | None) -> dict[str, Any]:
             converted[name] = _limits(text, name)
         elif name in ("means", "sigma", "weights"):
             converted[name] = _word_or_list(text, name)
+        elif name == "shape" and len(text.strip()) == 3:  # mclust's names are in capitals
+            converted[name] = text.strip().upper()
         else:
             word = text.strip().lower()
             converted[name] = None if word == "none" else word_or_number(word)

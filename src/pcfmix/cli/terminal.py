@@ -10,6 +10,7 @@ import numpy as np
 from pcfmix.results.display import printable
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.bars import as_bars
+from pcfmix.univariate.fitted import FittedValues, values_of
 
 _HEIGHT, _WIDEST, _NARROWEST = 8, 72, 24
 _BLOCKS, _ASCII = " ▁▂▃▄▅▆▇█•─", "  ..::###o-"  # eighths of a cell, the fit, and the axis
@@ -18,7 +19,7 @@ _BLOCKS, _ASCII = " ▁▂▃▄▅▆▇█•─", "  ..::###o-"  # eighths of
 def show_histogram(result: Any, label: str | None) -> None:
     fit = getattr(result, "best", result)
     width = min(shutil.get_terminal_size().columns - 1, _WIDEST)
-    if isinstance(fit, Fit) and fit.means.ndim == 1 and width >= _NARROWEST:
+    if isinstance(fit, Fit) and isinstance(fit.data, FittedValues) and width >= _NARROWEST:
         is_unicode = codecs.lookup(sys.stdout.encoding).name == "utf-8"
         print("", *histogram_lines(fit, label, width, is_unicode), sep="\n", flush=True)
 
@@ -26,9 +27,9 @@ def show_histogram(result: Any, label: str | None) -> None:
 def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -> list[str]:
     """Bars for the data, dots where the fit differs, and each component's number under its mean."""
     *eighths, dot, dash = list(_BLOCKS if is_unicode else _ASCII)
-    bars = as_bars(fit.evidence, fit.prediction, most=width - 2)
+    bars = as_bars(values_of(fit).evidence, fit.prediction, most=width - 2)
     if bars.counts.size > width // 2:  # one character each, so use them all
-        bars = as_bars(fit.evidence, fit.prediction, width - 2, most=width - 2)
+        bars = as_bars(values_of(fit).evidence, fit.prediction, width - 2, most=width - 2)
     edges = bars.edges[np.isfinite(bars.edges)]
     is_closed = np.isfinite(np.diff(bars.edges))
     width -= width % (edges.size - 1)  # so that equal bins look equal

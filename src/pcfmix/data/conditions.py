@@ -8,6 +8,7 @@ import numpy as np
 
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import LARGEST_VALUE, OPEN, Limits, as_limits, is_number_between
+from pcfmix.notes import listed
 
 Each = Sequence[float | None]
 Pair = tuple[float | None, float | None]
@@ -38,11 +39,11 @@ def as_conditions(
     seen, limits = as_limits(window, "window"), as_limits(censor, "censor")
     if not max(seen[0], limits[0]) < min(seen[1], limits[1]):
         raise InputError(f"window {window!r} and censor {censor!r} leave no value to be measured")
-    if not (background is None or _is_one_of(background, "auto", "flat", "smooth")):
+    if not (background is None or is_one_of(background, "auto", "flat", "smooth")):
         raise InputError(f"background must be 'auto', 'flat', 'smooth' or None, not {background!r}")
-    if not (step is None or _is_one_of(step, "auto") or is_number_between(step, 0, LARGEST_VALUE)):
+    if not (step is None or is_one_of(step, "auto") or is_number_between(step, 0, LARGEST_VALUE)):
         raise InputError(f"step must be 'auto', None or a positive number, not {step!r}")
-    if not (ties is None or _is_one_of(ties, "auto")):
+    if not (ties is None or is_one_of(ties, "auto")):
         raise InputError(f"ties must be 'auto' or None, not {ties!r}")
     # Nothing beyond the window is seen, so a censoring limit there or farther out has no effect.
     limits = (
@@ -53,19 +54,11 @@ def as_conditions(
     return Conditions(seen, limits, errors, background, size, ties is not None)
 
 
-def check_plain(conditions: Conditions, reason: str) -> None:
-    """Refuse the options that only the one-dimensional likelihood has."""
-    asked = {
-        "window": conditions.window != OPEN,
-        "censor": conditions.censor != OPEN,
-        "errors": conditions.errors is not None,
-        "background": conditions.background in ("flat", "smooth"),
-        "step": bool(conditions.step),
-    }
-    for name, is_given in asked.items():
-        if is_given:
-            raise InputError(f"{name} cannot be used {reason}")
-
-
-def _is_one_of(option: Any, *words: str) -> bool:
+def is_one_of(option: Any, *words: str) -> bool:
     return isinstance(option, str) and option in words
+
+
+def as_word(option: Any, name: str, *words: str) -> str:
+    if not is_one_of(option, *words):
+        raise InputError(f"{name} must be {listed(map(repr, words), 'or')}, not {option!r}")
+    return option

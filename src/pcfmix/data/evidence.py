@@ -180,3 +180,8 @@ def _cut_bins(histogram: Histogram, low: float, high: float) -> tuple[Histogram,
         raise InputError(f"no whole bin of the histogram lies between {low:g} and {high:g}")
     kept = Histogram(edges[first : last + 1], counts[first:last])
     return kept, float(counts[:first].sum()), float(counts[last:].sum())
+
+
+def as_points(source: Points | NoisyPoints) -> Points:
+    """Without any errors."""
+    return Points(source.values, source.weights, source.cell_sigmas)

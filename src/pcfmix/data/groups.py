@@ -24,9 +24,9 @@ from pcfmix.data.gate import (
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.labels import as_labels, factorised, side_by_side
 from pcfmix.data.rows import ArrayRows, array_rows
-from pcfmix.data.screening.screen import counted
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.engines import is_distributed
+from pcfmix.notes import counted
 
 MOST_GROUPS, _MOST_VALUES = 10_000_000, 2_000_000_000
 _CELLS_AT_ONCE = 1 << 20

@@ -1,133 +1,161 @@
-"""Fit the rivals for the best k, and judge which of them may win."""
+"""The one contest for k: fit the rivals, judge which may win, and say how the choice fell."""
 
 import math
-from dataclasses import dataclass, field
-from functools import cached_property
+from typing import Generic
 
 from pcfmix._util.errors import InputError
-from pcfmix.inference.criteria import ALWAYS_TRIED, is_overfitted, is_slight_gain, last_k
+from pcfmix.inference.criteria import RULED_OUT, SUSPECT, is_overfitted, is_slight_gain, last_k
+from pcfmix.inference.problem import Found, Problem, Ranking
 from pcfmix.model.model import MOST_COMPONENTS, Model
+from pcfmix.notes import Note, listed
 from pcfmix.results.fit import Fit
-from pcfmix.results.selection import merit
-from pcfmix.univariate.problem import Fitter, Scout
+from pcfmix.results.selection import Selection
 
+# Both chosen by hand. With wider margins, more rivals get a full search.
 _NEAR = 5.0  # of log-likelihood
 _WITHIN_REACH = 12.0  # of BIC: what a full search may gain over a scout's look
+CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
 
 Key = tuple[Model, int]
 
 
-@dataclass
-class Candidates:
-    """A suspect fit is left out, unless that would leave its k untried: then it is passed over."""
+def run_contest(
+    problem: Problem[Found],
+    models: list[Model],
+    wanted: list[int] | None = None,
+    criterion: str = "bic",
+    shown_up_to: int = 1,
+) -> Ranking[Found]:
+    """`wanted` is None if k is to grow for as long as that pays.
 
-    cautions: dict[Fit, list[str]] = field(default_factory=dict)  # by k, and then by model
-    passed_over: set[Fit] = field(default_factory=set)
-    tried: set[int] = field(default_factory=set)  # values of k, with or without a fit to show
-    suspects: list[Key] = field(default_factory=list)
-    leader: Key | None = None
-
-    @property
-    def admitted(self) -> list[Fit]:
-        return [fit for fit in self.cautions if fit not in self.passed_over]
+    A k that cannot win may then be left unfitted, if it is above `shown_up_to`.
+    """
+    while True:
+        ranking = _Contest(problem, models, wanted, criterion).run(shown_up_to)
+        if not problem.look_closer(ranking.admitted):
+            return ranking
 
 
-@dataclass(frozen=True)
-class Contest:
-    """`wanted` is None if k is to grow for as long as that pays."""
+class _Contest(Generic[Found]):
+    def __init__(
+        self, problem: Problem[Found], models: list[Model], wanted: list[int] | None, criterion: str
+    ) -> None:
+        self.problem, self.models, self.wanted, self.criterion = problem, models, wanted, criterion
+        self._fits: dict[Key, Found] = {}
+        self._leader, self._suspects = (models[0], 1), list[Key]()  # of the latest comparison
 
-    fitter: Fitter
-    models: list[Model]
-    wanted: list[int] | None
-    criterion: str
-    _fits: dict[Key, tuple[Fit, list[str]]] = field(default_factory=dict)
-
-    def run(self, scout: Scout | None = None, always_up_to: int = 1) -> Candidates:
+    def run(self, shown_up_to: int) -> Ranking[Found]:
         """With a scout, only those that it puts near the best are fitted, and the smallest."""
-        if scout is None or self.wanted or self.criterion != "bic":
+        if self.wanted or self.criterion != "bic" or not (rough := self._rough_bics()):
             return self._compare(set())
-        rough = self._rough_bics(scout)
         skipped = {key for key in rough if key[1] > 1} - {min(rough, key=rough.__getitem__)}
         found = self._widen(rough, skipped)
-        if always_up_to == 1:
+        if shown_up_to == 1:
             return found
         # These are for show, and come after the choice so that their passes do not sway it.
-        return self._widen(rough, {key for key in skipped if key[1] > always_up_to})
+        return self._widen(rough, {key for key in skipped if key[1] > shown_up_to})
 
-    @cached_property
-    def _price(self) -> float:
-        """Of a parameter, in `merit`."""
-        return self.fitter.repeats * math.log(self.fitter.n)
-
-    def _widen(self, rough: dict[Key, float], skipped: set[Key]) -> Candidates:
+    def _widen(self, rough: dict[Key, float], skipped: set[Key]) -> Ranking[Found]:
         """Take rivals out of `skipped` for as long as some are near the leader."""
         while True:
             found = self._compare(skipped, max(k for _, k in rough.keys() - skipped))
-            model, k = found.leader or (self.models[0], 1)
+            model, k = self._leader
             close = {(model, k - 1), *((other, k) for other in self.models)}
-            close |= {(other, size + 1) for other, size in [(model, k), *found.suspects]}
-            bar = rough[model, k] + _WITHIN_REACH * self.fitter.repeats
+            close |= {(other, size + 1) for other, size in [(model, k), *self._suspects]}
+            bar = rough[model, k] + _WITHIN_REACH * self.problem.repeats
             if not (hopeful := {key for key in skipped if key in close or rough[key] <= bar}):
                 return found
             skipped -= hopeful
 
-    def _rough_bics(self, scout: Scout) -> dict[Key, float]:
+    def _rough_bics(self) -> dict[Key, float]:
         """For every k and model, up to a constant. It is infinite where there is no fit to see."""
-        self.fitter.check(self.models[0], 1)
+        problem, most, needed = self.problem, 0, self.problem.always_tried
+        problem.check(self.models[0], 1)
         rough = {(m, k): math.inf for k in range(1, MOST_COMPONENTS + 1) for m in self.models}
-        most, needed, price = 0, ALWAYS_TRIED, self._price
         while most < min(needed, MOST_COMPONENTS):
             most = min(max(needed, 2 * most), MOST_COMPONENTS)
             for model in self.models:
-                counts = [self.fitter.parameter_count(model, k) for k in range(1, most + 1)]
-                allowed = sum(not is_overfitted(c, self.fitter.value_count) for c in counts[1:]) + 1
-                for k, loglik in enumerate(scout(model, allowed, most), 1):
-                    rough[model, k] = counts[k - 1] * price - 2 * loglik
-            needed = last_k(min(rough, key=rough.__getitem__)[1], ALWAYS_TRIED)
+                allowed = 1 + sum(self._is_affordable(model, k) for k in range(2, most + 1))
+                if not (logliks := problem.scout(model, allowed, most)):
+                    return {}
+                for k, loglik in enumerate(logliks, 1):
+                    rough[model, k] = problem.price(model, k) - 2 * loglik
+            needed = last_k(min(rough, key=rough.__getitem__)[1], problem.always_tried)
         return rough
 
-    def _compare(self, skipped: set[Key], least_reach: int = 1) -> Candidates:
-        found, best, best_merit = Candidates(), None, math.inf
+    def _compare(self, skipped: set[Key], least_reach: int = 1) -> Ranking[Found]:
+        problem, found, best_merit = self.problem, Ranking(self.problem), math.inf
+        best: Found | None = None
+        self._suspects = []
         for k in self.wanted or range(1, MOST_COMPONENTS + 1):
-            if not self.wanted and k > max(
-                last_k(best.k if best else 0, ALWAYS_TRIED), least_reach
-            ):
+            reach = max(last_k(best.k if best else 0, problem.always_tried), least_reach)
+            if not self.wanted and k > reach:
                 break
             for model in self.models:
-                if not self._is_allowed(model, k, is_first=best is None):
+                if best and k > 1 and not self._is_affordable(model, k):
                     continue
+                try:
+                    problem.check(model, k)
+                    fit = None if (model, k) in skipped else self._fit(model, k, best_merit)
+                except InputError:
+                    if best is None:
+                        raise
+                    continue  # a shared sigma may still do with fewer rows
                 found.tried.add(k)
-                if (model, k) in skipped:
+                if fit is None or ((standing := problem.standing(fit, best)) == RULED_OUT and best):
                     continue
-                fit, cautions = self._fit(model, k, best_merit)
-                if best and self.fitter.is_ruled_out(fit, best):
-                    continue
-                score = merit(fit, self.criterion)
-                if is_slight_gain(
-                    score, best_merit, self.fitter.repeats
-                ) and self.fitter.is_suspect(fit):
-                    found.suspects.append((model, k))
+                merit = fit.merit(self.criterion)
+                if standing == SUSPECT and is_slight_gain(merit, best_merit, problem.repeats):
+                    self._suspects.append((model, k))
                     if len(self.models) > 1:
                         continue
-                    found.passed_over.add(fit)
-                elif score < best_merit:
-                    best, best_merit, found.leader = fit, score, (model, k)
-                found.cautions[fit] = cautions
+                    found.passed_over.append(fit)
+                elif merit < best_merit:
+                    best, best_merit, self._leader = fit, merit, (model, k)
+                found.compared.append(fit)
         return found
 
-    def _is_allowed(self, model: Model, k: int, is_first: bool) -> bool:
-        try:
-            self.fitter.check(model, k)
-        except InputError:
-            if is_first:
-                raise
-            return False  # a shared sigma may still do with fewer rows
-        count = self.fitter.parameter_count(model, k)
-        return is_first or k == 1 or not is_overfitted(count, self.fitter.value_count)
+    def _is_affordable(self, model: Model, k: int) -> bool:
+        return not is_overfitted(model.parameter_count(k), self.problem.n * model.d)
 
-    def _fit(self, model: Model, k: int, best_merit: float) -> tuple[Fit, list[str]]:
+    def _fit(self, model: Model, k: int, best_merit: float) -> Found:
         if (model, k) not in self._fits:
             # The log-likelihood that would bring BIC, and so ICL, anywhere near the best.
-            price = self.fitter.parameter_count(model, k) * self._price
-            self._fits[model, k] = self.fitter.fit(model, k, (price - best_merit) / 2 - _NEAR)
+            bar = (self.problem.price(model, k) - best_merit) / 2 - _NEAR
+            self._fits[model, k] = self.problem.fit(model, k, bar)
         return self._fits[model, k]
+
+
+def choose(ranking: Ranking[Fit], criterion: str, wanted: list[int] | None) -> Selection:
+    """Pick from the ranking, and note on the chosen fit how that was done."""
+    best, p_values = ranking.best(criterion), dict[int, float | None]()
+    if criterion == "test":  # it chooses k only, and leaves the model of the sigmas to BIC
+        best, *larger = (fit for fit in ranking.admitted if fit.model == best.model)
+        for fit in larger:
+            p_values[fit.k] = p_value = best.assessment.p_value(fit.assessment)
+            if p_value is None or p_value > 0.05:
+                break
+            best = fit
+    tried = sorted(ranking.tried)
+    is_run = 1 < len(tried) == tried[-1] - tried[0] + 1
+    span = f"{tried[0]} to {tried[-1]}" if is_run else listed(tried)
+    notes = {"k_chosen": f"k = {best.k} was chosen by {CRITERIA[criterion]}, from {span}."}
+    if best.k == tried[-1]:
+        is_forced = best.k < (wanted[-1] if wanted else MOST_COMPONENTS)
+        why = ", and the most that these data allow" if is_forced else ""
+        notes["k_largest"] = f"That is the largest k tried{why}, so a larger one may be right."
+    if best.k == tried[0] > 1:
+        notes["k_smallest"] = "That is the smallest k tried, so a smaller one may be right."
+    if best.repeats > 1:
+        notes["repeats"] = (
+            f"A typical value occurs {best.repeats:.2g} times with no rounding to explain it, so "
+            "each parameter was charged that many times over. Errors take every row as independent."
+        )
+    if ks := [fit.k for fit in ranking.passed_over if fit.merit(criterion) < best.merit(criterion)]:
+        notes["passed_over"] = (
+            f"With k = {listed(ks)}, the score is better only through a component on very "
+            "few values or nearly all unseen, which is no evidence of a group."
+        )
+    chosen = best.with_notes(*map(Note, notes, notes.values()), k_was_chosen=True)
+    compared = tuple(chosen if fit is best else fit for fit in ranking.compared)
+    return Selection(chosen, compared, criterion, p_values)

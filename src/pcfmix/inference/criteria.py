@@ -4,6 +4,7 @@ from pcfmix._compiled.jit import either
 
 # How a fit stands as an answer to how many groups there are. A suspect one must gain a lot.
 SOUND, SUSPECT, RULED_OUT = range(3)
+FEWEST_VALUES = 1.9  # a component that accounts for fewer is no population
 ALWAYS_TRIED = 9  # components, as in mclust
 _LOOK_AHEAD = 3  # chosen by hand: overlapping peaks gain little until the last is in place
 _OUTLIER_GAIN = 40.0  # of BIC; chosen by hand, as about what one gross outlier gives

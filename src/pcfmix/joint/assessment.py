@@ -1,23 +1,24 @@
 """Errors and the verdict of a joint fit's shared components, and one group's view of them."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats
+from pcfmix._util.arrays import Bools, Floats
+from pcfmix.inference.diagnose import REASONS, Doubt, NormalAssessment, where
 from pcfmix.joint.solver.climb import reduce
 from pcfmix.joint.solver.search import without
 from pcfmix.joint.solver.surface import JointSurface, Point
 from pcfmix.joint.solver.unbiased import Unbiased
-from pcfmix.model.model import Model
 from pcfmix.multivariate import need
-from pcfmix.multivariate.assessment import MultivariateAssessment, StoredAssessment
+from pcfmix.notes import Note
+from pcfmix.results.estimates import normal_depth
+from pcfmix.results.record import Assessment
 from pcfmix.univariate import neighbours
-from pcfmix.univariate.profile import LEVEL, normal_depth
-from pcfmix.univariate.solver.spikes import FEWEST_VALUES
 
 _FLAT = 1e-11  # of the information that labelled values would give
 _EMPTY = 1e-3  # of one value
@@ -91,8 +92,8 @@ def weight_limits(weights: Floats, errors: Floats, sizes: Floats, depths: Floats
     return np.where(errors[..., None] == 0, weights[..., None], limits.clip(0.0, 1.0))
 
 
-@dataclass(frozen=True)
-class SharedAssessment(MultivariateAssessment):
+@dataclass(eq=False)
+class SharedAssessment(NormalAssessment):
     """`mixture` has the groups' pooled weights. In one dimension it has one column, and its sigmas
     include a measurement error of `base_error`, as do `errors`. The estimates are those of
     `maximum`, unless there is a `correction` for its bias.
@@ -103,6 +104,12 @@ class SharedAssessment(MultivariateAssessment):
     base_error: float
     correction: Unbiased | None = None
 
+    reasons: ClassVar[Mapping[Doubt, str]] = REASONS | {
+        Doubt.EMPTY: "the groups together are fitted about as well without it",
+        Doubt.SPARE: "the groups together are fitted about as well without it",
+        Doubt.UNDERSAMPLED: "it is narrower than the values show, so its sigma is an upper limit",
+    }
+
     @property
     def point(self) -> Point:
         return self.correction.point if self.correction else self.maximum
@@ -112,11 +119,11 @@ class SharedAssessment(MultivariateAssessment):
         return joint_errors(self.surface, self.point, self.correction and self.correction.axes)
 
     @cached_property
-    def estimates(self) -> Floats:
+    def table(self) -> Floats:
         return np.column_stack([self.mixture.weights, self.surface.outward(self.point.peaks)[0]])
 
     @cached_property
-    def errors(self) -> Floats:
+    def errors(self) -> Floats:  # type: ignore[override]
         errors = np.column_stack([np.zeros(self.mixture.k), self.joint.shared])
         if not self.base_error:
             errors[self._is_held, 2] = np.inf
@@ -125,7 +132,7 @@ class SharedAssessment(MultivariateAssessment):
     @cached_property
     def own_errors(self) -> Floats:
         """`errors`, for sigmas without the base error."""
-        errors, widths = self.errors.copy(), self.estimates[:, 2]
+        errors, widths = self.errors.copy(), self.table[:, 2]
         if self.base_error:
             with np.errstate(divide="ignore"):
                 is_free = errors[:, 2] > 0
@@ -142,7 +149,7 @@ class SharedAssessment(MultivariateAssessment):
         limits[:, 2] = self.intrinsic(limits[:, 2]) if self.base_error else limits[:, 2]
         return limits
 
-    def weight_limits(self, weights: Floats, groups: Any, level: float) -> Floats:
+    def weight_limits(self, weights: Floats, groups: int | slice, level: float) -> Floats:
         """For the `weights` of one group, or of several."""
         is_doubted = np.isin(np.arange(self.mixture.k), list(self.unresolved))
         sizes = self.surface.sizes[groups, None]
@@ -154,34 +161,27 @@ class SharedAssessment(MultivariateAssessment):
         limits[..., spare, 1] = np.maximum(limits[..., spare, 1], most)
         return limits
 
-    def notes(self) -> list[str]:
-        unsaid = " in every column" * (self.family.d == 1)
-        return [note.replace(unsaid, "") for note in super().notes()]
+    @property
+    def _is_held(self) -> Bools:
+        moves = self.surface.outward(self.point.peaks)[1]
+        return np.asarray(moves[:, -1, self.point.terms.is_held].any(axis=1))
 
     @property
-    def _is_held(self) -> Any:
-        moves = self.surface.outward(self.point.peaks)[1]
-        return moves[:, -1, self.point.terms.is_held].any(axis=1)
+    def counts(self) -> Floats:
+        return self.point.terms.counts.sum(axis=0)[: self.mixture.k]
 
-    def _own_doubts(self) -> dict[int, str]:
-        counts = self.point.terms.counts.sum(axis=0)
-        doubts = {}
-        for j in range(self.mixture.k):
-            if 0.5 < counts[j] < FEWEST_VALUES:
-                doubts[j] = "it accounts for a single value, which is no population"
-            elif j in self._spare:
-                doubts[j] = "the groups together are fitted about as well without it"
-            elif self._is_held[j] and not self.base_error:
-                doubts[j] = "it is narrower than the values show, so its sigma is an upper limit"
-        return doubts
+    def signs(self) -> Mapping[Doubt, Iterable[int]]:
+        held = () if self.base_error else where(self._is_held)
+        empty = where(self.counts <= 0.5)
+        return {Doubt.EMPTY: empty, Doubt.SPARE: self._spare, Doubt.UNDERSAMPLED: held}
 
     @cached_property
     def _spare(self) -> set[int]:
         """Those that gain no more than chance would, over all the groups or in any one."""
         k, point, sizes = self.mixture.k, self.maximum, self.surface.sizes
-        alone = need.chance_gain(self.family, k)
-        if self.family.d == 1:
-            alone = neighbours.chance_gain(Model(self.family.sigma_kind, 0.0, False), k)
+        alone = need.chance_gain(self.model, k)
+        if self.model.d == 1:
+            alone = neighbours.chance_gain(self.model, k)
         # Chance picks the best way to differ, and every further group has a weight to follow it:
         # the law of a random matrix's largest singular value. Small groups gain a little more.
         freedom = float((1 + 1 / np.maximum(sizes[1:], 1.0)).sum())
@@ -196,39 +196,32 @@ class SharedAssessment(MultivariateAssessment):
         return spare
 
 
-@dataclass(frozen=True)
-class GroupAssessment(MultivariateAssessment):
-    """`mixture` has this group's weights."""
-
+@dataclass(eq=False)
+class GroupAssessment(Assessment):
     shared: SharedAssessment
     group: int
+    weights: Floats
 
     @cached_property
-    def errors(self) -> Floats:
+    def errors(self) -> Floats:  # type: ignore[override]
         by_weight = self.shared.joint.weights[self.group]
         return np.column_stack([by_weight, self.shared.own_errors[:, 1:]])
 
-    @property
-    def unresolved(self) -> set[int]:
+    @cached_property
+    def unresolved(self) -> Set[int]:  # type: ignore[override]
         return self.shared.unresolved
 
     def limits(self, level: float) -> Floats:
         limits = self.shared.limits(level)
-        limits[:, 0] = self.shared.weight_limits(self.mixture.weights, self.group, level)
+        limits[:, 0] = self.shared.weight_limits(self.weights, self.group, level)
         return limits
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         return self.shared.notes()
-
-    def stored(self) -> StoredAssessment:
-        return replace(super().stored(), own_limits=self.limits(LEVEL))
 
     def extremes(self) -> list[Floats] | None:
         ends = self.shared.extremes()
-        if ends is None or self.family.d > 1:
+        if ends is None or self.shared.model.d > 1:
             return ends
-        sigmas = self.shared.intrinsic(self.shared.estimates[:, 2])
-        return [np.column_stack([self.mixture.weights, means, sigmas]) for means in ends]
-
-    def _own_doubts(self) -> dict[int, str]:
-        return self.shared._own_doubts()
+        sigmas = self.shared.intrinsic(self.shared.table[:, 2])
+        return [np.column_stack([self.weights, means, sigmas]) for means in ends]

@@ -1,29 +1,34 @@
-"""Fit the groups that have been read, choose k if need be, and return to the data's units."""
+"""Groups with shared components as a `Problem`: read them, fit them, and choose k if need be."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
+from pcfmix.data.groups import Groups
+from pcfmix.inference.contest import run_contest
+from pcfmix.inference.criteria import FEWEST_VALUES, RULED_OUT, SOUND
+from pcfmix.inference.problem import Problem, fit_one
 from pcfmix.joint.assessment import SharedAssessment, joint_errors, reported_weights
-from pcfmix.joint.result import JointSolution
-from pcfmix.joint.rows import RowGroups
+from pcfmix.joint.result import JointFits, JointSolution
+from pcfmix.joint.rows import RowGroups, read_rows
 from pcfmix.joint.solver.search import JointSearch
 from pcfmix.joint.solver.surface import JointSurface, Point
 from pcfmix.joint.solver.unbiased import Unbiased, unbiased
-from pcfmix.joint.values import ColumnGroups
-from pcfmix.model.model import MOST_COMPONENTS, Model, given_parameters
-from pcfmix.model.old_family import Family
-from pcfmix.model.old_mixture import MultivariateMixture, sorted_order
-from pcfmix.multivariate.estimates import by_field
-from pcfmix.results.notes import NOT_CONVERGED, OnChoice, OnData
-from pcfmix.univariate.solver.spikes import FEWEST_VALUES
+from pcfmix.joint.values import ColumnGroups, read_part
+from pcfmix.model.landmarks import sorted_order
+from pcfmix.model.mixture import Mixture
+from pcfmix.model.model import Model, Request
+from pcfmix.notes import NOT_CONVERGED, Note
 
 ReadGroups = ColumnGroups | RowGroups
-_LOOK_AHEAD = 2
+Read = TypeVar("Read")
+_MOST_VALUES = 200_000_000
 _MOST_GROUPS, _MOST_DERIVATIVES = 200_000, 20_000_000
 _MANY_GROUPS, _CLEAR_GAP = 12, 8.0  # the gap is in sigmas
 _SLIGHT_BIAS = 0.5  # standard errors
@@ -31,26 +36,69 @@ _CORRECTED = (
     "The means and sigmas are corrected for the bias that many groups' weights give them, by up "
     "to {:.1f} standard errors. The log-likelihood and BIC are those of the maximum."
 )
-_NOT_CORRECTED = (
+_NOT_CORRECTED = Note(
+    "biased",
     "The groups' weights may bias the means and sigmas by a standard error or more, and these "
-    "components overlap too much for a correction. Merging groups that are alike reduces it."
+    "components overlap too much for a correction. Merging groups that are alike reduces it.",
 )
 _LEAST_PRICE = 2.0  # of a weight, however small its group
 
 
-class _Candidate(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Candidate:
     model: Model
+    k: int
     surface: JointSurface
     point: Point
     logliks: Floats  # in the data's units
-    price: float  # what BIC charges for the parameters
+    bic: float
 
-    @property
-    def bic(self) -> float:
-        return self.price - 2 * float(self.logliks.sum())
+    def merit(self, criterion: str) -> float:
+        return self.bic
 
 
-def check_size(groups: int, k: int, shared: int) -> None:
+class JointProblem(Problem[_Candidate]):
+    always_tried = 1  # with no scout, each k costs a whole search
+
+    def __init__(self, groups: ReadGroups) -> None:
+        self.groups, self.n = groups, sum(group.n for group in groups.groups)
+        self._searches: dict[Model, JointSearch] = {}
+
+    def check(self, model: Model, k: int) -> None:
+        self.groups.check(model, k)
+        _check_size(len(self.groups.groups), k, _shared_count(model, k))
+
+    def price(self, model: Model, k: int) -> float:
+        """A weight is learnt from its own group alone, so that is the sample size in its price."""
+        surface = self._search(model, k).surface
+        price = (k - 1 + surface.has_flat) * np.maximum(np.log(surface.sizes), _LEAST_PRICE).sum()
+        return float(price + _shared_count(model, k) * math.log(surface.sizes.sum()))
+
+    def fit(self, model: Model, k: int, bar: float = -math.inf) -> _Candidate:
+        search, volumes = self._search(model, k), self.groups.log_volumes(model)
+        point = search.best(k, bar + volumes.sum())
+        logliks = point.terms.logliks + point.terms.window_penalties - volumes
+        bic = self.price(model, k) - 2 * float(logliks.sum())
+        return _Candidate(model, k, search.surface, point, logliks, bic)
+
+    def standing(self, fit: _Candidate, best: _Candidate | None) -> int:
+        """A component on one value is no group, and one sigma is the same whether shared or not."""
+        is_lone = fit.point.terms.counts[:, : fit.k].sum(axis=0).min() < FEWEST_VALUES
+        return RULED_OUT if fit.k == 1 or (is_lone and not fit.model.is_ladder) else SOUND
+
+    def _search(self, model: Model, k: int) -> JointSearch:
+        """One serves every k, unless the model has entries for each component."""
+        key = model._replace(means=(None,) * k) if model.is_ladder else model
+        if key not in self._searches:
+            self._searches[key] = JointSearch(self.groups.surface(model, k))
+        return self._searches[key]
+
+
+def _shared_count(model: Model, k: int) -> int:
+    return model.parameter_count(k) - (k - 1)
+
+
+def _check_size(groups: int, k: int, shared: int) -> None:
     """Each weight has a derivative with the others of its group, and with each shared unknown."""
     most = min(_MOST_DERIVATIVES // (k * (k + shared)), _MOST_GROUPS)
     if groups > most:
@@ -60,87 +108,81 @@ def check_size(groups: int, k: int, shared: int) -> None:
         )
 
 
-def solve(
-    groups: ReadGroups, models: Sequence[Model], k: int | None
-) -> tuple[JointSolution, list[str]]:
-    """Return the best by BIC, and those of its notes that deserve a warning."""
+def fit_jointly(request: Request, groups: Groups) -> JointFits:
+    """Groups that cannot be used are left out."""
+    if groups.values.size > _MOST_VALUES:
+        raise InputError(
+            f"a joint fit takes at most {_MOST_VALUES:,} values, not {groups.values.size:,}; "
+            "groups of one column can be given as sketches"
+        )
+    conditions, model, k = request.conditions, request.model, request.k
+    _check_size(groups.count, k or 1, 0)
+    read: ReadGroups
+    if groups.d == 1:
+        parts, reasons = _read_each(groups, partial(read_part, conditions=conditions))
+        read = ColumnGroups(parts, conditions, model, k, groups.name)
+    else:
+        tables, reasons = _read_each(groups, read_rows)
+        read = RowGroups(tables, groups.names, has_fence=conditions.background is not None)
     for _ in range(2):
-        best, tried = _best(groups, models, k)
-        peaks, counts = best.point.peaks, best.point.terms.counts
-        cautions = groups.cautions(counts[:, : len(peaks)], best.surface.outward(peaks)[0])
-        if not (cautions and groups.sharpen()):
+        problem = JointProblem(read)
+        ranking = fit_one(problem, model, k) if k else run_contest(problem, request.models)
+        best = ranking.best()
+        counts, estimates = best.point.terms.counts, best.surface.outward(best.point.peaks)[0]
+        if not ((notes := read.cautions(counts[:, : best.k], estimates)) and read.sharpen()):
             break
-    chosen = [] if k else [OnChoice(f"k = {len(peaks)} was chosen by BIC, from 1 to {tried}.")]
-    return _solution(groups, best, chosen, cautions)
+    if not k:
+        text = f"k = {best.k} was chosen by BIC, from 1 to {max(ranking.tried)}."
+        notes.insert(0, Note("k_chosen", text))
+    places = [at for at in range(groups.count) if at not in reasons]
+    emptied = [at for at, group in zip(places, read.groups, strict=True) if not group.n]
+    reasons |= dict.fromkeys(emptied, "every value was set aside, as an outlier or on a pile-up")
+    return JointFits.of(_solution(read, best, notes, not k), groups.labels, reasons)
 
 
-def _best(groups: ReadGroups, models: Sequence[Model], k: int | None) -> tuple[_Candidate, int]:
-    """The best by BIC, and the largest k that was tried."""
-    searches: dict[Model, JointSearch] = {}
-    best: _Candidate | None = None
-    tried = 0
-    for size in [k] if k else range(1, MOST_COMPONENTS + 1):
-        if best and size > len(best.point.peaks) + _LOOK_AHEAD:
-            break
-        for model in models[: 1 if size == 1 else None]:
-            try:
-                groups.check(model, size)
-                check_size(len(groups.groups), size, groups.shared_count(model, size))
-                if model.is_labelled or model not in searches:
-                    searches[model] = JointSearch(groups.surface(model, size))
-                found = _candidate(groups, model, searches[model], size, best)
-            except InputError:
-                if best is None:
-                    raise
-                continue
-            tried = size
-            # A component on one value is no group.
-            is_lone = found.point.terms.counts[:, :size].sum(axis=0).min() < FEWEST_VALUES
-            if best is None or (found.bic < best.bic and (model.is_ladder or not is_lone)):
-                best = found
-    assert best
-    return best, tried
-
-
-def _candidate(
-    groups: ReadGroups, model: Model, search: JointSearch, k: int, rival: _Candidate | None
-) -> _Candidate:
-    surface = search.surface
-    # A weight is learnt from its own group alone, so that is the sample size in its price.
-    price = (k - 1 + surface.has_flat) * np.maximum(np.log(surface.sizes), _LEAST_PRICE).sum()
-    price += groups.shared_count(model, k) * math.log(surface.sizes.sum())
-    volumes = groups.log_volumes(surface)
-    point = search.best(k, (price - rival.bic) / 2 + volumes.sum() if rival else -math.inf)
-    logliks = point.terms.logliks + point.terms.window_penalties - volumes
-    return _Candidate(model, surface, point, logliks, float(price))
+def _read_each(
+    groups: Groups, read: Callable[[Any, dict[str, Any]], Read]
+) -> tuple[list[Read], dict[int, str]]:
+    """The groups that can be read, and why each of the others cannot."""
+    found, reasons = [], {}
+    for at in range(groups.count):
+        try:
+            found.append(read(*groups.part(at)))
+        except InputError as error:
+            reasons[at] = str(error)
+    if not found:
+        raise InputError(f"no group can be used: {reasons[0]}")
+    return found, reasons
 
 
 def _solution(
-    groups: ReadGroups, best: _Candidate, chosen: Sequence[str], cautions: list[str]
-) -> tuple[JointSolution, list[str]]:
-    model, surface, point = best[:3]
-    family, k = groups.family(model), len(point.peaks)
-    is_exposed, d = _is_exposed(surface, point), family.d
+    groups: ReadGroups, best: _Candidate, notes: list[Note], k_was_chosen: bool
+) -> JointSolution:
+    model, k, surface, point = best.model, best.k, best.surface, best.point
+    is_exposed, d = _is_exposed(surface, point), model.d
     correction = unbiased(surface, point) if is_exposed else None
     shift = _shift(surface, point, correction) if correction else 0.0
-    is_uncorrected, correction = (
-        is_exposed and not correction,
-        correction if shift > _SLIGHT_BIAS else None,
-    )
+    is_uncorrected = is_exposed and not correction
+    if shift > _SLIGHT_BIAS:
+        notes.append(Note("corrected", _CORRECTED.format(shift)))
+    else:
+        correction = None
     order = sorted_order(
         surface.outward((correction.point if correction else point).peaks)[0][:, :d]
     )
     model = model.in_order(order.tolist())
-    shared = _assessed(groups, family, surface, point, correction, order)
+    shared = _assessed(groups, model.for_columns(d, model.shape), surface, point, correction, order)
 
-    means, widths = shared.estimates[:, 1 : 1 + d], shared.estimates[:, 1 + d : 1 + 2 * d]
-    given = given_parameters(model, k)[:, 1:]  # what was given is returned to the last digit
+    means, widths = shared.table[:, model.mean_columns], shared.table[:, model.sigma_columns]
+    given = model.given(k)[:, 1:]  # what was given is returned to the last digit
     means = np.where(np.isnan(given[:, :1]), means, given[:, :1])
     sigmas = np.where(np.isnan(given[:, 1:]), shared.intrinsic(widths), given[:, 1:])
     weights = reported_weights(shared.surface, shared.point)
-    cautions = cautions + [NOT_CONVERGED] * (not point.converged)
-    cautions += [_NOT_CORRECTED] * (is_uncorrected and not shared.unresolved)
-    solution = JointSolution(
+    if not point.converged:
+        notes.append(NOT_CONVERGED)
+    if is_uncorrected and not shared.unresolved:
+        notes.append(_NOT_CORRECTED)
+    return JointSolution(
         shared=shared,
         model=model,
         groups=[group for group in groups.groups if group.n],
@@ -149,17 +191,11 @@ def _solution(
         sigmas=sigmas[:, 0] if d == 1 else sigmas,
         logliks=best.logliks,
         bic=best.bic,
-        parameter_count=groups.shared_count(model, k) + point.weights.size - len(weights),
-        remarks=(
-            *(OnData(f"In all the groups: {r}") for r in groups.remarks),
-            *chosen,
-            *[_CORRECTED.format(shift)] * bool(correction),
-            *cautions,
-        ),
+        parameter_count=_shared_count(model, k) + point.weights.size - len(weights),
+        remarks=(*(Note(r.code, f"In all the groups: {r}") for r in groups.remarks), *notes),
         names=groups.names,
-        k_was_chosen=bool(chosen),
+        k_was_chosen=k_was_chosen,
     )
-    return solution, cautions
 
 
 def _is_exposed(surface: JointSurface, maximum: Point) -> bool:
@@ -178,7 +214,7 @@ def _shift(surface: JointSurface, maximum: Point, correction: Unbiased) -> float
 
 def _assessed(
     groups: ReadGroups,
-    family: Family,
+    model: Model,
     unsorted: JointSurface,
     maximum: Point,
     correction: Unbiased | None,
@@ -201,14 +237,13 @@ def _assessed(
         old, new = ((each / scales).reshape(-1, each.shape[-1]) for each in (moves, new))
         correction = Unbiased(point, np.linalg.lstsq(new, old)[0] @ correction.axes)
     pooled = surface.sizes @ reported_weights(surface, point)
-    mixture = _as_mixture(family, pooled, surface.outward(point.peaks)[0])
+    mixture = _as_mixture(model, pooled, surface.outward(point.peaks)[0])
     n = surface.sizes.sum()
-    return SharedAssessment(family, mixture, n, surface, maximum, groups.base_error, correction)
+    return SharedAssessment(model, mixture, n, surface, maximum, groups.base_error, correction)
 
 
-def _as_mixture(family: Family, weights: Floats, estimates: Floats) -> MultivariateMixture:
-    sigmas = estimates[:, family.d : 2 * family.d]
+def _as_mixture(model: Model, weights: Floats, estimates: Floats) -> Mixture:
+    table = np.column_stack([weights, estimates])
     # One column may be in units whose squares cannot be held, and its covariances are not used.
-    variances = sigmas.clip(1e-150, 1e150) ** 2
-    fields = by_field(family, np.column_stack([weights, estimates]), variances)
-    return MultivariateMixture(fields["means"], weights=weights, covariances=fields["covariances"])
+    fields = model.named(table, table[:, model.sigma_columns].clip(1e-150, 1e150) ** 2)
+    return Mixture(fields["means"], weights=weights, covariances=fields["covariances"])

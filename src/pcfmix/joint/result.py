@@ -6,27 +6,23 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pcfmix._util.arrays import Bools, Floats, frozen, strict
-from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence
-from pcfmix.data.gate import is_number_between
 from pcfmix.data.rows import Block
 from pcfmix.joint.assessment import GroupAssessment, SharedAssessment
 from pcfmix.model.mixture import Mixture
-from pcfmix.model.model import FREE, Model, sigma_word
-from pcfmix.model.old_mixture import MultivariateMixture
-from pcfmix.model.prediction import Prediction
-from pcfmix.model.rules import Frame, rules_for
-from pcfmix.multivariate.estimates import MultivariateErrors
-from pcfmix.multivariate.result import MultivariateFit
+from pcfmix.model.model import Model
+from pcfmix.multivariate.fitted import FittedRows
+from pcfmix.notes import Note
 from pcfmix.results.display import Table, View, share_text, with_error
+from pcfmix.results.estimates import LEVEL, Common, as_level
 from pcfmix.results.fit import Fit
-from pcfmix.results.many_fits import Entries, ManyFits, stacked
-from pcfmix.results.standard_errors import StandardErrors
-from pcfmix.univariate.goodness import goodness_of_fit
-from pcfmix.univariate.profile import LEVEL
+from pcfmix.results.fit_fields import common_text
+from pcfmix.results.many_fits import Entries, ManyFits, stacked, table_key
+from pcfmix.results.record import FittedData
+from pcfmix.univariate.fitted import FittedValues
 
 _GROUPS_SHOWN = 24
 
@@ -37,46 +33,6 @@ class Group(NamedTuple):
     data: Evidence | Block
     n: float
     set_aside: tuple[tuple[str, float], ...]
-
-
-class GroupFit(Fit):
-    """One group of a joint fit. Only its weights count as its own parameters."""
-
-    is_joint = True
-
-    @property
-    def parameter_count(self) -> int:
-        return self.k - 1 + self.evidence.setup.terms
-
-    @cached_property
-    def goodness_of_fit(self) -> float | None:
-        """The test allows only for the weights, since the rest were not fitted to this group."""
-        if not self.evidence.places[0].size:  # every value is censored
-            return None
-        present, setup = self.mixture.parameters[self.weights > 0], self.evidence.setup
-        _, means, sigmas = map(tuple, present.T.tolist())
-        frame = Frame(0.0, float(np.hypot(self.sigmas, setup.base_error).max()), setup.base_error)
-        rules = rules_for(Model(FREE, 0.0, False, means=means, sigmas=sigmas), len(means), frame)
-        prediction = Prediction(present, np.array(self.background_terms), setup)
-        return goodness_of_fit(self.evidence, prediction, rules)
-
-    def _shape_notes(self) -> list[str]:
-        return super()._shape_notes() if self.evidence.places[0].size else []
-
-
-class MultivariateGroupFit(MultivariateFit):
-    """Like `GroupFit`."""
-
-    is_joint = True
-
-    @property
-    def parameter_count(self) -> int:
-        return self.k - 1
-
-    @cached_property
-    def goodness_of_fit(self) -> float | None:
-        """None: the test of several columns needs each covariance to come from these rows."""
-        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,17 +48,18 @@ class JointSolution:
     logliks: Floats
     bic: float
     parameter_count: int
-    remarks: tuple[str, ...]
+    remarks: tuple[Note, ...]
     names: tuple[str, ...] | None
     k_was_chosen: bool
 
     @property
-    def spacing(self) -> tuple[float | None, float | None]:
-        """A ladder's, and its error."""
+    def common(self) -> dict[str, Common]:
+        """A ladder's spacing."""
         if not self.model.is_ladder or (rungs := len(self.means) - 1) == 0:
-            return None, None
+            return {}
         axes = self.shared.joint.axes[:, 0]
-        return float(np.ptp(self.means)) / rungs, float(np.hypot.reduce(axes[-1] - axes[0])) / rungs
+        error = float(np.hypot.reduce(axes[-1] - axes[0])) / rungs
+        return {"spacing": Common("Spacing", float(np.ptp(self.means)) / rungs, error)}
 
     @cached_property
     def backgrounds(self) -> Floats:
@@ -111,41 +68,33 @@ class JointSolution:
         return counts / [group.n for group in self.groups]
 
     def fit(self, i: int) -> Fit:
-        shared, (data, n, set_aside), weights = self.shared, self.groups[i], self.weights[i]
-        point, k = shared.point, weights.size
-        mixture = MultivariateMixture(
-            shared.mixture.means, weights=weights, covariances=shared.mixture.covariances
-        )
-        assessment = GroupAssessment(shared.family, mixture, n, shared, i)
-        sharing = (
-            f"All but the weights are shared by the {len(self.groups):,} groups of a joint fit."
-        )
-        fields: dict[str, Any] = {
-            "n": n,
-            "loglik": float(self.logliks[i]),
-            "converged": point.converged,
-            "method": "likelihood",
-            "model": self.model,
-            "remarks": (sharing, *self.remarks),
-            "assessment": assessment,
-            "counts_set_aside": set_aside,
-            "names": self.names,
-        }
-        if isinstance(data, Block):
-            stderr = MultivariateErrors(assessment)
-            return MultivariateGroupFit(mixture=mixture, stderr=stderr, kept=data, **fields)
-        if shared.surface.has_flat:
-            odds = point.weights[i, k] / point.weights[i, :k].sum()
-            fields["background"] = float(self.backgrounds[i])
-            fields["background_terms"] = (float(np.log(odds)), 0.0, 0.0)
-        spacing, by_spacing = self.spacing
-        by_weight, by_mean, by_sigma = assessment.errors.T
-        return GroupFit(
-            mixture=Mixture.from_parameters(np.column_stack([weights, self.means, self.sigmas])),
-            stderr=StandardErrors(by_weight, by_mean, by_sigma, by_spacing),
-            evidence=data,
-            spacing=spacing,
-            **fields,
+        """Only a group's weights count as its own parameters."""
+        shared, group, weights = self.shared, self.groups[i], self.weights[i]
+        point, k, has_flat = shared.point, weights.size, shared.surface.has_flat
+        data: FittedData
+        if isinstance(group.data, Block):
+            mixture = Mixture(self.means, weights=weights, covariances=shared.mixture.covariances)
+            data = FittedRows(group.data)
+        else:
+            mixture = Mixture.from_parameters(np.column_stack([weights, self.means, self.sigmas]))
+            height = np.log(point.weights[i, k] / point.weights[i, :k].sum()) if has_flat else 0.0
+            data = FittedValues(group.data, mixture, np.array([height, 0.0, 0.0]))
+        text = f"All but the weights are shared by the {len(self.groups):,} groups of a joint fit."
+        return Fit(
+            mixture=mixture,
+            model=self.model,
+            n=group.n,
+            loglik=float(self.logliks[i]),
+            parameter_count=k - 1 + has_flat,
+            data=data,
+            assessment=GroupAssessment(shared, i, mixture.weights),
+            remarks=(Note("joint", text), *self.remarks),
+            converged=point.converged,
+            common=self.common,
+            counts_set_aside=group.set_aside,
+            background=float(self.backgrounds[i]),
+            names=self.names,
+            is_joint=True,
         )
 
 
@@ -163,7 +112,7 @@ class JointFits(ManyFits):
     def of(cls, solution: JointSolution, labels: NDArray[Any], reasons: Mapping[int, str]) -> Self:
         """`reasons` has the positions of the groups that were left out."""
         shared, (used, k) = solution.shared, solution.weights.shape
-        d, sizes = shared.family.d, shared.surface.sizes
+        d, sizes = shared.model.d, shared.surface.sizes
         at = np.delete(np.arange(len(labels)), list(reasons))
         errors = np.split(shared.own_errors[:, 1 : 1 + 2 * d], 2, axis=1)
         means, sigmas, *errors = (
@@ -172,9 +121,13 @@ class JointFits(ManyFits):
         )
         bics = (k - 1 + shared.surface.has_flat) * np.log(sizes) - 2 * solution.logliks
         counts = [group.n for group in solution.groups]
-        totals = [counts, solution.logliks, bics, shared.point.converged, solution.backgrounds]
+        totals: dict[str, ArrayLike] = {"n": counts, "loglik": solution.logliks, "bic": bics}
+        totals |= {"converged": shared.point.converged, "background": solution.backgrounds}
         entry = Entries(
-            at, [solution.weights, means, sigmas], [shared.joint.weights, *errors], totals
+            at,
+            {"weights": solution.weights, "means": means, "sigmas": sigmas},
+            {"weights": shared.joint.weights, "means": errors[0], "sigmas": errors[1]},
+            totals,
         )
         return cls(
             labels=labels,
@@ -203,11 +156,9 @@ class JointFits(ManyFits):
 
     def weight_intervals(self, level: float = LEVEL) -> Floats:
         """Every weight's lower and upper limit, within 0 and 1: (groups, k, 2)."""
-        if not is_number_between(level, 0.0, 1.0):
-            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
         limits = np.full((*self.weights.shape, 2), np.nan)
         limits[self.ok] = self.solution.shared.weight_limits(
-            self.solution.weights, slice(None), level
+            self.solution.weights, slice(None), as_level(level)
         )
         return frozen(limits)
 
@@ -218,7 +169,7 @@ class JointFits(ManyFits):
             "bic": strict(self.total_bic),
             "parameters": self.solution.parameter_count,
             "resolved": self.resolved.tolist(),
-            "notes": self.solution.shared.notes(),
+            "notes": list(map(str, self.solution.shared.notes())),
         }
         return super().to_dict(verdicts) | {"joint": joint}
 
@@ -246,15 +197,13 @@ class JointFits(ManyFits):
             ]
             for at in used[:_GROUPS_SHOWN]
         ]
-        more = used.size - _GROUPS_SHOWN
-        spacing, by_spacing = self.solution.spacing
         return [
             f"{used.size:,} of {len(self):,} groups fitted jointly, with k = {k}: "
-            f"{sigma_word(self.solution.model)} sigma, and each group's own weights.",
+            f"{self.solution.model.words['sigma']} sigma, and each group's own weights.",
             Table(["", *(name for name, _, _ in common), "resolved"], components),
-            *([] if spacing is None else [f"Spacing {with_error(spacing, by_spacing)}"]),
+            *map(common_text, self.solution.common.values()),
             Table(["group", "n", *(f"weight {j + 1}" for j in range(k)), *shares], groups),
-            f"{more:,} more are not shown. " * (more > 0) + "± is one standard error.",
+            table_key(used.size - _GROUPS_SHOWN),
             f"Log-likelihood {self.total_loglik:.2f}, BIC {self.total_bic:.2f}.",
             *self._failures(),
             *self.notes,
@@ -262,5 +211,5 @@ class JointFits(ManyFits):
         ]
 
 
-def _build(solution: JointSolution, used: NDArray[Any], at: int) -> Any:
+def _build(solution: JointSolution, used: NDArray[Any], at: int) -> Fit:
     return solution.fit(int(used.searchsorted(at)))

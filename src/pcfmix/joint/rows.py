@@ -5,20 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats
+from pcfmix._util.arrays import Floats, as_count
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import check_magnitude
 from pcfmix.data.rows import ArrayRows, Block, array_rows
 from pcfmix.data.screening.artefacts import FAR
 from pcfmix.data.screening.survey import outside, take_survey
-from pcfmix.data.sketch.sketch import as_count
 from pcfmix.joint.result import Group
 from pcfmix.joint.solver.columns import ColumnsSurface
 from pcfmix.model.model import Model
-from pcfmix.model.old_family import Family, as_family
-from pcfmix.multivariate.by_likelihood import check_known_sigma
 from pcfmix.multivariate.checks import check_enough_rows, survey_remarks
 from pcfmix.multivariate.solver.maximise import new_setting
+from pcfmix.notes import Note
 
 _MOST_UNKNOWNS = 600
 
@@ -40,45 +38,36 @@ class RowGroups:
 
     base_error = 0.0
 
-    def __init__(self, tables: Sequence[ArrayRows], shape: Any, names: Any, has_fence: bool):
+    def __init__(self, tables: Sequence[ArrayRows], names: tuple[str, ...] | None, has_fence: bool):
         blocks = [table.read(slice(None)) for table in tables]
         values = np.concatenate([block.values for block in blocks])
         has_counts = any(block.weights.size for block in blocks)
         counts = np.concatenate([block.counts for block in blocks]) if has_counts else None
         self._survey = take_survey(array_rows(values, counts, names), FAR if has_fence else None)
-        self._shape = shape
         self.groups = [self._used(block) for block in blocks]
         self._blocks = [data for data, n, _ in self.groups if n and isinstance(data, Block)]
         self.remarks, self.names = survey_remarks(self._survey), self._survey.rows.names
 
-    def family(self, model: Model) -> Family:
-        return as_family(self._survey.rows.d, model, self._shape)
-
     def check(self, model: Model, k: int) -> None:
-        check_enough_rows(self._survey, family := self.family(model), k)
-        if (count := k * (family.d + family.covariance_size)) > _MOST_UNKNOWNS:
+        check_enough_rows(self._survey, model, k)
+        if (count := k * (model.d + model.covariance_size)) > _MOST_UNKNOWNS:
             raise InputError(
                 f"in a joint fit the means and covariances can have {_MOST_UNKNOWNS} entries, and "
                 f"these have {count:,}; use fewer columns, or shape='diag'"
             )
 
-    def shared_count(self, model: Model, k: int) -> int:
-        return self.family(model).parameter_count(k) - (k - 1)
-
     def surface(self, model: Model, k: int) -> ColumnsSurface:
-        setting = new_setting(self._survey, self.family(model), model.known_sigma)
-        check_known_sigma(model, setting.sigma)
-        return ColumnsSurface(self._blocks, self._survey, setting)
+        return ColumnsSurface(self._blocks, self._survey, new_setting(self._survey, model))
 
-    def log_volumes(self, surface: Any) -> Floats:
+    def log_volumes(self, model: Model) -> Floats:
         """How much higher each group's log-likelihood is in working units than in the data's."""
         seen = np.array([block.counts @ ~np.isnan(block.values) for block in self._blocks])
-        return seen @ np.log(surface.setting.units)
+        return seen @ np.log(new_setting(self._survey, model).units)
 
     def sharpen(self) -> bool:
         return False
 
-    def cautions(self, counts: Floats, estimates: Floats) -> list[str]:
+    def cautions(self, counts: Floats, estimates: Floats) -> list[Note]:
         return []
 
     def _used(self, block: Block) -> Group:

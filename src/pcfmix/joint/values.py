@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats, frozen
+from pcfmix._util.arrays import Floats, as_count, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import Conditions
-from pcfmix.data.evidence import Evidence, Setup, cut, take
+from pcfmix.data.evidence import Evidence, Setup, as_points, cut, take
 from pcfmix.data.gate import OPEN, Limits, as_column
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, summary_bias
@@ -22,18 +22,20 @@ from pcfmix.data.screening.errors import with_errors
 from pcfmix.data.screening.screen import screen
 from pcfmix.data.screening.steps import with_ends_censored
 from pcfmix.data.sketch.noisy import NoisyPoints
-from pcfmix.data.sketch.sketch import Sketch, as_count
+from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.data.sketch.summarise import EXACT_ROWS
+from pcfmix.inference.problem import Problem, Ranking
+from pcfmix.inference.treatments import best_treatment
 from pcfmix.joint.result import Group
 from pcfmix.joint.solver.one_column import ColumnSurface, observe_group
-from pcfmix.model.model import Model, parameter_count
-from pcfmix.model.old_family import Family, as_family
+from pcfmix.model.model import Model
 from pcfmix.model.rules import rules_for
+from pcfmix.notes import Note
 from pcfmix.results.fit import Fit
-from pcfmix.univariate.problem import fit_by_likelihood
+from pcfmix.univariate.problem import ColumnProblem
 from pcfmix.univariate.sample import Sample, as_sample, check_enough
 from pcfmix.univariate.solver.observations import observe, outward_loglik
-from pcfmix.univariate.treatments import best_treatment
+from pcfmix.univariate.treatments import treatments_of
 
 _MOST_EXACT_ROWS = 1 << 17
 _MOST_EDGES = 4096
@@ -54,7 +56,7 @@ def read_part(data: Any, extras: Mapping[str, Any], conditions: Conditions) -> P
     counts, errors = extras.get("sample_weight"), extras.get("errors", conditions.errors)
     sample, has_errors = as_sample(data, counts, _as_given(conditions)), "errors" in extras
     if not sample.n or (has_errors and not sample.evidence.places[0].size):
-        check_enough(sample, Model(0, 0.0, False), 1)
+        check_enough(sample, Model(), 1)
     if has_errors:
         with_errors(sample.evidence, conditions._replace(errors=errors), sample.column, ())
     return Part(data, counts, errors, sample)
@@ -117,35 +119,29 @@ class ColumnGroups:
     def check(self, model: Model, k: int) -> None:
         check_enough(self.pooled, model, k)
 
-    def family(self, model: Model) -> Family:
-        return as_family(1, model, None)
-
-    def shared_count(self, model: Model, k: int) -> int:
-        return parameter_count(model, k) - (k - 1)
-
     def surface(self, model: Model, k: int) -> ColumnSurface:
         evidence, rules = [sample.evidence for sample in self.used], rules_for(model, k, self.frame)
         pooled = self.pooled.evidence
         return ColumnSurface(evidence, self._seen, pooled, self._whole, self.frame, rules)
 
-    def log_volumes(self, surface: Any) -> Floats:
+    def log_volumes(self, model: Model) -> Floats:
         """How much higher each group's log-likelihood is in the frame than in the data's units."""
         return np.array([-outward_loglik(0.0, sample.evidence, self.frame) for sample in self.used])
 
-    def cautions(self, counts: Floats, estimates: Floats) -> list[str]:
+    def cautions(self, counts: Floats, estimates: Floats) -> list[Note]:
         """`counts` are the values that each component accounts for in each group."""
         total = np.zeros(len(estimates))
         for sample, own in zip(self.used, np.maximum(counts, 1.0), strict=True):
             if not isinstance(source := sample.source, Histogram) and source.cell_sigmas.any():
                 total += np.sqrt(own) * summary_bias(
-                    Points(*source[:3]), own / sample.n, *estimates.T
+                    as_points(source), own / sample.n, *estimates.T
                 )
         worst = (total / np.sqrt(np.maximum(counts.sum(axis=0), 1.0))).max()
         caution = (
             "The groups' summaries are too coarse for a narrow component, whose estimates may be "
             f"off by {worst:.1g} standard errors."
         )
-        return [caution] if worst > 0.05 else []
+        return [Note("coarse_summary", caution)] if worst > 0.05 else []
 
     def _treated(self, sample: Sample, conditions: Conditions) -> Sample:
         evidence, common = sample.evidence, self.pooled.evidence.setup
@@ -165,7 +161,9 @@ class ColumnGroups:
             evidence = with_errors(evidence, conditions, column, self._piles)
             if isinstance(evidence.source, Points):  # this group's errors are all the same
                 errors = np.full(evidence.source.values.size, evidence.setup.base_error)
-                evidence = evidence._replace(source=NoisyPoints(*evidence.source, frozen(errors)))
+                evidence = evidence._replace(
+                    source=NoisyPoints(*as_points(evidence.source), frozen(errors))
+                )
             evidence = evidence._replace(
                 setup=evidence.setup._replace(base_error=common.base_error)
             )
@@ -236,15 +234,17 @@ def _without_scatter(sample: Sample, background: str | None, model: Model, k: in
     if sample.fences == OPEN and background != "flat":
         return sample
 
-    def solve(treated: Sample) -> tuple[Fit, Sample]:
-        check_enough(treated, model, k or 1)
-        room = treated.evidence.places[0].size // 6 + 1
-        fits = (
-            fit_by_likelihood(treated, model, j)[0] for j in ([k] if k else _SCREENING_KS[:room])
+    def solve(problem: Problem[Fit]) -> Ranking[Fit]:
+        assert isinstance(problem, ColumnProblem)
+        problem.check(model, k or 1)
+        room = problem.sample.evidence.places[0].size // 6 + 1
+        return Ranking(
+            problem, [problem.fit(model, j) for j in ([k] if k else _SCREENING_KS[:room])]
         )
-        return min(fits, key=lambda fit: fit.bic), treated
 
-    treated = best_treatment(sample, background, solve)[1]
+    best = best_treatment(treatments_of(sample, background), solve).problem
+    assert isinstance(best, ColumnProblem)
+    treated = best.sample
     if treated.evidence.setup.background and np.isinf(treated.evidence.setup.window).any():
         # The pooled summary's outermost points may lie just inside the outermost values.
         low, high = treated.evidence.setup.support

@@ -1,6 +1,5 @@
 """A mixture's terms, its modes, and the thresholds that sort values into its components."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from pcfmix._util.arrays import Bools, Floats, Immutable, Ints
+from pcfmix.model.families.family import Family
+from pcfmix.model.families.gaussian import GAUSSIAN
+from pcfmix.model.gaussians import Gaussians, shares
 
 
 def widths(means: Floats, sigmas: Floats) -> Floats:
@@ -24,11 +26,13 @@ def standardise(means: Floats, sigmas: Floats, x: Floats) -> Floats:
     return (x - means.reshape(column)) / widths(means, sigmas).reshape(column)
 
 
-def log_terms(weights: Floats, means: Floats, sigmas: Floats, x: Floats) -> Floats:
+def log_terms(
+    weights: Floats, means: Floats, scales: Floats, x: Floats, family: Family = GAUSSIAN
+) -> Floats:
     """log(weight × density)."""
     with np.errstate(divide="ignore", over="ignore"):
-        heights = np.log(weights) - np.log(widths(means, sigmas)) - 0.5 * math.log(2 * math.pi)
-        return (heights - 0.5 * standardise(means, sigmas, x).T ** 2).T
+        heights = np.log(weights) - np.log(widths(means, scales))
+        return (heights + family.logpdf(standardise(means, scales, x)).T).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +62,13 @@ class Thresholds(Immutable):
         return self.values[index]
 
 
-def find_modes(weights: Floats, means: Floats, sigmas: Floats) -> Floats:
-    """A mode lies within one sigma of some mean, since only there is any term concave."""
+def find_modes(weights: Floats, means: Floats, sigmas: Floats, family: Family) -> Floats:
+    """A mode lies within one scale of some mean, since only there is any term concave."""
     sigmas = widths(means, sigmas)
 
     def is_rising(x: Floats) -> Bools:
-        terms = log_terms(weights, means, sigmas, x)
-        slopes = -standardise(means, sigmas, x) * (sigmas.min() / sigmas)[:, None]
+        terms = log_terms(weights, means, sigmas, x, family)
+        slopes = family.slope(standardise(means, sigmas, x)) * (sigmas.min() / sigmas)[:, None]
         return (np.exp(terms - terms.max(axis=0)) * slopes).sum(axis=0) > 0
 
     grid = np.unique(means[:, None] + sigmas[:, None] * np.linspace(-1.01, 1.01, 102))
@@ -78,9 +82,30 @@ def find_modes(weights: Floats, means: Floats, sigmas: Floats) -> Floats:
     return high
 
 
-def find_thresholds(weights: Floats, means: Floats, sigmas: Floats) -> Thresholds:
-    from scipy.special import ndtr  # slow to import
+def modes_of_columns(gaussians: Gaussians, units: Floats) -> Floats:
+    """The local maxima that are reached from the means, by a fixed-point iteration: (modes, d)."""
+    roots, means = gaussians.matrices * units, gaussians.means
+    precisions = roots.swapaxes(1, 2) @ roots
+    centres = places = (means - means[0]) / units
+    pulls = np.einsum("jab,jb->ja", precisions, centres)
+    for _ in range(500):
+        white = (places - centres[:, None]) @ roots.swapaxes(1, 2)
+        pulled = shares(gaussians.heights[:, None] - 0.5 * (white**2).sum(axis=2)).T
+        blends = np.tensordot(pulled, precisions, 1)
+        last, places = places, np.linalg.solve(blends, (pulled @ pulls)[..., None])[..., 0]
+        if np.abs(places - last).max() < 1e-7:
+            break
+    is_near = np.abs(places - places[:, None]).max(axis=2) < 0.1
+    found = places[~np.tril(is_near, -1).any(axis=1)] * units + means[0]
+    return found[sorted_order(found)]
 
+
+def sorted_order(means: Floats) -> Ints:
+    """By the first column, and by later ones where it ties."""
+    return np.lexsort(means.T[::-1])
+
+
+def find_thresholds(weights: Floats, means: Floats, sigmas: Floats) -> Thresholds:
     sigmas = widths(means, sigmas)
     # Two terms are equal at the roots of a quadratic in the first one's z.
     i, j = np.triu_indices(means.size, 1)
@@ -101,8 +126,7 @@ def find_thresholds(weights: Floats, means: Floats, sigmas: Floats) -> Threshold
     values, components = crossings[changes], winners[np.append(changes, -1)]
 
     z = standardise(means, sigmas, np.concatenate([[-np.inf], values, [np.inf]]))
-    low, high = z[:, :-1], z[:, 1:]
-    masses = np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
+    masses = GAUSSIAN.mass(z[:, :-1], z[:, 1:])
     rates = (masses * (components != np.arange(means.size)[:, None])).sum(axis=1)
     for array in (values, components, rates):
         array.setflags(write=False)

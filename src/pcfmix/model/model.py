@@ -1,4 +1,4 @@
-"""Which parameters are estimated, as the user asked for them and in the data's units."""
+"""`Model`: what is estimated, in the data's units. It alone lays out and counts parameters."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,22 +7,35 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
+from pcfmix.data.conditions import Conditions, as_word, is_one_of
 from pcfmix.data.gate import LARGEST_VALUE, as_whole_number, is_number_between
+from pcfmix.model.covariances import COVARIANCES
+from pcfmix.model.covariances.structure import FULL, Covariance
+from pcfmix.model.families import FAMILIES
 
 FREE, SHARED, KNOWN = 0, 1, 2
-MOST_COMPONENTS = 64
+MOST_COMPONENTS, MOST_COLUMNS = 64, 1000
+MOST_COVARIANCE_CELLS = 10**7  # k·d², which a result holds whatever its shape
 
 Entries = tuple[float | None, ...]  # one for each component, None where free; empty if all are
 
 
 class Model(NamedTuple):
-    sigma_kind: int  # FREE, SHARED or KNOWN
-    known_sigma: float
-    equal_weights: bool
+    """A table of estimates has a row for each component: its weight, means and sigmas, for a full
+    storage the covariances of pairs of columns, and then whatever is `derived`.
+    """
+
+    sigma_kind: int = FREE  # or SHARED or KNOWN
+    known_sigma: float = 0.0
+    equal_weights: bool = False
     is_ladder: bool = False
     weights: Entries = ()
     means: Entries = ()
     sigmas: Entries = ()
+    family: str = "gaussian"
+    shape: str = ""  # of the covariances. Plain values have none, unlike a table of one column.
+    d: int = 1
+    derived: tuple[str, ...] = ()  # the names of further positive estimates
 
     @property
     def listed_k(self) -> int | None:
@@ -39,10 +52,136 @@ class Model(NamedTuple):
         """Whether k components can copy any fit with fewer."""
         return not self.equal_weights and self.listed_k is None
 
+    @property
+    def covariance(self) -> Covariance:
+        return COVARIANCES[self.shape or "full"]
+
+    @property
+    def storage(self) -> int:
+        return self.covariance.storage
+
+    @property
+    def covariance_size(self) -> int:
+        """The numbers that are stored for one covariance."""
+        return self.covariance.size(self.d)
+
+    @property
+    def fewest_rows(self) -> int:
+        """The rows that one component needs, if its covariance is not to be singular."""
+        if self.sigma_kind != FREE:
+            return 1
+        return self.d + 1 if self.storage == FULL else 2
+
+    def covariance_count(self, k: int) -> int:
+        return {FREE: k, SHARED: 1, KNOWN: 0}[self.sigma_kind]
+
+    def parameter_count(self, k: int) -> int:
+        weights = 0 if self.equal_weights else k - sum(w is not None for w in self.weights)
+        means = k * self.d - sum(mean is not None for mean in self.means)
+        count = self.covariance_count(k) - sum(sigma is not None for sigma in self.sigmas)
+        spreads = self.covariance.parameter_count(self.d, count)
+        own = len(FAMILIES[self.family].parameters)
+        return max(weights - 1, 0) + (min(means, 2) if self.is_ladder else means) + spreads + own
+
+    def for_columns(self, d: int, shape: str | None = None) -> "Model":
+        """For a table. A known sigma holds in every direction, so it makes any shape spherical."""
+        check_size(d)
+        return self._replace(
+            d=d, shape="spherical" if self.sigma_kind == KNOWN else shape or "full"
+        )
+
     def in_order(self, order: list[int]) -> "Model":
         """The same model, with its entries in another order."""
-        weights, means, sigmas = (tuple(e[j] for j in order) if e else () for e in self[-3:])
+        weights, means, sigmas = (
+            tuple(e[j] for j in order) if e else () for e in (self.weights, self.means, self.sigmas)
+        )
         return self._replace(weights=weights, means=means, sigmas=sigmas)
+
+    def given(self, k: int) -> Floats:
+        """The weight, mean and sigma asked of each component, NaN where free: shape (k, 3)."""
+        given = np.full((k, 3), np.nan)
+        if self.equal_weights:
+            given[:, 0] = 1 / k
+        if self.sigma_kind == KNOWN:
+            given[:, 2] = self.known_sigma
+        for column, entries in enumerate((self.weights, self.means, self.sigmas)):
+            if entries:
+                given[:, column] = np.array(entries, dtype=np.float64)
+        return given
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The `sigma`, `weights` and `means` that ask for this model."""
+        sigma = {FREE: "free", SHARED: "shared", KNOWN: self.known_sigma}[self.sigma_kind]
+        return {
+            "sigma": self.sigmas or sigma,
+            "weights": self.weights or ("equal" if self.equal_weights else "free"),
+            "means": self.means or ("ladder" if self.is_ladder else "free"),
+        }
+
+    @property
+    def words(self) -> dict[str, str]:
+        """One or two words on each restriction, and on a shape or family that needs naming."""
+        words = {name: _in_words(option) for name, option in self.options.items()}
+        if self.shape:
+            words["shape"] = self.shape
+        if self.family != "gaussian":
+            words["family"] = self.family
+        return words
+
+    @property
+    def mean_columns(self) -> slice:
+        return slice(1, 1 + self.d)
+
+    @property
+    def sigma_columns(self) -> slice:
+        return slice(1 + self.d, 1 + 2 * self.d)
+
+    @property
+    def pairs(self) -> tuple[Ints, Ints]:
+        """Of columns, in the order that a table has their covariances."""
+        first, second = np.triu_indices(self.d if self.storage == FULL else 0, 1)
+        return first, second
+
+    def table(self, weights: Floats, means: Floats, covariances: Floats) -> Floats:
+        sigmas = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+        return np.column_stack([weights, means, sigmas, covariances[:, *self.pairs]])
+
+    def table_units(self, units: Floats) -> Floats:
+        """The unit of each column of a table, given those of the data's columns."""
+        return np.concatenate([[1.0], units, units, np.outer(units, units)[self.pairs]])
+
+    def named(self, table: Floats, variances: Floats | None = None) -> dict[str, Floats]:
+        """Cut up a table, which may have further axes. `variances` go on the covariances' diagonal,
+        and are by default the squares of its sigmas.
+        """
+        if not self.shape:
+            names = ("weights", "means", "sigmas", *self.derived)
+            return dict(zip(names, table.swapaxes(0, 1), strict=True))
+        d, sigmas, (first, second) = self.d, table[:, self.sigma_columns], self.pairs
+        covariances = np.zeros((len(table), d, d, *table.shape[2:]))
+        covariances[:, first, second] = covariances[:, second, first] = table[:, 1 + 2 * d :]
+        with np.errstate(over="ignore"):
+            covariances[:, range(d), range(d)] = sigmas**2 if variances is None else variances
+        means = table[:, self.mean_columns]
+        return dict(weights=table[:, 0], means=means, sigmas=sigmas, covariances=covariances)
+
+
+def _in_words(option: str | float | Entries) -> str:
+    if not isinstance(option, tuple):
+        return option if isinstance(option, str) else "known"
+    free = option.count(None)
+    return "free" if free == len(option) else "partly known" if free else "known"
+
+
+def check_size(d: int, k: int = 1) -> None:
+    if d > MOST_COLUMNS:
+        raise InputError(f"the data can have at most {MOST_COLUMNS:,} columns, not {d:,}")
+    if k * d * d > MOST_COVARIANCE_CELLS:
+        raise InputError(
+            f"{d:,} columns allow at most {MOST_COVARIANCE_CELLS // d**2:,} components, not {k:,}, "
+            f"since k·d² is limited to {MOST_COVARIANCE_CELLS:,}; use fewer columns"
+        )
 
 
 def as_k(k: Any) -> int:
@@ -68,7 +207,7 @@ def as_model(
 
     def entries(name: str, words: tuple[str, ...], low: float, kind: str) -> Entries:
         option = options[name]
-        if isinstance(option, str) and option in words:
+        if is_one_of(option, *words):
             return ()
         if not is_list(option) or not all(
             entry is None or is_number_between(entry, low, LARGEST_VALUE) for entry in option
@@ -82,23 +221,15 @@ def as_model(
     sigmas = () if is_one_rule else entries("sigma", ("free", "shared"), least, f"{wanted}, ")
     shares = _as_shares(entries("weights", ("free", "equal"), 0.0, ""))
     places = entries("means", ("free", "ladder"), -LARGEST_VALUE, "")
+    kind = KNOWN if is_known else SHARED if is_one_of(sigma, "shared") else FREE
+    is_equal, is_ladder = is_one_of(weights, "equal"), is_one_of(means, "ladder")
     return Model(
-        KNOWN if is_known else SHARED if _is(sigma, "shared") else FREE,
-        float(sigma) if is_known else 0.0,
-        _is(weights, "equal"),
-        _is(means, "ladder"),
-        shares,
-        places,
-        sigmas,
+        kind, float(sigma) if is_known else 0.0, is_equal, is_ladder, shares, places, sigmas
     )
 
 
 def is_list(option: Any) -> bool:
     return isinstance(option, list | tuple | range) or getattr(option, "ndim", 0) == 1
-
-
-def _is(option: Any, word: str) -> bool:
-    return isinstance(option, str) and option == word
 
 
 def _as_shares(weights: Entries) -> Entries:
@@ -109,55 +240,6 @@ def _as_shares(weights: Entries) -> Entries:
     if total >= 1:
         raise InputError(f"the given weights sum to {total:g}, which leaves none for the free ones")
     return tuple(w or 1 - total for w in weights) if free == 1 else weights
-
-
-def as_method(method: Any) -> str:
-    if not (isinstance(method, str) and method in ("likelihood", "moments")):
-        raise InputError(f"method must be 'likelihood' or 'moments', not {method!r}")
-    return method
-
-
-def model_options(model: Model) -> dict[str, Any]:
-    """The `sigma`, `weights` and `means` that ask for this model."""
-    sigma = model.known_sigma if model.sigma_kind == KNOWN else sigma_word(model)
-    return {
-        "sigma": model.sigmas or sigma,
-        "weights": model.weights or ("equal" if model.equal_weights else "free"),
-        "means": model.means or ("ladder" if model.is_ladder else "free"),
-    }
-
-
-def model_words(model: Model) -> dict[str, str]:
-    """One or two words on how the sigmas, the weights and the means are restricted."""
-    words = model_options(model) | {"sigma": sigma_word(model)}
-    return {
-        name: word if isinstance(word, str) else _how_many_given(word)
-        for name, word in words.items()
-    }
-
-
-def sigma_word(model: Model) -> str:
-    if model.sigmas:
-        return _how_many_given(model.sigmas)
-    return {FREE: "free", SHARED: "shared", KNOWN: "known"}[model.sigma_kind]
-
-
-def _how_many_given(entries: Entries) -> str:
-    free = entries.count(None)
-    return "free" if free == len(entries) else "partly known" if free else "known"
-
-
-def given_parameters(model: Model, k: int) -> Floats:
-    """The weight, mean and sigma asked of each component, NaN where free: shape (k, 3)."""
-    given = np.full((k, 3), np.nan)
-    if model.equal_weights:
-        given[:, 0] = 1 / k
-    if model.sigma_kind == KNOWN:
-        given[:, 2] = model.known_sigma
-    for field, entries in enumerate((model.weights, model.means, model.sigmas)):
-        if entries:
-            given[:, field] = np.array(entries, dtype=np.float64)
-    return given
 
 
 def fill_out(parameters: Floats, k: int) -> tuple[Floats, Ints]:
@@ -173,7 +255,26 @@ def fill_out(parameters: Floats, k: int) -> tuple[Floats, Ints]:
     return filled, origins
 
 
-def parameter_count(model: Model, k: int) -> int:
-    weights, means, sigmas = np.isnan(given_parameters(model, k)).sum(axis=0).tolist()
-    means = min(means, 2) if model.is_ladder else means
-    return max(weights - 1, 0) + means + (1 if model.sigma_kind == SHARED else sigmas)
+def as_method(method: Any) -> str:
+    return as_word(method, "method", "likelihood", "moments")
+
+
+class Request(NamedTuple):
+    """All that a fit is asked for, checked. `k` is None if it is to be chosen, from `ks` if any."""
+
+    model: Model
+    k: int | None
+    conditions: Conditions
+    ks: list[int] | None = None
+    tries_shared: bool = False  # whether `sigma` was left out
+    shape: str | None = None
+    method: str = "likelihood"
+    confidence: float | None = None
+    criterion: str = "bic"
+
+    @property
+    def models(self) -> list[Model]:
+        """Those that compete."""
+        if self.k is None and self.tries_shared:
+            return [self.model._replace(sigma_kind=SHARED), self.model]
+        return [self.model]

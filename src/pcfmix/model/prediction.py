@@ -7,15 +7,15 @@ import numpy as np
 
 from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix.data.evidence import Setup, errors_of
-from pcfmix.data.points import Points, tally
+from pcfmix.data.points import Points
 from pcfmix.data.sketch.condense import condense
+from pcfmix.model.families.family import Family
+from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.model.landmarks import log_terms, standardise
 from pcfmix.model.mixture import Mixture
-from pcfmix.univariate.solver.observations import Observations, observe_points
 
-DRAWN_ONE_BY_ONE = 4000
 _SPAN = 3.0  # sigmas, beyond which the lattice thins out
-DRAWING_DETAIL = 40.0  # points to a sigma, for chance bumps to be as in real samples
+
 _PANEL_RULE, _BACKGROUND_RULE = map(np.polynomial.legendre.leggauss, (3, 24))
 _BACKGROUND_PANELS = 64
 
@@ -48,36 +48,22 @@ class Lattice:
         steps = 1 / density(x)
         masses = mixture.pdf(x) * steps
         kept = masses > 1e-20
-        self.values, self._steps = frozen(x[kept]), steps[kept]
+        self.values, self.steps = frozen(x[kept]), steps[kept]
         self.probabilities: Floats = masses[kept] / masses.sum()
-
-    def expected(self, n: float) -> Observations:
-        """The sample of size n that has no noise."""
-        return observe_points(self._points(n * self.probabilities))
-
-    def draw(self, n: int, generator: np.random.Generator, cells: int | None) -> Observations:
-        """A random sample of size n. With `cells`, it is summarised as a user's would be."""
-        if n <= DRAWN_ONE_BY_ONE:
-            points = tally(self.mixture.sample(n, generator))
-        else:
-            points = self._points(generator.multinomial(n, self.probabilities))
-        return observe_points(condense(points, cells) if cells else points)
-
-    def _points(self, counts: np.ndarray) -> Points:
-        used = counts > 0
-        # Each point stands for a cell as wide as the step.
-        return Points(*map(frozen, (self.values[used], counts[used], self._steps[used] / 12**0.5)))
 
 
 class Prediction:
     """Rows of results are the components, and last the background. All is in the data's units.
 
-    `parameters` has a row of weight, mean and sigma for each component, and `background` holds the
-    background's terms.
+    `parameters` has a row of weight, mean and scale for each component, and `background` holds the
+    background's terms. Only Gaussians can have errors.
     """
 
-    def __init__(self, parameters: Floats, background: Floats, setup: Setup) -> None:
+    def __init__(
+        self, parameters: Floats, background: Floats, setup: Setup, family: Family = GAUSSIAN
+    ) -> None:
         self.parameters, self.background, self.setup = parameters, background, setup
+        self.family = family
         errors = condense(setup.errors, 3) if setup.errors else errors_of(1)
         self.errors = Points(
             errors.values, errors.weights / errors.weights.sum(), errors.cell_sigmas
@@ -112,12 +98,9 @@ class Prediction:
         return self.masses(low, high, errors).sum(axis=0)
 
     def masses(self, lower: Floats, upper: Floats, errors: Any) -> Floats:
-        from scipy.special import ndtr  # slow to import
-
         weights, means, sigmas = self.parameters.T[..., None]
         a, b = ((side - means) / np.hypot(sigmas, errors) for side in (lower, upper))
-        side = np.where(a > 0, -1.0, 1.0)  # the nearer tail keeps its digits
-        peaks = weights * np.abs(ndtr(side * b) - ndtr(side * a))
+        peaks = weights * self.family.mass(a, b)
         if not self.setup.background:
             return np.vstack([peaks, np.zeros(lower.size)])
         lower, upper = np.clip([lower, upper], *self.setup.support)
@@ -126,12 +109,12 @@ class Prediction:
 
     def densities(self, x: Floats, error: float) -> Floats:
         weights, means, sigmas = self.parameters.T
-        peaks = np.exp(log_terms(weights, means, np.hypot(sigmas, error), x))
+        peaks = np.exp(log_terms(weights, means, np.hypot(sigmas, error), x, self.family))
         return np.vstack([peaks, self._background(x)])
 
     def scores(self, x: Floats, error: float) -> Floats:
         """How the log-density moves with each weight, mean / sigma and log-sigma, and then with
-        the background's terms, each up to a constant: shape (x.size, 3k + terms).
+        the background's terms and the family's own parameters, each up to a constant.
         """
         weights, means, sigmas = self.parameters.T
         widths = np.hypot(sigmas, error)
@@ -140,15 +123,20 @@ class Prediction:
         z = standardise(means, widths, x)
         own = (np.hypot(sigmas, self.setup.base_error) / widths)[:, None]
         by_weight = np.broadcast_to(1 / np.maximum(weights, 1e-100)[:, None], z.shape)
-        peaks = shares[:-1, None] * np.stack([by_weight, own * z, own**2 * (z * z - 1)], axis=1)
-        background = [shares[-1] * self._place(x) ** power for power in range(self.setup.terms)]
-        return np.vstack([peaks.reshape(-1, x.size), *background]).T
+        by_mean, by_sigma, *by_own = self.family.scores(z)
+        peaks = shares[:-1, None] * np.stack([by_weight, own * by_mean, own**2 * by_sigma], axis=1)
+        common = [shares[-1] * self._place(x) ** power for power in range(self.setup.terms)]
+        common += [(shares[:-1] * scores).sum(axis=0) for scores in by_own]
+        return np.vstack([peaks.reshape(-1, x.size), *common]).T
 
     def panels(self, error: float, per_sigma: float) -> Floats:
         """Edges that cover the window wherever there is mass, and include every limit."""
         _, means, sigmas = self.parameters.T
         edges = Lattice(Mixture(means, np.hypot(sigmas, error)), per_sigma).values
         setup = self.setup
+        if self.family.parameters:  # its tails may reach far beyond a Gaussian's
+            reach = np.ptp(edges) / 2 * 1.5 ** np.arange(1, 60)
+            edges = np.append(edges, (edges[0] + edges[-1]) / 2 + np.append(-reach, reach))
         if setup.background:
             edges = np.append(edges, np.linspace(*setup.support, _BACKGROUND_PANELS + 1))
         limits = [side for side in setup.censor if edges.min() < side < edges.max()]

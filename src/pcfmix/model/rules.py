@@ -12,7 +12,7 @@ from pcfmix._compiled.jit import helper, kernel
 from pcfmix._util.arrays import Floats, Ints, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.model.mixture import Mixture
-from pcfmix.model.model import FREE, KNOWN, SHARED, Model, given_parameters
+from pcfmix.model.model import FREE, KNOWN, SHARED, Model
 
 LOG_WEIGHT, MEAN, LOG_SIGMA = 0, 1, 2
 LABEL = 3
@@ -81,6 +81,11 @@ class Rules(NamedTuple):
     given: Floats = _NOTHING_GIVEN
 
     @property
+    def model(self) -> Model:
+        """In the solver's units, and without the values that were given."""
+        return Model(self.sigma_kind, self.known_sigma, self.equal_weights)
+
+    @property
     def is_labelled(self) -> bool:
         return self.given.size > 0
 
@@ -127,7 +132,7 @@ def rules_for(model: Model, k: int, frame: Frame) -> Rules:
     known = math.hypot(model.known_sigma, frame.base_error) / frame.unit
     if not model.is_labelled:
         return Rules(model.sigma_kind, known, model.equal_weights)
-    given = np.column_stack([frame.theta(given_parameters(model, k)), np.arange(k)])
+    given = np.column_stack([frame.theta(model.given(k)), np.arange(k)])
     if (np.abs(given[:, MEAN]) > 1e30).any():
         raise InputError("a given mean is out of all proportion to the data")
     return Rules(model.sigma_kind, known, False, model.is_ladder, frozen(given))
@@ -174,3 +179,15 @@ def unknown_moves(rules: Rules, weights: Floats, sigmas: Floats) -> Floats:
     if rules.is_ladder and k > 2:
         by_mean = by_mean @ (np.column_stack([np.ones(k), rules.labels]) / sigmas[:, None])
     return np.hstack([by_mean, by_weight, by_sigma])
+
+
+def distances(theta: Floats, other: Floats) -> Floats:
+    """From each component (column) to each in `other` (row), in sigmas or in log units."""
+    shifts = np.abs(other[:, None] - theta)
+    shifts[..., MEAN] /= np.exp(theta[:, LOG_SIGMA])
+    return shifts.max(axis=2)
+
+
+def changes_between(theta: Floats, other: Floats) -> Floats:
+    """How far each component is from the nearest in `other`."""
+    return distances(theta, other).min(axis=0)

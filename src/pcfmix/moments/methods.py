@@ -8,7 +8,7 @@ import numpy as np
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
 from pcfmix.model.mixture import Mixture
-from pcfmix.model.model import FREE, KNOWN, SHARED, Model, parameter_count
+from pcfmix.model.model import FREE, KNOWN, SHARED, Model
 from pcfmix.moments.estimate import MOST_ROOTS, roots_from_sums
 from pcfmix.moments.matching import (
     Candidate,
@@ -51,7 +51,7 @@ class Method(NamedTuple):
 
 def choose_method(model: Model, k: int) -> Method:
     """The method for this model, or an InputError that lists the models which have one."""
-    count = parameter_count(model, k)
+    count = model.parameter_count(k)
     if model.sigma_kind == KNOWN and (model.equal_weights or k == 1):
         method, most = Method(_uniform, count), MOST_ROOTS
     elif model.sigma_kind == KNOWN:

@@ -1,26 +1,24 @@
 """The best maximum of the likelihood for several columns, turned into a `Fit`."""
 
-import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from pcfmix._util.errors import InputError
+from pcfmix._util.arrays import EMPTY, as_count
 from pcfmix.data.screening.survey import Survey
-from pcfmix.data.sketch.sketch import as_count
+from pcfmix.inference.diagnose import where
+from pcfmix.model.landmarks import sorted_order
+from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, Model, fill_out
-from pcfmix.model.old_family import Family
-from pcfmix.model.old_mixture import MultivariateMixture, sorted_order
 from pcfmix.multivariate.assessment import MaximumAssessment
 from pcfmix.multivariate.checks import SingularError, named_columns, set_aside, survey_remarks
-from pcfmix.multivariate.estimates import MultivariateErrors
-from pcfmix.multivariate.result import MultivariateFit
+from pcfmix.multivariate.fitted import FittedRows
 from pcfmix.multivariate.solver.climb import Solution, held_narrow
-from pcfmix.multivariate.solver.layout import Setting, unpack
-from pcfmix.multivariate.solver.maximise import nested_maximum, new_setting
+from pcfmix.multivariate.solver.layout import LOG_WIDTH, Setting, unpack
+from pcfmix.multivariate.solver.maximise import new_setting
 from pcfmix.multivariate.solver.passes import unseen_columns
-from pcfmix.results.notes import NOT_CONVERGED, OnData, listed
+from pcfmix.notes import NOT_CONVERGED, Note, listed
+from pcfmix.results.fit import Fit
 
 _MOST_ROUNDED = 4
 
@@ -28,87 +26,69 @@ _MOST_ROUNDED = 4
 def fit_by_likelihood(
     survey: Survey,
     model: Model,
-    family: Family,
     k: int,
-    bar: float = -math.inf,
-    has_flat: bool = False,
-    find: Callable[[Setting, int, float], Solution | None] | None = None,
-) -> tuple[MultivariateFit, list[str]]:
-    """Return the fit, and those of its notes that deserve a warning.
-
-    A fit far below the log-likelihood `bar` is not taken to its last digits. `has_flat` asks
-    for a background, which is otherwise tried only if there are outliers. `find` replaces the
-    whole search.
-    """
-    fits, find = [], find or partial(nested_maximum, survey)
+    bar: float,
+    has_flat: bool,
+    find: Callable[[Setting, int, float], Solution | None],
+) -> Fit:
+    """`has_flat` asks for a background, which is otherwise tried only if there are outliers."""
+    fits = []
     for flat in (True,) if has_flat else (False, True) if survey.scattered else (False,):
-        setting = new_setting(survey, family, model.known_sigma, flat)
-        check_known_sigma(model, setting.sigma)
-        solution = find(setting, k, bar + _log_volume(survey, setting))
-        if solution is not None:
-            fits.append(as_fit(survey, model, setting, solution, k))
+        setting = new_setting(survey, model, flat)
+        if solution := find(setting, k, bar + _log_volume(survey, setting)):
+            fits.append(as_fit(survey, setting, solution, k))
     if not fits:
         raise SingularError(
             "even one component's covariance is singular: among the observed cells, some "
             "columns are collinear or have too few values; drop them, or use shape='diag'"
         )
-    return min(fits, key=lambda found: found[0].bic)
+    return min(fits, key=lambda fit: fit.bic)
 
 
-def check_known_sigma(model: Model, in_units: float) -> None:
-    if model.known_sigma and not 1e-12 < in_units < 1e12:
-        raise InputError(
-            f"sigma = {model.known_sigma:g} is out of all proportion to the data; "
-            "give it in the data's units"
-        )
-
-
-def as_fit(
-    survey: Survey, model: Model, setting: Setting, solution: Solution, k: int
-) -> tuple[MultivariateFit, list[str]]:
-    family, n = setting.family, as_count(survey.census.n)
-    weights, means, covariances = unpack(family, solution.theta)
+def as_fit(survey: Survey, setting: Setting, solution: Solution, k: int) -> Fit:
+    model, n = setting.model, as_count(survey.census.n)
+    weights, means, covariances = unpack(model, solution.theta)
     background = float(1 - weights.sum()) if setting.has_flat else 0.0
     shares, origins = fill_out(weights[:, None], k)
     means = setting.outward(means)[origins]
     order = sorted_order(means)
     covariances = covariances * setting.units * setting.units[:, None]
     if model.known_sigma:
-        covariances[:] = model.known_sigma**2 * np.eye(family.d)
-    mixture = MultivariateMixture(means, weights=shares[:, 0], covariances=covariances[origins])
+        covariances[:] = model.known_sigma**2 * np.eye(model.d)
+    mixture = Mixture(means, weights=shares[:, 0], covariances=covariances[origins])
 
-    remarks = survey_remarks(survey)
+    remarks, left_out, log_widths = survey_remarks(survey), set_aside(survey), EMPTY
     if background:
-        remarks.append(OnData(f"A flat background holds {background:.2%} of the rows used."))
-    remarks += map(OnData, _rounding_remarks(survey, model, mixture))
-    cautions = _cautions(survey, setting, solution, k)
+        text = f"A flat background holds {background:.2%} of the rows used."
+        remarks.append(Note("background", text))
+        log_widths = setting.columns[LOG_WIDTH, : model.d] + np.log(setting.units)
+    remarks += _rounding_remarks(survey, model, mixture) + _cautions(survey, setting, solution, k)
     if survey.has_gaps:
         is_unseen = unseen_columns(setting, survey.kept, solution.theta, n)[origins[order]]
-        cautions += [
-            f"Component {j + 1} has next to no observed cells in {named_columns(survey, which)}, "
-            "so its estimates there are placeholders, with infinite errors."
-            for j, which in enumerate(is_unseen)
-            if which.any()
-        ]
-    assessment = MaximumAssessment(
-        family, mixture, n, setting, survey.kept, survey.is_whole, solution, origins[order]
-    )
-    fit = MultivariateFit(
+        for j in where(is_unseen.any(axis=1)):
+            text = (
+                f"Component {j + 1} has next to no observed cells in "
+                f"{named_columns(survey, is_unseen[j])}, so its estimates there are placeholders, "
+                "with infinite errors."
+            )
+            remarks.append(Note("unseen_cells", text))
+    found = setting, survey.kept, survey.is_whole, solution, origins[order]
+    return Fit(
         mixture=mixture,
-        stderr=MultivariateErrors(assessment),
+        model=model,
         n=n,
         loglik=solution.loglik - _log_volume(survey, setting),
+        parameter_count=model.parameter_count(k) + (background > 0),
+        data=FittedRows(
+            survey.kept, log_widths, survey.fence if left_out.keys() - {"missing"} else None
+        ),
+        assessment=MaximumAssessment(model, mixture, n, *found),
+        remarks=(*remarks,),
         converged=solution.converged,
-        method="likelihood",
-        model=model,
-        remarks=(*remarks, *cautions),
-        assessment=assessment,
-        names=survey.rows.names,
-        kept=survey.kept,
-        counts_set_aside=tuple(set_aside(survey).items()),
+        counts_set_aside=tuple(left_out.items()),
         background=background,
+        names=survey.rows.names,
     )
-    return fit, cautions
 
 
 def _log_volume(survey: Survey, setting: Setting) -> float:
@@ -116,7 +96,7 @@ def _log_volume(survey: Survey, setting: Setting) -> float:
     return float((survey.census.n - survey.census.gaps) @ np.log(setting.units))
 
 
-def _rounding_remarks(survey: Survey, model: Model, mixture: MultivariateMixture) -> list[str]:
+def _rounding_remarks(survey: Survey, model: Model, mixture: Mixture) -> list[Note]:
     """Rounding adds step² / 12 to a variance. Say so where that is half a standard error."""
     if not survey.steps.any() or model.known_sigma:
         return []
@@ -132,28 +112,31 @@ def _rounding_remarks(survey: Survey, model: Model, mixture: MultivariateMixture
         f"{biases[a]:.1%} in column {survey.name(a)} (steps of {survey.steps[a]:.4g})"
         for a in sorted(worst)
     )
-    others = ", and by less in others" * bool(np.count_nonzero(biases) > len(worst))
-    return [
+    others = ", and by less in others" if np.count_nonzero(biases) > len(worst) else ""
+    text = (
         f"Rounding makes sigmas too large, by up to {listed(each)}{others}. "
         "Subtract step² / 12 from a variance to correct it."
-    ]
+    )
+    return [Note("rounding", text)]
 
 
-def _cautions(survey: Survey, setting: Setting, solution: Solution, k: int) -> list[str]:
+def _cautions(survey: Survey, setting: Setting, solution: Solution, k: int) -> list[Note]:
     cautions = []
     if not solution.converged:
         cautions.append(NOT_CONVERGED)
     if len(solution.theta) < k:
-        cautions.append(
+        text = (
             f"Only {len(solution.theta)} of the {k} components are distinct: any more collapse on "
             "a few rows or on tied values. sigma='shared' prevents that."
         )
+        cautions.append(Note("collapsed", text))
     is_held = held_narrow(setting, solution.theta).any(axis=0)
     if is_held.any() and not setting.has_ridge:
         names = listed(survey.name(int(column)) for column in np.flatnonzero(is_held))
-        cautions.append(
+        text = (
             f"A component is narrower than the recording step can show in column {names}. Its "
             "sigma there is held at a floor, and is only an upper limit. If the column is a flag "
             "or a category, it may have decided the components: try without it."
         )
+        cautions.append(Note("at_floor", text))
     return cautions

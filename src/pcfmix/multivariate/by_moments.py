@@ -1,13 +1,13 @@
 """`method="moments"` for several columns: the projection estimator, turned into a `Fit`."""
 
 import math
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats, Ints
+from pcfmix._util.arrays import Floats, Ints, as_count
 from pcfmix._util.errors import InputError
 from pcfmix.data.rows import Block, Rows
 from pcfmix.data.screening.survey import (
@@ -17,39 +17,58 @@ from pcfmix.data.screening.survey import (
     raw_moments,
     take_survey,
 )
-from pcfmix.data.sketch.sketch import as_count
+from pcfmix.inference.diagnose import Doubt, NormalAssessment, where
+from pcfmix.model.landmarks import sorted_order
+from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import KNOWN, SHARED, Model
-from pcfmix.model.old_family import SPHERICAL, Family, as_shape
-from pcfmix.model.old_mixture import MultivariateMixture, sorted_order
 from pcfmix.moments.methods import choose_method
-from pcfmix.multivariate.assessment import ProjectionAssessment
-from pcfmix.multivariate.by_likelihood import check_known_sigma
 from pcfmix.multivariate.checks import check_enough_rows, survey_remarks
-from pcfmix.multivariate.estimates import MultivariateErrors
-from pcfmix.multivariate.result import MultivariateFit
+from pcfmix.multivariate.fitted import FittedRows
 from pcfmix.multivariate.solver.layout import HEAD, LOGLIK, pack
-from pcfmix.multivariate.solver.maximise import new_setting
+from pcfmix.multivariate.solver.maximise import check_known_sigma, new_setting
 from pcfmix.multivariate.solver.passes import Pass
 from pcfmix.multivariate.solver.projection import Estimate, Projector, hermite_rows
+from pcfmix.notes import Note
+from pcfmix.results.estimates import LEVEL, NEAR_A_TIE, normal_depth
+from pcfmix.results.fit import Fit
 
 _NUDGE = 1e-6
 _MOST_CELLS = 1 << 23
 
 
-def moment_family(d: int, model: Model, shape: Any, k: int) -> Family:
-    """Check that the projection has an estimator for this model."""
-    if model.sigma_kind != KNOWN and as_shape(shape or "spherical") != SPHERICAL:
-        raise InputError(
-            f"method 'moments' fits spherical components, not shape={shape!r}; leave shape out"
-        )
-    choose_method(_line_model(model, d, k), k)
-    return Family(d, SPHERICAL, model.sigma_kind, model.equal_weights)
+@dataclass(eq=False)
+class ProjectionAssessment(NormalAssessment):
+    """`unsolved` has the moment estimator's own reason to doubt each component, or ""."""
+
+    find_errors: Callable[[], Floats]
+    unsolved: tuple[str, ...]
+
+    # The direction was chosen to part the means, which exaggerates the gaps.
+    gap_depth = 2 * NEAR_A_TIE * normal_depth(LEVEL)
+
+    @cached_property
+    def errors(self) -> Floats:  # type: ignore[override]
+        return self.find_errors()
+
+    def signs(self) -> Mapping[Doubt, Iterable[int]]:
+        is_faint = ~(self.mixture.weights > NEAR_A_TIE * normal_depth(LEVEL) * self.errors[:, 0])
+        return {Doubt.UNSOLVED: where(np.array(self.unsolved) != ""), Doubt.FAINT: where(is_faint)}
+
+    def reason(self, j: int, doubt: Doubt) -> str:
+        return self.unsolved[j] or super().reason(j, doubt)
 
 
-def _line_model(model: Model, d: int, k: int) -> Model:
+def check_projection(model: Model, k: int) -> None:
+    """Refuse a model for which the projection has no estimator."""
+    choose_method(_line_model(model, k), k)
+
+
+def _line_model(model: Model, k: int) -> Model:
     """The means span k - 1 directions. Any that are left show a shared sigma on their own."""
-    is_shown = d >= k and (model.sigma_kind == SHARED or (k == 1 and model.sigma_kind != KNOWN))
-    return model._replace(sigma_kind=KNOWN) if is_shown else model
+    kind = model.sigma_kind
+    if model.d >= k and (kind == SHARED or k == 1):
+        kind = KNOWN
+    return Model(kind, model.known_sigma, model.equal_weights)
 
 
 def new_projector(survey: Survey, model: Model, k: int) -> tuple[Projector, Floats, float, Floats]:
@@ -61,9 +80,9 @@ def new_projector(survey: Survey, model: Model, k: int) -> tuple[Projector, Floa
     if moments[0, 0] < k + 1:
         raise InputError(f"method 'moments' needs complete rows, and there are {moments[0, 0]:g}")
     mean, covariance = mean_and_covariance(moments)
-    origin, line = survey.centres + unit * mean, _line_model(model, d, k)
+    origin, line = survey.centres + unit * mean, _line_model(model, k)
     sigma, noise = model.known_sigma / unit, np.zeros((d, 0))
-    if line != model:
+    if line.sigma_kind != model.sigma_kind:
         variances, axes = np.linalg.eigh(covariance)
         if not variances[: d - k + 1].mean() > 1e-14 * variances[-1]:
             raise InputError(f"the data have rank below {k}, which leaves no width for a component")
@@ -73,49 +92,50 @@ def new_projector(survey: Survey, model: Model, k: int) -> tuple[Projector, Floa
     return projector, origin, unit, noise
 
 
-def fit_by_moments(rows: Rows, model: Model, shape: Any, k: int) -> MultivariateFit:
-    family = moment_family(rows.d, model, shape, k)
+def fit_by_moments(rows: Rows, model: Model, k: int) -> Fit:
+    check_projection(model, k)
     survey = take_survey(rows)
-    check_enough_rows(survey, family, k)
+    check_enough_rows(survey, model, k)
     projector, origin, unit, noise = new_projector(survey, model, k)
     estimate = projector.best()
     line, means = estimate.line, origin + unit * estimate.means
     order, n = sorted_order(means), as_count(estimate.sums[0, 0])
     sigmas = model.known_sigma or unit * line.mixture.sigmas
-    mixture = MultivariateMixture(means, sigmas, line.mixture.weights)
+    mixture = Mixture(means, sigmas, line.mixture.weights)
 
-    setting = new_setting(survey, family)
+    setting = new_setting(survey, model)
     weights = np.maximum(mixture.weights, 1e-300)
-    theta = pack(family, weights, setting.inward(mixture.means), mixture.covariances / unit**2)
+    theta = pack(model, weights, setting.inward(mixture.means), mixture.covariances / unit**2)
     loglik = survey.rows.total(Pass(setting, False, theta))[0, HEAD, LOGLIK]
     # The fit must not hold on to the data.
     detached = replace(projector, rows=None)  # type: ignore[arg-type]
     find_errors = partial(projection_errors, detached, estimate, survey.kept, noise, unit, order)
     unsolved = tuple(line.doubts[j] for j in order)
-    assessment = ProjectionAssessment(family, mixture, n, find_errors, unsolved)
     least = float(line.mixture.pcf.min()) / float(line.mixture.sigmas.max()) ** (k - 1)
-    remark = f"Solved along the direction with the largest least PCF, {least:.3g} in sigmas."
+    remarks = survey_remarks(survey, uses_gaps=False)
+    if k > 1:
+        text = f"Solved along the direction with the largest least PCF, {least:.3g} in sigmas."
+        remarks.append(Note("projection", text))
     missing = as_count(survey.census.empty + survey.census.incomplete)
-    return MultivariateFit(
+    return Fit(
         mixture=mixture,
-        stderr=MultivariateErrors(assessment),
-        n=n,
-        loglik=float(loglik) - n * family.d * math.log(unit),
-        converged=True,
-        method="moments",
         model=model,
-        remarks=(*survey_remarks(survey, uses_gaps=False), *[remark] * (k > 1)),
-        assessment=assessment,
-        names=survey.rows.names,
-        kept=survey.kept,
+        n=n,
+        loglik=float(loglik) - n * model.d * math.log(unit),
+        parameter_count=model.parameter_count(k),
+        data=FittedRows(survey.kept),
+        assessment=ProjectionAssessment(model, mixture, n, find_errors, unsolved),
+        remarks=(*remarks,),
+        method="moments",
         counts_set_aside=(("missing", missing),) if missing else (),
+        names=survey.rows.names,
     )
 
 
 def projection_errors(
     projector: Projector, estimate: Estimate, kept: Block, noise: Floats, unit: float, order: Ints
 ) -> Floats:
-    """Errors laid out like `flattened`, times `unit`, with the components in this `order`.
+    """Errors laid out like `Model.table`, times `unit`, with the components in this `order`.
 
     `noise` (d, m) holds the axes from which a shared sigma was estimated, if it was.
     """

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from pcfmix._util.arrays import as_count
 from pcfmix._util.errors import InputError
 from pcfmix.data.screening.survey import Survey, leftovers
-from pcfmix.data.sketch.sketch import as_count
-from pcfmix.model.model import FREE, KNOWN
-from pcfmix.model.old_family import FULL, SPHERICAL, Family, check_size
-from pcfmix.results.notes import OnData, listed
+from pcfmix.model.covariances.structure import FULL, SPHERICAL
+from pcfmix.model.model import FREE, KNOWN, Model, check_size
+from pcfmix.notes import Note, listed
 
 _MOST_NAMED = 8
 
@@ -16,9 +16,9 @@ class SingularError(InputError):
     """No covariance of the asked shape has full rank."""
 
 
-def check_enough_rows(survey: Survey, family: Family, k: int) -> None:
+def check_enough_rows(survey: Survey, model: Model, k: int) -> None:
     """Refuse data from which k components cannot be estimated."""
-    n, d, distinct = survey.census.n, family.d, len(survey.kept.values)
+    n, d, distinct = survey.census.n, model.d, len(survey.kept.values)
     check_size(d, k)
     low, high = survey.census.ranges
     if np.isnan(low).any():
@@ -28,19 +28,19 @@ def check_enough_rows(survey: Survey, family: Family, k: int) -> None:
         raise InputError(f"too few rows: n = {n:g} is not enough for k = {k}{hint}")
     if (low == high).all():
         raise SingularError("the data are constant: every row is the same")
-    if (low == high).any() and family.shape != SPHERICAL:
+    if (low == high).any() and model.storage != SPHERICAL:
         raise SingularError(
             f"the data are constant in {named_columns(survey, low == high)}; drop that"
         )
-    if family.shape == FULL and min(n, distinct) <= d:
+    if model.storage == FULL and min(n, distinct) <= d:
         raise SingularError(
             f"{min(n, distinct):g} distinct rows have rank at most {min(n, distinct) - 1:g}, and a "
             f"full covariance of {d} columns needs rank {d}; use fewer columns, or shape='diag'"
         )
-    if family.shape == FULL:
+    if model.storage == FULL:
         _check_rank(survey)
-    pooled = (d if family.shape == FULL else 1) * (family.sigma_kind != KNOWN)
-    needed = k * family.fewest_rows if family.sigma_kind == FREE else k + pooled
+    pooled = (d if model.storage == FULL else 1) * (model.sigma_kind != KNOWN)
+    needed = k * model.fewest_rows if model.sigma_kind == FREE else k + pooled
     if min(n, distinct) < needed:
         raise SingularError(
             f"the data have only {min(n, distinct):g} distinct rows, and k = {k} needs at least "
@@ -64,8 +64,9 @@ def _check_rank(survey: Survey) -> None:
 
 def named_columns(survey: Survey, which: np.ndarray) -> str:
     names = [survey.name(int(column)) for column in np.flatnonzero(which)]
-    more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
-    return f"column{'s' * (len(names) > 1)} {listed(names[:_MOST_NAMED] + more)}"
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
+    return f"{'columns' if len(names) > 1 else 'column'} {listed(names)}"
 
 
 def set_aside(survey: Survey) -> dict[str, float]:
@@ -73,16 +74,19 @@ def set_aside(survey: Survey) -> dict[str, float]:
     return {reason: as_count(count) for reason, count in counts.items() if count}
 
 
-def survey_remarks(survey: Survey, uses_gaps: bool = True) -> list[str]:
+def survey_remarks(survey: Survey, uses_gaps: bool = True) -> list[Note]:
     census = survey.census
     fate = "every observed cell is used" if uses_gaps else "the moments leave such rows out"
-    remarks = (
-        (census.empty, "with no values left out."),
-        (census.incomplete, f"with some cells missing: {fate}."),
-        *(
-            (n, f"tied at {value:g} in column {survey.name(column)}, far from the rest, set aside.")
-            for (column, value), n in survey.codes.items()
-        ),
-        (survey.scattered, "set aside as outliers, far from the rest in some column."),
-    )
-    return [OnData(f"{as_count(n):,} row{'s' * (n != 1)} {words}") for n, words in remarks if n]
+    remarks = [
+        ("missing", census.empty, "with no values left out."),
+        ("incomplete", census.incomplete, f"with some cells missing: {fate}."),
+    ]
+    for (column, value), count in survey.codes.items():
+        place = f"tied at {value:g} in column {survey.name(column)}"
+        remarks.append(("ties", count, f"{place}, far from the rest, set aside."))
+    far = "set aside as outliers, far from the rest in some column."
+    return [
+        Note(code, f"{as_count(n):,} {'row' if n == 1 else 'rows'} {words}")
+        for code, n, words in [*remarks, ("outliers", survey.scattered, far)]
+        if n
+    ]

@@ -3,6 +3,7 @@
 So every model, missing cells and the background need no formulas of their own.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -10,11 +11,10 @@ import numpy as np
 
 from pcfmix._util.arrays import EMPTY, Floats
 from pcfmix.data.rows import Block
+from pcfmix.model.covariances.structure import SPHERICAL, Constrained
 from pcfmix.model.model import FREE, KNOWN
-from pcfmix.model.old_family import SPHERICAL
-from pcfmix.multivariate.estimates import flattened, open_estimates, sigma_columns
 from pcfmix.multivariate.solver.climb import Climber, new_work
-from pcfmix.multivariate.solver.layout import Setting, unpack
+from pcfmix.multivariate.solver.layout import Setting, unpack, whiteners
 from pcfmix.multivariate.solver.passes import Sweeper, pass_cost, unseen_columns
 from pcfmix.multivariate.solver.steps import find_gradient, take_step
 
@@ -40,7 +40,7 @@ class Information:
     is_whole: bool
 
     def errors(self) -> Floats:
-        """Laid out like `flattened`, with inf where the rows leave a parameter open."""
+        """Laid out like `Model.table`, with inf where the rows leave a parameter open."""
         if not self.is_affordable:
             errors = np.sqrt(self._labelled_variances() + self._excess_variances())
             return np.where(self._is_unseen, np.inf, errors)
@@ -51,7 +51,7 @@ class Information:
     def is_affordable(self) -> bool:
         """Whether the information matrix is small enough to form."""
         size = self.setting.unknowns(len(self.theta))
-        cost = pass_cost(self.setting.family, len(self.block.values), len(self.theta))
+        cost = pass_cost(self.setting.model, len(self.block.values), len(self.theta))
         cost *= 1 + _GAP_COST * np.isnan(self.block.values).any(axis=1).mean()
         cells = size * self._estimates(self.theta).size
         return bool(size <= _MOST_UNKNOWNS and cells < _MOST_CELLS and 2 * size * cost < _MOST_WORK)
@@ -67,9 +67,9 @@ class Information:
         # What no row shows is held still, or its flatness would leak into every other error.
         unseen = np.linalg.qr(slopes[:, self._is_unseen] / np.sqrt(counts[self._free, None]))[0]
         held = unseen @ unseen.T
-        curvatures, directions = np.linalg.eigh(self._curvature(self._solution) + held)
+        curvatures, directions = self._eigh(self._curvature(self._solution) + held, counts)
         if not self.is_whole and curvatures[0] < _SAMPLING_NOISE:
-            curvatures, directions = np.linalg.eigh(self._score_products(counts) + held)
+            curvatures, directions = self._eigh(self._score_products(counts) + held, counts)
         moves = np.tensordot(directions.T / np.sqrt(self.n * counts[self._free]), slopes, 1)
         moves[:, np.abs(slopes).max(axis=0) < 1e-10 * np.abs(self._estimates(theta))] = 0.0
         along_flats = np.abs(moves[curvatures <= _FLAT]).sum(axis=0)
@@ -78,8 +78,27 @@ class Information:
 
     @cached_property
     def _is_unseen(self) -> np.ndarray:
+        """The estimates that rest on a component's unseen columns alone."""
         columns = unseen_columns(self.setting, self.block, self.theta, self.n)
-        return open_estimates(self.setting.family, columns)
+        model = self.setting.model
+        is_own = columns & (model.sigma_kind == FREE and model.storage != SPHERICAL)
+        (first, second), weights = model.pairs, np.zeros(len(columns), dtype=bool)
+        return np.column_stack([weights, columns, is_own, is_own[:, first] | is_own[:, second]])
+
+    def _eigh(self, information: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        """Curvatures and their directions, within those that the structure leaves free."""
+        model, theta = self.setting.model, self.theta
+        if not isinstance(model.covariance, Constrained):
+            return np.linalg.eigh(information)
+        roots, (a, b) = whiteners(model, theta), np.tril_indices(model.d)
+        white = roots @ model.covariance.tangents(unpack(model, theta)[2]) @ roots.swapaxes(1, 2)
+        steps = (white[..., a, b] / np.where(a == b, math.sqrt(2), 1)).reshape(len(white), -1)
+        head = len(self._free) - steps.shape[1]
+        basis = np.zeros((len(self._free), head + len(steps)))
+        basis[:head, :head], basis[head:, head:] = np.eye(head), steps.T
+        basis = np.linalg.qr(basis * np.sqrt(counts[self._free, None]))[0]
+        curvatures, directions = np.linalg.eigh(basis.T @ information @ basis)
+        return curvatures, basis @ directions
 
     @cached_property
     def _sweeper(self) -> Sweeper:
@@ -98,14 +117,14 @@ class Information:
 
     @cached_property
     def _weight_places(self) -> list[int]:
-        k, d = len(self.theta), self.setting.family.d
+        k, d = len(self.theta), self.setting.model.d
         return [0, *range(1, k * (1 + d), 1 + d)]
 
     @cached_property
     def _free(self) -> list[int]:
         """The coordinates of a step that the model leaves to the data."""
         fixed = [] if self.setting.has_flat else [0]
-        fixed = self._weight_places if self.setting.family.equal_weights else fixed
+        fixed = self._weight_places if self.setting.model.equal_weights else fixed
         return [at for at in range(self.setting.unknowns(len(self.theta))) if at not in fixed]
 
     def _curvature(self, theta: Floats) -> Floats:
@@ -150,7 +169,7 @@ class Information:
         return ends
 
     def _estimates(self, theta: Floats) -> Floats:
-        return flattened(self.setting.family, *unpack(self.setting.family, theta))
+        return self.setting.model.table(*unpack(self.setting.model, theta))
 
     def _refit(self, block: Block, start: Floats, tolerance: float, passes: int) -> Floats:
         climber = Climber(self.setting, len(start), 20)
@@ -159,17 +178,17 @@ class Information:
 
     def _labelled_variances(self) -> Floats:
         """The variances if every row's component were known."""
-        family = self.setting.family
-        weights, _, covariances = unpack(family, self.theta)
+        model = self.setting.model
+        weights, _, covariances = unpack(model, self.theta)
         counts = self.n * weights[:, None]
-        pooled = counts if family.sigma_kind == FREE else self.n
+        pooled = counts if model.sigma_kind == FREE else self.n
         own = covariances.diagonal(axis1=1, axis2=2)
         pairs = covariances**2 + own[:, None] * own[:, :, None]
-        variances = flattened(family, weights * (1 - weights) / self.n, own / counts, pairs)
-        variances[:, 0] *= not family.equal_weights
-        variances[:, sigma_columns(family.d)] = own / (family.d if family.shape == SPHERICAL else 1)
-        variances[:, sigma_columns(family.d)] *= 0.5 * (family.sigma_kind != KNOWN)
-        variances[:, 1 + family.d :] /= pooled
+        variances = model.table(weights * (1 - weights) / self.n, own / counts, pairs)
+        variances[:, 0] *= not model.equal_weights
+        variances[:, model.sigma_columns] = own / (model.d if model.storage == SPHERICAL else 1)
+        variances[:, model.sigma_columns] *= 0.5 * (model.sigma_kind != KNOWN)
+        variances[:, 1 + model.d :] /= pooled
         return variances
 
     def _excess_variances(self) -> Floats:

@@ -7,9 +7,8 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats, frozen
 from pcfmix.data.rows import Block
-from pcfmix.model.model import FREE
-from pcfmix.model.old_family import Family
-from pcfmix.model.old_mixture import MultivariateMixture
+from pcfmix.model.mixture import Mixture
+from pcfmix.model.model import FREE, Model
 from pcfmix.multivariate.solver import moves
 from pcfmix.multivariate.solver.climb import Solution
 from pcfmix.multivariate.solver.layout import HEAD, WEIGHT, Setting, new_columns, unpack
@@ -20,27 +19,27 @@ _IDEAL_ROWS, _IDEAL_N = 1 << 14, 1e7
 _FAR = 30.0  # times the chance gain: no refit wins back so much of a merge's loss
 
 
-def chance_gain(family: Family, k: int) -> float:
+def chance_gain(model: Model, k: int) -> float:
     """The score that a k-th component gains by chance in fewer than 1 sample in 20.
 
     Measured by the dimensions benchmark. More components offer chance more places.
     """
-    added = family.d + 1 + family.covariance_size * (family.sigma_kind == FREE)
+    added = model.d + 1 + model.covariance_size * (model.sigma_kind == FREE)
     return 1.3 * added + 2 * math.sqrt(added) + math.log(max(k - 1, 1))
 
 
 def observed_losses(setting: Setting, block: Block, solution: Solution) -> Floats:
     """For each component, the least score lost by a smaller fit that merges it with another."""
-    family, k = setting.family, len(solution.theta)
+    model, k = setting.model, len(solution.theta)
     search, losses = Search(setting, block), np.full(k, np.inf)
     merges = _cheapest_for_each(search, solution.theta)
     for merge in merges:
         loss = merge.loss
-        if loss < _FAR * chance_gain(family, k):
-            start = moves.replaced(family, solution.theta, merge.pair, merge.page)
+        if loss < _FAR * chance_gain(model, k):
+            start = moves.replaced(model, solution.theta, merge.pair, merge.page)
             loss = solution.score - search.climb(start).score
         losses[list(merge.pair)] = np.minimum(losses[list(merge.pair)], loss)
-    if merges and chance_gain(family, k) < losses.min() < 3 * chance_gain(family, k):
+    if merges and chance_gain(model, k) < losses.min() < 3 * chance_gain(model, k):
         # A close call: the best smaller fit may be none of those.
         best = search_rows(setting, block, k - 1, block.counts.sum()).best(k - 1)
         loss = solution.score - search.climb(best.theta).score if best else np.inf
@@ -48,43 +47,43 @@ def observed_losses(setting: Setting, block: Block, solution: Solution) -> Float
     return losses
 
 
-def expected_losses(family: Family, theta: Floats) -> Floats:
+def expected_losses(model: Model, theta: Floats) -> Floats:
     """The same for each row drawn from `theta`: the divergence from the nearest smaller mixture."""
-    setting, block, theta = ideal_sample(family, theta)
+    setting, block, theta = ideal_sample(model, theta)
     search, losses = Search(setting, block), np.full(len(theta), np.inf)
-    own = _logpdf(family, theta, block.values)
+    own = _logpdf(model, theta, block.values)
     for merge in _cheapest_for_each(search, theta):
-        start = moves.replaced(family, theta, merge.pair, merge.page)
+        start = moves.replaced(model, theta, merge.pair, merge.page)
         loss = merge.loss / _IDEAL_N
         if loss < 0.05:
             # No term of this sum is negative, so even a tiny divergence is accurate.
             ends = (start, search.climb(start, tolerance=1e-8 * _IDEAL_N).theta)
-            gaps = [(_logpdf(family, end, block.values) - own).clip(max=3.0) for end in ends]
+            gaps = [(_logpdf(model, end, block.values) - own).clip(max=3.0) for end in ends]
             loss = min(block.weights @ (np.expm1(gap) - gap) for gap in gaps) / _IDEAL_N
         losses[list(merge.pair)] = np.minimum(losses[list(merge.pair)], loss)
     return losses
 
 
-def resolving_sizes(family: Family, theta: Floats, confidence: float) -> Floats:
+def resolving_sizes(model: Model, theta: Floats, confidence: float) -> Floats:
     """Roughly the n at which each component's loss clears the chance gain, despite its noise."""
     margin = max(NormalDist().inv_cdf(confidence), 0.0)
-    gain = chance_gain(family, len(theta))
+    gain = chance_gain(model, len(theta))
     # Its free parameters gain half a nat each, but add noise too, so half of that is counted.
-    given = (family.parameter_count(len(theta) + 1) - family.parameter_count(len(theta))) / 4
+    given = (model.parameter_count(len(theta) + 1) - model.parameter_count(len(theta))) / 4
     needed = (math.sqrt(2 * (gain - given)) + margin) ** 2 / 2
     with np.errstate(divide="ignore"):
-        sizes = needed / np.where((losses := expected_losses(family, theta)) > 1e-14, losses, 0.0)
-    return np.maximum(sizes, (4 + 2 * family.fewest_rows) / theta[:, HEAD, WEIGHT])
+        sizes = needed / np.where((losses := expected_losses(model, theta)) > 1e-14, losses, 0.0)
+    return np.maximum(sizes, (4 + 2 * model.fewest_rows) / theta[:, HEAD, WEIGHT])
 
 
-def ideal_sample(family: Family, theta: Floats) -> tuple[Setting, Block, Floats]:
+def ideal_sample(model: Model, theta: Floats) -> tuple[Setting, Block, Floats]:
     """Rows in working units that have each component's first three moments exactly.
 
     Also returns their setting, and `theta` without its background.
     """
     theta = theta.copy()
     theta[:, HEAD, WEIGHT] /= theta[:, HEAD, WEIGHT].sum()
-    weights, means, covariances = unpack(family, theta)
+    weights, means, covariances = unpack(model, theta)
     k, d = means.shape
     half = np.random.default_rng(0).standard_normal((k, max(_IDEAL_ROWS // (2 * k), 4 * d), d))
     scatters = half.swapaxes(1, 2) @ half / half.shape[1]
@@ -92,7 +91,7 @@ def ideal_sample(family: Family, theta: Floats) -> tuple[Setting, Block, Floats]
     half = half @ np.linalg.cholesky(covariances).swapaxes(1, 2)
     rows = np.concatenate([half, -half], axis=1) + means[:, None]
     counts = np.repeat(weights * _IDEAL_N / rows.shape[1], rows.shape[1])
-    setting = Setting(family, new_columns(np.zeros(d), np.ones(d)))
+    setting = Setting(model, new_columns(np.zeros(d), np.ones(d)))
     return setting, Block(frozen(rows.reshape(-1, d)), frozen(counts)), theta
 
 
@@ -106,6 +105,6 @@ def _cheapest_for_each(search: Search, theta: Floats) -> list[moves.Merge]:
     return chosen
 
 
-def _logpdf(family: Family, theta: Floats, rows: Floats) -> Floats:
-    weights, means, covariances = unpack(family, theta)
-    return MultivariateMixture(means, weights=weights, covariances=covariances).logpdf(rows)
+def _logpdf(model: Model, theta: Floats, rows: Floats) -> Floats:
+    weights, means, covariances = unpack(model, theta)
+    return Mixture(means, weights=weights, covariances=covariances).logpdf(rows)

@@ -2,66 +2,81 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import NormalDist
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
+from pcfmix.data.evidence import Setup
 from pcfmix.data.rows import array_rows
+from pcfmix.inference.diagnose import NormalAssessment
+from pcfmix.inference.planning import (
+    BEYOND_REACH,
+    THEORY,
+    Goal,
+    Pilot,
+    assumption_of,
+    make_plan,
+    worst_error,
+)
+from pcfmix.inference.problem import fit_one
+from pcfmix.inference.treatments import best_treatment
+from pcfmix.model.covariances.structure import FULL, SPHERICAL, Constrained
+from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, Model
-from pcfmix.model.old_family import FULL, SHAPES, SPHERICAL, Family, as_family
-from pcfmix.model.old_mixture import MultivariateMixture
 from pcfmix.multivariate import need
-from pcfmix.multivariate.by_moments import fit_by_moments, moment_family
-from pcfmix.multivariate.estimates import sigma_columns, units_of
+from pcfmix.multivariate.by_moments import check_projection, fit_by_moments
+from pcfmix.multivariate.fitted import FittedRows
 from pcfmix.multivariate.information import Information
-from pcfmix.multivariate.problem import fit_table
-from pcfmix.multivariate.result import MultivariateFit
+from pcfmix.multivariate.problem import treatments_of
 from pcfmix.multivariate.solver.layout import pack
-from pcfmix.results.stored import needs_data
-from pcfmix.univariate.planning import Answer
-from pcfmix.univariate.profile import LEVEL, normal_depth
-from pcfmix.univariate.simulator import worst_error
+from pcfmix.notes import Note
+from pcfmix.results.estimates import LEVEL, normal_depth
+from pcfmix.results.fit import Fit
+from pcfmix.results.plan import Answer, Plan
+from pcfmix.results.record import needs_data
 
-_THEORY = "large-sample theory"
 _MOST_CORRELATED = 600  # parameters; for more, Bonferroni's bound is used
 _SIMULATED_CELLS = 1 << 21
-_UNRESOLVED = "Smaller samples would not resolve every component, and theory fails for those."
+_UNRESOLVED = Note(
+    "unresolved", "Smaller samples would not resolve every component, and theory fails for those."
+)
 
 
 @dataclass(frozen=True)
 class TableStudy:
-    mixture: MultivariateMixture
+    mixture: Mixture
     model: Model
-    family: Family
     method: str
     confidence: float
     of: str
 
+    def afresh(self) -> Self:
+        return replace(self)
+
     def answer(self, precision: float | None, n: int | None) -> Answer:
         """The precision at `n`, the size for `precision`, or the size that resolves everything."""
-        fewest = 2 * self.mixture.k * (1 + self.family.fewest_rows)
+        fewest = 2 * self.mixture.k * (1 + self.model.fewest_rows)
         if n is not None and n < fewest:
             raise InputError(f"n must be at least {fewest} for this model, not {n}")
         resolving = float(self._resolving_sizes.max())
         component = f"component {self._resolving_sizes.argmax() + 1}"
         if resolving == math.inf:
-            note = "Components coincide, or the goal is beyond any sample that can be counted."
-            return Answer(math.inf, component, _THEORY, (note,))
+            return Answer(math.inf, component, THEORY, (BEYOND_REACH,))
         if precision is None and n is None:
-            return Answer(resolving, component, _THEORY)
+            return Answer(resolving, component, THEORY)
         value = self.rough_answer(precision, n)
         if n is None and value < resolving:
-            return Answer(resolving, component, _THEORY, (_UNRESOLVED,))
+            return Answer(resolving, component, THEORY, (_UNRESOLVED,))
         j, at = divmod(int(self._targeted(self._errors[0]).argmax()), self._errors[0].shape[1])
-        field, column = divmod(at - 1, self.family.d)
+        field, column = divmod(at - 1, self.model.d)
         limiting = f"{('mean', 'sigma')[field]} {j + 1} in column {column + 1}"
         note = f"Resolving every component takes about {resolving:.2g} rows, so expect worse."
-        notes = (note,) if n is not None and n < resolving else ()
-        return Answer(value, limiting if at else f"weight {j + 1}", _THEORY, notes)
+        notes = (Note("unresolved", note),) if n is not None and n < resolving else ()
+        return Answer(value, limiting if at else f"weight {j + 1}", THEORY, notes)
 
     def rough_answer(self, precision: float | None, n: int | None) -> float:
         if precision is None and n is None:
@@ -76,9 +91,9 @@ class TableStudy:
             error = largest * worst_error(moves.T @ moves, self.confidence)
         return error / math.sqrt(n or 1) if precision is None else (error / precision) ** 2
 
-    def at_the_limits_of(self, pilot: MultivariateFit) -> list["TableStudy"] | None:
+    def at_the_limits_of(self, pilot: Fit) -> list["TableStudy"] | None:
         """Studies of a harder and an easier mixture that the pilot allows."""
-        extremes, sigmas = pilot.assessment.extremes(), sigma_columns(pilot.d)
+        extremes, sigmas = pilot.assessment.extremes(), self.model.sigma_columns
         if extremes is None:
             return None
         errors = pilot.assessment.errors
@@ -89,7 +104,7 @@ class TableStudy:
         return [
             replace(
                 self,
-                mixture=MultivariateMixture(
+                mixture=Mixture(
                     means, weights=pilot.weights, covariances=self.mixture.covariances * factor
                 ),
                 model=self.model._replace(known_sigma=self.model.known_sigma * factor**0.5),
@@ -98,18 +113,20 @@ class TableStudy:
         ]
 
     def _targeted(self, errors: Floats) -> Floats:
-        d, at = self.family.d, np.arange(errors.shape[1])
+        d, at = self.model.d, np.arange(errors.shape[1])
         return np.where(at <= 2 * d if self.of == "all" else (at > 0) & (at <= d), errors, 0.0)
 
     @cached_property
     def _units(self) -> Floats:
-        return self.mixture.sigmas.max(axis=0)
+        units = self.mixture.sigmas.max(axis=0)
+        is_tied = isinstance(self.model.covariance, Constrained)
+        return np.full(units.size, units.max()) if is_tied else units
 
     @cached_property
     def _theta(self) -> Floats:
         mixture, units = self.mixture, self._units
         means, scales = (mixture.means - mixture.means[0]) / units, np.outer(units, units)
-        return pack(self.family, mixture.weights, means, mixture.covariances / scales)
+        return pack(self.model, mixture.weights, means, mixture.covariances / scales)
 
     @cached_property
     def _errors(self) -> tuple[Floats, Floats | None]:
@@ -117,51 +134,48 @@ class TableStudy:
         if self.method == "moments":
             fit = self._simulated_fit
             return fit.assessment.errors * math.sqrt(fit.n), None
-        information = Information(*need.ideal_sample(self.family, self._theta), 1.0, False)
-        units = units_of(self.family, self._units)
+        information = Information(*need.ideal_sample(self.model, self._theta), 1.0, False)
+        units = self.model.table_units(self._units)
         axes = information.axes[0] * units if information.is_affordable else None
         return information.errors() * units, axes
 
     @cached_property
-    def _simulated_fit(self) -> MultivariateFit:
-        rows = array_rows(self.mixture.sample(_SIMULATED_CELLS // self.family.d, 0))
-        return fit_by_moments(rows, self.model, None, self.mixture.k)
+    def _simulated_fit(self) -> Fit:
+        rows = array_rows(self.mixture.sample(_SIMULATED_CELLS // self.model.d, 0))
+        return fit_by_moments(rows, self.model, self.mixture.k)
 
     @cached_property
     def _resolving_sizes(self) -> Floats:
-        sizes = need.resolving_sizes(self.family, self._theta, self.confidence)
+        sizes = need.resolving_sizes(self.model, self._theta, self.confidence)
         if self.method == "likelihood":
             return sizes
         fit = self._simulated_fit
+        assert isinstance(fit.assessment, NormalAssessment)
         return np.maximum(sizes, 1.5 * fit.n * fit.assessment.shortfalls() ** 2)
 
 
-def table_study(
-    subject: Any, model: Model, shape: Any, method: str, confidence: float, of: str
-) -> tuple[TableStudy, MultivariateFit | None]:
-    """The study of a mixture or a pilot fit, and that pilot under the study's model."""
-    pilot = subject if isinstance(subject, MultivariateFit) else None
-    truth = pilot.mixture if pilot else subject
+def plan_table(truth: Mixture, pilot: Fit | None, model: Model, method: str, goal: Goal) -> Plan:
     if method == "moments":
-        family = moment_family(truth.d, model, shape, truth.k)
-    else:
-        family = as_family(truth.d, model, shape or (pilot.shape if pilot else None))
-    if pilot and _mismatch(truth, model, family):
-        if not pilot.has_data:
+        check_projection(model, truth.k)
+    if pilot and _mismatch(truth, model):
+        if not (pilot.has_data and isinstance(pilot.data, FittedRows)):
             raise needs_data("a plan under a model that the pilot was not fitted with")
-        rows = array_rows(pilot.kept.values, pilot.kept.counts)
-        refit: Any = fit_table(rows, model, SHAPES[family.shape], None, pilot.k)[0]
-        pilot, truth = refit, refit.mixture
-    if complaint := _mismatch(truth, model, family):
+        rows = array_rows(pilot.data.kept.values, pilot.data.kept.counts)
+        solve = partial(fit_one, model=model, k=pilot.k)
+        pilot = best_treatment(treatments_of(rows, None, model, pilot.k), solve).best()
+        truth = pilot.mixture
+    if complaint := _mismatch(truth, model):
         raise InputError(complaint)
-    return TableStudy(truth, model, family, method, confidence, of), pilot
+    study = TableStudy(truth, model, method, goal.confidence, goal.of)
+    edge = Pilot(pilot.n, study.at_the_limits_of(pilot)) if pilot else None
+    return make_plan(goal, study, assumption_of(model, method, Setup()), edge)
 
 
-def _mismatch(mixture: MultivariateMixture, model: Model, family: Family) -> str:
+def _mismatch(mixture: Mixture, model: Model) -> str:
     """Why the model cannot express the mixture, or "" if it can."""
     sigmas = mixture.sigmas
     scaled = mixture.covariances / sigmas[0] / sigmas[0, :, None]
-    shape = f"shape is {SHAPES[family.shape]!r}, but the mixture's"
+    shape = f"shape is {model.shape!r}, but the mixture's"
     faults = {
         "a component has weight 0, so no sample would show it": mixture.weights.min() == 0,
         "weights is 'equal', but the mixture's weights differ": model.equal_weights
@@ -170,9 +184,14 @@ def _mismatch(mixture: MultivariateMixture, model: Model, family: Family) -> str
         and np.ptp(scaled, axis=0).max() > 1e-6,
         f"sigma is {model.known_sigma:g}, but the mixture's sigmas are not": model.known_sigma
         and np.abs(sigmas / model.known_sigma - 1).max() > 1e-6,
-        f"{shape} columns are correlated": family.shape != FULL
+        f"{shape} columns are correlated": model.storage != FULL
         and np.abs(np.triu(scaled, 1)).max() > 1e-6,
-        f"{shape} sigmas differ between columns": family.shape == SPHERICAL
+        f"{shape} sigmas differ between columns": model.storage == SPHERICAL
         and np.abs(sigmas / sigmas[:, :1] - 1).max() > 1e-6,
     }
+    if isinstance(model.covariance, Constrained):
+        gaps = model.covariance.m_step(mixture.covariances, mixture.weights) - mixture.covariances
+        faults[f"{shape} covariances are not"] = (
+            np.abs(gaps / sigmas[0] / sigmas[0, :, None]).max() > 1e-4
+        )
     return next((fault for fault, applies in faults.items() if applies), "")

@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from pcfmix.model.model import sigma_word
 from pcfmix.plot.canvas import INK, PALE, add_legend, colour, tidy
-from pcfmix.results.selection import Selection, merit
+from pcfmix.results.selection import Selection
 
 _CLOSE = 2.0  # a difference in BIC that is hardly worth a mention
 _LINEAR_UP_TO = 10.0
@@ -18,9 +17,9 @@ def draw_choice(selection: Selection, ax: Axes) -> None:
     """BIC, or ICL if that made the choice, with a line for each model of the sigmas."""
     name = "ICL" if selection.criterion == "icl" else "BIC"
     fits = selection.candidates
-    ks, models = np.array([fit.k for fit in fits]), [sigma_word(fit.model) for fit in fits]
-    scores = np.array([merit(fit, selection.criterion) for fit in fits])
-    best = merit(selection.best, selection.criterion) - scores.min()
+    ks, models = np.array([fit.k for fit in fits]), [fit.model.words["sigma"] for fit in fits]
+    scores = np.array([fit.merit(selection.criterion) for fit in fits])
+    best = selection.best.merit(selection.criterion) - scores.min()
     scores -= scores.min()
     for at, model in enumerate(sorted(set(models))):
         own = np.array(models) == model

@@ -18,7 +18,6 @@ from pcfmix.data.gate import Limits
 from pcfmix.data.points import tally
 from pcfmix.model.model import is_list
 from pcfmix.model.prediction import Prediction
-from pcfmix.multivariate.result import MultivariateFit
 from pcfmix.plot.canvas import (
     GREY,
     INK,
@@ -32,6 +31,7 @@ from pcfmix.plot.canvas import (
 )
 from pcfmix.plot.histogram import draw_peaks
 from pcfmix.results.display import count_text
+from pcfmix.results.fit import Fit
 from pcfmix.univariate.bars import Bars, as_bars
 
 _MOST_UNASKED, _MOST_COLUMNS = 4, 8
@@ -47,7 +47,7 @@ def position_of(column: Any, names: Sequence[str] | None, d: int) -> int:
     raise InputError(f"a column must be a name, or a position from 0 to {d - 1}, not {column!r}")
 
 
-def as_columns(fit: MultivariateFit, columns: Any) -> list[int]:
+def as_columns(fit: Fit, columns: Any) -> list[int]:
     """Positions, from names or positions. By default, the columns that part the means most."""
     if columns is None:
         spread = fit.weights @ ((fit.means - fit.weights @ fit.means) / fit.sigmas) ** 2
@@ -59,7 +59,7 @@ def as_columns(fit: MultivariateFit, columns: Any) -> list[int]:
     return found
 
 
-def draw_columns(fit: MultivariateFit, ax: Axes, columns: list[int], labels: Sequence[str]) -> None:
+def draw_columns(fit: Fit, ax: Axes, columns: list[int], labels: Sequence[str]) -> None:
     size = len(columns)
     if size == 1:
         _draw_margin(ax, fit, columns[0])
@@ -102,7 +102,7 @@ def draw_columns(fit: MultivariateFit, ax: Axes, columns: list[int], labels: Seq
     add_legend(panels[0][-1], handles=_key(fit, size), loc="upper right").set_in_layout(False)
 
 
-def _range(fit: MultivariateFit, column: int) -> Limits:
+def _range(fit: Fit, column: int) -> Limits:
     """Every outer ellipse, and the rows that are not far beyond them."""
     means, reach = fit.means[:, column], 2.6 * fit.sigmas[:, column]
     low, high = (means - reach).min(), (means + reach).max()
@@ -112,7 +112,7 @@ def _range(fit: MultivariateFit, column: int) -> Limits:
     return low - 0.04 * (high - low), high + 0.04 * (high - low)
 
 
-def _draw_margin(ax: Axes, fit: MultivariateFit, column: int) -> None:
+def _draw_margin(ax: Axes, fit: Fit, column: int) -> None:
     """Components keep their numbers."""
     margin = np.column_stack([fit.weights, fit.means[:, column], fit.sigmas[:, column]])
     prediction, values = Prediction(margin, np.zeros(3), Setup()), fit.rows[:, column]
@@ -125,7 +125,7 @@ def _draw_margin(ax: Axes, fit: MultivariateFit, column: int) -> None:
     draw_peaks(ax, bars, prediction, values.size or fit.n, fit.resolved)
 
 
-def _draw_pair(ax: Axes, fit: MultivariateFit, pair: list[int], owners: Any) -> None:
+def _draw_pair(ax: Axes, fit: Fit, pair: list[int], owners: Any) -> None:
     """Each row has the colour of its likeliest component."""
     is_few = len(fit.rows) < 600
     ax.scatter(
@@ -162,7 +162,7 @@ def _ellipse(centre: Floats, covariance: Floats, share: float) -> Floats:
     return centre[:, None] + np.linalg.cholesky(covariance) @ circle
 
 
-def _key(fit: MultivariateFit, shown: int) -> list[Line2D]:
+def _key(fit: Fit, shown: int) -> list[Line2D]:
     rows = count_text(fit.n, "row")
     rows = f"{len(fit.rows):,} of {rows}" if len(fit.rows) < round(fit.n) else rows
     key = [Line2D([], [], color=GREY, marker=".", linestyle="", label=rows)] * fit.has_data

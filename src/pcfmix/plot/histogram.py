@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from pcfmix._util.arrays import Bools, Floats
 from pcfmix.data.gate import Limits
 from pcfmix.model.prediction import Prediction
+from pcfmix.notes import listed
 from pcfmix.plot.canvas import (
     GREY,
     INK,
@@ -23,8 +24,8 @@ from pcfmix.plot.canvas import (
 )
 from pcfmix.results.display import count_text
 from pcfmix.results.fit import Fit
-from pcfmix.results.notes import listed
 from pcfmix.univariate.bars import Bars, as_bars, seen_sigmas
+from pcfmix.univariate.fitted import values_of
 
 _SAMPLES = 600
 _LOG_FLOOR = 0.4  # counts
@@ -40,10 +41,10 @@ _NOT_SHOWN = {
 def draw_fit(
     fit: Fit, ax: Axes, label: str, log: bool, bins: Any, limits: Limits, residuals: bool
 ) -> None:
-    bars = as_bars(fit.evidence, fit.prediction, bins, limits)
+    bars = as_bars(values_of(fit).evidence, fit.prediction, bins, limits)
     panels = [row[0] for row in divide(ax, [4, 1], [1])] if residuals else [ax]
     draw_peaks(ax, bars, fit.prediction, fit.n, fit.resolved, log)
-    _mark_window(ax, fit.evidence.setup.window)
+    _mark_window(ax, values_of(fit).evidence.setup.window)
     for reason, count in (*fit.set_aside.items(), ("hidden", bars.hidden)):
         if count and reason in _NOT_SHOWN:
             ax.plot([], [], " ", label=f"{round(count):,} {_NOT_SHOWN[reason]}")
@@ -81,7 +82,9 @@ def draw_peaks(
     top = max(heights[is_closed].max(), expected[is_closed].max())
     if total.max() > 1.25 * top:  # a peak is narrower than its bin, so the curve is no guide
         ax.stairs(expected[is_closed], inner, color=INK, linestyle=":", label="Fit, in the bins")
-    top = max(top, total.max() * (total.max() < 2 * top), 1.0)
+    if total.max() < 2 * top or heights.size < 5:  # a small stored fit has merged its bars
+        top = max(top, total.max())
+    top = max(top, 1.0)
     if prediction.setup.background:
         ax.plot(x, curves[-1], color=GREY, linewidth=1.2, linestyle="-.", label="Background")
 
@@ -159,7 +162,7 @@ def _draw_open_bin(ax: Axes, bars: Bars, at: int) -> None:
     count, expected = bars.counts[at], bars.expected[:, at].sum()
     side = f"below {bars.edge_text(high)}" if at == 0 else f"above {bars.edge_text(low)}"
     is_cut = count > ax.get_ylim()[1]
-    label = f"{count_text(count, 'value')} {side}{' (bar cut)' * bool(is_cut)}"
+    label = f"{count_text(count, 'value')} {side}{' (bar cut)' if is_cut else ''}"
     look: dict[str, Any] = {"facecolor": "white", "edgecolor": GREY, "linewidth": 0.5}
     ax.bar(low, count, high - low, align="edge", hatch="//////", label=label, **look)
     ax.plot([low, high], [expected, expected], color=INK, linewidth=1.5, solid_capstyle="butt")
@@ -168,7 +171,7 @@ def _draw_open_bin(ax: Axes, bars: Bars, at: int) -> None:
 def _mark_window(ax: Axes, window: Limits) -> None:
     low, high = ax.get_xlim()
     for at, limit in enumerate(side for side in window if low < side < high):
-        ax.axvline(limit, color=GREY, linewidth=0.9, linestyle=":", label="_" * at + "Window")
+        ax.axvline(limit, color=GREY, linewidth=0.9, linestyle=":", label="_" if at else "Window")
 
 
 def _draw_residuals(ax: Axes, bars: Bars) -> None:

@@ -21,6 +21,7 @@ from pcfmix.results.display import as_html, html_text, printable
 from pcfmix.results.fit import Fit
 from pcfmix.results.plan import Plan
 from pcfmix.results.selection import Selection
+from pcfmix.univariate.fitted import FittedValues
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _PHONE_INCHES = 4.3
@@ -88,6 +89,8 @@ def _of_fit(fit: Fit, label: Any) -> Sections:
     if fit.means.ndim == 2:
         shown = "Rows, coloured by their likeliest component, and the fit."
         figures = _figure(draw, shown if fit.has_data else "The fit, which holds no rows.")
+    elif not isinstance(fit.data, FittedValues):
+        figures = _figure(draw, "The fit, and its components.")
     else:
         caption = "The data and the fit. About 19 residuals in 20 should lie in the grey band."
         figures = _figure(draw, caption)

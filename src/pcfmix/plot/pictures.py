@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import OPEN, as_limits
-from pcfmix.multivariate.result import MultivariateFit
 from pcfmix.plot.canvas import Place, axes_or_new, label_text, own_settings
 from pcfmix.plot.choice import draw_choice
 from pcfmix.plot.ellipses import as_columns, draw_columns, position_of
@@ -48,7 +47,7 @@ def fit(
         columns: For a fit of several, the names or positions of those to show.
     """
     best = _checked(result.best if isinstance(result, Selection) else result, Fit, "fit")
-    if not isinstance(best, MultivariateFit):
+    if not best.shape:
         if columns is not None:
             raise InputError("columns applies only to a fit of several columns")
         (name,) = _labels(label, best.names or ["Value"])

@@ -1,7 +1,6 @@
 """A plan: the precision to expect against the number of values."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ from matplotlib.axes import Axes
 
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import LARGEST_COUNT
+from pcfmix.notes import roughly
 from pcfmix.plot.canvas import GREY, INK, add_legend, colour, plain_log_ticks, tidy
-from pcfmix.results.notes import roughly
 from pcfmix.results.plan import Plan
 
 _REACH = 20.0  # the axis runs this factor to each side of the plan's n
@@ -55,7 +54,7 @@ def draw_precision(plan: Plan, ax: Axes) -> None:
 def _simulated(plan: Plan, n: int) -> float | None:
     """The precision at `n`, unless theory gives it or there is none."""
     try:
-        answer = replace(plan.study).answer(None, n)  # a copy has a fresh budget of work
+        answer = plan.study.afresh().answer(None, n)
     except InputError:  # too few values for the model
         return None
     return answer.value if answer.basis == "simulation" and answer.value < math.inf else None
@@ -71,6 +70,6 @@ def _draw_range(plan: Plan, span: tuple[float, float], ax: Axes) -> None:
     if plan.goal == "expect":
         ax.plot([plan.n] * 2, span, solid_capstyle="butt", **look)
     else:
-        height = plan.precision or plan.study.rough_answer(None, plan.n)
+        height = plan.precision or plan.study.rough_answer(None, round(plan.n))
         ax.plot(span, [height] * 2, solid_capstyle="butt", **look)
     ax.set(**limits)

@@ -1,17 +1,19 @@
 """What a report says of a fit, in plain words."""
 
+from collections.abc import Set
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from pcfmix._util.errors import InputError
 from pcfmix.api.plan import plan
+from pcfmix.data.evidence import Setup
 from pcfmix.data.gate import OPEN
-from pcfmix.model.model import model_options
+from pcfmix.notes import ON_CHOICE, ON_DATA, listed
 from pcfmix.results.display import View, count_text, p_text, with_error
 from pcfmix.results.fit import Fit
-from pcfmix.results.notes import POOR_FIT, OnChoice, OnData, OnRival, listed
+from pcfmix.results.record import POOR_FIT
+from pcfmix.univariate.fitted import FittedValues
 
 _MOST_LISTED = 8  # components
 _MORE = 4  # times the data, which halves an error
@@ -39,7 +41,7 @@ def answer(fit: Fit) -> list[str]:
         "The mixture fits poorly, so its errors may be too small.": is_poor(fit),
         f"The components make only {count_text(fit.mode_count, 'peak')}, so they may describe a "
         "shape and not separate groups.": fit.mode_count < fit.k and not doubted.size,
-        "Another fit is about as good, and differs: see the verdict.": bool(_notes(fit, OnRival)),
+        "Another fit is about as good, and differs: see the verdict.": bool(_notes(fit, {"rival"})),
     }
     return [finding, *(caution for caution, applies in cautions.items() if applies)]
 
@@ -71,30 +73,32 @@ def verdict(fit: Fit) -> View:
     if fit.goodness_of_fit is not None and not is_poor(fit):
         sign = "no" if fit.goodness_of_fit > 0.05 else "some"
         lines.append(f"The data show {sign} sign of misfit ({p_text(fit.goodness_of_fit)}).")
-    return [*lines, *(note for note in fit.notes if not isinstance(note, OnData | OnChoice))]
+    return [*lines, *(note for note in fit.notes if note.code not in ON_DATA | ON_CHOICE)]
 
 
 def choice_of_k(fit: Fit) -> View:
     how = "chosen" if fit.k_was_chosen else "given, and not chosen"
-    return _notes(fit, OnChoice) or [f"k = {fit.k} was {how} from the data."]
+    return _notes(fit, ON_CHOICE) or [f"k = {fit.k} was {how} from the data."]
 
 
 def set_aside(fit: Fit) -> View:
-    used = f"The fit uses {count_text(fit.n, 'value' if fit.means.ndim == 1 else 'row')}."
+    used = f"The fit uses {count_text(fit.n, fit.data.noun)}."
     return [
         used if any(fit.set_aside.values()) else f"Nothing. {used}",
-        *_notes(fit, OnData),
+        *_notes(fit, ON_DATA),
     ]
 
 
-def _notes(fit: Fit, topic: type[str]) -> View:
-    return [note for note in fit.notes if isinstance(note, topic)]
+def _notes(fit: Fit, codes: Set[str]) -> View:
+    return [note for note in fit.notes if note.code in codes]
 
 
 def more_data(fit: Fit) -> View:
     """One plan, whose work is bounded. If there can be none, say why."""
     if fit.is_joint:
         return [f"Errors halve with {_MORE} times the data in every group of the joint fit."]
+    if fit.family != "gaussian" or fit.method == "least squares":
+        return [f"Errors halve with {_MORE} times the data."]
     if fit.assessment.extremes() is None and not fit.resolved.all():
         return [
             "These data do not show every component, so a plan made from them would rest on "
@@ -108,24 +112,29 @@ def more_data(fit: Fit) -> View:
     if larger.range and larger.range[1] < 1.1 * larger.range[0]:
         larger = replace(larger, range=None)
     first, *rest = map(str, larger.view())
-    halving = f"Errors halve with {_MORE} times the data. " * is_resolved
-    bias = ["More data will not mend a poor fit, and this takes the mixture to be right."]
-    return [halving + first, " ".join(rest), *bias * is_poor(fit)]
+    if is_resolved:
+        first = f"Errors halve with {_MORE} times the data. {first}"
+    bias = "More data will not mend a poor fit, and this takes the mixture to be right."
+    return [first, " ".join(rest), bias if is_poor(fit) else ""]
 
 
 def python_call(fit: Fit) -> str:
     """A call that fits the same model."""
-    options: dict[str, Any] = model_options(fit.model) | {"method": fit.method}
-    if fit.means.ndim == 1:
-        setup = fit.evidence.setup
-        for name, limits in (("window", setup.window), ("censor", setup.censor)):
-            if limits != OPEN:
-                options[name] = tuple(float(x) if np.isfinite(x) else None for x in limits)
-        options["background"] = setup.background or "auto"
+    verb, data = "fit_many" if fit.is_joint else "fit", "data"
+    options = fit.model.options | {"family": fit.family, "shape": fit.shape or "full"}
+    if fit.method == "least squares":
+        verb, data = "fit_spectrum", "x, y"
     else:
-        options["shape"] = getattr(fit, "shape", "full")
-    usual = ("free", "likelihood", "auto", "full")
+        options["method"] = fit.method
+    setup = fit.data.evidence.setup if isinstance(fit.data, FittedValues) else Setup()
+    for name, limits in (("window", setup.window), ("censor", setup.censor)):
+        if limits != OPEN:
+            options[name] = tuple(float(x) if np.isfinite(x) else None for x in limits)
+    options["background"] = setup.background or "auto"
+    usual = ("free", "likelihood", "auto", "full", "gaussian")
     given = [f"{name}={value!r}" for name, value in options.items() if value not in usual]
-    given += ["errors=errors"] * bool(fit.means.ndim == 1 and fit.evidence.setup.errors)
-    given += ["groups=groups", "joint=True"] * fit.is_joint
-    return f"pcfmix.fit{'_many' * fit.is_joint}({', '.join(['data', str(fit.k), *given])})"
+    if setup.errors:
+        given.append("errors=errors")
+    if fit.is_joint:
+        given += ["groups=groups", "joint=True"]
+    return f"pcfmix.{verb}({', '.join([data, str(fit.k), *given])})"

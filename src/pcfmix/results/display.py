@@ -7,7 +7,11 @@ from html import escape
 from typing import NamedTuple
 
 _LINE = 88  # characters
-METHODS = {"likelihood": "maximum likelihood", "moments": "the method of moments"}
+METHODS = {
+    "likelihood": "maximum likelihood",
+    "moments": "the method of moments",
+    "least squares": "least squares",
+}
 
 
 class Cell(NamedTuple):
@@ -126,7 +130,7 @@ def interval_text(value: float, low: float, high: float) -> str:
 
 
 def share_text(share: float) -> str:
-    return f"{100 * share:.3g}%"
+    return f"{100 * round(share, 9):.3g}%"
 
 
 def count_text(count: float, noun: str) -> str:

@@ -4,7 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pcfmix._util.arrays import Floats
+from pcfmix.model.model import Model
 from pcfmix.results.display import (
     METHODS,
     Cell,
@@ -16,6 +19,8 @@ from pcfmix.results.display import (
     p_text,
     with_error,
 )
+from pcfmix.results.estimates import Common
+from pcfmix.results.record import FitRecord
 
 _MISLEADING = 0.25  # of the usual half-width
 _MOST_SHOWN = 12  # columns
@@ -32,7 +37,10 @@ class FitFields(NamedTuple):
 
 
 def fit_fields(
-    fit: dict[str, Any], limits: Mapping[str, Floats], every_interval: bool = False
+    record: FitRecord,
+    fit: dict[str, Any],
+    limits: Mapping[str, Floats],
+    every_interval: bool = False,
 ) -> FitFields:
     """From `Fit.to_dict()` and the 95% `limits`, which are shown where ± would mislead."""
 
@@ -41,50 +49,64 @@ def fit_fields(
         for index in at:
             value, error = value[index], error[index]
         low, high = limits[field][at].tolist()
+        if value is None:  # the sigma of a shape that has no variance
+            return Cell("inf")
         is_shown = low < high if every_interval else _misleads(value, error, low, high)
         return Cell(with_error(value, error), interval_text(value, low, high) if is_shown else "")
 
-    d = fit.get("d", 0)  # a table may have a single column, which is not the same as plain values
-    names = (fit.get("columns") or [str(a + 1) for a in range(d)])[:_MOST_SHOWN]
+    model = record.model
+    names = (record.names or [str(a + 1) for a in range(model.d)])[:_MOST_SHOWN]
+    shown = ("means", "sigmas", *model.derived)
     rows: list[list[str | Cell]] = []
-    for j, pcf in enumerate(fit["variance_aware_pcf" if d else "pcf"]):
+    for j, pcf in enumerate(fit["variance_aware_pcf" if model.shape else "pcf"]):
         before: list[str | Cell] = [str(j + 1), cell("weights", j)]
         after = [_number(pcf, ".3g"), "yes" if fit["resolved"][j] else "no"]
-        if not d:
-            rows.append([*before, cell("means", j), cell("sigmas", j), *after])
+        if not model.shape:
+            rows.append([*before, *(cell(field, j) for field in shown), *after])
             continue
         for a, name in enumerate(names):
-            rows.append([*before, name, cell("means", j, a), cell("sigmas", j, a), *after])
+            rows.append([*before, name, *(cell(field, j, a) for field in shown), *after])
             before, after = ["", ""], ["", ""]
-
-    header = ["", "weight", *["column"] * (d > 0), "mean", "sigma", "PCF", "resolved"]
+    first = ["", "weight", "column"] if model.shape else ["", "weight"]
+    header = [*first, *(field.removesuffix("s") for field in shown), "PCF", "resolved"]
     estimates: list[str | Table] = [Table(header, rows)]
-    if fit.get("spacing") is not None:
-        estimates += [f"Spacing {with_error(fit['spacing'], fit['stderr']['spacing'])}", ""]
-    estimates.append(_key(rows, d, every_interval))
-    return FitFields(_heading(fit, d), estimates, _summary(fit), tuple(fit["notes"]))
+    if record.common:
+        estimates += [*map(common_text, record.common.values()), ""]
+    estimates.append(_key(rows, model, every_interval))
+    return FitFields(_heading(record, fit["modes"]), estimates, _summary(fit), tuple(fit["notes"]))
 
 
-def _heading(fit: dict[str, Any], d: int) -> str:
-    model = fit["model"]
-    data = count_text(fit["n"], "value") if d <= 1 else f"{count_text(fit['n'], 'row')} of {d}"
-    parts = [f"{model[part]} {part}" for part in ("shape", "sigma", "weights") if part in model]
-    if (means := model.get("means", "free")) != "free":
+def common_text(common: Common) -> str:
+    each = map(with_error, np.ravel(common.value).tolist(), np.ravel(common.stderr).tolist())
+    return f"{common.label} {' to '.join(each)}"
+
+
+def _heading(fit: FitRecord, modes: int) -> str:
+    words, d = fit.model.words, fit.model.d
+    data = f"{count_text(fit.n, 'row')} of {d} columns"
+    if d == 1:
+        data = count_text(fit.n, "value" if fit.model.shape else fit.data.noun)
+    named = ("family", "shape", "sigma", "weights")
+    parts = [f"{words[part]} {part}" for part in named if part in words]
+    if (means := words["means"]) != "free":
         parts.append("means on a ladder" if means == "ladder" else f"{means} means")
     return (
-        f"{count_text(fit['k'], 'component')} ({count_text(fit['modes'], 'mode')}) from "
-        f"{data}{' columns' * (d > 1)}, by {METHODS[fit['method']]}: {', '.join(parts)}"
+        f"{count_text(fit.mixture.k, 'component')} ({count_text(modes, 'mode')}) from "
+        f"{data}, by {METHODS[fit.method]}: {', '.join(parts)}"
     )
 
 
-def _key(rows: list[list[str | Cell]], d: int, every_interval: bool) -> str:
+def _key(rows: list[list[str | Cell]], model: Model, every_interval: bool) -> str:
     key = "± is one standard error"
     if every_interval:
         key += ", and the 95% interval is below it"
     elif any(isinstance(cell, Cell) and cell.interval for row in rows for cell in row):
         key += "; where that would mislead, the 95% interval is below it"
-    key += ". The PCF is the variance-aware one" * (d > 0)
-    return key + f". Only the first {_MOST_SHOWN} columns are shown" * (d > _MOST_SHOWN) + "."
+    if model.shape:
+        key += ". The PCF is the variance-aware one"
+    if model.d > _MOST_SHOWN:
+        key += f". Only the first {_MOST_SHOWN} columns are shown"
+    return f"{key}."
 
 
 def _summary(fit: dict[str, Any]) -> str:

@@ -10,14 +10,15 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pcfmix._util.arrays import EMPTY, Bools, Floats, Immutable, Ints, frozen, strict
 from pcfmix._util.errors import InputError
 from pcfmix._util.table_file import check_table_name, write_table
+from pcfmix.notes import Note
 from pcfmix.results.display import Displayed, Table, View, share_text, with_error
+from pcfmix.results.estimates import ByName
 from pcfmix.results.fit import Fit
-from pcfmix.results.standard_errors import StandardErrors
 
 _FIELDS = ("weights", "means", "sigmas")
 _TOTALS = ("n", "loglik", "bic", "converged", "background")
@@ -27,14 +28,26 @@ _GROUPS_SHOWN, _REASONS_SHOWN = 12, 5
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ManyFits(Immutable, Displayed):
-    """One fit for each group, stacked along the first axis. Print it for an overview.
+    """The result of `fit_many`: a fit for each group, stacked. Print it for an overview.
 
-    `weights` is (groups, K) for the largest k, and so are `means`, `sigmas` and their `stderr`,
-    with a last axis for several columns. They are padded with NaN. A group that is not `ok`
-    has k = 0, and its entry in `reasons` says why.
-
-    `fits[i]` builds the full `Fit` at a position, and `fits.group(label)` that of a label.
+    ``fits[i]`` builds the full `Fit` at a position, and ``fits.group(label)`` that of a label.
     For that a batch holds a copy of the data, and so does its pickle. `save` writes none.
+
+    Attributes
+    ----------
+    weights, means, sigmas : ndarray of shape (groups, largest k)
+        Padded with NaN, and with a last axis for several columns. `stderr` has the same.
+    k, n, loglik, bic, converged, background, set_aside : ndarray of shape (groups,)
+    labels : ndarray of shape (groups,)
+    ok : ndarray of bool
+        Whether each group has a fit. If not, its k is 0, and its entry in `reasons` says why.
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> fits = pm.fit_many({"a": pm.Mixture([0, 6]).sample(300, rng=1), "b": [1.0]}, 2)
+    >>> fits.ok.tolist(), fits.group("a").k
+    ([True, False], 2)
     """
 
     labels: NDArray[Any]
@@ -43,7 +56,8 @@ class ManyFits(Immutable, Displayed):
     weights: Floats
     means: Floats
     sigmas: Floats
-    stderr: StandardErrors
+    stderr: ByName
+    common: Mapping[str, Floats]  # such as a family's own parameters, repeated for each component
     n: Floats
     loglik: Floats
     bic: Floats
@@ -53,7 +67,7 @@ class ManyFits(Immutable, Displayed):
     set_aside: Floats = field(default_factory=lambda: EMPTY)  # values that were there, but not used
     names: tuple[str, ...] | None = None  # of the columns
     k_was_chosen: bool = False
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def __post_init__(self) -> None:
         none = {} if self.set_aside.size else {"set_aside": 0.0 * self.n}
@@ -126,11 +140,15 @@ class ManyFits(Immutable, Displayed):
             columns |= {"resolved": resolved[at, j], "notes": notes[at]}
         return columns
 
+    @property
+    def _values(self) -> dict[str, Floats]:
+        return {**{name: getattr(self, name) for name in _FIELDS}, **self.common}
+
     def _estimates(self) -> Iterator[tuple[str, Floats, Floats]]:
-        for part in _FIELDS:
-            values, errors = getattr(self, part), getattr(self.stderr, part)
+        for part, values in self._values.items():
+            errors = getattr(self.stderr, part)
             if values.ndim == 2:
-                yield part[:-1], values, errors
+                yield part.removesuffix("s"), values, errors
                 continue
             d = values.shape[2]
             names = self.names if self.names and len(set(self.names)) == d else range(1, d + 1)
@@ -157,13 +175,13 @@ class ManyFits(Immutable, Displayed):
             entry = {"group": _as_json(label), "ok": k > 0, "reason": self.reasons[at], "k": k}
             entry |= {name: strict(getattr(self, name)[at]) for name in (*_TOTALS, *_LEFT_OUT)}
             values, errors = (
-                {part: strict(getattr(holder, part)[at, :k].tolist()) for part in _FIELDS}
-                for holder in (self, self.stderr)
+                {part: strict(holder[part][at, :k].tolist()) for part in self._values}
+                for holder in (self._values, vars(self.stderr))
             )
             entry |= values | {"stderr": errors}
             groups.append(entry | self.build(at).to_dict() if verdicts and k else entry)
         names = {"names": list(self.names)} if self.names else {}
-        return {"groups": groups, **names, "notes": list(self.notes)}
+        return {"groups": groups, **names, "notes": list(map(str, self.notes))}
 
     def view(self) -> View:
         ks = Counter(self.k[self.ok].tolist())
@@ -183,8 +201,7 @@ class ManyFits(Immutable, Displayed):
         view: list[str | Table] = [f"{heading}."]
         if rows:
             view.append(Table(["group", "n", *(name for name, _, _ in estimates), *shares], rows))
-            more = ks.total() - _GROUPS_SHOWN
-            view.append(f"{more:,} more are not shown. " * (more > 0) + "± is one standard error.")
+            view.append(table_key(ks.total() - _GROUPS_SHOWN))
         if count := np.count_nonzero(self.background > 0):
             most = share_text(np.nanmax(self.background))
             view.append(
@@ -203,10 +220,16 @@ class ManyFits(Immutable, Displayed):
         common = Counter(filter(None, self.reasons)).most_common(_REASONS_SHOWN)
         lines = []
         for reason, count in common:
-            others = f" and {count - 1:,} more" * (count > 1)
+            others = f" and {count - 1:,} more" if count > 1 else ""
             lines.append(f"No fit for {self._keys[self.reasons.index(reason)]}{others}: {reason}.")
-        rest = np.count_nonzero(~self.ok) - sum(count for _, count in common)
-        return lines + [f"{rest:,} more have no fit, for other reasons."] * bool(rest)
+        if rest := np.count_nonzero(~self.ok) - sum(count for _, count in common):
+            lines.append(f"{rest:,} more have no fit, for other reasons.")
+        return lines
+
+
+def table_key(hidden: int) -> str:
+    key = "± is one standard error."
+    return f"{hidden:,} more are not shown. {key}" if hidden > 0 else key
 
 
 def _as_json(label: Any) -> Any:
@@ -216,37 +239,47 @@ def _as_json(label: Any) -> Any:
 
 
 class Entries(NamedTuple):
-    """The numbers of some groups that have the same k. Each array's first axis follows `at`."""
+    """The numbers of some groups that have the same k, by name. A first axis follows `at`."""
 
-    at: Any  # their positions
-    values: Sequence[Floats]  # weights, means and sigmas
-    errors: Sequence[Floats]
-    totals: Sequence[Any]  # as in _TOTALS
+    at: Ints
+    values: Mapping[str, Floats]
+    errors: Mapping[str, Floats]
+    totals: Mapping[str, ArrayLike]
 
 
 def entries_of(at: int, fit: Fit) -> Entries:
-    values, errors = ([getattr(h, part)[None] for part in _FIELDS] for h in (fit, fit.stderr))
-    return Entries([at], values, errors, [getattr(fit, name) for name in _TOTALS])
+    own = fit.mixture.standard.parameters
+    values, errors = (
+        {name: getattr(holder, name)[None] for name in _FIELDS}
+        | {name: np.full((1, fit.k), getattr(holder, name)) for name in own}
+        for holder in (fit, fit.stderr)
+    )
+    return Entries(np.array([at]), values, errors, {name: getattr(fit, name) for name in _TOTALS})
 
 
 def stacked(
     entries: Sequence[Entries], reasons: Mapping[int, str], count: int, least_k: int, d: int
 ) -> dict[str, Any]:
     """The fields of a `ManyFits` from `reasons` to `background`, for `count` groups."""
-    most = max([least_k, *(entry.values[0].shape[1] for entry in entries)])
-    shapes = [(count, most), *[(count, most, d) if d > 1 else (count, most)] * 2]
-    values, errors = ([np.full(shape, np.nan) for shape in shapes] for _ in range(2))
-    totals = [*np.full((3, count), np.nan), np.zeros(count, np.bool_), np.full(count, np.nan)]
-    k = np.zeros(count, np.int64)
+    most = max([least_k, *(entry.values["weights"].shape[1] for entry in entries)])
+    names = entries[0].values if entries else _FIELDS
+    wide = dict.fromkeys(("means", "sigmas"), (d,) if d > 1 else ())
+    values, errors = (
+        {name: np.full((count, most, *wide.get(name, ())), np.nan) for name in names}
+        for _ in range(2)
+    )
+    totals: dict[str, NDArray[Any]] = {name: np.full(count, np.nan) for name in _TOTALS}
+    totals |= {"converged": np.zeros(count, np.bool_), "k": np.zeros(count, np.int64)}
     for entry in entries:
-        k[entry.at] = size = entry.values[0].shape[1]
-        for whole, part in zip([*values, *errors], [*entry.values, *entry.errors], strict=True):
-            whole[entry.at, :size] = part
-        for whole, part in zip(totals, entry.totals, strict=True):
-            whole[entry.at] = part
-    return {
+        totals["k"][entry.at] = k = entry.values["weights"].shape[1]
+        for name in values:
+            values[name][entry.at, :k] = entry.values[name]
+            errors[name][entry.at, :k] = entry.errors[name]
+        for name, total in entry.totals.items():
+            totals[name][entry.at] = total
+    return totals | {
         "reasons": tuple(reasons.get(at, "") for at in range(count)),
-        "k": k,
-        "stderr": StandardErrors(errors[0], errors[1], errors[2]),
-        **dict(zip((*_FIELDS, *_TOTALS), [*values, *totals], strict=True)),
+        "stderr": ByName({**errors, "spacing": None}),
+        **{name: values.pop(name) for name in _FIELDS},
+        "common": {name: frozen(part) for name, part in values.items()},
     }

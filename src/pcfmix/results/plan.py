@@ -2,27 +2,63 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from pcfmix._util.arrays import strict
+from pcfmix.notes import Note, roughly
 from pcfmix.results.display import Displayed, View
-from pcfmix.results.notes import roughly
+
+
+class Answer(NamedTuple):
+    value: float  # a sample size, or a precision
+    limiting: str
+    basis: str
+    notes: tuple[Note, ...] = ()
+
+
+class Study(Protocol):
+    """A planned study. It gives the precision at `n`, the size for `precision`, or with neither
+    the size that resolves every component.
+    """
+
+    def answer(self, precision: float | None, n: int | None) -> Answer: ...
+
+    def rough_answer(self, precision: float | None, n: int | None) -> float:
+        """What large-sample theory says, whether or not it holds."""
+
+    def afresh(self) -> "Study":
+        """A copy with no working memory, and a whole budget of work."""
 
 
 @dataclass(frozen=True, repr=False)
 class Plan(Displayed):
     """How many values a goal takes, or what a number of values gives. Print it for a summary.
 
-    Attributes:
-        goal: "precision" (n was sought), "resolve" (likewise), or "expect" (n was given).
-        n: The sample size: an int, or inf if none would do.
-        precision: The largest error among the parameters in `of`. None if the goal is "resolve".
-        limiting: The parameter or component that sets the answer, such as "mean 2".
-        basis: "large-sample theory" or "simulation".
-        assumption: What is taken to be unknown, and how it will be estimated.
-        range: From a pilot fit, the span of the answer over the pilot's 95% limits.
-        corollary1_n, certified_n: The paper's bound and the finite-sample certificate, for
-            the means with equal weights and a known sigma. Otherwise None.
+    Attributes
+    ----------
+    goal : str
+        "precision" (n was sought), "resolve" (likewise), or "expect" (n was given).
+    n : int
+        The sample size, or inf if none would do.
+    precision : float or None
+        The largest error among the parameters in `of`. None if the goal is "resolve".
+    limiting : str
+        The parameter or component that sets the answer, such as "mean 2".
+    basis : str
+        "large-sample theory" or "simulation".
+    assumption : str
+        What is taken to be unknown, and how it will be estimated.
+    range : (float, float) or None
+        From a pilot fit, the span of the answer over the pilot's 95% limits.
+    corollary1_n, certified_n : float or None
+        The paper's bound and the finite-sample certificate, for equal weights and a known sigma.
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> plan = pm.plan(pm.Mixture([0, 6]), precision=0.1)
+    >>> plan.goal, round(plan.n, -2)
+    ('precision', 1000)
     """
 
     goal: str
@@ -33,11 +69,11 @@ class Plan(Displayed):
     limiting: str
     basis: str
     assumption: str
+    study: Study = field(compare=False)  # what the picture asks about other n
     range: tuple[float, float] | None = None
     corollary1_n: float | None = None
     certified_n: float | None = None
-    notes: tuple[str, ...] = ()
-    study: Any = field(default=None, compare=False)  # what the picture asks about other n
+    notes: tuple[Note, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as strict JSON data: a number that is not finite becomes None."""
@@ -45,7 +81,7 @@ class Plan(Displayed):
         return (
             {name: value for name, value in vars(self).items() if name != "study"}
             | {name: strict(getattr(self, name)) for name in numbers}
-            | {"notes": list(self.notes)}
+            | {"notes": list(map(str, self.notes))}
         )
 
     def view(self) -> View:

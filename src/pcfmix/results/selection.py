@@ -1,30 +1,40 @@
 """The result of choosing k."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from pcfmix._util.arrays import strict
-from pcfmix.model.model import sigma_word
+from pcfmix.notes import Note
 from pcfmix.results.display import Displayed, Table, View, p_text
 from pcfmix.results.fit import Fit
-from pcfmix.results.stored import needs_data
-from pcfmix.univariate.assessment import bootstrap_p_value
-
-_MOST_TESTED_UNASKED = 8  # beyond this, a hundred searches take seconds
+from pcfmix.results.record import needs_data
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(Displayed):
-    """`best` is the chosen fit. `candidates` holds every fit that was compared, by k and then
-    by model of the sigmas. Print it for the table and the chosen fit.
+    """The result of `select`. Print it for the table of candidates and the chosen fit.
+
+    Attributes
+    ----------
+    best : Fit
+        The chosen fit. `k` and `notes` are its own.
+    candidates : tuple of Fit
+        Every fit that was compared, by k and then by model of the sigmas.
+    criterion : str
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> selection = pm.select(pm.Mixture([0, 6]).sample(500, rng=1), range(1, 4))
+    >>> selection.k, sorted(selection.fits)
+    (2, [1, 2, 3])
     """
 
     best: Fit
     candidates: tuple[Fit, ...]
     criterion: str
-    _p_values: dict[int, float] = field(default_factory=dict)
+    _p_values: dict[int, float | None] = field(default_factory=dict)
 
     @property
     def k(self) -> int:
@@ -33,11 +43,11 @@ class Selection(Displayed):
     @property
     def fits(self) -> Mapping[int, Fit]:
         """For each k that was tried, its best fit."""
-        ranked = sorted(self.candidates, key=lambda fit: (fit.k, -merit(fit, self.criterion)))
+        ranked = sorted(self.candidates, key=lambda fit: (fit.k, -fit.merit(self.criterion)))
         return {fit.k: fit for fit in ranked} | {self.best.k: self.best}
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         return self.best.notes
 
     def p_value(self, k: int) -> float | None:
@@ -49,7 +59,7 @@ class Selection(Displayed):
         if k not in self._p_values and k in same_model and k - 1 in same_model:
             if not self.best.has_data:
                 raise needs_data("a further bootstrap test")
-            self._p_values[k] = ratio_test(same_model[k - 1], same_model[k])
+            self._p_values[k] = same_model[k - 1].assessment.p_value(same_model[k].assessment)
         return self._p_values.get(k)
 
     @property
@@ -59,7 +69,7 @@ class Selection(Displayed):
         return [
             {
                 "k": fit.k,
-                "sigma": sigma_word(fit.model),
+                "sigma": fit.model.words["sigma"],
                 "loglik": strict(fit.loglik),
                 "bic": strict(fit.bic),
                 "icl": strict(fit.icl),
@@ -73,7 +83,7 @@ class Selection(Displayed):
         ]
 
     def _run_quick_tests(self) -> None:
-        if _is_quick_to_test(self.best):
+        if self.best.assessment.is_quick_to_test():
             self.p_value(self.k)
             self.p_value(self.k + 1)
 
@@ -97,7 +107,7 @@ class Selection(Displayed):
         least = {name: min(row[name] for row in rows) for name in ("bic", "icl")}
         lines = [
             [
-                "*" * row["chosen"],
+                "*" if row["chosen"] else "",
                 *(str(row[name]) for name in ("k", "sigma", "modes")),
                 *(f"{row[name] - least[name]:+.1f}" for name in least),
                 *("" if p is None else p_text(p) for p in (row["goodness_of_fit"], row["p_value"])),
@@ -115,29 +125,3 @@ class Selection(Displayed):
 
     def view(self) -> View:
         return [*self.comparison(), "", *self.best.view()]
-
-
-def merit(fit: Fit, criterion: str) -> float:
-    """Lower is better. The test chooses k only, and leaves the model of the sigmas to BIC.
-
-    Where rows are copies, each parameter costs as much more as chance gains.
-    """
-    surcharge = (fit.repeats - 1) * fit.parameter_count * math.log(fit.n)
-    return (fit.icl if criterion == "icl" else fit.bic) + surcharge
-
-
-def ratio_test(smaller: Fit, larger: Fit) -> float:
-    assessments: Any = smaller.assessment, larger.assessment
-    if smaller.means.ndim == 1:
-        return bootstrap_p_value(*assessments)
-    from pcfmix.multivariate import assessment as bootstrap  # a fit of one column does without it
-
-    return bootstrap.bootstrap_p_value(*assessments)
-
-
-def _is_quick_to_test(fit: Fit) -> bool:
-    if fit.means.ndim == 1:
-        return fit.k <= _MOST_TESTED_UNASKED
-    from pcfmix.multivariate import assessment as bootstrap
-
-    return bootstrap.is_cheap(cast(Any, fit.assessment))

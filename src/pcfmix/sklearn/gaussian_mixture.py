@@ -2,7 +2,6 @@
 
 import warnings
 from copy import copy
-from dataclasses import replace
 from inspect import signature
 from numbers import Integral
 from typing import Any, NamedTuple, cast
@@ -14,16 +13,17 @@ from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from pcfmix._util.arrays import Floats, Ints
-from pcfmix._util.errors import FitWarning, InputError
+from pcfmix._util.errors import InputError, warn_of
 from pcfmix.data.conditions import Conditions
 from pcfmix.data.gate import as_whole_number
 from pcfmix.data.points import Points
 from pcfmix.data.rows import ArrayRows
 from pcfmix.data.screening.survey import take_survey
 from pcfmix.model.gaussians import Gaussians, drawn_from, in_blocks, new_draws
-from pcfmix.model.model import as_model
-from pcfmix.model.old_family import Family, as_shape, check_size
+from pcfmix.model.model import as_model, check_size
+from pcfmix.multivariate.assessment import maximum_of
 from pcfmix.multivariate.checks import SingularError
+from pcfmix.notes import NOT_CONVERGED, Note, cautions_among
 from pcfmix.results.fit import Fit
 from pcfmix.sklearn.covariance_types import OPTIONS, as_matrices, as_roots, from_matrices
 from pcfmix.sklearn.one_column import fit_as_it_stands, is_sharp_enough
@@ -37,9 +37,8 @@ _ON_TIES = "a component sits on a few rows or on tied values"
 class _Outcome(NamedTuple):
     fit: Fit
     covariances: Floats
-    order: Any  # of the fit's components, as the attributes list them
+    order: Ints | slice  # of the fit's components, as the attributes list them
     gains: list[float]  # how far below the last each pass's log-likelihood was
-    cautions: list[str]
 
 
 class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
@@ -48,9 +47,18 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     The fit is the best maximum that a deterministic search finds, so `n_init` and `init_params`
     have no effect. docs/scikit-learn.md lists every difference.
 
-    Attributes:
-        fit_: The full `pcfmix.Fit`, with standard errors, the verdict and notes. A pickle of
-            the estimator has those too, and none of the rows.
+    Attributes
+    ----------
+    fit_ : pcfmix.Fit
+        With standard errors, the verdict and notes. A pickle has those too, and none of the rows.
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> from pcfmix.sklearn import GaussianMixture
+    >>> X = pm.Mixture([[0, 0], [8, 8]]).sample(400, rng=1)
+    >>> GaussianMixture(2).fit(X).predict([[0, 1], [7, 9]]).tolist()
+    [0, 1]
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "GaussianMixture":
@@ -182,50 +190,48 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             self._refuse_gaps(X)
         if fitted := fit_as_it_stands(sample, model, k, self.reg_covar):
             found, is_on_ties = fitted
-            cautions = [self._singular(_ON_TIES)] * is_on_ties
-            found = replace(found, remarks=(*found.remarks, *cautions)) if cautions else found
-            return _Outcome(found, found.sigmas[:, None, None] ** 2, slice(None), [0.0], cautions)
+            if is_on_ties:
+                found = found.with_notes(self._singular(_ON_TIES))
+            return _Outcome(found, found.sigmas[:, None, None] ** 2, slice(None), [0.0])
         points = cast(Points, sample.source)
         outcome = self._fit_table(self._rows(points.values[:, None], points.weights), None)
         return outcome if is_sharp_enough(points, outcome.fit) else None
 
     def _fit_table(self, rows: ArrayRows, start: Start | None) -> _Outcome:
         shape, sigma = OPTIONS[self.covariance_type]
-        model, k = as_model(sigma, "free"), int(self.n_components)
-        family = Family(rows.d, as_shape(shape), model.sigma_kind, False)
-        table = take_survey(rows, needed=k * family.fewest_rows)
+        model, k = as_model(sigma, "free").for_columns(rows.d, shape), int(self.n_components)
+        table = take_survey(rows, needed=k * model.fewest_rows)
         if table.has_gaps or table.census.empty:
             raise InputError("the data hold NaN")
         # The default is a safety net in no particular units, so it is kept for when it is needed.
         ridge = 0.0 if self.reg_covar == _DEFAULT_REG_COVAR else float(self.reg_covar)
         cause = None
         try:
-            found, cautions = fit_guided(table, model, family, k, ridge, start)
+            found = fit_guided(table, model, k, ridge, start)
         except SingularError as error:
             if ridge or not self.reg_covar:
                 raise SingularError(f"{error}. Increase reg_covar to fit it anyway") from None
-            found, cautions = fit_guided(table, model, family, k, self.reg_covar, start)
+            found = fit_guided(table, model, k, self.reg_covar, start)
             cause = str(error).partition(";")[0]
         may_sit = self.reg_covar and not (cause or ridge or start)
-        if may_sit and (tied := fit_on_ties(table, model, family, found, self.reg_covar)):
-            found, cautions = tied
-            cause = _ON_TIES * rests_on_ridge(found)
+        if may_sit and (tied := fit_on_ties(table, model, found, self.reg_covar)):
+            found, cause = tied, _ON_TIES if rests_on_ridge(tied) else None
         if cause:
-            cautions.append(self._singular(cause))
-            found = replace(found, remarks=(*found.remarks, cautions[-1]))
-        assessment: Any = found.assessment
+            found = found.with_notes(self._singular(cause))
+        assessment = maximum_of(found)
         order = np.argsort(assessment.origins, kind="stable") if start else slice(None)
         gains = [assessment.solution.loglik - one for one in assessment.solution.history]
-        return _Outcome(found, found.covariances, order, gains, cautions)
+        return _Outcome(found, found.covariances, order, gains)
 
-    def _singular(self, cause: str) -> str:
-        return (
+    def _singular(self, cause: str) -> Note:
+        return Note(
+            "singular",
             f"A covariance is singular: {cause}. It was fitted with reg_covar = "
-            f"{self.reg_covar:g}, on which the likelihood and the errors now depend."
+            f"{self.reg_covar:g}, on which the likelihood and the errors now depend.",
         )
 
     def _keep(self, outcome: _Outcome, had_start: bool) -> None:
-        found, covariances, order, gains, cautions = outcome
+        found, covariances, order, gains = outcome
         self.fit_ = found
         self.weights_ = found.weights[order].copy()
         self.means_ = found.means.reshape(found.k, -1)[order].copy()
@@ -238,8 +244,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         self.lower_bound_, self.n_iter_ = found.loglik / found.n, len(steps)
         is_within_tol = len(gains) > 2 and abs(gains[-2]) < self.tol * found.n
         self.converged_ = bool(found.converged or is_within_tol)
-        for caution in cautions[not found.converged :]:
-            warnings.warn(caution, FitWarning, stacklevel=3)
+        warn_of((n for n in cautions_among(found.remarks) if n != NOT_CONVERGED), stacklevel=3)
         if not self.converged_ and self.max_iter:
             message = "The fit did not converge. Increase max_iter, or give no starting values."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)

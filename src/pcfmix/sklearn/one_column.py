@@ -9,10 +9,12 @@ from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import take
 from pcfmix.data.points import Points, summary_bias
 from pcfmix.data.screening.artefacts import inspect
+from pcfmix.inference.problem import fit_one
 from pcfmix.model.model import FREE, Model, as_k, as_model
+from pcfmix.notes import cautions_among
 from pcfmix.results.fit import Fit
-from pcfmix.univariate.problem import fit_by_likelihood
-from pcfmix.univariate.sample import Sample, check_enough
+from pcfmix.univariate.problem import ColumnProblem
+from pcfmix.univariate.sample import Sample
 
 _FEWEST_SCATTERED = 30  # far values; fewer may deserve a spike of their own
 _UNEXPLAINED = 10.0  # sigmas
@@ -54,11 +56,10 @@ def is_sharp_enough(points: Points, fit: Fit) -> bool:
 
 def _sound_fit(sample: Sample, model: Model, k: int) -> Fit | None:
     try:
-        check_enough(sample, model, as_k(k))
-        found, cautions = fit_by_likelihood(sample, model, k)
+        found = fit_one(ColumnProblem(sample), model, as_k(k)).best()
     except InputError:
         return None
-    return None if cautions else found
+    return None if cautions_among(found.remarks) else found
 
 
 def _piles(points: Points) -> list[float]:

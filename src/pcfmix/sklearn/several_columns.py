@@ -1,7 +1,7 @@
 """Fits as scikit-learn's users ask for them: with an added variance, or from a given start."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from pcfmix.data.screening.artefacts import FAR
 from pcfmix.data.screening.fences import first_fence
 from pcfmix.data.screening.survey import Survey, outside
 from pcfmix.model.model import Model
-from pcfmix.model.old_family import Family
+from pcfmix.multivariate.assessment import maximum_of
 from pcfmix.multivariate.by_likelihood import as_fit
 from pcfmix.multivariate.checks import SingularError, check_enough_rows
-from pcfmix.multivariate.result import MultivariateFit
 from pcfmix.multivariate.solver.climb import Solution, flag_columns, held_narrow
 from pcfmix.multivariate.solver.layout import Setting, pack, unpack
 from pcfmix.multivariate.solver.maximise import MOST_PASSES, finish, maximise, new_setting
+from pcfmix.results.fit import Fit
 
 
 class Start(NamedTuple):
@@ -28,17 +28,15 @@ class Start(NamedTuple):
     most_steps: int
 
 
-def rests_on_ridge(fit: Any) -> bool:
-    return bool(held_narrow(fit.assessment.setting, fit.assessment.solution.theta).any())
+def rests_on_ridge(fit: Fit) -> bool:
+    return bool(held_narrow(maximum_of(fit).setting, maximum_of(fit).solution.theta).any())
 
 
-def fit_guided(
-    survey: Survey, model: Model, family: Family, k: int, ridge: float, start: Start | None
-) -> tuple[MultivariateFit, list[str]]:
+def fit_guided(survey: Survey, model: Model, k: int, ridge: float, start: Start | None) -> Fit:
     """With no `ridge`, a SingularError says why k sound components cannot be had."""
     if not ridge:
-        check_enough_rows(survey, family, k)
-    setting = new_setting(survey, family, ridge=ridge)
+        check_enough_rows(survey, model, k)
+    setting = new_setting(survey, model, ridge=ridge)
     try:
         solution = _from_start(survey, setting, k, start) if start else None
         if solution is None or (ridge and solution.culprit is not None):
@@ -47,28 +45,26 @@ def fit_guided(
         solution = None
     if solution is None or solution.culprit is not None or (len(solution.theta) < k and not ridge):
         raise SingularError("a component collapses on a few rows or on tied values")
-    return as_fit(survey, model, setting, solution, k)
+    return as_fit(survey, setting, solution, k)
 
 
-def fit_on_ties(
-    survey: Survey, model: Model, family: Family, sound: MultivariateFit, ridge: float
-) -> tuple[MultivariateFit, list[str]] | None:
+def fit_on_ties(survey: Survey, model: Model, sound: Fit, ridge: float) -> Fit | None:
     """A likelier fit than the `sound` one, in which a component sits on tied or far values."""
-    starts: list[Start | None] = [None] * _invites_a_spike(survey)
+    starts: list[Start | None] = [None] if _invites_a_spike(survey) else []
     if rests_on_ridge(sound):
         starts.append(Start(sound.weights, sound.means, sound.covariances, MOST_PASSES))
     best, bar = None, sound.loglik + 1
     for start in starts:
         with suppress(SingularError):
-            found = fit_guided(survey, model, family, sound.k, ridge, start)
-            if found[0].loglik > bar and not _follows_a_flag(survey, sound, found[0]):
-                best, bar = found, found[0].loglik
+            found = fit_guided(survey, model, sound.k, ridge, start)
+            if found.loglik > bar and not _follows_a_flag(survey, sound, found):
+                best, bar = found, found.loglik
     return best
 
 
-def _follows_a_flag(survey: Survey, sound: Any, other: MultivariateFit) -> bool:
+def _follows_a_flag(survey: Survey, sound: Fit, other: Fit) -> bool:
     """Whether the rows with a flag's rarer value have left the components of the `sound` fit."""
-    for column in np.flatnonzero(flag_columns(sound.assessment.setting)):
+    for column in np.flatnonzero(flag_columns(maximum_of(sound).setting)):
         rare = survey.kept.take(survey.kept.values[:, column] != survey.centres[column])
         before, after = (fit.mixture.posterior(rare.values) for fit in (sound, other))
         if rare.counts @ np.abs(after - before).sum(axis=1) > 0.2 * rare.counts.sum():
@@ -84,18 +80,18 @@ def _invites_a_spike(survey: Survey) -> bool:
 
 
 def _from_start(survey: Survey, setting: Setting, k: int, start: Start) -> Solution | None:
-    family, scales = setting.family, np.outer(setting.units, setting.units)
+    model, scales = setting.model, np.outer(setting.units, setting.units)
     if start.means is not None:
         weights, means = np.full(k, 1 / k), setting.inward(start.means)
         points = setting.inward(survey.kept.thinned(2048).values)
         nearest = np.argmin([((points - mean) ** 2).sum(axis=1) for mean in means], axis=0)
         covariances = np.diag(((points - means[nearest]) ** 2).mean(axis=0) + 1e-12)
     elif (found := maximise(survey, setting, k)) and len(found.theta) == k:
-        weights, means, covariances = unpack(family, found.theta)
+        weights, means, covariances = unpack(model, found.theta)
     else:
         return None
     theta = pack(
-        family,
+        model,
         weights if start.weights is None else np.maximum(start.weights, 1e-300),
         means,
         covariances if start.covariances is None else start.covariances / scales,

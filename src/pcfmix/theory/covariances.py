@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pcfmix._util.arrays import Floats
-from pcfmix.model.model import MOST_COMPONENTS, as_method, as_model, parameter_count
+from pcfmix.model.model import MOST_COMPONENTS, as_method, as_model
 from pcfmix.model.rules import MEAN, Frame, rules_for
 from pcfmix.moments import covariance
 from pcfmix.moments.covariance import estimator_covariance, natural_units
@@ -54,7 +54,7 @@ def parameter_covariance(
     # Only what is given matters, and not its value.
     model = as_model(sigma, weights, k=mixture.k)
     rules = rules_for(model, mixture.k, Frame(0.0, mixture.sigmas[0]))
-    degree = parameter_count(model, mixture.k) if method == "moments" else None
+    degree = model.parameter_count(mixture.k) if method == "moments" else None
     return _in_units(estimator_covariance(mixture, rules, degree), natural_units(mixture))
 
 

@@ -2,65 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
-from typing import Protocol
+from typing import Self
 
 import numpy as np
 
 from pcfmix._util.arrays import Floats, Ints
+from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence
 from pcfmix.data.histogram import Histogram
+from pcfmix.inference.diagnose import REASONS, Doubt, diagnose, not_resolved, samples_needed
 from pcfmix.inference.sequential import sequential_p_value
+from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, KNOWN, SHARED
-from pcfmix.model.prediction import DRAWING_DETAIL
-from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame, as_mixture
-from pcfmix.results import notes as sentences
-from pcfmix.results.standard_errors import error_axes, likelihood_errors
+from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame, as_mixture, rules_for
+from pcfmix.notes import Note, listed
+from pcfmix.results.display import with_error
+from pcfmix.results.estimates import LEVEL
+from pcfmix.results.record import Assessment, StoredAssessment
+from pcfmix.theory.geometry import local_pcf
 from pcfmix.univariate.intervals import Region, explore
 from pcfmix.univariate.neighbours import chance_gain
-from pcfmix.univariate.profile import LEVEL, Landscape
-from pcfmix.univariate.simulator import Simulator, resolving_sizes
+from pcfmix.univariate.profile import Landscape
+from pcfmix.univariate.simulator import DRAWING_DETAIL, Simulator, resolving_sizes
 from pcfmix.univariate.solver.labelled import labelled_maxima
-from pcfmix.univariate.solver.maximise import Maximum, finish, maximise, summary_cells
-from pcfmix.univariate.solver.newton import Surface
+from pcfmix.univariate.solver.maximise import FINISH, Maximum, finish, maximise, summary_cells
+from pcfmix.univariate.solver.newton import Iterate, Surface
 from pcfmix.univariate.solver.observations import Observations, observe
 from pcfmix.univariate.solver.search import search
 from pcfmix.univariate.solver.starts import MANY, first_starts
 from pcfmix.univariate.solver.work import new_work
-from pcfmix.univariate.verdict import Doubt, find_doubts
+from pcfmix.univariate.standard_errors import error_axes, likelihood_errors
+from pcfmix.univariate.verdict import Components
+
+_MOST_TESTED_UNASKED = 8  # components: with more, a hundred searches take seconds
 
 
-class Assessment(Protocol):
-    """Limits have shape (k, 3, 2): weight, mean and sigma, low and high, in the data's units."""
-
-    @property
-    def unresolved(self) -> set[int]: ...
-
-    def limits(self, level: float) -> Floats: ...
-
-    def printed_limits(self) -> Floats: ...
-
-    def notes(self) -> list[str]: ...
-
-    def extremes(self) -> list[Floats] | None:
-        """Parameters (k, 3) on the edge of the 95% region, or None if it has a spare component."""
-
-
-@dataclass(frozen=True)
-class LikelihoodAssessment:
+@dataclass(eq=False)
+class ProfileAssessment(Assessment):
     """`origins` says which component of `maximum` each of the k reported ones is, or copies."""
 
     evidence: Evidence
     maximum: Maximum
     frame: Frame
     origins: Ints
+    errors: Floats
     _lock: Lock = field(default_factory=Lock, init=False)  # the landscape has working memory
 
-    @property
-    def unresolved(self) -> set[int]:
-        return set(self._doubts)
+    @cached_property
+    def unresolved(self) -> Set[int]:  # type: ignore[override]
+        return frozenset(self._doubts)
 
     def limits(self, level: float) -> Floats:
         region = self._region if level == LEVEL else self._explore(level)
@@ -76,45 +70,70 @@ class LikelihoodAssessment:
 
     def extremes(self) -> list[Floats] | None:
         ends = [trace.points[-1] for trace in self._region.traces.values()]
-        is_open = (
-            (np.abs(np.array(ends) - self.maximum.theta)[..., LOG_SIGMA] > 5).any()
-            if ends
-            else False
-        )
-        return (
-            None if self._has_spare or is_open else [self.frame.parameters(theta) for theta in ends]
-        )
+        moves = np.reshape(ends, (-1, *self.maximum.theta.shape)) - self.maximum.theta
+        if self._has_spare or (np.abs(moves[..., LOG_SIGMA]) > 5).any():
+            return None
+        return [self.frame.parameters(theta) for theta in ends]
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         is_copy = np.bincount(self.origins)[self.origins] > 1
         notes = [
-            f"Component {j + 1} is not resolved: {self._explain(j, doubt)}"
+            not_resolved(j, doubt, self._explain(j, doubt))
             for j, doubt in sorted(self._doubts.items())
             if not is_copy[j]
         ]
         if is_copy.any():
-            copies = sentences.listed(np.flatnonzero(is_copy) + 1)
-            notes.append(
-                f"Components {copies} are one and the same: the data give no sign of a split."
-            )
+            copies = listed(np.flatnonzero(is_copy) + 1)
+            text = f"Components {copies} are one and the same: the data give no sign of a split."
+            notes.append(Note(Doubt.COPY.value, text))
         elif self._has_spare:
             core = self._landscape.core
             k = len(core.theta) if core else self.origins.size - 1
-            notes.append(f"A fit with k = {k} is about as good.")
+            notes.append(Note("smaller_fit", f"A fit with k = {k} is about as good."))
         if not self._has_spare:
             return notes + self._other_stories()
         if len(self._doubts) < self.origins.size:
-            notes.append(
+            text = (
                 "With a component to spare, any peak could be two. The table treats each resolved "
                 "peak as one; `intervals` allows for the other case, and is wider."
             )
+            notes.append(Note("wider_intervals", text))
         return notes
+
+    def is_quick_to_test(self) -> bool:
+        return self.origins.size <= _MOST_TESTED_UNASKED
+
+    def p_value(self, larger: Self) -> float:
+        """How often data from this fit would favour one more component by this much."""
+        evidence, truth = self.evidence, self.maximum.iterate
+        rules, k = truth.rules, len(truth.theta)
+        if k < self.origins.size or len(larger.maximum.theta) <= k:
+            return 1.0
+        simulator = Simulator(truth, evidence.setup, self.frame, DRAWING_DETAIL)
+        cells, work = summary_cells(k + 1, evidence.n), new_work(k + 2)
+
+        def gain(data: Observations) -> float:
+            """The statistic, found by one and the same search for real and simulated data."""
+            if data.values.size <= k + 1:  # too few occupied bins to fit: count it against the test
+                return np.inf
+            if rules.is_labelled:
+                few, more = (labelled_maxima(data, r, work) for r in (rules, larger.maximum.rules))
+                return more[0].score - few[0].score if few and more else np.inf
+            starts = [*first_starts(data, rules, k + 1), truth.theta]
+            scores = search(data, rules, k + 1, starts, work).scores
+            return float(scores[k + 1, 0] - scores[k, 0])
+
+        observed = gain(observe(evidence, cells, self.frame)[1])
+        n = round(evidence.n)
+        return sequential_p_value(
+            observed, lambda generator: gain(simulator.draw(n, generator, cells))
+        )
 
     @cached_property
     def _summary(self) -> tuple[Observations, Maximum]:
         """Data that are quick to refit and yet as good as all of them, and their maximum."""
         # Intervals need a finer summary than the search did, and so do merged bins.
-        n = max(1e3 * self.evidence.n, 3e7 * isinstance(self.evidence.source, Histogram))
+        n = max(1e3 * self.evidence.n, 3e7 if isinstance(self.evidence.source, Histogram) else 0)
         k, theta = self.origins.size, self.maximum.theta
         is_judged = self.maximum.counts > 0.5
         if k > MANY:  # spare ones drift along ridges, however fine the summary is
@@ -143,7 +162,7 @@ class LikelihoodAssessment:
     @cached_property
     def _doubts(self) -> dict[int, Doubt]:
         with self._lock:
-            doubts = find_doubts(self._landscape)
+            doubts = diagnose(Components(self._landscape))
         doubts |= dict.fromkeys(np.flatnonzero(np.bincount(self.origins) > 1).tolist(), Doubt.SPARE)
         return {j: doubts[o] for j, o in enumerate(self.origins.tolist()) if o in doubts}
 
@@ -155,21 +174,15 @@ class LikelihoodAssessment:
         return self.frame.parameters(limits.swapaxes(1, 2)).swapaxes(1, 2)
 
     def _explain(self, j: int, doubt: Doubt) -> str:
-        if doubt is Doubt.LONE:
-            return "it accounts for a single value, which is no population."
-        if doubt is Doubt.UNDERSAMPLED:
-            return "it is narrower than the bins can show, so its sigma is only an upper limit."
-        if doubt is Doubt.OPEN:
-            return "too few bins or steps lie under it to determine it."
-        if doubt is Doubt.UNSEEN:
-            return "too much of it lies outside the measured range, so its place is a guess."
         if doubt is Doubt.EMPTY:
             most = self.limits(LEVEL)[j, 0, 1]
             return f"the data give no sign of it beyond chance. Its weight is below {most:.2g}."
-        crowding = sentences.crowding(as_mixture(self.maximum.theta[self.origins]), j)
+        if doubt not in (Doubt.CROWDED, Doubt.SPARE):
+            return f"{REASONS[doubt]}."
+        near = crowding(as_mixture(self.maximum.theta[self.origins]), j)
         if doubt is Doubt.CROWDED:
-            return f"{crowding}. Resolving it {self._samples_needed(j)}"
-        no_sign = f"{crowding}, and the data give no sign beyond chance that the two are separate."
+            return f"{near}. Resolving it {self._samples_needed(j)}"
+        no_sign = f"{near}, and the data give no sign beyond chance that the two are separate."
         return (
             f"{no_sign} If they are, resolving them {self._samples_needed(j)}"
             if self._is_suggestive
@@ -187,7 +200,7 @@ class LikelihoodAssessment:
         )
 
     def _samples_needed(self, j: int) -> str:
-        return sentences.samples_needed(self._resolving_sizes[:, self.origins[j]], self.evidence.n)
+        return samples_needed(self._resolving_sizes[:, self.origins[j]], self.evidence.n)
 
     @cached_property
     def _resolving_sizes(self) -> Floats:
@@ -202,7 +215,7 @@ class LikelihoodAssessment:
         truths = (best.at(theta) for theta in [best.theta, *ends])
         return np.array([resolving_sizes(Simulator(t, setup, self.frame), 0.9) for t in truths])
 
-    def _other_stories(self) -> list[str]:
+    def _other_stories(self) -> list[Note]:
         """Notes on rival maxima, and on the other model of the sigmas."""
         from scipy.special import chdtri  # slow to import
 
@@ -216,37 +229,102 @@ class LikelihoodAssessment:
             is_close = 2 * (best.score - other.score) < chdtri(k - 1, 1 - LEVEL)
             if is_close and len(other.theta) == k:
                 others.append(("A shared sigma" if is_free else "A free sigma for each", other))
-        notes: dict[str, str] = {}
+        notes: dict[str, Note] = {}
         for subject, other in others:
             here, there = (
                 (self.frame.parameters(m.theta), likelihood_errors(m, self.frame))
                 for m in (best, other)
             )
-            if note := sentences.other_story(subject, *here, *there, best.loglik - other.loglik):
+            if note := _other_story(subject, *here, *there, best.loglik - other.loglik):
                 notes.setdefault(subject, note)
         return list(notes.values())
 
 
-def bootstrap_p_value(smaller: LikelihoodAssessment, larger: LikelihoodAssessment) -> float:
-    """How often data from the smaller fit would favour one more component by this much."""
-    evidence, truth = smaller.evidence, smaller.maximum.iterate
-    rules, k = truth.rules, len(truth.theta)
-    if k < smaller.origins.size or len(larger.maximum.theta) <= k:
-        return 1.0
-    simulator = Simulator(truth, evidence.setup, smaller.frame, DRAWING_DETAIL)
-    cells, work = summary_cells(k + 1, evidence.n), new_work(k + 2)
+@dataclass(eq=False)
+class ReopenedAssessment(Assessment):
+    """The saved verdict and 95% intervals. Anything more is worked out from the evidence."""
 
-    def gain(data: Observations) -> float:
-        """The statistic, found by one and the same search for real and simulated data."""
-        if data.values.size <= k + 1:  # too few occupied bins to fit: count it against the test
-            return np.inf
-        if rules.is_labelled:
-            few, more = (labelled_maxima(data, r, work) for r in (rules, larger.maximum.rules))
-            return more[0].score - few[0].score if few and more else np.inf
-        starts = [*first_starts(data, rules, k + 1), truth.theta]
-        scores = search(data, rules, k + 1, starts, work).scores
-        return float(scores[k + 1, 0] - scores[k, 0])
+    stored: StoredAssessment
+    evidence: Evidence
+    parameters: Floats
+    background: Floats
 
-    observed = gain(observe(evidence, cells, smaller.frame)[1])
-    n = round(evidence.n)
-    return sequential_p_value(observed, lambda generator: gain(simulator.draw(n, generator, cells)))
+    def __post_init__(self) -> None:
+        self.errors, self.unresolved = self.stored.errors, self.stored.unresolved
+
+    def notes(self) -> list[Note]:
+        return self.stored.notes()
+
+    def printed_limits(self) -> Floats:
+        return self.stored.printed_limits()
+
+    def limits(self, level: float) -> Floats:
+        return (self.stored if level == LEVEL else self._afresh).limits(level)
+
+    def extremes(self) -> list[Floats] | None:
+        return self._afresh.extremes()
+
+    @cached_property
+    def _afresh(self) -> ProfileAssessment:
+        """Climb to the saved maximum. Identical components are one, filled out to k."""
+        parameters, model = self.parameters, self.stored.model
+        is_new = np.append(True, np.diff(parameters, axis=0).any(axis=1) | model.is_labelled)
+        origins, distinct = np.cumsum(is_new) - 1, parameters[is_new]
+        distinct[:, 0] = np.bincount(origins, parameters[:, 0])
+        data, _, frame = observe(self.evidence, None)
+        iterate = Iterate(
+            frame.theta(distinct), self.background, rules_for(model, len(parameters), frame)
+        )
+        maximum = finish(data, iterate, new_work(len(distinct)))
+        if not maximum.score > -np.inf:  # on a flat ridge, one more step can make a spike
+            maximum = finish(data, iterate, new_work(len(distinct)), FINISH._replace(evaluations=1))
+        if not maximum.score > -np.inf:
+            raise InputError(
+                "the saved estimates are no maximum for the saved data; fit them again"
+            )
+        return ProfileAssessment(self.evidence, maximum, frame, origins, self.errors)
+
+
+def crowding(mixture: Mixture, j: int) -> str:
+    """Which neighbours crowd component j, and its local PCF."""
+    distances = np.abs(mixture.means - mixture.means[j]) / np.maximum(
+        mixture.sigmas, mixture.sigmas[j]
+    )
+    distances[j] = np.inf
+    near = np.flatnonzero(distances <= max(distances.min(), 3.0))
+    scaled = (mixture.means - mixture.means[j]) / mixture.sigmas[j]
+    nearest = int(distances.argmin())
+    others = [other + 1 for other in near if other != nearest]
+    also = f", with {listed(others)} also near" if others else ""
+    return (
+        f"it is {distances[nearest]:.2g} sigma from component {nearest + 1} "
+        f"(local PCF {local_pcf(scaled)[j]:.2g}, where 1 is no crowding{also})"
+    )
+
+
+def _other_story(
+    subject: str,
+    values: Floats,
+    errors: Floats,
+    other_values: Floats,
+    other_errors: Floats,
+    loss: float,
+) -> Note | None:
+    """Say how another fit differs, if it does by much. Arrays are (k, 3), in the data's units."""
+    gaps = np.abs(other_values - values)[:, :2]
+    widths = np.where(values[:, 2] > 0, values[:, 2], errors[:, 1] + 1e-300)
+    sizes = gaps / np.column_stack([np.full(len(gaps), 0.1), 0.5 * widths])
+    sizes[gaps <= 2 * np.minimum(errors, other_errors)[:, :2]] = 0.0
+    j, field = divmod(int(sizes.round(6).argmax()), 2)
+    if sizes[j, field] < 1:
+        return None
+    there, here = (
+        with_error(v[j, field], e[j, field])
+        for v, e in ((other_values, other_errors), (values, errors))
+    )
+    how = "better" if loss < -10 else "about as well"
+    return Note(
+        "rival",
+        f"{subject} fits {how} (log-likelihood {-loss:+.1f}) but tells another story: "
+        f"component {j + 1} has {('weight', 'mean')[field]} {there} there, and {here} here.",
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcfmix._util.arrays import EMPTY, Floats
 from pcfmix._util.errors import InputError
-from pcfmix.data.evidence import Evidence
+from pcfmix.data.evidence import Evidence, as_points, take
 from pcfmix.data.gate import OPEN, Limits, as_vector, as_whole_number
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points
@@ -235,7 +235,7 @@ def _counts_below(evidence: Evidence, edges: Floats) -> Floats:
     below = np.append(0.0, source.weights[is_exact].cumsum())
     below = below[source.values[is_exact].searchsorted(places)]
     if not is_exact.all():
-        cells = Points(*(field[~is_exact] for field in source[:3]))
+        cells = take(as_points(source), ~is_exact)
         spread = np.maximum.accumulate(_spread_below(cells, edges, evidence.setup.exact_range))
         is_counted = evidence.n > 1e4  # and so a fraction of a value is only noise
         below += (np.rint(spread) if is_counted else spread).clip(0, cells.weights.sum())

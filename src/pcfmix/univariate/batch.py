@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +9,16 @@ import numpy as np
 from pcfmix._util.arrays import EMPTY, Bools, Floats, Ints
 from pcfmix._util.errors import InputError
 from pcfmix._util.progress import Watch
-from pcfmix.api.request import Request
 from pcfmix.data.gate import OPEN
 from pcfmix.data.groups import Groups
 from pcfmix.data.sketch.summarise import EXACT_ROWS
-from pcfmix.model.model import KNOWN, MOST_COMPONENTS, parameter_count
+from pcfmix.inference.criteria import FEWEST_VALUES
+from pcfmix.model.model import KNOWN, MOST_COMPONENTS, Model, Request
 from pcfmix.model.rules import LOG_WEIGHT, MEAN, Frame, Rules, assign_slots, rules_for
+from pcfmix.notes import Note
 from pcfmix.results.fit import Fit
 from pcfmix.results.many_fits import Entries, entries_of
-from pcfmix.results.notes import OnChoice
-from pcfmix.results.standard_errors import likelihood_errors
-from pcfmix.univariate.problem import as_fit
+from pcfmix.univariate.problem import as_fit, find_strays, without_strays
 from pcfmix.univariate.sample import Sample, as_sample, check_enough
 from pcfmix.univariate.solver.batch import Task, fit_stack, fit_stack_compiled
 from pcfmix.univariate.solver.batch_memory import MOST_K, Ends, new_ends, new_room
@@ -29,10 +27,9 @@ from pcfmix.univariate.solver.newton import Iterate
 from pcfmix.univariate.solver.observations import observe, outward_loglik
 from pcfmix.univariate.solver.scoring import first_background
 from pcfmix.univariate.solver.search import ALWAYS, SURE
-from pcfmix.univariate.solver.spikes import FEWEST_VALUES
 from pcfmix.univariate.solver.stack import Stack, stack_of_one, stack_plain
 from pcfmix.univariate.solver.work import new_work
-from pcfmix.univariate.treatments import find_strays, without_strays
+from pcfmix.univariate.standard_errors import likelihood_errors
 
 _INTERPRETED = 24  # groups: so few are not worth compiling the whole solver for
 _SURE_OF_TWO = 3.0  # bolder than one fit: with only two components a swap seldom pays
@@ -49,20 +46,15 @@ class Seeds(NamedTuple):
 
 def task_for(request: Request, groups: Groups) -> Task | None:
     """None if the compiled solver does not cover the request."""
-    model, conditions, options, ks = (
-        request.models[0],
-        request.conditions,
-        request.options,
-        request.ks,
-    )
+    model, conditions, ks = request.models[0], request.conditions, request.ks
     if (
         groups.d > 1
         or model.is_labelled
         or model.equal_weights
+        or model.family != "gaussian"
         or conditions.errors is not None
         or conditions.background not in ("auto", None)
-        or "method" in options
-        or "criterion" in options
+        or (request.method, request.criterion) != ("likelihood", "bic")
         or (request.k or 1) > MOST_K
         or (ks and ks[-1] != len(ks))
     ):
@@ -71,7 +63,7 @@ def task_for(request: Request, groups: Groups) -> Task | None:
         Rules(model.sigma_kind, model.known_sigma, False),
         np.array([model.sigma_kind for model in request.models]),
         np.array(
-            [[parameter_count(m, max(k, 1)) for k in range(MOST_K + 2)] for m in request.models],
+            [[m.parameter_count(max(k, 1)) for k in range(MOST_K + 2)] for m in request.models],
             float,
         ),
         request.k or (ks[-1] if ks else MOST_COMPONENTS),
@@ -80,7 +72,7 @@ def task_for(request: Request, groups: Groups) -> Task | None:
     )
 
 
-class Block:
+class BatchBlock:
     """Some groups on their way through the compiled solver."""
 
     def __init__(
@@ -205,10 +197,11 @@ def _entries(
     if rules.sigma_kind == KNOWN:
         values[..., 2] = rules.known_sigma
     order = np.argsort(theta[..., MEAN, None], axis=1, kind="stable")
-    values, errors = (np.moveaxis(np.take_along_axis(a, order, 1), 2, 0) for a in (values, errors))
+    values, errors = (np.take_along_axis(a, order, 1).swapaxes(1, 2) for a in (values, errors))
     n, loglik = frames[:, 2], ends.logliks[rows] + shifts
     bic = task.counts[seeds.model, k] * np.log(n) - 2 * loglik
-    return Entries(seeds.at, list(values), list(errors), [n, loglik, bic, True, 0.0])
+    totals = {"n": n, "loglik": loglik, "bic": bic, "converged": True, "background": 0.0}
+    return Entries(seeds.at, Model().named(values), Model().named(errors), totals)
 
 
 def rebuild(
@@ -222,5 +215,4 @@ def rebuild(
     fit = as_fit(sample, request.models[model], k, maximum, frame, [])
     if request.k:
         return fit
-    remark = OnChoice(f"k = {k} was chosen by BIC.")
-    return replace(fit, remarks=(*fit.remarks, remark), k_was_chosen=True)
+    return fit.with_notes(Note("k_chosen", f"k = {k} was chosen by BIC."), k_was_chosen=True)

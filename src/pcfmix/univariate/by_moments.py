@@ -2,16 +2,19 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from pcfmix._util.arrays import Floats, frozen
-from pcfmix._util.errors import InputError, warn_of
-from pcfmix.data.gate import is_number_between
+from pcfmix._util.errors import InputError
+from pcfmix.data.evidence import Setup
+from pcfmix.data.gate import OPEN
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points
+from pcfmix.inference.diagnose import Doubt, NormalAssessment, where
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import KNOWN, Model
 from pcfmix.model.rules import LOG_SIGMA, Rules, as_theta, rules_for
@@ -19,19 +22,18 @@ from pcfmix.moments import estimate
 from pcfmix.moments.covariance import estimator_covariance, natural_units
 from pcfmix.moments.methods import MomentEquations, MomentSolution, choose_method
 from pcfmix.moments.power_sums import Basis, hermite_sums, standard_basis
+from pcfmix.notes import Note
+from pcfmix.results.estimates import LEVEL, NEAR_A_TIE, normal_depth
 from pcfmix.results.fit import Fit
-from pcfmix.results.notes import OnData, crowding
-from pcfmix.results.standard_errors import StandardErrors
-from pcfmix.univariate.profile import LEVEL, normal_depth
-from pcfmix.univariate.sample import Sample
+from pcfmix.univariate.assessment import crowding
+from pcfmix.univariate.fitted import FittedValues
+from pcfmix.univariate.sample import Sample, check_enough
 from pcfmix.univariate.solver.maximise import log_likelihood, summary_cells
 from pcfmix.univariate.solver.newton import Iterate
 from pcfmix.univariate.solver.observations import observe, outward_loglik
 from pcfmix.univariate.solver.spikes import host_of
 
-# Near a tie it is the squared gap that is normal, so the gap's own error is half too small.
-_NEAR_A_TIE = 2.0
-_STRICT_DEPTH = _NEAR_A_TIE * 1.645  # one-sided, at 5%
+_STRICT_DEPTH = NEAR_A_TIE * 1.645  # one-sided, at 5%
 _SKETCH_ACCURACY = 1e-6  # sigmas
 
 
@@ -39,7 +41,7 @@ class Sums(NamedTuple):
     blocks: Floats  # Σ He_m, a row for each block; one row without `confidence`
     basis: Basis
     limits: tuple[float, float]  # the range of the data
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[Note, ...] = ()
     bin_width: float = 0.0
     doubt: Floats | None = None  # about how far a Sketch's sums are from those of its values
 
@@ -65,7 +67,7 @@ def gather_sums(sample: Sample, sigma: float, order: int, confidence: float | No
                 f"{order} values each, and n is {sample.n:g}"
             )
         remark = f"Each estimate is the median over {count} random blocks of the values."
-        return Sums(blocks, basis, limits, (remark,))
+        return Sums(blocks, basis, limits, (Note("median", remark),))
     if column is not None and source.cell_sigmas.any():
         return Sums(estimate.column_sums(column, basis, order)[None], basis, limits)
     return _point_sums(source, basis, order, limits)
@@ -86,7 +88,8 @@ def _histogram_sums(histogram: Histogram, sigma: float, order: int) -> Sums:
         raise InputError("method 'moments' needs bins of equal width; the default method does not")
     remarks = []
     if histogram.counts[np.isinf(np.diff(histogram.edges))].any():
-        remarks.append("The moments treat each open end bin as a bin of the usual width.")
+        text = "The moments treat each open end bin as a bin of the usual width."
+        remarks.append(Note("open_bins", text))
     centres = frozen(edges[:-1] + widths / 2)
     basis = standard_basis(centres, histogram.counts, sigma)
     sums = hermite_sums(centres, histogram.counts, basis, order)
@@ -120,42 +123,28 @@ def shortfalls(mixture: Mixture, errors: Floats, model: Model) -> tuple[Floats, 
     return by_weight, np.maximum(np.append(pairs, 0.0), np.append(0.0, pairs))
 
 
-def moment_doubts(
-    mixture: Mixture, errors: Floats, model: Model, unsolved: tuple[str, ...]
-) -> dict[int, str]:
-    """Why components are not resolved. `unsolved` has the estimator's own reasons, or ""."""
-    by_weight, by_gap = shortfalls(mixture, errors, model)
-    doubts = dict.fromkeys(np.flatnonzero(by_gap >= 1).tolist(), "its errors overlap a neighbour's")
-    doubts |= dict.fromkeys(
-        np.flatnonzero(~(by_weight < 1)).tolist(), "its weight is not clearly above zero"
-    )
-    doubts |= {j: reason for j, reason in enumerate(unsolved) if reason}
-    with np.errstate(divide="ignore"):
-        theta = as_theta(mixture)
-    hosts = {host_of(theta, j) for j in doubts if not by_weight[j] < 1}
-    return dict.fromkeys(hosts, "it would absorb a component that may not exist") | doubts
+@dataclass(eq=False)
+class MomentAssessment(NormalAssessment):
+    """`unsolved` has the estimator's own reason to doubt each component, or ""."""
 
-
-@dataclass(frozen=True)
-class MomentAssessment:
-    """`errors` is (k, 3), in the data's units."""
-
-    mixture: Mixture
     errors: Floats
-    doubts: dict[int, str]
+    unsolved: tuple[str, ...]
 
-    @property
-    def unresolved(self) -> set[int]:
-        return set(self.doubts)
+    is_even = True
 
-    def limits(self, level: float) -> Floats:
-        values, reach = self.mixture.parameters, normal_depth(level) * self.errors
-        reach[list(self.doubts)] *= _NEAR_A_TIE
-        low = np.maximum(values - reach, (0.0, -math.inf, 0.0))
-        return np.stack([low, np.minimum(values + reach, (1.0, math.inf, math.inf))], axis=-1)
+    def signs(self) -> Mapping[Doubt, Iterable[int]]:
+        is_faint = ~(shortfalls(self.mixture, self.errors, self.model)[0] < 1)
+        return {Doubt.UNSOLVED: where(np.array(self.unsolved) != ""), Doubt.FAINT: where(is_faint)}
 
-    def printed_limits(self) -> Floats:
-        return self.limits(LEVEL)
+    def compare(self, points: Set[int]) -> Mapping[int, Doubt]:
+        with np.errstate(divide="ignore"):
+            theta = as_theta(self.mixture)
+        hosts = {host_of(theta, j): Doubt.ABSORBING for j in self.signs()[Doubt.FAINT]}
+        by_gap = shortfalls(self.mixture, self.errors, self.model)[1]
+        return hosts | dict.fromkeys(where(by_gap >= 1), Doubt.CROWDED)
+
+    def explain(self, j: int, doubt: Doubt) -> str:
+        return f"{self.unsolved[j] or self.reasons[doubt]}; {crowding(self.mixture, j)}."
 
     def extremes(self) -> list[Floats] | None:
         if self.doubts:
@@ -165,24 +154,16 @@ class MomentAssessment:
         shift[:, 1] = self.errors[:, 1] * (-1.0) ** np.arange(len(shift))
         return [self.mixture.parameters + side * normal_depth(LEVEL) * shift for side in (-1, 1)]
 
-    def notes(self) -> list[str]:
-        return [
-            f"Component {j + 1} is not resolved: {reason}; {crowding(self.mixture, j)}."
-            for j, reason in sorted(self.doubts.items())
-        ]
 
-
-def check_moment_options(model: Model, k: int, confidence: float | None) -> None:
-    if model.is_labelled:
-        raise InputError(
-            "method 'moments' takes no ladder, and no list of weights, means or sigmas"
-        )
-    choose_method(model, k)
-    if confidence is not None and not is_number_between(confidence, 0.0, 1.0):
-        raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}")
+def check_unwindowed(setup: Setup) -> None:
+    """A sketch or a pilot can bring a window of its own."""
+    if setup.window != OPEN:
+        raise InputError("window cannot be used with method 'moments'")
 
 
 def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | None) -> Fit:
+    check_unwindowed(sample.evidence.setup)
+    check_enough(sample, model, k)
     full, _, frame = observe(sample.evidence, summary_cells(k))
     rules = rules_for(model, k, frame)
     method = choose_method(model, k)
@@ -196,33 +177,31 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
     errors = _errors(solution, model, sums.bin_width) / math.sqrt(sample.n)
     if len(sums.blocks) > 2:
         errors *= math.sqrt(math.pi / 2)  # a median's error, against a mean's
-    remarks = [*map(OnData, sample.remarks), *sums.remarks, *_rival_remarks(solution)]
+    remarks = [*sample.remarks, *sums.remarks, *_rival_remarks(solution)]
     if sums.doubt is not None:
         shifted = solve(sums.blocks[0] + sums.doubt).mixture
         doubt = np.abs((shifted.means - mixture.means) / mixture.sigmas).max()
         if doubt > _SKETCH_ACCURACY:
-            remarks.append(
+            text = (
                 f"The sketch is too coarse for moments of order {method.order}: the means may be "
                 f"{doubt:.0e} sigma from those that the values themselves would give."
             )
-            warn_of(remarks[-1:], stacklevel=3)
+            remarks.append(Note("coarse_summary", text))
 
     iterate = Iterate(frame.theta(mixture.parameters), np.zeros(3), rules)
     loglik = outward_loglik(log_likelihood(full, iterate), sample.evidence, frame)
-    doubts = moment_doubts(mixture, errors, model, solution.doubts)
     return Fit(
         mixture=mixture,
-        stderr=StandardErrors(*errors.T),
+        model=model,
         n=sample.n,
         loglik=loglik,
-        converged=True,
-        method="moments",
-        model=model,
-        evidence=sample.evidence,
+        parameter_count=model.parameter_count(k),
+        data=FittedValues(sample.evidence, mixture, np.zeros(3)),
+        assessment=MomentAssessment(model, mixture, sample.n, errors, solution.doubts),
         remarks=(*remarks,),
-        assessment=MomentAssessment(mixture, errors, doubts),
-        names=sample.names,
+        method="moments",
         counts_set_aside=tuple(sample.set_aside.items()),
+        names=sample.names,
     )
 
 
@@ -247,21 +226,24 @@ def _errors(solution: MomentSolution, model: Model, bin_width: float) -> Floats:
     noisy = Mixture(
         mixture.means, np.hypot(mixture.sigmas, bin_width / math.sqrt(12)), mixture.weights
     )
-    covariance = estimator_covariance(noisy, Rules(*model[:3]), solution.degree)
+    covariance = estimator_covariance(
+        noisy, Rules(model.sigma_kind, model.known_sigma, model.equal_weights), solution.degree
+    )
     with np.errstate(over="ignore"):
         errors = (np.sqrt(np.diag(covariance)) * natural_units(noisy)).reshape(-1, 3)
     errors[:, LOG_SIGMA] *= noisy.sigmas / mixture.sigmas
     return errors
 
 
-def _rival_remarks(solution: MomentSolution) -> list[str]:
+def _rival_remarks(solution: MomentSolution) -> list[Note]:
     if solution.rival is None:
         return []
     weights, means, sigmas = (
         ", ".join(f"{value:.6g}" for value in getattr(solution.rival, field))
         for field in ("weights", "means", "sigmas")
     )
-    return [
+    text = (
         f"Another mixture solves the moment equations too, but fits the next moment worse: "
         f"weights {weights}; means {means}; sigmas {sigmas}."
-    ]
+    )
+    return [Note("other_solution", text)]

@@ -22,7 +22,7 @@ def goodness_of_fit(evidence: Evidence, prediction: Prediction, rules: Rules) ->
     weights, _, sigmas = prediction.parameters.T
     widths = np.hypot(sigmas, evidence.setup.base_error)
     moves = unknown_moves(rules, weights, widths / widths.max())
-    if terms := evidence.setup.terms:
+    if terms := evidence.setup.terms + len(prediction.family.parameters):
         moves = np.pad(moves, (0, terms))
         moves[-terms:, -terms:] = np.eye(terms)
     if isinstance(evidence.source, Histogram) or evidence.setup.step:

@@ -1,31 +1,18 @@
 """Confidence intervals: the extent of every mixture that the likelihood does not rule out."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats, Immutable
+from pcfmix._util.arrays import Floats
 from pcfmix.model.model import FREE
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.results.estimates import LEVEL, normal_depth
 from pcfmix.univariate.neighbours import chance_gain, lacks_a_place, rival_maxima
-from pcfmix.univariate.profile import LEVEL, Landscape, Profiler, Traces, normal_depth
+from pcfmix.univariate.profile import Landscape, Profiler, Traces
 from pcfmix.univariate.solver.maximise import Maximum, finish
 from pcfmix.univariate.solver.starts import MANY
-
-
-@dataclass(frozen=True, eq=False, init=False)
-class Intervals(Immutable):
-    """The lower and upper limit of each parameter: three arrays of shape (k, 2)."""
-
-    weights: Floats
-    means: Floats
-    sigmas: Floats
-
-    def __init__(self, limits: Floats) -> None:
-        weights, means, sigmas = limits.transpose(1, 0, 2)
-        self.__setstate__({"weights": weights, "means": means, "sigmas": sigmas})
 
 
 class Region(NamedTuple):
@@ -91,7 +78,7 @@ def _hull(profiler: Profiler, traces: Traces, k: int) -> Floats:
     if not rules.is_labelled:  # a labelled component stays itself
         order = np.argsort(cloud[..., MEAN], kind="stable")
         cloud = np.take_along_axis(cloud, order[..., None], axis=1)
-    for j in [] if rules.is_labelled else _told_apart_by_width_alone(profiler):
+    for j in _told_apart_by_width_alone(profiler):
         widening = maximum.theta[j + 1, LOG_SIGMA] - maximum.theta[j, LOG_SIGMA]
         crossed = widening * cloud[:, j + 1, LOG_SIGMA] < widening * cloud[:, j, LOG_SIGMA]
         cloud[crossed, j : j + 2] = cloud[crossed, j : j + 2][:, ::-1]
@@ -116,6 +103,8 @@ def _hull(profiler: Profiler, traces: Traces, k: int) -> Floats:
 
 def _told_apart_by_width_alone(profiler: Profiler) -> list[int]:
     """Neighbours j and j + 1 whose order by mean is chance, but whose sigmas clearly differ."""
+    if profiler.maximum.rules.is_labelled:
+        return []
     gaps = np.abs(np.diff(profiler.maximum.theta, axis=0))
     errors = profiler.errors[:-1] + profiler.errors[1:]
     by_width = (gaps[:, LOG_SIGMA] > 5 * errors[:, LOG_SIGMA]) & (

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats
 from pcfmix.model.model import FREE, Model
-from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Rules
+from pcfmix.model.rules import LOG_WEIGHT, MEAN, Rules, changes_between
 from pcfmix.univariate.solver.labelled import labelled_maxima
 from pcfmix.univariate.solver.maximise import Maximum, finish, log_likelihood
 from pcfmix.univariate.solver.moves import (
@@ -85,18 +85,6 @@ def missing_from(larger: Iterate, smaller: Iterate) -> int:
 def lacks_a_place(larger: Iterate, smaller: Iterate) -> bool:
     """Whether the smaller fit does without a component whose place was given."""
     return larger.rules.is_labelled and larger.rules.is_placed(missing_from(larger, smaller))
-
-
-def distances(theta: Floats, other: Floats) -> Floats:
-    """From each component (column) to each in `other` (row), in sigmas or in log units."""
-    shifts = np.abs(other[:, None] - theta)
-    shifts[..., MEAN] /= np.exp(theta[:, LOG_SIGMA])
-    return shifts.max(axis=2)
-
-
-def changes_between(theta: Floats, other: Floats) -> Floats:
-    """How far each component is from the nearest in `other`."""
-    return distances(theta, other).min(axis=0)
 
 
 def rival_maxima(

@@ -1,61 +1,115 @@
 """A planned study, answered by large-sample theory where that holds and by simulation elsewhere."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 
 from pcfmix import theory
-from pcfmix._util.arrays import Floats
+from pcfmix._util.arrays import EMPTY, Floats
 from pcfmix._util.errors import InputError
+from pcfmix.data.conditions import Conditions
 from pcfmix.data.evidence import Setup
-from pcfmix.model.mixture import Mixture
-from pcfmix.model.model import KNOWN, Model, model_options
-from pcfmix.model.rules import Frame, as_mixture, rules_for
-from pcfmix.univariate.by_moments import shortfalls
-from pcfmix.univariate.simulator import (
+from pcfmix.data.gate import OPEN, as_vector
+from pcfmix.data.points import tally
+from pcfmix.inference.planning import (
+    BEYOND_REACH,
     LARGEST_N,
+    SIMULATION,
+    THEORY,
+    Goal,
+    Pilot,
+    assumption_of,
+    make_plan,
+    worst_error,
+)
+from pcfmix.model.mixture import Mixture
+from pcfmix.model.model import KNOWN, SHARED, Model, Request
+from pcfmix.model.rules import Frame, as_mixture, rules_for
+from pcfmix.moments.estimate import MOST_ROOTS
+from pcfmix.moments.methods import choose_method
+from pcfmix.notes import Note
+from pcfmix.results.fit import Fit
+from pcfmix.results.plan import Answer, Plan
+from pcfmix.results.record import needs_data
+from pcfmix.univariate.by_moments import check_unwindowed, shortfalls
+from pcfmix.univariate.fitted import values_of
+from pcfmix.univariate.problem import ColumnProblem
+from pcfmix.univariate.sample import Sample
+from pcfmix.univariate.simulator import (
     Simulator,
     expected_covariance,
     is_parabolic,
     resolving_sizes,
-    worst_error,
 )
 from pcfmix.univariate.solver.newton import Iterate
+from pcfmix.univariate.stored import anonymous_setup
 from pcfmix.univariate.trials import FEWEST_RUNS, Trials, find_size
 
 _FIELDS = ("weight", "mean", "sigma")
-_THEORY, _SIMULATION = "large-sample theory", "simulation"
 _MOST_SIMULATED = 12  # components
-_FEW_RUNS = 200
-_NOT_SIMULATED = (
+_FEW_RUNS = 200  # chosen by hand, as is the limit above
+_MOST_EXTREMES, _FEW_EXTREMES, _MANY_COMPONENTS = 8, 3, 16  # each costs k³
+_NOT_SIMULATED = Note(
+    "not_simulated",
     f"Simulation is limited to {_MOST_SIMULATED} components and {LARGEST_N:.0e} values, and "
-    "theory is only a rough guide here."
+    "theory is only a rough guide here.",
 )
-_TOO_COSTLY = (
+_TOO_COSTLY = Note(
+    "not_simulated",
     f"Fewer than {FEWEST_RUNS} samples could be simulated within the limit on work, and theory is "
-    "only a rough guide here."
+    "only a rough guide here.",
 )
 
 
-class Answer(NamedTuple):
-    value: float  # a sample size, or a precision
-    limiting: str
-    basis: str
-    notes: tuple[str, ...] = ()
+def plan_column(
+    truth: Mixture, pilot: Fit | None, request: Request, goal: Goal, refits: bool
+) -> Plan:
+    """If it `refits`, a pilot whose estimates break the model is fitted again under it."""
+    model, method, setup = request.model, request.method, planned_setup(pilot, request.conditions)
+    if method == "moments":
+        choose_method(model, truth.k)
+        check_unwindowed(setup)
+        setup = Setup()
+    if pilot and refits and _mismatch(truth, model):
+        if not pilot.has_data:
+            raise needs_data("a plan under a model that the pilot was not fitted with")
+        pilot = ColumnProblem(Sample(values_of(pilot).evidence)).fit(model, pilot.k)
+        truth, model = pilot.mixture, pilot.model
+    if complaint := _mismatch(truth, model):
+        raise InputError(complaint)
+    if goal.of == "means" and model.means and None not in model.means:
+        raise InputError("every mean is given, so plan for the rest with of='all'")
+    background = values_of(pilot).background_terms if pilot else np.zeros(3)
+    study = ColumnStudy(truth, model, method, goal.confidence, goal.of, setup, background)
+    edge = Pilot(pilot.n, _at_the_limits(study, pilot)) if pilot else None
+    result = make_plan(goal, study, assumption_of(model, method, setup), edge)
+    is_the_papers_case = model.sigma_kind == KNOWN and model.equal_weights and truth.k <= MOST_ROOTS
+    is_the_papers_case &= setup.is_plain and not model.is_labelled
+    if goal.precision is None or not is_the_papers_case or result.n == math.inf:
+        return result
+    bound = truth.means, goal.precision, 1 - goal.confidence
+    return replace(
+        result,
+        corollary1_n=theory.corollary1_samples(*bound, sigma=model.known_sigma),
+        certified_n=theory.certified_samples(*bound, sigma=model.known_sigma),
+    )
 
 
 @dataclass(frozen=True)
-class Study:
+class ColumnStudy:
     mixture: Mixture
     model: Model
     method: str
     confidence: float
     of: str
     setup: Setup
-    background_terms: tuple[float, ...]
+    background_terms: Floats
+
+    def afresh(self) -> Self:
+        return replace(self)
 
     def answer(self, precision: float | None, n: int | None) -> Answer:
         """The precision at `n`, the size for `precision`, or the size that resolves everything."""
@@ -69,13 +123,12 @@ class Study:
         else:
             limiting = self._name(self._targeted(np.sqrt(np.diag(self._covariance))))
         if rough == math.inf:
-            note = "Components coincide, or the goal is beyond any sample that can be counted."
-            return Answer(rough, limiting, _THEORY, (note,))
+            return Answer(rough, limiting, THEORY, (BEYOND_REACH,))
         size = n or rough
         if size <= LARGEST_N and not is_resolving and self._theory_holds(size):
-            return Answer(rough, limiting, _THEORY)
+            return Answer(rough, limiting, THEORY)
         if size > LARGEST_N or k > _MOST_SIMULATED:
-            return Answer(rough, limiting, _THEORY, (_NOT_SIMULATED,))
+            return Answer(rough, limiting, THEORY, (_NOT_SIMULATED,))
 
         trials = self._trials
         if n is not None:
@@ -96,13 +149,15 @@ class Study:
         else:
             value, blame = find_size(trials, trials.unresolved, self.confidence, rough, 1.2)
         if trials.runs < FEWEST_RUNS:
-            return Answer(rough, limiting, _THEORY, (_TOO_COSTLY,))
+            return Answer(rough, limiting, THEORY, (_TOO_COSTLY,))
         is_rough = trials.runs < _FEW_RUNS or (
             n is not None and trials.runs * (1 - self.confidence) < 5
         )
-        notes = [f"It rests on only {trials.runs} simulated samples, so it is rough."]
+        note = Note(
+            "few_runs", f"It rests on only {trials.runs} simulated samples, so it is rough."
+        )
         limiting = self._name(blame) if blame.any() else limiting
-        return Answer(value, limiting, _SIMULATION, tuple(notes * is_rough))
+        return Answer(value, limiting, SIMULATION, (note,) if is_rough else ())
 
     def rough_answer(self, precision: float | None, n: int | None) -> float:
         """What large-sample theory says, whether or not it holds."""
@@ -133,9 +188,7 @@ class Study:
         """Simulation runs on the standard mixture: moved to zero, and with a sigma of one."""
         frame = Frame(float(self.mixture.means[0]), self._unit, self.setup.base_error)
         rules = rules_for(self.model, self.mixture.k, frame)
-        truth = Iterate(
-            frame.theta(self.mixture.parameters), np.array(self.background_terms), rules
-        )
+        truth = Iterate(frame.theta(self.mixture.parameters), self.background_terms.copy(), rules)
         return Simulator(truth, self.setup, frame)
 
     @cached_property
@@ -162,7 +215,7 @@ class Study:
         truth = self._simulator.truth
         if not self.setup.is_plain or self.model.is_labelled:
             return expected_covariance(self._simulator)
-        options = model_options(Model(*truth.rules[:3]))
+        options = truth.rules.model.options
         return theory.parameter_covariance(
             as_mixture(truth.theta),
             method=self.method,
@@ -184,3 +237,69 @@ class Study:
             return f"component {blame.argmax() + 1}"
         j, field = divmod(int(np.nan_to_num(blame).argmax()), 3)
         return f"{_FIELDS[field]} {j + 1}"
+
+
+def planned_setup(pilot: Fit | None, conditions: Conditions) -> Setup:
+    """A pilot's way of recording, with the changes that were asked for."""
+    setup = Setup()
+    if pilot:  # as it is stored, so that a plan holds no values, and is the same from a saved fit
+        evidence = values_of(pilot).evidence
+        setup = anonymous_setup(evidence) if pilot.has_data else evidence.setup
+    if conditions.step:
+        setup = setup._replace(step=conditions.step, edges=EMPTY)
+    if conditions.window != OPEN:
+        low, high = conditions.window
+        setup = setup._replace(window=(setup.edge_below(low), setup.edge_above(high)), edges=EMPTY)
+    if conditions.censor != OPEN:
+        low, high = conditions.censor
+        setup = setup._replace(censor=(setup.edge_above(low), setup.edge_below(high)), edges=EMPTY)
+    if conditions.errors is not None:
+        errors = as_vector(conditions.errors, "errors")
+        if not (errors.size and (errors > 0).all() and np.isfinite(errors).all()):
+            raise InputError("errors must be one or more positive numbers")
+        spread, base_error = tally(errors), float(np.quantile(errors, 0.1, method="lower"))
+        setup = setup._replace(errors=spread, base_error=base_error)
+        if spread.values.size > 1:
+            setup = setup._replace(edges=EMPTY)
+    return setup
+
+
+def _at_the_limits(study: ColumnStudy, pilot: Fit) -> list[ColumnStudy] | None:
+    """Studies of mixtures on the edge of the pilot's region. None if it has a spare component."""
+    extremes = pilot.assessment.extremes()
+    if extremes is None:
+        return None
+    # The mixtures that crowd or part the components most matter most, and a few are enough.
+    mixtures = sorted(
+        map(Mixture.from_parameters, extremes),
+        key=lambda m: m.min_gap / math.hypot(m.sigmas.max(), study.setup.base_error),
+    )
+    most = _MOST_EXTREMES if pilot.k <= _MANY_COMPONENTS else _FEW_EXTREMES
+    if len(mixtures) > 2 * most:
+        mixtures = mixtures[:most] + mixtures[-most:]
+    return [replace(study, mixture=mixture) for mixture in mixtures]
+
+
+def _mismatch(mixture: Mixture, model: Model) -> str:
+    """Why the model cannot express the mixture, or "" if it can."""
+    if mixture.weights.min() == 0:
+        return "a component has weight 0, so no sample would show it"
+    if model.equal_weights and np.ptp(mixture.weights) > 1e-6:
+        return "weights is 'equal', but the mixture's weights differ"
+    widest = mixture.sigmas.max()
+    given = model.given(mixture.k)
+    if model.sigma_kind == SHARED:
+        given[:, 2] = widest
+    is_wrong = np.abs(given - mixture.parameters) > 1e-6 * np.array([1.0, widest, widest])
+    if model.is_ladder:
+        is_wrong[:, 1] |= np.abs(np.diff(mixture.means, 2)).sum() > 1e-6 * np.ptp(mixture.means)
+    for name, values, wrong in zip(
+        ("weights", "means", "sigma"), mixture.parameters.T, is_wrong.T, strict=True
+    ):
+        if wrong.any():
+            shown = ", ".join(f"{value:g}" for value in values)
+            return (
+                f"{name} is {model.options[name]!r}, but the mixture's "
+                f"{name.removesuffix('s')}s are {shown}"
+            )
+    return ""

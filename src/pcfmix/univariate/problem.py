@@ -1,47 +1,102 @@
 """One column as a `Problem`: the best maximum of its likelihood, turned into a `Fit`."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from pcfmix._util.arrays import EMPTY, Floats
+from pcfmix.data.evidence import as_points, take
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, summary_bias
-from pcfmix.inference.criteria import RULED_OUT, SUSPECT
+from pcfmix.inference.criteria import FEWEST_VALUES
+from pcfmix.inference.problem import Problem
 from pcfmix.model.mixture import Mixture
-from pcfmix.model.model import (
-    FREE,
-    KNOWN,
-    SHARED,
-    Model,
-    fill_out,
-    given_parameters,
-    parameter_count,
-)
+from pcfmix.model.model import FREE, KNOWN, SHARED, Model, fill_out
 from pcfmix.model.rules import MEAN, Frame, rules_for
+from pcfmix.notes import NOT_CONVERGED, Note
+from pcfmix.results.estimates import Common
 from pcfmix.results.fit import Fit
-from pcfmix.results.notes import NOT_CONVERGED, OnData
-from pcfmix.results.standard_errors import StandardErrors, likelihood_errors, spacing_error
-from pcfmix.univariate.assessment import LikelihoodAssessment
+from pcfmix.univariate.assessment import ProfileAssessment
+from pcfmix.univariate.fitted import FittedValues, values_of
 from pcfmix.univariate.sample import Rereader, Sample, check_enough
 from pcfmix.univariate.solver.admissible import Circumstances, standing, step_count
 from pcfmix.univariate.solver.maximise import Maximum, maximise, scout, summary_cells
 from pcfmix.univariate.solver.observations import observe, outward_loglik
+from pcfmix.univariate.solver.spikes import spikiness
 from pcfmix.univariate.solver.starts import MANY
+from pcfmix.univariate.standard_errors import likelihood_errors, spacing_error
 
 # In standard errors: the summary's bias that is worth another pass, and that worth a warning.
+# The chunking benchmark measures what is left.
 _REFOCUS, _WARN = 0.003, 0.05
 _EXACT_AS_LAST_RESORT = 1 << 19  # rows; sorting more would take too much memory
-# For a model, rough log-likelihoods with 1 to so many components. Those with the same last
-# argument, the largest k of any model, differ from the true ones by one constant.
-Scout = Callable[[Model, int, int], list[float]]
+
+
+class _Solution(NamedTuple):
+    sample: Sample
+    frame: Frame
+    maximum: Maximum
+    bias: Floats  # see `summary_bias`
+
+
+@dataclass(eq=False)
+class ColumnProblem(Problem[Fit]):
+    sample: Sample
+    cost: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.n = self.sample.n
+
+    @cached_property
+    def repeats(self) -> float:  # type: ignore[override]
+        return self.sample.evidence.repeats
+
+    def check(self, model: Model, k: int) -> None:
+        check_enough(self.sample, model, k)
+
+    def fit(self, model: Model, k: int, bar: float = -math.inf) -> Fit:
+        """A fit whose log-likelihood is below `bar` is not worth reading the values again for."""
+        found = _solve(self.sample.sharpest, model, k)
+        loglik = outward_loglik(found.maximum.loglik, found.sample.evidence, found.frame)
+        if self.sample.reread and loglik > bar:
+            found = _in_focus(found, self.sample.reread, model, k)
+        return as_fit(found.sample, model, k, found.maximum, found.frame, _cautions(found))
+
+    def scout(self, model: Model, k: int, most: int) -> list[float]:
+        if model.is_labelled or model.equal_weights:
+            return []
+        _, summary, frame = observe(self.sample.evidence, summary_cells(most, self.n), k=most)
+        return scout(summary, rules_for(model, k, frame), k).tolist()
+
+    def standing(self, fit: Fit, best: Fit | None) -> int:
+        return standing(fit.mixture.parameters, circumstances(fit))
+
+    def has_lone_outlier(self, fit: Fit) -> bool:
+        low, high = self.sample.fences
+        is_far = (fit.means < low) | (fit.means > high)
+        return bool((is_far & (fit.n * fit.weights < FEWEST_VALUES)).any())
+
+    def has_sound_components(self, fit: Fit) -> bool:
+        evidence = values_of(fit).evidence
+        values, counts = evidence.places
+        spread = np.hypot.reduce(
+            (values - np.average(values, weights=counts)) * np.sqrt(counts / fit.n)
+        )
+        widths = np.log(np.hypot(fit.sigmas, evidence.setup.base_error) / spread)
+        sizes = fit.n * (1 - fit.background) * fit.weights
+        return np.unique(fit.means).size == fit.k and not any(map(spikiness, sizes, widths))
+
+    def without_strays(self, fit: Fit) -> "ColumnProblem | None":
+        strays = find_strays(self.sample, fit)
+        return ColumnProblem(without_strays(self.sample, strays)) if strays.size else None
 
 
 def circumstances(fit: Fit) -> Circumstances:
-    source, setup = fit.evidence.source, fit.evidence.setup
+    evidence = values_of(fit).evidence
+    source, setup = evidence.source, evidence.setup
     if isinstance(source, Histogram):
         cells = float(source.counts.size + np.isfinite(source.edges[[0, -1]]).sum())
     else:
@@ -63,36 +118,8 @@ def circumstances(fit: Fit) -> Circumstances:
     )
 
 
-class _Solution(NamedTuple):
-    sample: Sample
-    frame: Frame
-    maximum: Maximum
-    bias: Floats  # see `summary_bias`
-
-
-def fit_by_likelihood(
-    sample: Sample, model: Model, k: int, bar: float = -math.inf
-) -> tuple[Fit, list[str]]:
-    """Return the fit, and those of its notes that deserve a warning.
-
-    A fit whose log-likelihood is below `bar` is not worth reading the values again for.
-    """
-    solution = _solve(sample.sharpest, model, k)
-    loglik = outward_loglik(solution.maximum.loglik, solution.sample.evidence, solution.frame)
-    if sample.reread and loglik > bar:
-        solution = _in_focus(solution, sample.reread, model, k)
-    cautions = _cautions(solution)
-    return as_fit(solution.sample, model, k, solution.maximum, solution.frame, cautions), cautions
-
-
-def rough_logliks(sample: Sample, model: Model, k: int, most: int) -> list[float]:
-    """With 1 to k components, on the summary that would serve for `most`."""
-    _, summary, frame = observe(sample.evidence, summary_cells(most, sample.n), k=most)
-    return scout(summary, rules_for(model, k, frame), k).tolist()
-
-
 def as_fit(
-    sample: Sample, model: Model, k: int, maximum: Maximum, frame: Frame, cautions: list[str]
+    sample: Sample, model: Model, k: int, maximum: Maximum, frame: Frame, cautions: list[Note]
 ) -> Fit:
     """Take a maximum with up to k components back to the data's units."""
     evidence, remarks = sample.evidence, list(sample.remarks)
@@ -100,7 +127,7 @@ def as_fit(
     distinct = len(values)
     if model.is_labelled:
         model = model.in_order(maximum.rules.labels.tolist())
-        given = given_parameters(model, k)
+        given = model.given(k)
         values = np.where(np.isnan(given), values, given)
     elif model.sigma_kind == KNOWN:
         values[:, 2] = model.known_sigma
@@ -109,38 +136,34 @@ def as_fit(
     if distinct < k:
         is_open = [not model.equal_weights, True, model.sigma_kind == FREE]
         errors[np.outer(np.bincount(origins)[origins] > 1, is_open)] = np.inf
-        spikes = ", apart from spikes on a few values or on tied ones" * (model.sigma_kind == FREE)
-        remarks.append(
-            f"No fit with {k} distinct components beats this one with {distinct}{spikes}."
+        spikes = ", apart from spikes on a few values or on tied ones" if is_open[-1] else ""
+        text = f"No fit with {k} distinct components beats this one with {distinct}{spikes}."
+        remarks.append(Note("fewer_components", text))
+    if kind := evidence.setup.background:
+        share = maximum.background_share
+        text = (
+            f"The {kind} background accounts for {share * evidence.n:,.0f} values "
+            f"({100 * share:.3g}%). Weights refer to the peaks alone."
         )
-    if evidence.setup.background:
-        remarks.append(
-            OnData(
-                f"The {evidence.setup.background} background accounts for "
-                f"{maximum.background_share * evidence.n:,.0f} values "
-                f"({100 * maximum.background_share:.3g}%). "
-                "Weights refer to the peaks alone."
-            )
-        )
-    has_spacing = model.is_ladder and k > 1
-    by_weight, by_mean, by_sigma = errors.T
-    by_spacing = spacing_error(maximum, frame) if has_spacing else None
+        remarks.append(Note("background", text))
+    common, mixture = {}, Mixture.from_parameters(values)
+    if model.is_ladder and k > 1:
+        spacing = float(np.ptp(mixture.means)) / (k - 1)
+        common["spacing"] = Common("Spacing", spacing, spacing_error(maximum, frame))
     return Fit(
-        mixture=Mixture.from_parameters(values),
-        stderr=StandardErrors(by_weight, by_mean, by_sigma, by_spacing),
+        mixture=mixture,
+        model=model,
         n=evidence.n,
         loglik=outward_loglik(maximum.loglik, evidence, frame),
-        converged=maximum.converged,
-        method="likelihood",
-        model=model,
-        evidence=evidence,
+        parameter_count=model.parameter_count(k) + evidence.setup.terms,
+        data=FittedValues(evidence, mixture, maximum.background),
+        assessment=ProfileAssessment(evidence, maximum, frame, origins, errors),
         remarks=(*remarks, *cautions),
-        assessment=LikelihoodAssessment(evidence, maximum, frame, origins),
+        converged=maximum.converged,
+        common=common,
         counts_set_aside=tuple(sample.set_aside.items()),
-        names=sample.names,
         background=maximum.background_share,
-        background_terms=tuple(maximum.background.tolist()),
-        spacing=float(np.ptp(values[:, MEAN])) / (k - 1) if has_spacing else None,
+        names=sample.names,
     )
 
 
@@ -172,7 +195,7 @@ def _solve(sample: Sample, model: Model, k: int, earlier: _Solution | None = Non
     maximum = sample.maxima[model, k]
     source, bias = sample.source, np.zeros(1)
     if not isinstance(source, Histogram) and source.cell_sigmas.any():
-        bias = summary_bias(Points(*source[:3]), *_as_recorded(maximum, frame).T)
+        bias = summary_bias(as_points(source), *_as_recorded(maximum, frame).T)
     return _Solution(sample, frame, maximum, bias)
 
 
@@ -183,78 +206,46 @@ def _as_recorded(maximum: Maximum, frame: Frame) -> Floats:
     return parameters
 
 
-def _cautions(solution: _Solution) -> list[str]:
+def _cautions(solution: _Solution) -> list[Note]:
     cautions = []
     if not solution.maximum.converged:
         cautions.append(NOT_CONVERGED)
     worst = solution.bias.argmax()
     if solution.bias[worst] > _WARN:
         mean = solution.frame.outward(solution.maximum.theta[worst, MEAN])
-        cautions.append(
+        text = (
             f"The sketch is too coarse for the component at {mean:g}, "
             f"whose estimates may be off by {solution.bias[worst]:.1g} standard errors."
-            + " Fit the values themselves, or sketch larger chunks."
-            * (solution.sample.column is None)
         )
+        if solution.sample.column is None:
+            text += " Fit the values themselves, or sketch larger chunks."
+        cautions.append(Note("coarse_summary", text))
     return cautions
 
 
-class Fitter(Protocol):
-    @property
-    def n(self) -> float: ...
-
-    @property
-    def value_count(self) -> float:
-        """n times the number of columns."""
-
-    @property
-    def repeats(self) -> float:
-        """See `repetition`."""
-
-    def parameter_count(self, model: Model, k: int) -> int: ...
-
-    def check(self, model: Model, k: int) -> None:
-        """Raise InputError if the data are too few for this."""
-
-    def fit(self, model: Model, k: int, bar: float) -> tuple[Fit, list[str]]:
-        """The fit and its cautions. One far below the log-likelihood `bar` may be rough."""
-
-    def is_ruled_out(self, fit: Fit, best: Fit) -> bool:
-        """Whether `fit` is no rival to the best so far, whatever its criterion says."""
-
-    def is_suspect(self, fit: Fit) -> bool: ...
+def find_strays(sample: Sample, fit: Fit) -> Floats:
+    """Each value that has a component of `fit` to itself: a gross outlier, and no group."""
+    points = sample.sharpest.source
+    if not isinstance(points, Points) or fit.model.is_labelled:
+        return EMPTY
+    means = fit.means[fit.n * fit.weights < FEWEST_VALUES]
+    nearest = np.unique(np.abs(points.values - means[:, None]).argmin(axis=1))
+    nearest = nearest[
+        (points.weights[nearest] < FEWEST_VALUES) & (points.cell_sigmas[nearest] == 0)
+    ]
+    return points.values[nearest]
 
 
-@dataclass(frozen=True)
-class ColumnFitter:
-    sample: Sample
+def without_strays(sample: Sample, strays: Floats) -> Sample:
+    return sample.changed(lambda read: _without(read, strays))
 
-    @property
-    def n(self) -> float:
-        return self.sample.n
 
-    @property
-    def value_count(self) -> float:
-        return self.sample.n
-
-    @property
-    def repeats(self) -> float:
-        return self.sample.evidence.repeats
-
-    def parameter_count(self, model: Model, k: int) -> int:
-        return parameter_count(model, k)
-
-    def check(self, model: Model, k: int) -> None:
-        check_enough(self.sample, model, k)
-
-    def fit(self, model: Model, k: int, bar: float) -> tuple[Fit, list[str]]:
-        return fit_by_likelihood(self.sample, model, k, bar)
-
-    def scout(self, model: Model, k: int, most: int) -> list[float]:
-        return rough_logliks(self.sample, model, k, most)
-
-    def is_ruled_out(self, fit: Fit, best: Fit) -> bool:
-        return standing(fit.mixture.parameters, circumstances(fit)) == RULED_OUT
-
-    def is_suspect(self, fit: Fit) -> bool:
-        return standing(fit.mixture.parameters, circumstances(fit)) == SUSPECT
+def _without(sample: Sample, strays: Floats) -> Sample:
+    points = sample.source
+    assert isinstance(points, Points)
+    is_stray = np.isin(points.values, strays)
+    count = float(points.weights[is_stray].sum())
+    why = f"in no group ({', '.join(f'{value:.4g}' for value in strays)})"
+    rest = sample.without_outliers(take(points, ~is_stray), count, why)
+    excluded = (*rest.evidence.excluded, *strays.tolist())
+    return replace(rest, evidence=rest.evidence._replace(excluded=excluded))

@@ -3,28 +3,22 @@
 import math
 from collections.abc import Container
 from functools import cached_property
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from pcfmix._util.arrays import Floats
 from pcfmix.model.model import FREE
-from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.results.standard_errors import error_axes
-from pcfmix.univariate.neighbours import (
-    changes_between,
-    lacks_a_place,
-    smaller_fits,
-    without_spares,
-)
+from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, changes_between
+from pcfmix.results.estimates import LEVEL, normal_depth
+from pcfmix.univariate.neighbours import lacks_a_place, smaller_fits, without_spares
 from pcfmix.univariate.solver.maximise import Maximum, finish, log_likelihood
 from pcfmix.univariate.solver.newton import Iterate, Surface
 from pcfmix.univariate.solver.starts import MANY
+from pcfmix.univariate.standard_errors import error_axes
 
 _MOST_STEPS = 40
 _LONGEST_STEP = {LOG_WEIGHT: 1.0, MEAN: 0.7, LOG_SIGMA: 0.4}  # in log-odds, sigmas and log-sigma
-LEVEL = 0.95
 # A profile of the usual depth covers too seldom where the likelihood is far from a parabola,
 # and where a component is barely needed. Each adds up to its share to the depth. The shares, the
 # bend that takes the full share, and the loss that counts as barely needed are set by simulation.
@@ -176,11 +170,6 @@ class Profiler:
         if field == MEAN:
             return bool(abs(theta[j, MEAN] - values[0] - span / 2) > 30 * span)
         return field == LOG_SIGMA and theta[j, field] > math.log(100 * span)
-
-
-def normal_depth(level: float) -> float:
-    """The depth, in standard deviations, of a two-sided interval on a parabola."""
-    return -NormalDist().inv_cdf((1 - level) / 2)
 
 
 def bends(traces: Traces, k: int) -> Floats:

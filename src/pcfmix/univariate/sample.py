@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix._util.arrays import EMPTY
+from pcfmix._util.arrays import EMPTY, as_count
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import Conditions
 from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, Setup, Source, cut, errors_of
@@ -17,14 +17,14 @@ from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, join_near_ties
 from pcfmix.data.precision import as_stored, clipped, with_limits
 from pcfmix.data.screening.errors import with_errors
-from pcfmix.data.screening.screen import counted, screen
+from pcfmix.data.screening.screen import screen
 from pcfmix.data.sketch.condense import MOST_OCCUPIED, with_fewer_bins
 from pcfmix.data.sketch.noisy import NoisyPoints
-from pcfmix.data.sketch.sketch import Sketch, as_count
+from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.data.sketch.summarise import summarise
 from pcfmix.engines import is_distributed, sketch_distributed
 from pcfmix.model.model import KNOWN, Model
-from pcfmix.results.notes import OnData
+from pcfmix.notes import Note, counted
 from pcfmix.univariate.solver.maximise import Maximum
 
 Focus = Sequence[Limits]
@@ -36,7 +36,7 @@ _LAST_DETAIL = 4  # for values that were wanted exactly, but are too many
 class Sample:
     evidence: Evidence
     set_aside: Mapping[str, float] = field(default_factory=dict)
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[Note, ...] = ()
     fences: Limits = OPEN  # finite if some values may be scatter
     column: Column | None = None  # the raw values, if they can be read again
     reread: "Rereader | None" = None
@@ -73,7 +73,10 @@ class Sample:
             self,
             evidence=self.evidence._replace(source=rest, n=as_count(self.n - count), setup=setup),
             set_aside={**self.set_aside, "outliers": outliers},
-            remarks=(*self.remarks, OnData(f"{counted(count, 'outlier')} set aside, {why}.")),
+            remarks=(
+                *self.remarks,
+                Note("outliers", f"{counted(count, 'outlier')} set aside, {why}."),
+            ),
         )
 
 
@@ -136,12 +139,13 @@ def as_sample(
     )
     remarks = [*_remarks(set_aside, as_given, conditions), *screened.remarks]
     if isinstance(data, Histogram) and np.count_nonzero(data.counts) > MOST_OCCUPIED:
-        remarks.append(f"The log-likelihood is that of {evidence.places[0].size:,} merged bins.")
+        text = f"The log-likelihood is that of {evidence.places[0].size:,} merged bins."
+        remarks.append(Note("merged_bins", text))
     again = Rereader(partial(as_sample, data, sample_weight, conditions)) if can_refine else None
     return Sample(
         evidence,
         set_aside,
-        tuple(map(OnData, remarks)),
+        tuple(remarks),
         screened.fences,
         column,
         again,
@@ -214,21 +218,23 @@ def _at_edges(source: Source, limits: Limits) -> Limits:
 
 def _remarks(
     set_aside: Mapping[str, float], evidence: Evidence, conditions: Conditions
-) -> list[str]:
+) -> list[Note]:
     is_closed = conditions.censor != OPEN and evidence.setup.censor == OPEN
-    remarks, or_censored = [], " or censored" * is_closed
+    remarks, or_censored = [], " or censored" if is_closed else ""
     if count := set_aside.get("missing"):
-        remarks.append(f"{counted(count, 'missing value')} left out.")
+        remarks.append(Note("missing", f"{counted(count, 'missing value')} left out."))
     if count := set_aside.get("outside"):
-        remarks.append(
+        text = (
             f"{counted(count, 'value')} outside the window{or_censored}, and left out. "
             "Weights refer to the whole population, inside it or not."
         )
+        remarks.append(Note("outside", text))
     for count, limit, side in zip(
         evidence.censored_counts, conditions.censor, ("below", "above"), strict=True
     ):
         if count:
-            remarks.append(f"{counted(count, 'value')} censored: taken as {limit:g} or {side}.")
+            text = f"{counted(count, 'value')} censored: taken as {limit:g} or {side}."
+            remarks.append(Note("censored", text))
     return remarks
 
 

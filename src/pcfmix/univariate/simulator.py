@@ -10,21 +10,23 @@ from pcfmix._util.arrays import Floats, frozen
 from pcfmix.data.evidence import Evidence, Setup, Source, errors_of, take
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, tally
+from pcfmix.data.sketch.condense import condense
 from pcfmix.data.sketch.noisy import in_order
-from pcfmix.model.prediction import DRAWN_ONE_BY_ONE, Lattice, Prediction
+from pcfmix.inference.planning import LARGEST_N
+from pcfmix.model.prediction import Lattice, Prediction
 from pcfmix.model.rules import LOG_WEIGHT, MEAN, Frame, as_mixture
-from pcfmix.results.standard_errors import error_axes, likelihood_errors
 from pcfmix.univariate.neighbours import chance_gain, missing_from, smaller_fits
 from pcfmix.univariate.profile import Landscape, bends
 from pcfmix.univariate.solver.maximise import finish, log_likelihood
 from pcfmix.univariate.solver.newton import Iterate, Surface
-from pcfmix.univariate.solver.observations import Observations, observe
+from pcfmix.univariate.solver.observations import Observations, observe, observe_points
 from pcfmix.univariate.solver.spikes import host_of
 from pcfmix.univariate.solver.work import new_work
+from pcfmix.univariate.standard_errors import error_axes, likelihood_errors
 
 Counter = Callable[[float, Floats], Floats]  # shares a number out among chances
-LARGEST_N = 1e13  # beyond it, rounding in a log-likelihood exceeds the differences that matter
-_DRAWS = 4000
+_DRAWN_ONE_BY_ONE = 4000
+DRAWING_DETAIL = 40.0  # points to a sigma, for chance bumps to be as in real samples
 _NOISELESS = 1e8
 
 
@@ -51,18 +53,22 @@ class Simulator:
     def expected(self, n: float) -> Observations:
         """The sample of size n that has no noise."""
         if self._lattice:
-            return self._lattice.expected(n)
+            return observe_points(_on_lattice(self._lattice, n * self._lattice.probabilities))
         return observe(self._record(n, np.multiply, None), None, self.frame)[0]
 
     def draw(self, n: int, generator: np.random.Generator, cells: int | None) -> Observations:
         """A random sample of size n. With `cells`, it is summarised as a user's would be."""
-        if self._lattice:
-            return self._lattice.draw(n, generator, cells)
+        if lattice := self._lattice:
+            if n <= _DRAWN_ONE_BY_ONE:
+                points = tally(lattice.mixture.sample(n, generator))
+            else:
+                points = _on_lattice(lattice, generator.multinomial(n, lattice.probabilities))
+            return observe_points(condense(points, cells) if cells else points)
 
         def count(total: float, chances: Floats) -> Floats:
             return generator.multinomial(round(total), chances / chances.sum()).astype(np.float64)
 
-        evidence = self._record(n, count, generator if n <= DRAWN_ONE_BY_ONE else None)
+        evidence = self._record(n, count, generator if n <= _DRAWN_ONE_BY_ONE else None)
         return observe(evidence, cells, self.frame)[1]
 
     def _record(self, n: float, count: Counter, jitter: np.random.Generator | None) -> Evidence:
@@ -118,25 +124,10 @@ class Simulator:
         return Evidence(source, n, setup, (with_counts(censored[0]), with_counts(censored[1])))
 
 
-def worst_error(covariance: Floats, confidence: float) -> float:
-    """The `confidence` quantile of the largest absolute error, for normal errors."""
-    from scipy.special import chdtrc  # slow to import
-
-    variances, axes = np.linalg.eigh(covariance)
-    draws = np.random.default_rng(0).standard_normal((_DRAWS, len(variances)))
-    # Directions are drawn, and the radius is integrated exactly, so rare tails are right too.
-    draws /= np.linalg.norm(draws, axis=1, keepdims=True)
-    reach = np.abs(draws @ (axes * np.sqrt(variances.clip(0.0))).T).max(axis=1)
-    largest = math.sqrt(np.diag(covariance).max())
-    # It lies between the limit for the worst parameter alone and Bonferroni's.
-    low, high = (
-        -largest * NormalDist().inv_cdf((1 - confidence) / 2 / m) for m in (1, len(variances))
-    )
-    for _ in range(10):
-        middle = (low + high) / 2
-        misses = chdtrc(len(variances), (middle / reach) ** 2).mean()
-        low, high = (middle, high) if misses > 1 - confidence else (low, middle)
-    return high
+def _on_lattice(lattice: Lattice, counts: np.ndarray) -> Points:
+    used = counts > 0
+    # Each point stands for a cell as wide as the step.
+    return Points(*map(frozen, (lattice.values[used], counts[used], lattice.steps[used] / 12**0.5)))
 
 
 def is_parabolic(simulator: Simulator, n: float) -> bool:

@@ -1,27 +1,23 @@
-"""Decide whether far values are populations, a background, or to be set aside."""
+"""The ways to treat one column's far values: as populations, as a background, or set aside."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from functools import partial
 
 import numpy as np
 
-from pcfmix._util.arrays import EMPTY, Floats, frozen
-from pcfmix._util.errors import InputError
-from pcfmix.data.evidence import cut, take
+from pcfmix._util.arrays import Floats, frozen
+from pcfmix.data.evidence import BACKGROUND_TERMS, cut
 from pcfmix.data.gate import OPEN, Limits
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points
 from pcfmix.data.screening.artefacts import FAR, fences, has_heavy_tails
-from pcfmix.inference.treatments import TAILS, tail_cost, tail_densities
-from pcfmix.results.fit import Fit
-from pcfmix.results.notes import OnData, in_no_group
+from pcfmix.inference.treatments import TAILS, Treatment, tail_cost, tail_densities
+from pcfmix.notes import Note
+from pcfmix.univariate.problem import ColumnProblem
 from pcfmix.univariate.sample import Sample
-from pcfmix.univariate.solver.spikes import FEWEST_VALUES, spikiness
 
-Extra = TypeVar("Extra")
+# The constants here were chosen by hand, on the inputs of tests/univariate/test_defaults.py.
 _MOST_FENCES = 3
 _MOST_SCATTER = 0.25  # a larger share of far values is no scatter
 _PAST_POINTS = (
@@ -30,30 +26,23 @@ _PAST_POINTS = (
 _DECISIVE = 10.0  # in BIC: what a treatment must gain where no value is far
 
 
-class _Treatment(NamedTuple):
-    sample: Sample
-    cost: float  # beside its fit's BIC
+_SCATTER = Note(
+    "scatter", "Gaussian peaks fit the tails poorly, so a flat background takes up the scatter."
+)
 
 
-def best_treatment(
-    sample: Sample,
-    background: str | None,
-    solve: Callable[[Sample], tuple[Fit, Extra]],
-    smaller: Sequence[Callable[[Sample], tuple[Fit, Extra]]] = (),
-) -> tuple[Fit, Extra]:
-    """Run `solve` for each way to treat the far values, and return the best result by BIC.
-
-    `smaller` solve for one component fewer, two fewer, and so on. A background that they have is
-    not given up for a less likely fit, unless a component is better spent in its place.
-    """
-    asked = background if background in ("flat", "smooth") else None
+def treatments_of(sample: Sample, background: str | None) -> list[Treatment]:
+    """Each way to treat the far values that is worth a fit."""
+    asked = background if background in BACKGROUND_TERMS else None
     candidates, is_heavy = [OPEN], False
     if sample.fences != OPEN:
         candidates = list(_candidate_limits(sample))
         values, counts = map(frozen, sample.evidence.places)
         is_heavy = has_heavy_tails(values, counts, *sample.fences)
     if candidates == [OPEN] and not is_heavy:  # no value is far, or the far ones are populations
-        return solve(_treated(sample, OPEN, asked, False) if asked else sample)
+        if asked:
+            return [Treatment(partial(_treated, sample, OPEN, asked, False, 0.0))]
+        return [Treatment(partial(ColumnProblem, sample))]
     (low, high), values = sample.fences, sample.evidence.places[0]
     handicap = _DECISIVE if low <= values[0] and values[-1] <= high else 0.0
     treatments = []
@@ -62,49 +51,13 @@ def best_treatment(
         has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * TAILS / FAR
         has_tails |= limits[1] < high or is_heavy
         for kind in [asked] if asked or not has_tails else [None, "flat"]:
-            cost = _cost_outside(sample, limits) + handicap * ((limits, kind) != (OPEN, asked))
-            with suppress(InputError):  # no whole bin is left
-                treatments.append(_Treatment(_treated(sample, limits, kind, kind != asked), cost))
-    return _best_of(treatments, sample.fences, [solve, *smaller])
-
-
-def _best_of(
-    treatments: list[_Treatment],
-    fences: Limits,
-    solvers: Sequence[Callable[[Sample], tuple[Fit, Extra]]],
-) -> tuple[Fit, Extra]:
-    ranked: list[tuple[bool, float, int, tuple[Fit, Extra]]] = []
-    failure = InputError("nothing is left once the far values are set aside")
-    for sample, cost in treatments:
-        try:
-            result = solvers[0](sample)
-        except InputError as error:  # too little is left
-            failure = error
-            continue
-        fit = result[0]
-        is_far = (fit.means < fences[0]) | (fit.means > fences[1])
-        is_lone = is_far & (fit.n * fit.weights < FEWEST_VALUES)
-        ranked.append((bool(is_lone.any()), fit.bic + cost, len(ranked), result))
-    if not ranked:
-        raise failure
-    best, *others = (entry[-1] for entry in sorted(ranked))
-    likelier = [o for o in others if o[0].n == best[0].n and o[0].loglik > best[0].loglik]
-    if likelier and solvers[1:] and _has_sound_components(likelier[0][0]):
-        before = _best_of(treatments, fences, solvers[1:])[0]
-        if before.n == best[0].n and before.loglik > best[0].loglik:
-            return likelier[0]
-    return best
-
-
-def _has_sound_components(fit: Fit) -> bool:
-    """Whether none is a copy or a spike."""
-    values, counts = fit.evidence.places
-    spread = np.hypot.reduce(
-        (values - np.average(values, weights=counts)) * np.sqrt(counts / fit.n)
-    )
-    widths = np.log(np.hypot(fit.sigmas, fit.evidence.setup.base_error) / spread)
-    sizes = fit.n * (1 - fit.background) * fit.weights
-    return np.unique(fit.means).size == fit.k and not any(map(spikiness, sizes, widths))
+            cost = _cost_outside(sample, limits) + (
+                0 if (limits, kind) == (OPEN, asked) else handicap
+            )
+            treatments.append(
+                Treatment(partial(_treated, sample, limits, kind, kind != asked, cost))
+            )
+    return treatments
 
 
 def _candidate_limits(sample: Sample) -> Iterator[Limits]:
@@ -167,9 +120,12 @@ def _cost_outside(sample: Sample, limits: Limits) -> float:
     return tail_cost(float(counts[is_far] @ densities), share, sample.n)
 
 
-def _treated(sample: Sample, limits: Limits, background: str | None, is_scatter: bool) -> Sample:
+def _treated(
+    sample: Sample, limits: Limits, background: str | None, is_scatter: bool, cost: float
+) -> ColumnProblem:
     """Set aside the values beyond `limits`, and lay a background under the rest."""
-    return sample.changed(lambda read: _treat(read, limits, background, is_scatter))
+    treated = sample.changed(lambda read: _treat(read, limits, background, is_scatter))
+    return ColumnProblem(treated, cost)
 
 
 def _treat(sample: Sample, limits: Limits, background: str | None, is_scatter: bool) -> Sample:
@@ -192,33 +148,5 @@ def _treat(sample: Sample, limits: Limits, background: str | None, is_scatter: b
         is_limited = np.isfinite(setup.exact_range) & np.equal(beyond, 0)
         support = np.where(is_limited, setup.exact_range, extent).tolist()
         setup = setup._replace(background=background, support=(support[0], support[1]))
-    note = OnData("Gaussian peaks fit the tails poorly, so a flat background takes up the scatter.")
-    remarks = (*sample.remarks, note) if is_scatter else sample.remarks
+    remarks = (*sample.remarks, _SCATTER) if is_scatter else sample.remarks
     return replace(sample, evidence=evidence._replace(setup=setup, kept=limits), remarks=remarks)
-
-
-def find_strays(sample: Sample, fit: Fit) -> Floats:
-    """Each value that has a component of `fit` to itself."""
-    points = sample.sharpest.source
-    if not isinstance(points, Points) or fit.model.is_labelled:
-        return EMPTY
-    means = fit.means[fit.n * fit.weights < FEWEST_VALUES]
-    nearest = np.unique(np.abs(points.values - means[:, None]).argmin(axis=1))
-    nearest = nearest[
-        (points.weights[nearest] < FEWEST_VALUES) & (points.cell_sigmas[nearest] == 0)
-    ]
-    return points.values[nearest]
-
-
-def without_strays(sample: Sample, strays: Floats) -> Sample:
-    return sample.changed(lambda read: _without(read, strays))
-
-
-def _without(sample: Sample, strays: Floats) -> Sample:
-    points = sample.source
-    assert isinstance(points, Points)
-    is_stray = np.isin(points.values, strays)
-    count = float(points.weights[is_stray].sum())
-    rest = sample.without_outliers(take(points, ~is_stray), count, in_no_group(strays))
-    excluded = (*rest.evidence.excluded, *strays.tolist())
-    return replace(rest, evidence=rest.evidence._replace(excluded=excluded))

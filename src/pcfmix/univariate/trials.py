@@ -8,18 +8,21 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
-from pcfmix.api.fit import fit
-from pcfmix.model.model import FREE, KNOWN, Model, fill_out, model_options
-from pcfmix.model.prediction import DRAWING_DETAIL
+from pcfmix.data.conditions import Conditions
+from pcfmix.inference.diagnose import diagnose
+from pcfmix.inference.planning import LARGEST_N
+from pcfmix.model.model import FREE, KNOWN, fill_out
 from pcfmix.model.rules import Frame
 from pcfmix.results.fit import Fit
+from pcfmix.univariate.by_moments import fit_by_moments
 from pcfmix.univariate.profile import Landscape
-from pcfmix.univariate.simulator import LARGEST_N, Simulator
+from pcfmix.univariate.sample import as_sample
+from pcfmix.univariate.simulator import DRAWING_DETAIL, Simulator
 from pcfmix.univariate.solver.maximise import Maximum, maximise, summary_cells
 from pcfmix.univariate.solver.newton import Surface
 from pcfmix.univariate.solver.observations import Observations
 from pcfmix.univariate.solver.work import new_work
-from pcfmix.univariate.verdict import find_doubts
+from pcfmix.univariate.verdict import Components
 
 # Work is counted, not timed, so that a plan is the same on every machine. A unit is about a
 # third of a nanosecond.
@@ -77,7 +80,7 @@ class Trials:
         if best is None or len(best.theta) < self.k:
             return np.ones(self.k)
         self._work.spent[0] += int(_PER_VERDICT * self.k / 2)
-        doubts = find_doubts(Landscape(Surface(data, self._work), best, self.k))
+        doubts = diagnose(Components(Landscape(Surface(data, self._work), best, self.k)))
         return np.array([float(j in doubts) for j in range(self.k)])
 
     def _maximise(self, data: Observations) -> Maximum | None:
@@ -98,8 +101,8 @@ class Trials:
             cost = 0.15 * self.k
         self._work.spent[0] += int(_PER_FIT * cost)
         try:
-            options = model_options(Model(*self._rules[:3]))
-            return fit(data.values, self.k, method="moments", sample_weight=data.weights, **options)
+            sample = as_sample(data.values, data.weights, Conditions())
+            return fit_by_moments(sample, self._rules.model, self.k, None)
         except InputError:
             return None
 

@@ -1,86 +1,92 @@
-"""Whether each component is resolved: needed by the data, and distinct from its neighbours."""
+"""What the likelihood around a fit of one column shows of each component, for `diagnose`."""
 
 import math
-from collections.abc import Iterable
-from enum import Enum, auto
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from pcfmix._util.arrays import Floats
+from pcfmix.inference.diagnose import Doubt, diagnose, where
 from pcfmix.model.model import FREE
-from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN
-from pcfmix.univariate.neighbours import (
-    chance_gain,
-    changes_between,
-    distances,
-    lacks_a_place,
-    missing_from,
-)
-from pcfmix.univariate.profile import LEVEL, MOST_DEEPENING, Landscape, Trace, normal_depth
+from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, changes_between, distances
+from pcfmix.results.estimates import LEVEL, normal_depth
+from pcfmix.univariate.neighbours import chance_gain, lacks_a_place, missing_from
+from pcfmix.univariate.profile import MOST_DEEPENING, Landscape, Trace
 from pcfmix.univariate.solver.maximise import Maximum, finish
 from pcfmix.univariate.solver.newton import Iterate
-from pcfmix.univariate.solver.spikes import FEWEST_VALUES, ONE_VALUE, TOO_FINE, UNSEEN, host_of
+from pcfmix.univariate.solver.spikes import ONE_VALUE, TOO_FINE, UNSEEN, host_of
 
 _DEPTH = normal_depth(LEVEL)
-_OPEN_WEIGHT = 10.0  # a relative standard error
+_OPEN_WEIGHT = 10.0  # a relative standard error; chosen by hand
 # Chance has only one place to try: χ² at 5%, for a weight and a sigma, or for a weight alone.
 _CHANCE_IN_PLACE = (3.0, 1.92)
 
 
-class Doubt(Enum):
-    """Why a component is not resolved."""
+@dataclass
+class Components:
+    """The `Subject` of a landscape's maximum."""
 
-    SPARE = auto()  # the data are fitted about as well without it
-    CROWDED = auto()  # its intervals overlap a neighbour's
-    LONE = auto()  # it accounts for one value
-    UNDERSAMPLED = auto()  # it is narrower than the bins
-    EMPTY = auto()  # its place was given, and the data show nothing there
-    OPEN = auto()  # the bins are too few to determine it
-    UNSEEN = auto()  # nearly all of it is outside the range that was measured
+    landscape: Landscape
 
+    @property
+    def counts(self) -> Floats:
+        return self.landscape.best.counts
 
-def find_doubts(landscape: Landscape) -> dict[int, Doubt]:
-    """The components of the maximum that are not resolved, each with the main reason."""
-    surface, best = landscape.surface, landscape.best
-    if core := landscape.core:
-        return _inherited(landscape, core) | dict.fromkeys(landscape.lost, Doubt.SPARE)
-    counts = best.counts
-    doubts = {
-        j: Doubt.UNDERSAMPLED for j in np.flatnonzero(best.active_bounds == TOO_FINE).tolist()
-    }
-    doubts |= dict.fromkeys(
-        np.flatnonzero((best.active_bounds == ONE_VALUE) | (counts < FEWEST_VALUES)).tolist(),
-        Doubt.LONE,
-    )
-    is_unseen = counts < UNSEEN * best.population * np.exp(best.theta[:, LOG_WEIGHT])
-    if surface.data.ends.size:  # beyond a censoring limit, only the count is known
-        is_unseen |= landscape.profiler.errors[:, MEAN] > np.ptp(surface.data.values)
-    doubts |= dict.fromkeys(np.flatnonzero(is_unseen).tolist(), Doubt.UNSEEN)
-    is_open = np.isinf(landscape.profiler.errors[:, MEAN])
-    is_open |= landscape.profiler.errors[:, LOG_WEIGHT] > _OPEN_WEIGHT
-    if surface.data.step or surface.data.lower.size:
-        doubts = dict.fromkeys(np.flatnonzero(is_open).tolist(), Doubt.OPEN) | doubts
-    empty = _empty_places(landscape)
-    doubts |= dict.fromkeys(empty, Doubt.EMPTY)
-    fits = [fit for fit in landscape.smaller if not lacks_a_place(best.iterate, fit)]
-    if spare := _spare_components(best, fits) - empty:
-        # The others are judged in the fit without it, where one of them may be spare in turn.
-        smaller = finish(surface.data, fits[0], surface.work)
-        if len(spare) < len(counts) and smaller.score > -math.inf:
-            doubts = _inherited(landscape, smaller) | doubts
-        return doubts | {j: Doubt.SPARE for j in spare if counts[j] >= FEWEST_VALUES}
-    unplaced = set(doubts)
-    for j in range(len(counts) - 1):
-        pair = {j, j + 1} - unplaced
-        if pair and not empty & {j, j + 1} and not _are_apart(landscape, j, pair):
-            doubts |= dict.fromkeys(pair, Doubt.CROWDED)
-    return doubts
+    def signs(self) -> Mapping[Doubt, Iterable[int]]:
+        if self.landscape.core:
+            return {Doubt.SPARE: self.landscape.lost}
+        data, best = self.landscape.surface.data, self.landscape.best
+        errors = self.landscape.profiler.errors
+        is_unseen = best.counts < UNSEEN * best.population * np.exp(best.theta[:, LOG_WEIGHT])
+        if data.ends.size:  # beyond a censoring limit, only the count is known
+            is_unseen |= errors[:, MEAN] > np.ptp(data.values)
+        is_open = np.isinf(errors[:, MEAN]) | (errors[:, LOG_WEIGHT] > _OPEN_WEIGHT)
+        return {
+            Doubt.EMPTY: self._empty,
+            Doubt.SPARE: self._spare,
+            Doubt.UNSEEN: where(is_unseen),
+            Doubt.LONE: where(best.active_bounds == ONE_VALUE),
+            Doubt.UNDERSAMPLED: where(best.active_bounds == TOO_FINE),
+            Doubt.OPEN: where(is_open) if data.step or data.lower.size else (),
+        }
 
+    def compare(self, points: Set[int]) -> Mapping[int, Doubt]:
+        """Beside a spare component, the others are judged in the fit without it."""
+        landscape, k, doubts = self.landscape, self.counts.size, dict[int, Doubt]()
+        if landscape.core:
+            return self._inherited(landscape.core)
+        if self._spare:
+            smaller = finish(landscape.surface.data, self._smaller[0], landscape.surface.work)
+            return self._inherited(smaller) if len(self._spare) < k else {}
+        for j in range(k - 1):
+            pair = {j, j + 1}.difference(points)
+            if pair and not self._empty & {j, j + 1} and not _are_apart(landscape, j, pair):
+                doubts |= dict.fromkeys(pair, Doubt.CROWDED)
+        return doubts
 
-def _inherited(landscape: Landscape, smaller: Maximum) -> dict[int, Doubt]:
-    """For each component, the doubt on its twin in a smaller fit."""
-    doubts = find_doubts(Landscape(landscape.surface, smaller, len(smaller.theta)))
-    twins = distances(landscape.best.theta, smaller.theta).argmin(axis=0).tolist()
-    return {j: doubts[twin] for j, twin in enumerate(twins) if twin in doubts}
+    @cached_property
+    def _empty(self) -> set[int]:
+        return _empty_places(self.landscape)
+
+    @cached_property
+    def _smaller(self) -> list[Iterate]:
+        best = self.landscape.best.iterate
+        return [fit for fit in self.landscape.smaller if not lacks_a_place(best, fit)]
+
+    @cached_property
+    def _spare(self) -> set[int]:
+        return _spare_components(self.landscape.best, self._smaller) - self._empty
+
+    def _inherited(self, smaller: Maximum) -> dict[int, Doubt]:
+        """For each component, the doubt on its twin in a smaller fit."""
+        if smaller.score == -math.inf:
+            return {}
+        surface, theta = self.landscape.surface, self.landscape.best.theta
+        doubts = diagnose(Components(Landscape(surface, smaller, len(smaller.theta))))
+        twins = distances(theta, smaller.theta).argmin(axis=0).tolist()
+        return {j: doubts[twin] for j, twin in enumerate(twins) if twin in doubts}
 
 
 def _empty_places(landscape: Landscape) -> set[int]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats, frozen
+from pcfmix._util.arrays import Floats, as_count, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import Conditions
 from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, Setup, take
@@ -21,7 +21,7 @@ from pcfmix.data.screening.artefacts import (
     is_cut_off,
 )
 from pcfmix.data.screening.steps import in_uneven_bins, on_grid, scale_limits, with_ends_censored
-from pcfmix.data.sketch.sketch import as_count
+from pcfmix.notes import Note, counted
 
 _MOST_PILES = 6
 
@@ -31,12 +31,7 @@ class Screened(NamedTuple):
     piles: dict[float, float]  # the count set aside at each value
     outside: float  # the count lost as the window moved in
     fences: Limits
-    remarks: list[str]
-
-
-def counted(count: float, noun: str) -> str:
-    """Such as "3 values were"."""
-    return f"{as_count(count):,} {noun}{' was' if count == 1 else 's were'}"
+    remarks: list[Note]
 
 
 def screen(evidence: Evidence, conditions: Conditions) -> Screened:
@@ -58,10 +53,9 @@ def screen(evidence: Evidence, conditions: Conditions) -> Screened:
         points, piles[value] = _without_pile(points, pile, is_shared)
         points, cut_setup, strays = _cut_off(points, setup, value, piles[value], max(step, 0.0))
         tied = f"{counted(piles[value], 'value')} tied at {value:g}"
-        remarks.append(
-            f"{tied} ({100 * piles[value] / evidence.n:.3g}%). This pile-up was set aside"
-            + ("." if cut_setup is setup else ", and the rest fitted as cut off there.")
-        )
+        fate = "" if cut_setup is setup else ", and the rest fitted as cut off there"
+        share = f"{100 * piles[value] / evidence.n:.3g}%"
+        remarks.append(Note("ties", f"{tied} ({share}). This pile-up was set aside{fate}."))
         setup, outside = cut_setup, outside + strays
         pile, step, *far = inspect(points)
 
@@ -69,12 +63,14 @@ def screen(evidence: Evidence, conditions: Conditions) -> Screened:
     source: Points | Histogram = points
     if step == UNEVEN:
         source, setup = in_uneven_bins(points, setup)
-        remarks.append("The values are rounded in uneven steps, and fitted as intervals.")
+        how = "rounded in uneven steps"
     elif step:
         is_snapped = not conditions.step and not conditions.has_own_errors
         source, setup, on_limit = on_grid(points, setup, step, is_snapped)
         outside += on_limit
-        remarks.append(f"The values are recorded in steps of {step:.4g}, and fitted as intervals.")
+        how = f"recorded in steps of {step:.4g}"
+    if step:
+        remarks.append(Note("step", f"The values are {how}, and fitted as intervals."))
     if piles or step:
         evidence = evidence._replace(source=source, setup=setup)
         n = as_count(evidence.places[1].sum() + sum(evidence.censored_counts))
@@ -89,7 +85,7 @@ def screen(evidence: Evidence, conditions: Conditions) -> Screened:
             side for side, end in zip(sides, ends, strict=True) if math.isfinite(end)
         )
         count = counted(sum(evidence.censored_counts), "value")
-        remarks.append(f"{count} at an end of the scale, and taken as {taken}.")
+        remarks.append(Note("scale_ends", f"{count} at an end of the scale, and taken as {taken}."))
     return Screened(evidence, piles, outside, limits, remarks)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pcfmix._util.archive import damaged, read_archive, write_archive
-from pcfmix._util.arrays import Floats, frozen
+from pcfmix._util.arrays import Floats, as_count, frozen
 from pcfmix.data.gate import LARGEST_VALUE, Limits, as_column, as_limits
 from pcfmix.data.points import Points
 from pcfmix.data.sketch.accumulator import Accumulator
@@ -143,8 +143,3 @@ class Sketch:
         with self._lock:
             self._settled = self._settled or self._contents.settled()
             return self._settled
-
-
-def as_count(total: float) -> float:
-    """A sum of weights, as an int if only rounding keeps it from being whole."""
-    return round(total) if abs(total - round(total)) <= 1e-13 * total else float(total)

@@ -17,8 +17,8 @@ from pcfmix.data.gate import pieces
 from pcfmix.data.rows import Block, array_rows
 from pcfmix.data.screening.survey import Survey, take_survey
 from pcfmix.joint.solver.surface import JointSurface, Nodes, Point, Terms
+from pcfmix.model.covariances.structure import DIAG, FULL
 from pcfmix.model.model import FREE, KNOWN
-from pcfmix.model.old_family import DIAG, FULL
 from pcfmix.multivariate.solver.climb import grid_inflation, spike_penalty
 from pcfmix.multivariate.solver.layout import FLOOR, HEAD, WEIGHT, Setting, pack, unpack
 from pcfmix.multivariate.solver.maximise import maximise
@@ -100,22 +100,22 @@ class ColumnsSurface(JointSurface):
         )
 
     def moved(self, peaks: Floats, step: Floats | None = None) -> Floats | None:
-        d, k, family = self._d, len(peaks), self.setting.family
+        d, k, model = self._d, len(peaks), self.setting.model
         means, covariances = peaks[:, :d], self._covariances(peaks)
         if step is not None:
             change = (self._moves(k) @ step).reshape(k, -1)
             means = means + change[:, :d]
             covariances = covariances + np.tensordot(change[:, d:], self._basis, 1)
-        if family.sigma_kind == KNOWN:
+        if model.sigma_kind == KNOWN:
             covariances = np.tile(self.setting.sigma**2 * np.eye(d), (k, 1, 1))
-        elif family.sigma_kind != FREE:
+        elif model.sigma_kind != FREE:
             covariances = np.tile(covariances.mean(axis=0), (k, 1, 1))
         try:
             variances = np.linalg.cholesky(covariances).diagonal(axis1=1, axis2=2) ** 2
         except np.linalg.LinAlgError:
             return None
         floors = np.maximum(0.99 * self.setting.columns[FLOOR, :d], _LEAST_VARIANCE)
-        is_sound = family.sigma_kind == KNOWN or (variances > floors).all()
+        is_sound = model.sigma_kind == KNOWN or (variances > floors).all()
         return np.hstack([means, covariances.reshape(k, -1)]) if is_sound else None
 
     def halves(self, point: Point, j: int) -> Iterator[Floats]:
@@ -130,7 +130,7 @@ class ColumnsSurface(JointSurface):
             masses = run.counts * np.exp(logs[j] - np.logaddexp.reduce(logs, axis=0))
             np.add.at(pulls, run.groups, (scores[j, :d] * masses).T @ root)
         pulls /= np.sqrt(point.terms.counts[:, [j]] + 1.0)
-        is_own = self.setting.family.sigma_kind == FREE or len(point.peaks) == 1
+        is_own = self.setting.model.sigma_kind == FREE or len(point.peaks) == 1
         for scatter in (pulls.T @ pulls, root.T @ root):
             shift = 0.5 * root @ np.linalg.eigh(scatter)[1][:, -1]
             loss = np.tensordot(self._basis, np.outer(shift, shift), 2) * is_own
@@ -139,16 +139,16 @@ class ColumnsSurface(JointSurface):
             yield np.array([np.append(mean + side * shift, spread) for side in (-1, 1)])
 
     def alone(self, k: int, group: int | None = None) -> list[Floats]:
-        rows, family = self.pooled, self.setting.family
+        rows, model = self.pooled, self.setting.model
         if group is not None:
             block = self.groups[group]
-            if len(block.values) < 4 * k * (family.d + 1):
+            if len(block.values) < 4 * k * (model.d + 1):
                 return []
             rows = take_survey(array_rows(block.values, block.counts))
         # Only a start is wanted, so a bar out of reach spares the passes over all the rows.
         if (solution := maximise(rows, self.setting, k, math.inf)) is None:
             return []
-        _, means, covariances = unpack(family, solution.theta)
+        _, means, covariances = unpack(model, solution.theta)
         return [np.hstack([means, covariances.reshape(len(means), -1)])]
 
     def distances(self, peaks: Floats, others: Floats) -> Floats:
@@ -207,7 +207,7 @@ class ColumnsSurface(JointSurface):
         covariances = self._covariances(peaks) * scales
         changes = np.einsum("cab,jcp->jabp", self._basis * scales, moves[:, d:])
         sigmas, own = np.sqrt(covariances.diagonal(axis1=1, axis2=2)), np.arange(d)
-        a, b = np.triu_indices(d if self.setting.family.shape == FULL else 0, 1)
+        a, b = np.triu_indices(d if self.setting.model.storage == FULL else 0, 1)
         estimates = [self.setting.outward(peaks[:, :d]), sigmas, covariances[:, a, b]]
         by_sigma = changes[:, own, own] / (2 * sigmas[..., None])
         slopes = [moves[:, :d] * units[:, None], by_sigma, changes[:, a, b]]
@@ -215,7 +215,7 @@ class ColumnsSurface(JointSurface):
 
     @property
     def _d(self) -> int:
-        return self.setting.family.d
+        return self.setting.model.d
 
     def _covariances(self, peaks: Floats) -> Floats:
         return peaks[:, self._d :].reshape(-1, self._d, self._d)
@@ -223,10 +223,10 @@ class ColumnsSurface(JointSurface):
     @cached_property
     def _basis(self) -> Floats:
         """The symmetric matrices along which a covariance can change."""
-        d, family = self._d, self.setting.family
-        if family.shape not in (FULL, DIAG):
-            return np.eye(d)[None][: int(family.sigma_kind != KNOWN)]
-        a, b = np.triu_indices(d) if family.shape == FULL else np.diag_indices(d)
+        d, model = self._d, self.setting.model
+        if model.storage not in (FULL, DIAG):
+            return np.eye(d)[None][: int(model.sigma_kind != KNOWN)]
+        a, b = np.triu_indices(d) if model.storage == FULL else np.diag_indices(d)
         basis = np.zeros((a.size, d, d))
         basis[np.arange(a.size), a, b] = basis[np.arange(a.size), b, a] = 1.0
         return basis
@@ -235,7 +235,7 @@ class ColumnsSurface(JointSurface):
         """How each unknown moves each component's coordinates."""
         size = self._d + len(self._basis)
         slots = np.arange(k * size).reshape(k, size)
-        if self.setting.family.sigma_kind != FREE:
+        if self.setting.model.sigma_kind != FREE:
             slots[:, self._d :] = slots[0, self._d :]
         return (slots.reshape(-1, 1) == np.unique(slots)).astype(np.float64)
 
@@ -290,10 +290,10 @@ class ColumnsSurface(JointSurface):
         return bends
 
     def _penalty(self, peaks: Floats, counts: Floats) -> float:
-        family, covariances = self.setting.family, self._covariances(peaks)
-        if family.sigma_kind == FREE and len(peaks) > 1 and counts.min() < family.fewest_rows + 0.5:
+        model, covariances = self.setting.model, self._covariances(peaks)
+        if model.sigma_kind == FREE and len(peaks) > 1 and counts.min() < model.fewest_rows + 0.5:
             return math.inf
-        theta = pack(family, counts / counts.sum(), peaks[:, : self._d], covariances)
+        theta = pack(model, counts / counts.sum(), peaks[:, : self._d], covariances)
         stats = np.zeros_like(theta)
         stats[:, HEAD, WEIGHT] = counts
         by_rounding = float(counts @ grid_inflation(self.setting, theta))

@@ -27,7 +27,7 @@ class Family(ABC):
     parameters: ClassVar[Mapping[str, ShapeParameter]] = {}
 
     def __init__(self, *values: float) -> None:
-        self.values = values
+        self.values, self.by_name = values, dict(zip(self.parameters, values, strict=True))
 
     @abstractmethod
     def logpdf(self, z: Floats) -> Floats: ...
@@ -40,7 +40,8 @@ class Family(ABC):
     def cdf(self, z: Floats) -> Floats: ...
 
     @abstractmethod
-    def sample(self, generator: np.random.Generator, size: int) -> Floats: ...
+    def draw(self, generator: np.random.Generator, out: Floats) -> None:
+        """Fill `out` with random values."""
 
     @property
     @abstractmethod

@@ -26,8 +26,8 @@ class Gaussian(Family):
 
         return ndtr(z)
 
-    def sample(self, generator: np.random.Generator, size: int) -> Floats:
-        return generator.standard_normal(size)
+    def draw(self, generator: np.random.Generator, out: Floats) -> None:
+        generator.standard_normal(out=out)
 
 
 GAUSSIAN = Gaussian()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,8 +12,8 @@ import numpy as np
 from pcfmix._compiled.jit import kernel
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix.data.rows import Block
+from pcfmix.model.covariances.structure import FULL, SPHERICAL, Constrained
 from pcfmix.model.model import FREE
-from pcfmix.model.old_family import FULL, SPHERICAL
 from pcfmix.multivariate.solver import quasi_newton as qn
 from pcfmix.multivariate.solver.layout import (
     FEWEST_ROWS,
@@ -28,12 +29,15 @@ from pcfmix.multivariate.solver.layout import (
     WEIGHT,
     D,
     Setting,
+    pack,
     root_diagonals,
+    unpack,
 )
 from pcfmix.multivariate.solver.passes import Sweeper, pass_cost
 from pcfmix.multivariate.solver.telling_columns import coarse_columns
 
 _MOST_REMEMBERED = 1 << 22  # numbers
+_FINEST_EM = 1e-7  # nats: plain EM gains too slowly to be asked for more
 _LONGEST_STEP = 2e8  # k·d³, for a step that may keep Ctrl-C waiting
 # Nats a row. A Gaussian fits a few values up to 0.5 worse than a spike does, clusters or none.
 _ONE_VALUE = 0.3
@@ -86,13 +90,15 @@ class Climber:
         state, points = self._state, np.zeros((3, *start.shape))
         if not resume:
             state[:] = 0.0
-        state[: qn.STORED] = tolerance, bar, -math.inf, 0.0, 0.0, 1.0
+        qn.begin(state, tolerance, bar)
         trial = points[qn.TRIAL]
         trial[:] = start
         facts = (self._form, self._columns, state, *self._room)
         history = []
         is_long = start.size * start.shape[1] > _LONGEST_STEP
         advance = _advance_aside if is_long else qn.advance
+        if isinstance(self._setting.model.covariance, Constrained):
+            advance = _PlainEm(self._setting, advance, trial, tolerance, bar)
         for _ in range(most_passes):
             status = advance(points, measure(trial), *facts)
             history.append(state.item(qn.BEST))
@@ -108,6 +114,51 @@ class Climber:
         return Solution(theta, loglik, loglik - penalty, status == qn.CONVERGED, history)
 
 
+class _PlainEm:
+    """`advance` for a structure that has no kernel: EM's step, and then the structure's M-step."""
+
+    def __init__(
+        self,
+        setting: Setting,
+        advance: Callable[..., int],
+        start: Floats,
+        tolerance: float,
+        bar: float,
+    ) -> None:
+        self._model, self._advance, self._bar = setting.model, advance, bar
+        self._tolerance, self._gain = max(tolerance, _FINEST_EM), math.inf
+        self._constrain(start, start[:, HEAD, WEIGHT])
+
+    def __call__(
+        self,
+        points: Floats,
+        stats: Floats,
+        form: Ints,
+        columns: Floats,
+        state: Floats,
+        *room: Floats,
+    ) -> int:
+        before, state[:] = state.item(qn.BEST), 0.0
+        qn.begin(state, -math.inf, -math.inf)  # with no memory, its step is EM's
+        if (status := self._advance(points, stats, form, columns, state, *room)) != qn.RUNNING:
+            return status
+        self._constrain(points[qn.TRIAL], stats[:, HEAD, WEIGHT])
+        last, self._gain = self._gain, (gain := state.item(qn.BEST) - before)
+        # Aitken's estimate of what is left, from the ratio of the last two gains.
+        left = gain * last / (last - gain) if gain < last < math.inf else math.inf
+        is_hopeless = state.item(qn.BEST) + 100 * left + 5 < self._bar
+        return qn.CONVERGED if gain <= 0 or left < self._tolerance or is_hopeless else qn.RUNNING
+
+    def _constrain(self, theta: Floats, counts: Floats) -> None:
+        structure, (weights, means, covariances) = (
+            self._model.covariance,
+            unpack(self._model, theta),
+        )
+        assert isinstance(structure, Constrained)
+        with suppress(np.linalg.LinAlgError):  # the next step will name the singular component
+            theta[:] = pack(self._model, weights, means, structure.m_step(covariances, counts))
+
+
 def _advance_aside(*arguments: Any) -> int:
     """`advance` on another thread, which an interrupt leaves to end by itself."""
     pool = ThreadPoolExecutor(1)
@@ -120,20 +171,22 @@ def _advance_aside(*arguments: Any) -> int:
 
 def new_work(setting: Setting, width: int) -> Floats:
     """Working memory for a gradient or a step."""
-    return np.zeros((2, width if setting.family.shape == FULL else 1, width))
+    return np.zeros((2, width if setting.model.storage == FULL else 1, width))
 
 
 def held_narrow(setting: Setting, theta: Floats) -> np.ndarray:
     """Where, (k, d), only the floor or the ridge keeps a component from collapsing."""
-    d = setting.family.d
+    d = setting.model.d
     least = np.maximum(setting.columns[FLOOR, :d], 4 * setting.columns[RIDGE, :d])
-    return (root_diagonals(setting.family, theta) ** 2 * least > 0.999) & (not setting.sigma)
+    return (root_diagonals(setting.model, theta) ** 2 * least > 0.999) & (not setting.sigma)
 
 
 def flag_columns(setting: Setting) -> np.ndarray:
     """Those with two values, one of which is the centre."""
-    steps, log_widths = setting.columns[[STEP, LOG_WIDTH], : setting.family.d]
-    return (steps > 1.0) & (np.exp(log_widths) < 1.01 * steps) & (setting.family.shape != SPHERICAL)
+    steps, log_widths = setting.columns[[STEP, LOG_WIDTH], : setting.model.d]
+    return (
+        (steps > 1.0) & (np.exp(log_widths) < 1.01 * steps) & (setting.model.storage != SPHERICAL)
+    )
 
 
 def rounding_gains(setting: Setting, theta: Floats) -> Floats:
@@ -153,7 +206,7 @@ def _flag_gains(setting: Setting, theta: Floats, is_flag: np.ndarray) -> Floats:
     steps, weights = setting.columns[STEP, columns], theta[:, HEAD, WEIGHT]
     chances = (np.abs(theta[:, MEAN, columns]) / steps).clip(1e-300, 1 - 1e-16)
     own = chances * (1 - chances)
-    fitted = own if setting.family.sigma_kind == FREE else weights @ own / weights.sum()
+    fitted = own if setting.model.sigma_kind == FREE else weights @ own / weights.sum()
     ridges, floors = setting.columns[[RIDGE, FLOOR]][:, columns] / steps**2
     variances = np.maximum(fitted + ridges, floors).clip(1e-300)
     gaussian = -0.5 * (np.log(math.tau * variances) + own / variances)
@@ -166,8 +219,8 @@ def grid_inflation(setting: Setting, theta: Floats, counted: np.ndarray | bool =
     A narrow density, summed over the recording grid, exceeds 1. The sum is a theta function, and
     the larger of its two series, each cut short, is close to it.
     """
-    steps = setting.columns[STEP, : setting.family.d] * counted
-    sharpness = (root_diagonals(setting.family, theta) * steps)[:, steps > 0]
+    steps = setting.columns[STEP, : setting.model.d] * counted
+    sharpness = (root_diagonals(setting.model, theta) * steps)[:, steps > 0]
     narrow = sharpness / math.sqrt(math.tau) * (1 + 2 * np.exp(-0.5 * sharpness**2))
     wide = 1 + 2 * np.exp(-2 * (math.pi / np.minimum(sharpness, 3.0)) ** 2)
     return np.log(np.maximum(narrow, wide)).sum(axis=1)
@@ -222,20 +275,20 @@ class Runner:
         # A sample's own noise is half a nat for each unknown, so its last digits mean nothing.
         tolerance = max(tolerance, 3e-4 * setting.unknowns(k) * self.is_sample)
         solution = climbers[k].climb(partial(sweeper, block), theta, tolerance, most_passes, bar)
-        cost = pass_cost(setting.family, len(block.values), k)
+        cost = pass_cost(setting.model, len(block.values), k)
         self.spent += CALL + solution.passes * cost * self._slowness
-        if self.is_sample and setting.family.sigma_kind == FREE:
+        if self.is_sample and setting.model.sigma_kind == FREE:
             return solution._replace(
                 score=solution.score - _sample_optimism(setting, block, solution.theta)
             )
         return solution
 
     def responsibilities(self, setting: Setting, block: Block, theta: Floats) -> Floats:
-        self.spent += pass_cost(setting.family, len(block.values), len(theta))
+        self.spent += pass_cost(setting.model, len(block.values), len(theta))
         return self._tools_for(setting)[0].responsibilities(block, theta)
 
     def _tools_for(self, setting: Setting) -> tuple[Sweeper, dict[int, Climber]]:
-        key = (setting.family, setting.has_flat)
+        key = (setting.model, setting.has_flat)
         if key not in self._tools:
             self._tools[key] = Sweeper(setting, self.has_gaps, _NEGLIGIBLE), {}
         return self._tools[key]
@@ -243,6 +296,6 @@ class Runner:
 
 def _sample_optimism(setting: Setting, block: Block, theta: Floats) -> float:
     """What small components gain on a sample, and would not gain on the rest of the rows."""
-    size = setting.family.d + 1 + setting.family.covariance_size
+    size = setting.model.d + 1 + setting.model.covariance_size
     counts = theta[:, HEAD, WEIGHT] * block.counts.sum()
     return float((0.6 * size + 6) * (1 / (1 + counts / (2 * size + 30))).sum())

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import Floats, Ints
-from pcfmix.model.old_family import DIAG, FULL, Family
+from pcfmix.model.covariances.structure import DIAG, FULL
+from pcfmix.model.model import Model
 
 HEAD, MEAN, MATRIX = 0, 1, 2
 # Places in row HEAD. The last two are totals, on the first page of `stats`.
@@ -28,9 +29,9 @@ PAD = 8
 
 
 class Setting(NamedTuple):
-    """A family, with the facts about the columns. `sigma` is the known one, in working units."""
+    """A model, with the facts about the columns. `sigma` is the known one, in working units."""
 
-    family: Family
+    model: Model
     columns: Floats
     sigma: float = 0.0
     has_flat: bool = False
@@ -41,24 +42,25 @@ class Setting(NamedTuple):
 
     @property
     def form(self) -> Ints:
-        facts = *self.family, self.has_flat, self.has_ridge, self.family.fewest_rows
-        return np.array(facts, dtype=np.int64)
+        model = self.model
+        facts = model.d, model.storage, model.sigma_kind, model.equal_weights, self.has_flat
+        return np.array([*facts, self.has_ridge, model.fewest_rows], dtype=np.int64)
 
     def unknowns(self, k: int) -> int:
         """The length of a step: the background, weights and means, then the covariances."""
-        family = self.family
-        return 1 + k * (1 + family.d) + family.covariance_count(k) * family.covariance_size
+        model = self.model
+        return 1 + k * (1 + model.d) + model.covariance_count(k) * model.covariance_size
 
     @property
     def units(self) -> Floats:
-        return 1 / self.columns[PER_UNIT, : self.family.d]
+        return 1 / self.columns[PER_UNIT, : self.model.d]
 
     def inward(self, values: Floats) -> Floats:
-        d = self.family.d
+        d = self.model.d
         return (values - self.columns[CENTRE, :d]) * self.columns[PER_UNIT, :d]
 
     def outward(self, values: Floats) -> Floats:
-        return values * self.units + self.columns[CENTRE, : self.family.d]
+        return values * self.units + self.columns[CENTRE, : self.model.d]
 
 
 def padded(d: int) -> int:
@@ -73,42 +75,42 @@ def new_columns(centres: Floats, units: Floats) -> Floats:
     return columns
 
 
-def pack(family: Family, weights: Floats, means: Floats, covariances: Floats) -> Floats:
+def pack(model: Model, weights: Floats, means: Floats, covariances: Floats) -> Floats:
     """`theta` from covariances (k, d, d), or one for all, which are reduced to the shape."""
-    d, width = family.d, padded(family.d)
-    theta = np.zeros((len(means), MATRIX + (width if family.shape == FULL else 1), width))
+    d, width = model.d, padded(model.d)
+    theta = np.zeros((len(means), MATRIX + (width if model.storage == FULL else 1), width))
     theta[:, HEAD, WEIGHT], theta[:, MEAN, :d] = weights, means
-    if family.shape == FULL:
+    if model.storage == FULL:
         roots = np.linalg.inv(np.linalg.cholesky(covariances))
         theta[:, MATRIX : MATRIX + d, :d] = roots * np.tri(d)
     else:
         variances = covariances.diagonal(axis1=-2, axis2=-1)
-        kept = variances if family.shape == DIAG else variances.mean(axis=-1, keepdims=True)
+        kept = variances if model.storage == DIAG else variances.mean(axis=-1, keepdims=True)
         theta[:, MATRIX, :d] = kept**-0.5
     return theta
 
 
-def whiteners(family: Family, theta: Floats) -> Floats:
+def whiteners(model: Model, theta: Floats) -> Floats:
     """Each W as a matrix: (k, d, d)."""
-    d = family.d
-    if family.shape == FULL:
+    d = model.d
+    if model.storage == FULL:
         return theta[:, MATRIX : MATRIX + d, :d]
     return theta[:, MATRIX, :d, None] * np.eye(d)
 
 
-def root_diagonals(family: Family, theta: Floats) -> Floats:
+def root_diagonals(model: Model, theta: Floats) -> Floats:
     """W's diagonal, (k, d): one over each column's sigma, given the earlier columns."""
-    d = family.d
-    if family.shape == FULL:
+    d = model.d
+    if model.storage == FULL:
         return theta[:, MATRIX : MATRIX + d, :d].diagonal(axis1=1, axis2=2)
     return theta[:, MATRIX, :d]
 
 
-def unpack(family: Family, theta: Floats) -> tuple[Floats, Floats, Floats]:
+def unpack(model: Model, theta: Floats) -> tuple[Floats, Floats, Floats]:
     """Weights (k,), means (k, d) and covariances (k, d, d)."""
-    d = family.d
-    if family.shape == FULL:
-        roots = np.linalg.inv(whiteners(family, theta))
+    d = model.d
+    if model.storage == FULL:
+        roots = np.linalg.inv(whiteners(model, theta))
         covariances = roots @ roots.swapaxes(1, 2)
     else:
         covariances = theta[:, MATRIX, :d, None] ** -2 * np.eye(d)

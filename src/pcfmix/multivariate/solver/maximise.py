@@ -8,9 +8,11 @@ from itertools import islice
 import numpy as np
 
 from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
 from pcfmix.data.rows import Block
 from pcfmix.data.screening.survey import Survey, leftovers, outside
-from pcfmix.model.old_family import SPHERICAL, Family
+from pcfmix.model.covariances.structure import SPHERICAL
+from pcfmix.model.model import Model
 from pcfmix.multivariate.solver import layout, moves
 from pcfmix.multivariate.solver.climb import Climber, Solution
 from pcfmix.multivariate.solver.layout import HEAD, LOGLIK, MEAN, WEIGHT, Setting
@@ -30,13 +32,15 @@ _GROWTHS = 4
 
 
 def new_setting(
-    survey: Survey, family: Family, sigma: float = 0.0, has_flat: bool = False, ridge: float = 0.0
+    survey: Survey, model: Model, has_flat: bool = False, ridge: float = 0.0
 ) -> Setting:
-    """`sigma` is a known one, and `ridge` a variance to add, both in the data's units."""
-    d, units = family.d, survey.units
+    """`ridge` is a variance to add, in the data's units."""
+    d, units = model.d, survey.units
     steps = survey.steps
-    if family.shape == SPHERICAL:
-        units, steps = np.full(d, units.max()), np.full(d, steps.min())
+    if not model.covariance.is_unit_free:
+        units = np.full(d, units.max())
+    if model.storage == SPHERICAL:
+        steps = np.full(d, steps.min())
     columns = layout.new_columns(survey.centres, units)
     columns[layout.LOW, :d], columns[layout.HIGH, :d] = survey.fence
     widths = np.maximum(np.nan_to_num(np.ptp(survey.census.ranges, axis=0)) / units, 1.0)
@@ -44,8 +48,17 @@ def new_setting(
     columns[layout.STEP, :d], columns[layout.RIDGE, :d] = steps / units, ridge / units**2
     if steps.any() and not ridge:
         floors = _floors(survey, steps) / units**2
-        columns[layout.FLOOR, :d] = floors.min() if family.shape == SPHERICAL else floors
-    return Setting(family, columns, sigma / units[0], has_flat)
+        columns[layout.FLOOR, :d] = floors.min() if model.storage == SPHERICAL else floors
+    check_known_sigma(model, sigma := model.known_sigma / units[0])
+    return Setting(model, columns, sigma, has_flat)
+
+
+def check_known_sigma(model: Model, in_units: float) -> None:
+    if model.known_sigma and not 1e-12 < in_units < 1e12:
+        raise InputError(
+            f"sigma = {model.known_sigma:g} is out of all proportion to the data; "
+            "give it in the data's units"
+        )
 
 
 def _floors(survey: Survey, steps: Floats) -> Floats:
@@ -89,8 +102,8 @@ def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -
     return None
 
 
-def fewest_searched(family: Family, k: int) -> int:
-    return max(_FEWEST_SEARCHED, k * max(128, 8 * family.fewest_rows))
+def fewest_searched(model: Model, k: int) -> int:
+    return max(_FEWEST_SEARCHED, k * max(128, 8 * model.fewest_rows))
 
 
 def new_search(setting: Setting, kept: Block, size: float, n: float) -> Search:
@@ -101,10 +114,10 @@ def new_search(setting: Setting, kept: Block, size: float, n: float) -> Search:
 
 def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
     """Search a few rows, and then more of them, until the answer is clear or the work is done."""
-    family, rows, fewest = setting.family, len(kept.values), fewest_searched(setting.family, k)
+    model, rows, fewest = setting.model, len(kept.values), fewest_searched(setting.model, k)
     search = new_search(setting, kept, fewest, n)
-    budget = _budget(family, k, n, search.sound(k))
-    each = (pass_cost(family, 2 * fewest, k) - pass_cost(family, fewest, k)) / fewest
+    budget = _budget(model, k, n, search.sound(k))
+    each = (pass_cost(model, 2 * fewest, k) - pass_cost(model, fewest, k)) / fewest
     stages = ((budget / (_PASSES_SEARCHED * each), 0.15), (rows, 0.6))
     for size, share in stages:
         if search.block is kept or size < min(2.5 * len(search.block.values), rows):
@@ -119,19 +132,19 @@ def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
                 search.settle(solution.theta, k)
         if (best := search.best(k)) and search.block is kept and best.passes > _SLOW:
             # A slow climb is a sign of a misplaced component, which would slow the finish too.
-            cost = pass_cost(family, rows, k)
+            cost = pass_cost(model, rows, k)
             budget = max(budget, search.spent + min(2 * best.passes, 80) * cost)
     search.explore(k, budget)
     return search
 
 
-def _budget(family: Family, k: int, n: float, passes: int) -> float:
+def _budget(model: Model, k: int, n: float, passes: int) -> float:
     """The work for a search, in the units of `pass_cost`.
 
     There is more if the first climbs took many `passes`, since overlap breeds rival maxima.
     """
-    base = 2e6 + k * (5e5 * math.sqrt(family.d) + 20 * family.covariance_size**1.25)
-    for_size = min(max(n / 1000, 1.0), 8.0, max(17 / math.sqrt(family.d), k / 3))
+    base = 2e6 + k * (5e5 * math.sqrt(model.d) + 20 * model.covariance_size**1.25)
+    for_size = min(max(n / 1000, 1.0), 8.0, max(17 / math.sqrt(model.d), k / 3))
     return base * (1 + min(passes, 45) / 9) * for_size
 
 
@@ -166,7 +179,7 @@ def finish(
     If it `warms`, it climbs on samples first, and so forgets the details of `start`.
     """
     climber, kept = Climber(setting, len(start), _MEMORY), survey.kept
-    is_cheap = survey.is_whole and pass_cost(setting.family, len(kept.values), len(start)) < 1e6
+    is_cheap = survey.is_whole and pass_cost(setting.model, len(kept.values), len(start)) < 1e6
     is_many = survey.census.rows > 8 * len(kept.values) > 8 * _FEWEST_SEARCHED
     if is_many and warms:
         # Climbs on samples learn the curvature, which saves passes over all the rows.
@@ -181,30 +194,30 @@ def finish(
 
 def _with_strays(survey: Survey, search: Search, solution: Solution) -> Solution:
     """Try a component on far rows that are too few for the sample to have shown them."""
-    setting, family, census = search.setting, search.family, survey.census
+    setting, model, census = search.setting, search.model, survey.census
     strays = census.strays.take(~outside(census.strays.values, survey.fence))
     strays = strays.take(~np.isnan(strays.values).any(axis=1))
     if len(solution.theta) == 1 or not len(strays.values):
         return solution
     points, counts = setting.inward(strays.values), strays.counts
-    white = (points - solution.theta[:, MEAN, None, : family.d]) @ layout.whiteners(
-        family, solution.theta
+    white = (points - solution.theta[:, MEAN, None, : model.d]) @ layout.whiteners(
+        model, solution.theta
     ).swapaxes(1, 2)
     squares = np.einsum("jia,jia->ji", white, white)
     # By chance, the farthest of n rows is about this far.
-    chance = family.d + 2 * math.sqrt(family.d * math.log(census.n)) + 2 * math.log(census.n)
+    chance = model.d + 2 * math.sqrt(model.d * math.log(census.n)) + 2 * math.log(census.n)
     worst = squares.min(axis=0).argmax()
     host = squares[:, worst].argmin()
     apart = ((white[host] - white[host, worst]) ** 2).sum(axis=1)
     group = (squares.min(axis=0) > chance) & (apart < squares[host, worst] / 2)
-    if counts[group].sum() <= family.fewest_rows:
+    if counts[group].sum() <= model.fewest_rows:
         return solution
     page = solution.theta[host : host + 1].copy()
     page[0, HEAD, WEIGHT] = counts[group].sum() / census.n
-    page[0, MEAN, : family.d] = np.average(points[group], axis=0, weights=counts[group])
+    page[0, MEAN, : model.d] = np.average(points[group], axis=0, weights=counts[group])
     for merge in search.merges(solution.theta)[:1]:
         start = moves.replaced(
-            family, solution.theta, merge.pair, np.concatenate([merge.page, page])
+            model, solution.theta, merge.pair, np.concatenate([merge.page, page])
         )
         gain = counts[group] @ squares.min(axis=0)[group] / 2
         if solution.loglik - full_pass(survey, setting)(start)[0, HEAD, LOGLIK] < gain:
@@ -219,7 +232,7 @@ def nested_maximum(
 ) -> Solution | None:
     """As `maximise`. Unless the k-th component gains clearly, k - 1 is fitted too."""
     solution = maximise(survey, setting, k, bar)
-    if solution is None or k <= 2 or setting.family.equal_weights or not survey.is_whole:
+    if solution is None or k <= 2 or setting.model.equal_weights or not survey.is_whole:
         return solution
     search = Search(setting, survey.kept)
     if len(solution.theta) == k and _gains_clearly(search, solution):
@@ -234,10 +247,10 @@ def nested_maximum(
 
 
 def _gains_clearly(search: Search, solution: Solution) -> bool:
-    family = search.family
-    clear = CLEAR_GAIN + _PER_PARAMETER * (family.parameter_count(2) - family.parameter_count(1))
+    model = search.model
+    clear = CLEAR_GAIN + _PER_PARAMETER * (model.parameter_count(2) - model.parameter_count(1))
     merges = search.merges(solution.theta)
     if not merges or merges[0].loss > _BEYOND_REFIT * clear:
         return True
-    start = moves.replaced(family, solution.theta, merges[0].pair, merges[0].page)
+    start = moves.replaced(model, solution.theta, merges[0].pair, merges[0].page)
     return solution.score - search.climb(start).loglik > clear

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import Floats
-from pcfmix.model.model import FREE
-from pcfmix.model.old_family import DIAG, Family
+from pcfmix.model.covariances.structure import FULL
+from pcfmix.model.model import FREE, Model
 from pcfmix.multivariate.solver.layout import (
     HEAD,
     MATRIX,
@@ -28,11 +28,11 @@ class Merge(NamedTuple):
     page: Floats  # (1, rows, width)
 
 
-def find_merges(family: Family, theta: Floats, shares: Floats) -> list[Merge]:
+def find_merges(model: Model, theta: Floats, shares: Floats) -> list[Merge]:
     """Each component with its nearest few, cheapest first. `shares` is (k, rows)."""
-    weights, means, covariances = unpack(family, theta)
+    weights, means, covariances = unpack(model, theta)
     k, counts = len(theta), shares.sum(axis=1) + 1e-300
-    white = (means - means[:, None]) @ whiteners(family, theta).swapaxes(1, 2)
+    white = (means - means[:, None]) @ whiteners(model, theta).swapaxes(1, 2)
     distances = np.einsum("ija,ija->ij", white, white)
     np.fill_diagonal(distances, np.inf)
     is_near = np.zeros((k, k), dtype=bool)
@@ -43,15 +43,15 @@ def find_merges(family: Family, theta: Floats, shares: Floats) -> list[Merge]:
     both = counts[i] + counts[j]
     left, right, gaps = counts[i] / both, counts[j] / both, means[j] - means[i]
     centres = means[i] + right[:, None] * gaps
-    if family.sigma_kind == FREE:
+    if model.sigma_kind == FREE:
         between = (left * right)[:, None, None] * gaps[:, :, None] * gaps[:, None]
         within = left[:, None, None] * covariances[i] + right[:, None, None] * covariances[j]
-        pages = pack(family, weights[i] + weights[j], centres, within + between)
-        sharpness = counts * log_determinants(family, theta)
-        losses = sharpness[i] + sharpness[j] - both * log_determinants(family, pages)
+        pages = pack(model, weights[i] + weights[j], centres, within + between)
+        sharpness = counts * log_determinants(model, theta)
+        losses = sharpness[i] + sharpness[j] - both * log_determinants(model, pages)
     else:
         pages = theta[i]
-        pages[:, HEAD, WEIGHT], pages[:, MEAN, : family.d] = weights[i] + weights[j], centres
+        pages[:, HEAD, WEIGHT], pages[:, MEAN, : model.d] = weights[i] + weights[j], centres
         losses = 0.5 * both * left * right * distances[i, j]
     # Labels that were certain cost their entropy, and those that were not cost less.
     stride = -(-shares.shape[1] // _MOST_ROWS)
@@ -68,26 +68,26 @@ def _x_log_x(rows: Floats) -> Floats:
     return np.einsum("ji,ji->j", rows, np.log(rows))
 
 
-def log_determinants(family: Family, theta: Floats) -> Floats:
+def log_determinants(model: Model, theta: Floats) -> Floats:
     """log det W for each component."""
-    return np.log(root_diagonals(family, theta)).sum(axis=1)
+    return np.log(root_diagonals(model, theta)).sum(axis=1)
 
 
-def replaced(family: Family, theta: Floats, gone: tuple[int, ...], pages: Floats) -> Floats:
+def replaced(model: Model, theta: Floats, gone: tuple[int, ...], pages: Floats) -> Floats:
     """Take components out, and put `pages` last. Together they keep their total weight."""
     new = np.concatenate([theta[[j for j in range(len(theta)) if j not in gone]], pages])
-    if family.sigma_kind != FREE:
+    if model.sigma_kind != FREE:
         new[:, MATRIX:] = theta[0, MATRIX:]
-    weights = np.ones(len(new)) if family.equal_weights else new[:, HEAD, WEIGHT]
+    weights = np.ones(len(new)) if model.equal_weights else new[:, HEAD, WEIGHT]
     new[:, HEAD, WEIGHT] = weights * (theta[:, HEAD, WEIGHT].sum() / weights.sum())
     return new
 
 
-def loosened(family: Family, theta: Floats, share: float) -> Floats:
+def loosened(model: Model, theta: Floats, share: float) -> Floats:
     """Blend each covariance with their average, to free rows held only by their own pull."""
-    weights, means, covariances = unpack(family, theta)
+    weights, means, covariances = unpack(model, theta)
     pooled = _pooled(weights, covariances)
-    return pack(family, weights, means, covariances + share * (pooled - covariances))
+    return pack(model, weights, means, covariances + share * (pooled - covariances))
 
 
 def _pooled(weights: Floats, covariances: Floats) -> Floats:
@@ -95,16 +95,16 @@ def _pooled(weights: Floats, covariances: Floats) -> Floats:
     return np.tensordot(weights, covariances, 1) * (1 + 1e-12 * np.eye(covariances.shape[1]))
 
 
-def pooled_metric(family: Family, theta: Floats) -> Floats:
+def pooled_metric(model: Model, theta: Floats) -> Floats:
     """The matrix that whitens the components' average covariance."""
-    weights, means, covariances = unpack(family, theta)
+    weights, means, covariances = unpack(model, theta)
     pooled = _pooled(weights, covariances)
-    shaped = family._replace(shape=min(family.shape, DIAG))
+    shaped = model._replace(shape="diag" if model.storage == FULL else model.shape)
     return whiteners(shaped, pack(shaped, weights[:1], means[:1], pooled))[0]
 
 
-def are_alike(family: Family, one: Floats, other: Floats) -> bool:
+def are_alike(model: Model, one: Floats, other: Floats) -> bool:
     """Whether two components differ by less than about a tenth of a sigma."""
-    roots = root_diagonals(family, np.array([one, other]))
-    gaps = np.abs(one[MEAN] - other[MEAN])[: family.d] * roots[0]
+    roots = root_diagonals(model, np.array([one, other]))
+    gaps = np.abs(one[MEAN] - other[MEAN])[: model.d] * roots[0]
     return bool((gaps + np.abs(roots[1] / roots[0] - 1)).max() < 0.1)

@@ -8,8 +8,8 @@ import numpy as np
 from pcfmix._compiled.lanes import WIDE
 from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix.data.rows import Block
-from pcfmix.model.model import FREE
-from pcfmix.model.old_family import FULL, SPHERICAL, Family
+from pcfmix.model.covariances.structure import FULL, SPHERICAL
+from pcfmix.model.model import FREE, Model
 from pcfmix.multivariate.solver.gaps import new_gap_room, sweep_gaps
 from pcfmix.multivariate.solver.layout import Setting, pack, unpack
 from pcfmix.multivariate.solver.patterns import (
@@ -40,7 +40,7 @@ class Sweeper:
         if len(theta) > self._k:
             self._k, self._room = len(theta), new_room(theta)
             self._gap_room = new_gap_room(theta) if self.has_gaps else ()
-            d, columns = self.setting.family.d, self.setting.columns
+            d, columns = self.setting.model.d, self.setting.columns
             if self.has_gaps and d <= MOST_PATTERN_COLUMNS:
                 self._pattern_room = new_pattern_room(theta, d, columns)
             work = theta.size * (theta.shape[2] if self.has_gaps else 1)
@@ -98,13 +98,13 @@ class Pass:
         )
 
 
-def pass_cost(family: Family, rows: int, k: int) -> float:
+def pass_cost(model: Model, rows: int, k: int) -> float:
     """About the nanoseconds that a pass and its step take, from their counts of instructions.
 
     The search counts its work by this and not by a clock, so every machine gives one answer.
     """
-    d = family.d
-    if family.shape != FULL:
+    d = model.d
+    if model.storage != FULL:
         return 5e3 + rows * (2 + 0.5 * d + k * (0.6 + 0.08 * d)) + 40 * k * d
     each = 0.7 + 0.1 * d + 0.01 * d * d
     return 5e3 + rows * (2 + d + 0.04 * d * d + k * each) + k * (150 + 12 * d * d + 0.05 * d**3)
@@ -112,11 +112,11 @@ def pass_cost(family: Family, rows: int, k: int) -> float:
 
 def unseen_columns(setting: Setting, block: Block, theta: Floats, n: float) -> np.ndarray:
     """Where, (k, d), a component has too few observed cells. `block` stands for `n` rows."""
-    family, is_known = setting.family, ~np.isnan(block.values)
+    model, is_known = setting.model, ~np.isnan(block.values)
     if is_known.all():
-        return np.zeros((len(theta), family.d), dtype=bool)
+        return np.zeros((len(theta), model.d), dtype=bool)
     shares = Sweeper(setting, True).responsibilities(block, theta) * (n / block.counts.sum())
-    fewest = 1 if family.shape == SPHERICAL else family.fewest_rows
+    fewest = 1 if model.storage == SPHERICAL else model.fewest_rows
     seen = shares @ is_known
     # Cells seen only in rows that more likely belong to a neighbour are that neighbour's.
     is_own = shares > 0.9 * shares.sum(axis=0)
@@ -126,9 +126,9 @@ def unseen_columns(setting: Setting, block: Block, theta: Floats, n: float) -> n
 
 def made_neutral(setting: Setting, theta: Floats, is_unseen: np.ndarray) -> Floats:
     """Give them the whole column's centre and spread, lest they collapse on a neighbour's rows."""
-    family = setting.family
-    weights, means, covariances = unpack(family, theta)
-    if family.sigma_kind == FREE and family.shape != SPHERICAL:
+    model = setting.model
+    weights, means, covariances = unpack(model, theta)
+    if model.sigma_kind == FREE and model.storage != SPHERICAL:
         is_open = is_unseen[:, None] | is_unseen[:, :, None]
-        covariances = np.where(is_open, np.eye(family.d), covariances)
-    return pack(family, weights, np.where(is_unseen, 0.0, means), covariances)
+        covariances = np.where(is_open, np.eye(model.d), covariances)
+    return pack(model, weights, np.where(is_unseen, 0.0, means), covariances)

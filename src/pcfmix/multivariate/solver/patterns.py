@@ -13,7 +13,7 @@ from pcfmix._compiled.jit import helper, kernel
 from pcfmix._compiled.lanes import item, store
 from pcfmix._compiled.linear import cholesky, solve
 from pcfmix._util.arrays import Floats, Ints, frozen
-from pcfmix.model.old_family import FULL
+from pcfmix.model.covariances.structure import FULL
 from pcfmix.multivariate.solver.layout import (
     CENTRE,
     FLAT_COUNT,

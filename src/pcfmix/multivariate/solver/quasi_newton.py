@@ -4,6 +4,8 @@
 the same code serves a subsample, threads and a cluster.
 """
 
+import math
+
 from pcfmix._compiled.jit import helper, kernel, plain_int, summing_helper
 from pcfmix._compiled.lanes import NARROW, item, narrow, store
 from pcfmix._util.arrays import Floats, Ints
@@ -30,6 +32,12 @@ TRIAL, ACCEPTED, ACCEPTED_STATS = range(3)
 _LONGEST_REMEMBERED = 0.7  # beyond it, a step says little about the curvature at its end
 _LEAST_FACTOR = 0.3
 _FAR_BELOW = 0.003  # of the distance to the bar: a slower climb will not reach it
+
+
+def begin(state: Floats, tolerance: float, bar: float) -> None:
+    """Start a climb, keeping whatever curvature is remembered."""
+    state[TOLERANCE], state[BAR], state[BEST] = tolerance, bar, -math.inf
+    state[_STRETCH], state[_CALM], state[_IS_EM] = 0.0, 0.0, 1.0
 
 
 @kernel

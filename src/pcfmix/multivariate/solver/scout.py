@@ -9,8 +9,7 @@ from itertools import islice
 
 from pcfmix._util.arrays import Floats
 from pcfmix.data.screening.survey import Survey
-from pcfmix.model.model import FREE, SHARED
-from pcfmix.model.old_family import Family
+from pcfmix.model.model import FREE, SHARED, Model
 from pcfmix.multivariate.solver import moves
 from pcfmix.multivariate.solver.climb import Solution
 from pcfmix.multivariate.solver.layout import Setting
@@ -27,8 +26,8 @@ class Scout:
 
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
-        self._known: dict[tuple[Family, bool, int], Solution] = {}
-        self._searches: dict[tuple[Family, bool, float], Search] = {}
+        self._known: dict[tuple[Model, bool, int], Solution] = {}
+        self._searches: dict[tuple[Model, bool, float], Search] = {}
 
     def quickly(self, setting: Setting, k: int, bar: float) -> Solution | None:
         """Race a few starts, and follow the leader for as long as it may reach `bar`."""
@@ -74,22 +73,22 @@ class Scout:
                 solution = own
         if solution is None and is_subtle:
             solution = maximise(survey, setting, k)
-        self._known.pop((setting.family, setting.has_flat, k), None)
+        self._known.pop((setting.model, setting.has_flat, k), None)
         return self._keep(setting, k, solution)
 
     def _neighbourly_starts(self, search: Search, k: int, splits: int) -> Iterator[Floats]:
-        setting, family = search.setting, search.family
+        setting, model = search.setting, search.model
         if larger := self._get(setting, k + 1):
             for merge in search.merges(larger.theta)[:2]:
-                yield moves.replaced(family, larger.theta, merge.pair, merge.page)
+                yield moves.replaced(model, larger.theta, merge.pair, merge.page)
         if smaller := self._get(setting, k - 1):
             yield from islice(search.growths(smaller.theta), splits)
-        shared = setting._replace(family=family._replace(sigma_kind=SHARED))
-        if family.sigma_kind == FREE and (plainer := self._get(shared, k)):
+        shared = setting._replace(model=model._replace(sigma_kind=SHARED))
+        if model.sigma_kind == FREE and (plainer := self._get(shared, k)):
             yield plainer.theta
 
     def _fresh_starts(self, setting: Setting, k: int, count: int) -> list[Floats]:
-        search = self._search(setting, fewest_searched(setting.family, k))
+        search = self._search(setting, fewest_searched(setting.model, k))
         starts = [search.start(k, number) for number in range(count)]
         if (telling := telling_start(setting, search.block, k)) is not None:
             starts.append(telling)
@@ -118,23 +117,23 @@ class Scout:
 
     def _price(self, setting: Setting, k: int) -> float:
         """The log-likelihood that BIC charges for component k."""
-        added = setting.family.parameter_count(k) - setting.family.parameter_count(k - 1)
+        added = setting.model.parameter_count(k) - setting.model.parameter_count(k - 1)
         return added * math.log(self._survey.census.n) / 2
 
     def _search(self, setting: Setting, size: float) -> Search:
         survey = self._survey
-        key = setting.family, setting.has_flat, min(1.5 * size, len(survey.kept.values))
+        key = setting.model, setting.has_flat, min(1.5 * size, len(survey.kept.values))
         if key not in self._searches:
             self._searches[key] = new_search(setting, survey.kept, size, survey.census.n)
         return self._searches[key]
 
     def _get(self, setting: Setting, k: int) -> Solution | None:
-        return self._known.get((setting.family, setting.has_flat, k))
+        return self._known.get((setting.model, setting.has_flat, k))
 
     def _keep(self, setting: Setting, k: int, solution: Solution | None) -> Solution | None:
         known = self._get(setting, k)
         if known and (solution is None or known.score >= solution.score):
             return known
         if solution and len(solution.theta) == k:
-            self._known[setting.family, setting.has_flat, k] = solution
+            self._known[setting.model, setting.has_flat, k] = solution
         return solution

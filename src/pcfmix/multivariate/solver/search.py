@@ -30,7 +30,7 @@ class Search:
     """`found[k]` lists the distinct maxima with k components, best first."""
 
     def __init__(self, setting: Setting, block: Block, is_sample: bool = False) -> None:
-        self.setting, self.block, self.family = setting, block, setting.family
+        self.setting, self.block, self.model = setting, block, setting.model
         self.runner = Runner(float(np.isnan(block.values).any(axis=1).mean()), is_sample)
         self.found: dict[int, list[Solution]] = {}
         self.growths = Splitter(setting, block, self.runner).growths
@@ -75,7 +75,7 @@ class Search:
         while solution.culprit is not None and len(solution.theta) > 1:
             gone = (solution.culprit,)
             solution = self.climb(
-                moves.replaced(self.family, solution.theta, gone, solution.theta[:0])
+                moves.replaced(self.model, solution.theta, gone, solution.theta[:0])
             )
         while solution.culprit is None and len(solution.theta) < k:
             grown = (self.climb(start) for start in self.growths(solution.theta))
@@ -97,10 +97,10 @@ class Search:
         """Try each move from `best` in turn, pausing after each."""
         theta = best.theta
         fewest = theta[:, HEAD, WEIGHT].min() * self.block.counts.sum()
-        is_overfitted = self.family.sigma_kind == FREE and fewest < 10 * self.family.covariance_size
+        is_overfitted = self.model.sigma_kind == FREE and fewest < 10 * self.model.covariance_size
         if is_overfitted and not self.runner.is_sample:  # more rows will free those of a sample
             for share in (0.25, 0.6):
-                self.climb(moves.loosened(self.family, theta, share))
+                self.climb(moves.loosened(self.model, theta, share))
                 yield True
         hopeless = 0
         # A split is of no use unless it pays for a merge, so it need not be known more closely.
@@ -126,10 +126,10 @@ class Search:
 
     def merges(self, theta: Floats) -> list[moves.Merge]:
         self.runner.spent += 10 * CALL + 2 * pass_cost(
-            self.family, len(self.block.values), len(theta)
+            self.model, len(self.block.values), len(theta)
         )
         with suppress(np.linalg.LinAlgError):  # components so far apart that their union is flat
-            return moves.find_merges(self.family, theta, self._responsibilities(theta))
+            return moves.find_merges(self.model, theta, self._responsibilities(theta))
         return []
 
     def climb(
@@ -155,10 +155,10 @@ class Search:
         k, room = len(best.theta), larger.score - best.score
         options = [m for m in self.merges(larger.theta) if m.pair != (k - 1, k)]
         # A refit wins back much of a merge's loss, but not the part that is owed to chance.
-        chance = 0.5 * self.family.covariance_size * (self.family.sigma_kind == FREE)
+        chance = 0.5 * self.model.covariance_size * (self.model.sigma_kind == FREE)
         hopeful = [m for m in options[:2] if m.loss < 4 * max(room - chance, 0) + 2 * chance + 20]
         for merge in hopeful:
-            start = moves.replaced(self.family, larger.theta, merge.pair, merge.page)
+            start = moves.replaced(self.model, larger.theta, merge.pair, merge.page)
             if self.climb(start).score > best.score + _SAME:
                 break
         return bool(hopeful)

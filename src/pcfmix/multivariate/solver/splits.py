@@ -40,9 +40,9 @@ class Splitter:
 
     def growths(self, theta: Floats) -> Iterator[Floats]:
         """Starts with one more component, the most promising first. The two halves are last."""
-        family = self._setting.family
+        model = self._setting.model
         shares = self._runner.responsibilities(self._setting, self._block, theta)
-        metric = moves.pooled_metric(family, theta) if len(theta) > 1 else np.eye(family.d)
+        metric = moves.pooled_metric(model, theta) if len(theta) > 1 else np.eye(model.d)
         ranked = [
             (split.gain * 0.6**rank, j, split.pages)  # so that every component gets a turn
             for j, page in enumerate(theta)
@@ -51,13 +51,13 @@ class Splitter:
         for _, j, pages in sorted(ranked, key=lambda entry: -entry[0]):
             halves = pages.copy()
             halves[:, HEAD, WEIGHT] *= theta[j, HEAD, WEIGHT]
-            yield moves.replaced(family, theta, (j,), halves)
+            yield moves.replaced(model, theta, (j,), halves)
 
     def _splits(self, page: Floats, shares: Floats, metric: Floats) -> list[_Split]:
         weight = page.item(HEAD, WEIGHT)
         for known, splits in self._known:
             is_as_heavy = abs(known.item(HEAD, WEIGHT) / weight - 1) < 0.05
-            if is_as_heavy and moves.are_alike(self._setting.family, known, page):
+            if is_as_heavy and moves.are_alike(self._setting.model, known, page):
                 return splits
         splits = sorted(self._try(page, shares, metric), key=lambda split: -split.gain)
         self._known = [(page, splits), *self._known[:_MOST_KNOWN]]
@@ -66,10 +66,10 @@ class Splitter:
     def _try(self, page: Floats, shares: Floats, metric: Floats) -> list[_Split]:
         """The distinct ways in which two components fit this one's rows."""
         setting, runner = self._setting._replace(has_flat=False), self._runner
-        family, d = setting.family, setting.family.d
+        model, d = setting.model, setting.model.d
         held = np.flatnonzero(shares > 0.02 * self._block.counts)
         total = shares[held].sum()
-        if held.size < 2 or total < 2 * (0.9 if setting.has_ridge else family.fewest_rows):
+        if held.size < 2 or total < 2 * (0.9 if setting.has_ridge else model.fewest_rows):
             return []
         held = held[:: 1 + held.size // max(_LOCAL_CELLS // (d + 2), 32 * d)]
         block = Block(frozen(self._block.values[held]), frozen(shares[held]))
@@ -81,7 +81,7 @@ class Splitter:
         alone = runner.climb(setting, block, whole, _TOLERANCE, 2)
         # If it collapses without its neighbours' rows, any sound split is as good as another.
         before = alone.score if alone.culprit is None else alone.loglik
-        runner.spent += 10 * CALL + 8 * pass_cost(family, held.size, 2) + d**3
+        runner.spent += 10 * CALL + 8 * pass_cost(model, held.size, 2) + d**3
         splits: list[_Split] = []
         with suppress(np.linalg.LinAlgError):  # it is all but singular
             for start in _split_starts(setting, page, points, block.weights, metric):
@@ -102,10 +102,10 @@ def _split_starts(
     most like two peaks, into a tail and the rest, and into a core and a halo. A column that
     shows clusters is cut too.
     """
-    family = setting.family
-    d, total = family.d, counts.sum()
+    model = setting.model
+    d, total = model.d, counts.sum()
     shares, offsets = counts / total, points - page[MEAN, :d]
-    white = offsets @ whiteners(family, page[None])[0].T
+    white = offsets @ whiteners(model, page[None])[0].T
     radii = np.einsum("ia,ia->i", white, white)
     measured = offsets @ metric.T
     scatters = [(measured.T * shares) @ measured, (white.T * (shares * radii)) @ white]
@@ -116,7 +116,7 @@ def _split_starts(
         _signless(white @ flattest[:, 0], shares) > 0,
         skew > np.sqrt(shares @ skew**2),
     ]
-    if family.sigma_kind == FREE:
+    if model.sigma_kind == FREE:
         sides.append(radii > shares @ radii)
     if d >= FEWEST_COLUMNS:
         signs = clustering(setting, points[counts > 0.3 * counts.mean()]) * ~coarse_columns(setting)
@@ -126,15 +126,15 @@ def _split_starts(
     weights = parts.sum(axis=1) + 1e-3
     shifts = parts @ offsets / weights[:, None]
     pages = np.repeat(page[None], len(parts), axis=0)
-    if family.sigma_kind == FREE:
+    if model.sigma_kind == FREE:
         # A little of the parent keeps a half with few rows from being singular.
-        parent, prior = unpack(family, page[None])[2], 1e-3 + 2 / total
+        parent, prior = unpack(model, page[None])[2], 1e-3 + 2 / total
         spreads = [
             ((offsets - s).T * p) @ (offsets - s) for p, s in zip(parts, shifts, strict=True)
         ]
         covariances = (spreads + prior * parent) / (weights + prior)[:, None, None]
-        pages = pack(family, weights, shifts, covariances)
-    pages[:, HEAD, WEIGHT] = 0.5 if family.equal_weights else weights / 1.002
+        pages = pack(model, weights, shifts, covariances)
+    pages[:, HEAD, WEIGHT] = 0.5 if model.equal_weights else weights / 1.002
     pages[:, MEAN, :d] = page[MEAN, :d] + shifts
     return pages.reshape(len(sides), 2, *page.shape)
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats
 from pcfmix.data.rows import Block
+from pcfmix.model.covariances.structure import FULL, SPHERICAL, Constrained
 from pcfmix.model.model import SHARED
-from pcfmix.model.old_family import DIAG, SPHERICAL
 from pcfmix.multivariate.solver.climb import CALL, Runner
 from pcfmix.multivariate.solver.layout import Setting, pack, unpack
 from pcfmix.multivariate.solver.moves import pooled_metric
@@ -24,34 +24,36 @@ def new_start(
 
     Every other one measures distance within the components of the `best` maximum so far.
     """
-    family, d, points = setting.family, setting.family.d, setting.inward(block.values)
+    model, d, points = setting.model, setting.model.d, setting.inward(block.values)
     points = np.nan_to_num(points) if runner.has_gaps else points
-    metric, shape = np.eye(d), SPHERICAL if family.shape == SPHERICAL else DIAG
+    metric, shape = np.eye(d), "spherical" if model.storage == SPHERICAL else "diag"
     if best is not None and number % 2 == 0:
-        metric, shape = pooled_metric(family, best), family.shape
+        metric, shape = pooled_metric(model, best), "full" if model.storage == FULL else shape
+    elif isinstance(model.covariance, Constrained):  # its columns have one unit, and unlike spreads
+        metric = np.diag(1 / points.std(axis=0).clip(1e-12))
     count = k if k == 1 or number % 3 == 1 else min(k + 1 + k // 2, max(len(points) // 2, k))
     generator = np.random.default_rng([_SEED, number, len(points)])
     seeds, variance = _spread_seeds(points @ metric.T, block.counts, count, generator)
     root = np.linalg.inv(metric)
     runner.spent += (10 + count) * CALL
 
-    rough = family._replace(shape=shape, sigma_kind=SHARED, equal_weights=False)
+    rough = model._replace(shape=shape, sigma_kind=SHARED, equal_weights=False)
     weights = np.full(count, (1 - _FIRST_FLAT * setting.has_flat) / count)
     theta = pack(rough, weights, points[seeds], root @ root.T * max(variance, 1e-12))
     if k > 1:
-        theta = runner.climb(setting._replace(family=rough), block, theta, 1.0, 6).theta
+        theta = runner.climb(setting._replace(model=rough), block, theta, 1.0, 6).theta
     weights, means, covariances = unpack(rough, theta)
     weights, means = _ward_merge(weights, means, pooled_metric(rough, theta), k)
-    if family.equal_weights:
+    if model.equal_weights:
         weights[:] = weights.mean()
     covariance = setting.sigma**2 * np.eye(d) if setting.sigma else covariances[0]
-    return pack(family, weights, means, covariance)
+    return pack(model, weights, means, covariance)
 
 
 def telling_start(setting: Setting, block: Block, k: int) -> Floats | None:
     """k-means in the columns that show clusters, without the coarse ones. None if all are alike."""
-    family, d, is_coarse = setting.family, setting.family.d, coarse_columns(setting)
-    if k == 1 or family.shape == SPHERICAL or (d < FEWEST_COLUMNS and not is_coarse.any()):
+    model, d, is_coarse = setting.model, setting.model.d, coarse_columns(setting)
+    if k == 1 or model.storage == SPHERICAL or (d < FEWEST_COLUMNS and not is_coarse.any()):
         return None
     few = block.thinned(_MOST_ROWS)
     points, counts = np.nan_to_num(setting.inward(few.values)), few.counts
@@ -74,8 +76,8 @@ def telling_start(setting: Setting, block: Block, k: int) -> Floats | None:
     means = members @ points / sizes[:, None]
     offsets = points - means[nearest]
     covariance = (offsets.T * counts) @ offsets / counts.sum() + 1e-6 * np.eye(d)
-    weights = np.full(k, 1 / k) if family.equal_weights else sizes / sizes.sum()
-    return pack(family, weights * (1 - _FIRST_FLAT * setting.has_flat), means, covariance)
+    weights = np.full(k, 1 / k) if model.equal_weights else sizes / sizes.sum()
+    return pack(model, weights * (1 - _FIRST_FLAT * setting.has_flat), means, covariance)
 
 
 def _spread_seeds(

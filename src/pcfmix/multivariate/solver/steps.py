@@ -12,8 +12,8 @@ import math
 from pcfmix._compiled.jit import helper, kernel
 from pcfmix._compiled.lanes import NARROW, item, narrow, narrow_of, store
 from pcfmix._util.arrays import Floats, Ints
+from pcfmix.model.covariances.structure import DIAG, FULL
 from pcfmix.model.model import FREE, KNOWN
-from pcfmix.model.old_family import DIAG, FULL
 from pcfmix.multivariate.solver.layout import (
     EQUAL_WEIGHTS,
     FLAT_COUNT,

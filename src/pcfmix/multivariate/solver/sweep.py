@@ -26,7 +26,7 @@ from pcfmix._compiled.lanes import (
 )
 from pcfmix._compiled.simd import exp, log
 from pcfmix._util.arrays import Floats, Ints
-from pcfmix.model.old_family import FULL
+from pcfmix.model.covariances.structure import FULL
 from pcfmix.multivariate.solver.layout import (
     CENTRE,
     FLAT_COUNT,

@@ -35,7 +35,7 @@ def clustering(setting: Setting, points: Floats) -> Floats:
 
 def coarse_columns(setting: Setting) -> np.ndarray:
     """Those with so few values, such as flags, that a component can collapse on one."""
-    return setting.columns[STEP, : setting.family.d] > 1.0
+    return setting.columns[STEP, : setting.model.d] > 1.0
 
 
 def best_cut(values: Floats, shares: Floats) -> np.ndarray:

@@ -11,8 +11,8 @@ import numpy as np
 from pcfmix._compiled.jit import either
 from pcfmix._util.arrays import Floats
 from pcfmix.data.gate import Limits
-from pcfmix.inference.criteria import RULED_OUT, SOUND, SUSPECT
-from pcfmix.univariate.solver.spikes import FEWEST_VALUES, ONE_STEP, UNSEEN
+from pcfmix.inference.criteria import FEWEST_VALUES, RULED_OUT, SOUND, SUSPECT
+from pcfmix.univariate.solver.spikes import ONE_STEP, UNSEEN
 
 _FEW, _RARE, _NARROW = 10.0, 0.02, 0.02  # values, of all values, and of the mixture's deviation
 

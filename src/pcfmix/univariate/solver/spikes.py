@@ -7,6 +7,7 @@ import numpy as np
 from pcfmix._compiled.jit import either, helper, kernel
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix.data.points import count_below
+from pcfmix.inference.criteria import FEWEST_VALUES
 from pcfmix.model.model import FREE, KNOWN
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Rules, is_given
 from pcfmix.univariate.solver.evaluate import LEAST_SEEN
@@ -18,7 +19,6 @@ TOO_FINE = 1  # the bins or cells there cannot show anything narrower
 ONE_VALUE = 2  # the component is closing on one value, where the likelihood is unbounded
 NO_WIDTH = 3  # the values' own errors account for all of its spread
 
-FEWEST_VALUES = 1.9  # a component that accounts for fewer is no population
 _LONE_PENALTY = 25.0
 ONE_STEP = 0.3  # of the recording step: with a smaller sigma, nearly all values round alike
 # With a smaller share in the window, a component is a slope under the others, and no peak.

@@ -1,10 +1,8 @@
 """Standard errors from the observed information at a maximum."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from pcfmix._util.arrays import Floats, Immutable
+from pcfmix._util.arrays import Floats
 from pcfmix.model.model import FREE
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame
 from pcfmix.univariate.solver.maximise import Maximum
@@ -12,23 +10,6 @@ from pcfmix.univariate.solver.newton import VANISHED
 from pcfmix.univariate.solver.spikes import INACTIVE
 
 _FLAT = 1e-13  # of the information that labelled data would give
-
-
-@dataclass(frozen=True, eq=False, init=False)
-class StandardErrors(Immutable):
-    """One standard error for each parameter: 0 if it was given, inf if the data leave it open."""
-
-    weights: Floats
-    means: Floats
-    sigmas: Floats
-    spacing: float | None  # of a ladder
-
-    def __init__(
-        self, weights: Floats, means: Floats, sigmas: Floats, spacing: float | None = None
-    ) -> None:
-        self.__setstate__(
-            {"weights": weights, "means": means, "sigmas": sigmas, "spacing": spacing}
-        )
 
 
 def error_axes(maximum: Maximum) -> tuple[Floats, Floats]:

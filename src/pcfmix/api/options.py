@@ -1,0 +1,133 @@
+"""Every verb's options, parsed once, and the one table of which of them combine."""
+
+from collections.abc import Iterable
+
+from pcfmix._util.errors import InputError
+from pcfmix.data.conditions import as_conditions, as_word
+from pcfmix.data.gate import OPEN, is_number_between
+from pcfmix.inference.contest import CRITERIA
+from pcfmix.model.covariances import COVARIANCES
+from pcfmix.model.covariances.structure import Constrained
+from pcfmix.model.families import FAMILIES
+from pcfmix.model.model import KNOWN, SHARED, Request, as_k, as_method, as_model
+
+_LISTS = "a ladder, or an entry for each component in means, sigma or weights,"
+_RECORDING = ("window", "censor", "errors", "step")
+_BACKGROUNDS = ("background 'flat'", "background 'smooth'")
+_WEIGHTS = ("weights 'equal'", "a list of weights")
+
+# For each circumstance, what cannot be used in it. `_asked` names both kinds.
+REFUSED = {
+    "with method 'likelihood'": ("confidence",),
+    "with method 'moments'": (*_RECORDING, *_BACKGROUNDS, _LISTS, "a choice of k", "family"),
+    "with several columns": (*_RECORDING, "background 'smooth'", _LISTS, "confidence", "family"),
+    "with several columns and method 'moments'": ("a shape other than 'spherical'",),
+    "with a family other than 'gaussian'": (
+        *("errors", *_BACKGROUNDS, _LISTS, *_WEIGHTS, "a known sigma", "criterion 'test'"),
+    ),
+    "with a shape that ties the covariances": ("a known sigma", "sigma 'shared'"),
+    "in a joint fit": (
+        *("method 'moments'", "criterion 'icl'", "criterion 'test'", "a range of k", *_WEIGHTS),
+        *("background 'smooth'", "family", "a shape that ties the covariances"),
+    ),
+    "in a joint fit of several columns": ("background 'flat'",),
+    "in a plan": ("family",),
+    "for a spectrum": (_LISTS, "a known sigma", "a choice of k"),
+}
+
+
+def as_request(
+    k: int | None = None,
+    ks: Iterable[int] | None = None,
+    *,
+    sigma: object = None,
+    weights: object = "free",
+    means: object = "free",
+    family: str | None = None,
+    shape: str | None = None,
+    method: str = "likelihood",
+    confidence: float | None = None,
+    criterion: str = "bic",
+    **recording: object,
+) -> Request:
+    """Check each option by itself. `recording` has those of `as_conditions`."""
+    as_method(method)
+    as_word(criterion, "criterion", *CRITERIA)
+    if shape is not None:
+        as_word(shape, "shape", *COVARIANCES)
+    if confidence is not None and not is_number_between(confidence, 0.0, 1.0):
+        raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}")
+    conditions, k = as_conditions(**recording), k if k is None else as_k(k)
+    model = as_model(sigma, weights, means, k, conditions.errors is not None)
+    model = model._replace(
+        family=as_word("gaussian" if family is None else family, "family", *FAMILIES)
+    )
+    wanted = None if ks is None else _as_ks(ks, criterion)
+    if model.listed_k and wanted not in (None, [model.listed_k]):
+        raise InputError(
+            f"the options have entries for {model.listed_k} components, so k is not open"
+        )
+    k = None if wanted else k or model.listed_k
+    return Request(
+        model, k, conditions, wanted, sigma is None, shape, method, confidence, criterion
+    )
+
+
+def _as_ks(ks: Iterable[int], criterion: str) -> list[int]:
+    if not isinstance(ks, Iterable):
+        raise InputError(f"ks must list the values of k to try, such as range(1, 10), not {ks!r}")
+    wanted = sorted({as_k(k) for k in ks})
+    if not wanted:
+        raise InputError("ks is empty")
+    if criterion == "test" and wanted[-1] - wanted[0] >= len(wanted):
+        raise InputError("criterion 'test' compares each k with the next, so ks can have no gaps")
+    return wanted
+
+
+def for_data(request: Request, d: int | None, *circumstances: str) -> Request:
+    """The request for a table of `d` columns, or for plain values, if its options combine."""
+    model, is_tied = request.model, False
+    found = [f"with method {request.method!r}", *circumstances]
+    if model.family != "gaussian":
+        found.append("with a family other than 'gaussian'")
+    if d:
+        model = model.for_columns(
+            d, request.shape or ("spherical" if request.method == "moments" else None)
+        )
+        found += ["with several columns", f"with several columns and method {request.method!r}"]
+        found += [f"{circumstance} of several columns" for circumstance in circumstances]
+        if is_tied := isinstance(COVARIANCES[request.shape or "full"], Constrained):
+            found.append("with a shape that ties the covariances")
+    request = request._replace(model=model, tries_shared=request.tries_shared and not is_tied)
+    asked = _asked(request)
+    for circumstance in found:
+        for option in REFUSED.get(circumstance, ()):
+            if asked[option]:
+                raise InputError(f"{option} cannot be used {circumstance}")
+    return request
+
+
+def _asked(request: Request) -> dict[str, object]:
+    model, conditions = request.model, request.conditions
+    return {
+        "window": conditions.window != OPEN,
+        "censor": conditions.censor != OPEN,
+        "errors": conditions.errors is not None,
+        "step": conditions.step,
+        "background 'flat'": conditions.background == "flat",
+        "background 'smooth'": conditions.background == "smooth",
+        _LISTS: model.is_labelled,
+        "weights 'equal'": model.equal_weights,
+        "a list of weights": model.weights,
+        "a known sigma": model.sigma_kind == KNOWN,
+        "sigma 'shared'": model.sigma_kind == SHARED,
+        "family": model.family != "gaussian",
+        "a shape other than 'spherical'": model.shape != "spherical",
+        "a shape that ties the covariances": isinstance(model.covariance, Constrained),
+        "method 'moments'": request.method == "moments",
+        "confidence": request.confidence is not None,
+        "criterion 'icl'": request.criterion == "icl" and request.k is None,
+        "criterion 'test'": request.criterion == "test" and request.k is None,
+        "a choice of k": request.k is None,
+        "a range of k": request.ks,
+    }

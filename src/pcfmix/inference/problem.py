@@ -1,0 +1,96 @@
+"""`Problem`: prepared data with their solver. The policy in this folder sees nothing else."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+from pcfmix.inference.criteria import ALWAYS_TRIED
+from pcfmix.model.model import Model
+
+
+class Candidate(Protocol):
+    """What the choice of k reads of a fit."""
+
+    @property
+    def k(self) -> int: ...
+
+    @property
+    def model(self) -> Model: ...
+
+    def merit(self, criterion: str) -> float: ...
+
+
+Found = TypeVar("Found", bound=Candidate)
+
+
+class Problem(ABC, Generic[Found]):
+    """It keeps what it has found, so asking twice costs little."""
+
+    n: float
+    repeats = 1.0  # see `repetition`
+    cost = 0.0  # what the values that it has set aside add to BIC
+    always_tried = ALWAYS_TRIED  # the k up to which a choice looks in any case
+
+    @abstractmethod
+    def check(self, model: Model, k: int) -> None:
+        """Raise InputError if the data are too few for this."""
+
+    @abstractmethod
+    def fit(self, model: Model, k: int, bar: float = -math.inf) -> Found:
+        """The best maximum. One far below the log-likelihood `bar` may be rough."""
+
+    @abstractmethod
+    def standing(self, fit: Found, best: Found | None) -> int:
+        """SOUND, SUSPECT or RULED_OUT, as a rival to the best so far."""
+
+    def price(self, model: Model, k: int) -> float:
+        """What `merit` charges for the parameters."""
+        return model.parameter_count(k) * (self.repeats * math.log(self.n))
+
+    def scout(self, model: Model, k: int, most: int) -> list[float]:
+        """Rough log-likelihoods with 1 to k components, or none if they cannot be had quickly.
+
+        Those with the same `most`, the largest k of any model, are off by the same constant.
+        """
+        return []
+
+    def look_closer(self, compared: list[Found]) -> bool:
+        """After a choice of k, whether some fits will now be better, so that it must be redone."""
+        return False
+
+    def has_lone_outlier(self, fit: Found) -> bool:
+        """Whether a component is spent on one far value, which another treatment may spare."""
+        return False
+
+    def has_sound_components(self, fit: Found) -> bool:
+        """Whether none is a copy or a spike, as far as this problem can tell."""
+        return False
+
+    def without_strays(self, fit: Found) -> "Problem[Found] | None":
+        """The same problem less any values that have a component to themselves."""
+        return None
+
+
+@dataclass
+class Ranking(Generic[Found]):
+    """The fits of one problem. A suspect one is left out, unless that would leave its k untried:
+    then it is passed over.
+    """
+
+    problem: Problem[Found]
+    compared: list[Found] = field(default_factory=list)  # by k, and then by model
+    passed_over: list[Found] = field(default_factory=list)
+    tried: set[int] = field(default_factory=set)  # values of k, with or without a fit to show
+
+    @property
+    def admitted(self) -> list[Found]:
+        return [fit for fit in self.compared if fit not in self.passed_over]
+
+    def best(self, criterion: str = "bic") -> Found:
+        return min(self.admitted, key=lambda fit: fit.merit(criterion))
+
+
+def fit_one(problem: Problem[Found], model: Model, k: int) -> Ranking[Found]:
+    problem.check(model, k)
+    return Ranking(problem, [problem.fit(model, k)], tried={k})

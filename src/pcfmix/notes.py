@@ -1,0 +1,57 @@
+"""A result's notes: sentences for people, each with a code for programs."""
+
+import re
+from collections.abc import Iterable
+from typing import Self
+
+from pcfmix._util.arrays import as_count
+
+# A report places each note by its topic. Any other code belongs to the verdict.
+ON_DATA = {"missing", "incomplete", "outside", "censored", "ties", "step", "scale_ends", "rounding"}
+ON_DATA |= {"merged_bins", "outliers", "scatter", "background", "data"}
+ON_CHOICE = {"k_chosen", "k_largest", "k_smallest", "repeats", "passed_over"}
+# These are also given as a `FitWarning`.
+CAUTIONS = {"not_converged", "coarse_summary", "collapsed", "at_floor", "unseen_cells", "singular"}
+CAUTIONS |= {"k_largest", "k_smallest", "biased"}
+
+
+class Note(str):
+    """A sentence. Its `code` stays the same when the wording changes: see docs/verdict.md."""
+
+    code: str
+
+    def __new__(cls, code: str, text: str) -> Self:
+        note = super().__new__(cls, text)
+        note.code = code
+        return note
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
+        return type(self), (self.code, str(self))
+
+    def without_values(self) -> "Note":
+        """The note without the values of outliers that it lists."""
+        return Note(self.code, re.sub(r"(?<=in no group) \(.*?\)", "", self))
+
+
+NOT_CONVERGED = Note(
+    "not_converged", "The fit did not converge: the likelihood is still rising slowly."
+)
+
+
+def cautions_among(notes: Iterable[Note]) -> list[Note]:
+    return [note for note in notes if note.code in CAUTIONS]
+
+
+def listed(items: Iterable[object], word: str = "and") -> str:
+    *firsts, last = map(str, items)
+    return f"{', '.join(firsts)} {word} {last}" if firsts else last
+
+
+def roughly(n: float) -> str:
+    """A sample size to two digits."""
+    return f"{float(f'{n:.2g}'):,.0f}" if n < 1e9 else f"{n:.1e}"
+
+
+def counted(count: float, noun: str) -> str:
+    """Such as "3 values were"."""
+    return f"{as_count(count):,} {noun}{' was' if count == 1 else 's were'}"

@@ -1,0 +1,108 @@
+"""Estimates by name, and the intervals that follow from standard errors alone."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats, Immutable
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import is_number_between
+from pcfmix.model.mixture import Mixture
+from pcfmix.model.model import Model
+
+LEVEL = 0.95
+NEAR_A_TIE = 2.0  # there it is the squared gap that is normal, so an error is half too small
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Immutable):
+    """One parameter of a fit.
+
+    Attributes
+    ----------
+    value : float or ndarray
+    stderr : float or ndarray
+        0 if the value was given, and inf if the data leave it open.
+    interval : ndarray
+        The 95% limits, along a last axis of two.
+    """
+
+    value: Floats
+    stderr: Floats
+    interval: Floats
+
+    def __post_init__(self) -> None:
+        self.__setstate__(dict(vars(self)))
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class ByName(Immutable):
+    """An attribute for each parameter, such as its standard errors. `vars` lists them all."""
+
+    weights: Floats
+    means: Floats
+    sigmas: Floats
+
+    def __init__(self, parts: Mapping[str, object]) -> None:
+        self.__setstate__(dict(parts))
+
+    def __repr__(self) -> str:
+        return f"ByName({', '.join(f'{name}={part!r}' for name, part in vars(self).items())})"
+
+
+class Common(NamedTuple):
+    """An estimate that belongs to no one component, such as a ladder's spacing."""
+
+    label: str
+    value: float | Floats
+    stderr: float | Floats
+    is_positive: bool = False
+
+    def limits(self, level: float) -> Floats:
+        value, reach = np.array(self.value)[..., None], normal_depth(level) * np.array(self.stderr)
+        sides = reach[..., None] * (-1, 1)
+        with np.errstate(over="ignore"):
+            return value * np.exp(sides / value) if self.is_positive else value + sides
+
+
+def as_level(level: float) -> float:
+    if not is_number_between(level, 0.0, 1.0):
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    return level
+
+
+def normal_depth(level: float) -> float:
+    """The depth, in standard deviations, of a two-sided interval on a parabola."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def table_of(model: Model, mixture: Mixture) -> Floats:
+    """Its parameters, as the model lays them out."""
+    if model.shape:
+        return model.table(mixture.weights, mixture.means, mixture.covariances)
+    return np.column_stack([mixture.weights, mixture.means, mixture.sigmas])
+
+
+def normal_limits(
+    model: Model, table: Floats, errors: Floats, doubted: Set[int], level: float, is_even: bool
+) -> Floats:
+    """Limits on the scale of the logit for a weight, and of the log for what must be positive.
+
+    If `is_even`, they are the same on both sides, as far as the parameter's range allows.
+    """
+    values, reach = table[..., None], normal_depth(level) * errors
+    reach[list(doubted)] *= NEAR_A_TIE
+    sides, width = reach[..., None] * (-1, 1), table.shape[1]
+    positive = np.r_[model.sigma_columns, width - len(model.derived) : width]
+    with np.errstate(over="ignore", invalid="ignore"):
+        limits, weights = values + sides, values[:, 0].clip(1e-300, 1 - 1e-16)
+        if is_even:
+            limits[:, 0], limits[:, positive] = limits[:, 0].clip(0, 1), limits[:, positive].clip(0)
+            return limits
+        odds = np.exp(-sides[:, 0] / (weights * (1 - weights))) * (1 - weights) / weights
+        limits[:, 0] = 1 / (1 + odds)
+        limits[:, positive] = values[:, positive] * np.exp(sides[:, positive] / values[:, positive])
+    return np.where(sides == 0, values, np.where(np.isnan(limits), (0.0, np.inf), limits))

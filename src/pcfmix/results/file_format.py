@@ -1,0 +1,168 @@
+"""The file of a saved fit, which docs/saved-fits.md describes."""
+
+import json
+from os import PathLike
+from pkgutil import resolve_name
+
+import numpy as np
+
+from pcfmix._util.archive import damaged, read_archive, write_archive
+from pcfmix._util.arrays import Floats, as_count
+from pcfmix._util.errors import InputError
+from pcfmix.data.gate import LARGEST_VALUE, is_number_between
+from pcfmix.model.covariances import COVARIANCES
+from pcfmix.model.families import FAMILIES
+from pcfmix.model.mixture import Mixture
+from pcfmix.model.model import Model, as_k, as_model
+from pcfmix.results.display import METHODS
+from pcfmix.results.estimates import Common, table_of
+from pcfmix.results.members import Saved, note_facts, require
+from pcfmix.results.record import Findings, FitRecord, FittedData, Members, StoredAssessment
+
+# Each kind of data lives with its solver, and is loaded only for a file that names it.
+KINDS = {
+    "value": "pcfmix.univariate.fitted:FittedValues",
+    "row": "pcfmix.multivariate.fitted:FittedRows",
+}
+_UPGRADE = "pcfmix.api.version_1:upgraded"
+_KIND, _VERSION = "fit", 2
+_MOST_BYTES = 1 << 28
+_LARGEST = 1e6 * LARGEST_VALUE
+
+
+def write_fit(fit: FitRecord, path: str | PathLike[str], force: bool) -> None:
+    model, (facts, arrays) = fit.model, fit.data.members()
+    more_facts, more_arrays = members_of(StoredAssessment.of(fit.assessment, model, fit._table))
+    facts |= more_facts | {
+        "kind": fit.data.noun,
+        "method": fit.method,
+        "model": model.options,
+        "family": [model.family, *fit.mixture.standard.values],
+        "shape": model.shape,
+        "derived": model.derived,
+        "common": {name: common.label for name, common in fit.common.items()},
+        "parameter_count": fit.parameter_count,
+        "converged": bool(fit.converged),
+        "k_was_chosen": fit.k_was_chosen,
+        **note_facts("remarks", fit.remarks),
+        "set_aside": dict(fit.counts_set_aside),
+        "names": fit.names or (),
+    }
+    if fit.findings:
+        facts["findings"] = fit.findings._asdict() | note_facts("notes", fit.findings.notes)
+    if model.shape:
+        arrays |= {name: getattr(fit.mixture, name) for name in ("weights", "means", "covariances")}
+    else:
+        arrays["parameters"] = fit.mixture.parameters
+    if fit.derived is not None:
+        arrays["derived"] = fit.derived
+    arrays |= {f"common_{name}": np.array([c.value, c.stderr]) for name, c in fit.common.items()}
+    arrays |= {name: np.array(getattr(fit, name), float) for name in ("n", "loglik", "background")}
+    arrays |= more_arrays
+    if sum(array.nbytes for array in arrays.values()) > _MOST_BYTES * 3 // 4:
+        raise InputError("the fit has too many bins or parameters to be saved")
+    write_archive(path, _KIND, _VERSION, {"facts": np.array(json.dumps(facts)), **arrays}, force)
+
+
+def members_of(stored: StoredAssessment) -> Members:
+    facts = {"unresolved": sorted(stored.unresolved), **note_facts("verdict", stored.sentences)}
+    arrays = {"stderr": stored.errors}
+    if stored.intervals is not None:
+        arrays["intervals"] = stored.intervals
+    if stored.ends is not None:
+        width = stored.model.d if stored.model.shape else 3
+        arrays["extremes"] = np.reshape(stored.ends, (-1, len(stored.table), width))
+    return facts | {"even_limits": stored.is_even}, arrays
+
+
+def read_fit(path: str | PathLike[str]) -> FitRecord:
+    arrays = read_archive(path, _KIND, _VERSION, _MOST_BYTES)
+    try:
+        saved = Saved(json.loads(arrays["facts"].item()), arrays)
+        return _record(saved if "kind" in saved.facts else resolve_name(_UPGRADE)(saved))
+    except (LookupError, OverflowError, TypeError, ValueError, RecursionError):
+        raise damaged(path, _KIND) from None
+
+
+def model_and_mixture(saved: Saved) -> tuple[Model, Mixture]:
+    family, *own = saved.fact("family", list)
+    standard = FAMILIES[family](*own)
+    require([is_number_between(value, 0.0, _LARGEST) for value in own])
+    if shape := saved.fact("shape", str):
+        means = saved.array("means", None, None)
+        k, d = as_k(len(means)), means.shape[1]
+        weights, covariances = saved.array("weights", k), saved.array("covariances", k, d, d)
+        require(np.abs(covariances) <= _LARGEST)
+        mixture = Mixture(means, weights=weights, covariances=covariances)
+        model = as_model(**saved.fact("model", dict)).for_columns(d, shape)
+        require((mixture.means == means).all() and shape in COVARIANCES and not model.is_labelled)
+    else:
+        parameters = saved.array("parameters", None, 3)
+        require((np.abs(parameters) <= _LARGEST).all() and (parameters[:, 2] >= 0).all())
+        mixture, weights = Mixture.from_parameters(parameters, standard), parameters[:, 0]
+        require(np.abs(mixture.parameters - parameters) <= 1e-12 * np.abs(parameters))
+        model = as_model(**saved.fact("model", dict), k=as_k(mixture.k), has_errors=True)
+    require(np.abs(mixture.weights - weights) <= 1e-12)
+    mixture.__setstate__({"weights": weights})  # as they were, to the last digit
+    return model._replace(family=family, derived=saved.texts("derived")), mixture
+
+
+def _record(saved: Saved) -> FitRecord:
+    model, mixture = model_and_mixture(saved)
+    kind: type[FittedData] = resolve_name(KINDS[saved.fact("kind", str)])
+    data, table, derived = kind.from_members(saved, mixture), table_of(model, mixture), None
+    if model.derived:
+        derived = saved.array("derived", mixture.k, len(model.derived))
+        table = np.hstack([table, derived])
+    stored = _assessment(saved, model, table)
+    n, background, names = saved.number("n"), saved.number("background"), saved.texts("names")
+    require([0 < n < 1e60, 0 <= background <= 1, len(names) in (0, model.d)])
+    require(saved.fact("method", str) in METHODS and np.isfinite(saved.number("loglik")))
+    require(0 <= saved.fact("parameter_count", int) < 1e9)
+    common = {}
+    for name, label in saved.fact("common", dict).items():
+        value, error = saved.array(f"common_{name}", 2, *saved.arrays[f"common_{name}"].shape[1:])
+        require(np.all(error >= 0) and np.isfinite(value).all() and not hasattr(FitRecord, name))
+        common[name] = Common(str(label), value, error, name in mixture.standard.parameters)
+    set_aside = saved.fact("set_aside", dict).items()
+    return FitRecord(
+        mixture=mixture,
+        model=model,
+        n=as_count(n),
+        loglik=saved.number("loglik"),
+        parameter_count=saved.facts["parameter_count"],
+        data=data,
+        assessment=data.reassessed(model, stored) if saved.has_data else stored,
+        remarks=saved.notes("remarks"),
+        method=saved.facts["method"],
+        converged=saved.fact("converged", bool),
+        derived=derived,
+        common=common,
+        counts_set_aside=tuple((str(why), as_count(float(count))) for why, count in set_aside),
+        background=background,
+        names=names or None,
+        k_was_chosen=saved.fact("k_was_chosen", bool),
+        findings=None if saved.has_data else _findings(Saved(saved.fact("findings", dict), {})),
+    )
+
+
+def _assessment(saved: Saved, model: Model, table: Floats) -> StoredAssessment:
+    errors, unresolved = saved.array("stderr", *table.shape), saved.fact("unresolved", list)
+    require((errors >= 0) & ((errors <= _LARGEST) | np.isinf(errors)))
+    require([type(j) is int and 0 <= j < len(table) for j in unresolved])
+    ends = intervals = None
+    if "extremes" in saved.arrays:
+        ends = list(saved.array("extremes", None, len(table), model.d if model.shape else 3))
+    if "intervals" in saved.arrays:
+        intervals = saved.array("intervals", 2, *table.shape, 2)
+    verdict = frozenset(unresolved), saved.notes("verdict"), ends
+    return StoredAssessment(
+        model, table, errors, *verdict, intervals, saved.fact("even_limits", bool)
+    )
+
+
+def _findings(found: Saved) -> Findings:
+    p_value, modes = found.facts["goodness_of_fit"], found.fact("mode_count", int)
+    require(p_value is None or 0 <= found.fact("goodness_of_fit", float) <= 1)
+    require(modes >= 0 and 1 <= (repeats := found.fact("repeats", float)) < np.inf)
+    return Findings(found.fact("icl", float), p_value, modes, repeats, found.notes("notes"))

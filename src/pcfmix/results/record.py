@@ -1,0 +1,189 @@
+"""What a solver hands over: the fields of a `Fit`, and the two parts that are the solver's own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats, Immutable
+from pcfmix._util.errors import InputError
+from pcfmix.model.mixture import Mixture
+from pcfmix.model.model import Model
+from pcfmix.notes import Note
+from pcfmix.results.estimates import LEVEL, Common, normal_limits, table_of
+from pcfmix.results.members import Saved
+
+POOR_FIT = 0.001  # a p-value, so 1 clean sample in 1,000 is called a poor fit
+Members = tuple[dict[str, object], dict[str, Floats]]  # of a saved fit: JSON facts, and arrays
+
+
+class Assessment(ABC):
+    """Errors, intervals and the verdict, found on demand. Arrays are laid out as `Model` says."""
+
+    errors: Floats
+    unresolved: Set[int]
+    is_normal = False  # whether `limits` are `normal_limits`
+    is_even = False  # as they take it
+
+    @abstractmethod
+    def limits(self, level: float) -> Floats:
+        """A table with a last axis for the lower and the upper limit."""
+
+    def printed_limits(self) -> Floats:
+        return self.limits(LEVEL)
+
+    @abstractmethod
+    def notes(self) -> list[Note]: ...
+
+    def extremes(self) -> list[Floats] | None:
+        """Mixtures on the edge of the 95% region, for plans: their parameters, or for a table their
+        means. None if there is no such edge, as with a spare component.
+        """
+        return None
+
+    def p_value(self, larger: Self) -> float | None:
+        """The bootstrap test against a fit with one more component, if this solver has one."""
+        return None
+
+    def is_quick_to_test(self) -> bool:
+        return False
+
+
+@dataclass(eq=False)
+class StoredAssessment(Assessment):
+    """Findings that outlast the data. Limits that are not normal ones are kept at 95% alone."""
+
+    model: Model
+    table: Floats
+    errors: Floats
+    unresolved: Set[int]
+    sentences: tuple[Note, ...]
+    ends: list[Floats] | None
+    intervals: Floats | None  # the limits, and then those that are printed
+    is_even: bool = False
+
+    def __post_init__(self) -> None:
+        self.is_normal = self.intervals is None
+
+    @classmethod
+    def of(cls, found: Assessment, model: Model, table: Floats) -> Self:
+        kept = None if found.is_normal else np.stack([found.limits(LEVEL), found.printed_limits()])
+        verdict = frozenset(found.unresolved), tuple(found.notes()), found.extremes()
+        return cls(model, table, found.errors, *verdict, kept, found.is_even)
+
+    def limits(self, level: float) -> Floats:
+        if self.intervals is None:
+            spread = self.errors, self.unresolved, level, self.is_even
+            return normal_limits(self.model, self.table, *spread)
+        if level != LEVEL:
+            raise needs_data(f"an interval at a level other than {LEVEL}")
+        return self.intervals[0]
+
+    def printed_limits(self) -> Floats:
+        return self.limits(LEVEL) if self.intervals is None else self.intervals[1]
+
+    def notes(self) -> list[Note]:
+        return list(self.sentences)
+
+    def extremes(self) -> list[Floats] | None:
+        return self.ends
+
+
+class FittedData(ABC):
+    """The data as a fit holds them. Each kind is listed in `file_format.KINDS`."""
+
+    noun: ClassVar[str]  # for one of them
+
+    @abstractmethod
+    def entropy(self, fit: "FitRecord") -> float:
+        """Of their assignment to the components."""
+
+    @abstractmethod
+    def without_values(self, fit: "FitRecord") -> Self:
+        """What a stored fit keeps of them."""
+
+    @abstractmethod
+    def members(self) -> Members: ...
+
+    @classmethod
+    @abstractmethod
+    def from_members(cls, saved: Saved, mixture: Mixture) -> Self: ...
+
+    def reassessed(self, model: Model, stored: StoredAssessment) -> Assessment:
+        """For a fit that was saved with its data, which may allow more than was stored."""
+        return stored
+
+    def repeats(self) -> float:
+        """How many times a typical value occurs with no rounding to explain it."""
+        return 1.0
+
+    def goodness_of_fit(self, fit: "FitRecord") -> float | None:
+        return None
+
+    def mode_count(self, fit: "FitRecord") -> int:
+        return len(fit.mixture.modes())
+
+    def notes(self, fit: "FitRecord", is_poor: bool) -> list[Note]:
+        """On how they depart from the fit."""
+        return []
+
+    def log_terms(self, fit: "FitRecord", rows: Floats, errors: Floats) -> Floats:
+        """For rows like those fitted, the log of each component's term and last the background's,
+        up to a constant for each row: (k + 1, rows). It is NaN for a row that was not used.
+        """
+        raise InputError(f"a {self.noun} is not assigned to a component")
+
+    def facts(self, fit: "FitRecord") -> dict[str, object]:
+        """Their entries in `Fit.to_dict()`."""
+        return {}
+
+
+class Findings(NamedTuple):
+    """The properties of a `Fit` that are worked out from its data."""
+
+    icl: float
+    goodness_of_fit: float | None
+    mode_count: int
+    repeats: float
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FitRecord(Immutable):
+    mixture: Mixture
+    model: Model
+    n: float
+    loglik: float
+    parameter_count: int
+    data: FittedData
+    assessment: Assessment
+    remarks: tuple[Note, ...]  # the notes that were known when the fit was made
+    method: str = "likelihood"
+    converged: bool = True
+    derived: Floats | None = None  # a column for each name in `model.derived`
+    common: Mapping[str, Common] = field(default_factory=dict)
+    counts_set_aside: tuple[tuple[str, float], ...] = ()
+    background: float = 0.0
+    names: tuple[str, ...] | None = None
+    k_was_chosen: bool = False
+    is_joint: bool = False  # whether other groups' data helped to place the components
+    findings: Findings | None = None  # in place of the data
+
+    @cached_property
+    def _table(self) -> Floats:
+        table = table_of(self.model, self.mixture)
+        return table if self.derived is None else np.hstack([table, self.derived])
+
+
+def entropies(responsibilities: Floats) -> Floats:
+    return -(responsibilities * np.log(responsibilities + 1e-300)).sum(axis=1)
+
+
+def needs_data(what: str) -> InputError:
+    return InputError(
+        f"{what} needs the data, which a pickled or saved fit does not hold; work it out "
+        "before pickling, store the fit with save(path, data=True), or fit again"
+    )
