@@ -39,7 +39,7 @@ CASES = {
         {"window": (0.14, None), "censor": (None, HIGH), "errors": 0.03},
     ),
 }
-TYPES = ["f8", "f4", ">f4", "f4 widened", "f2", "i2"]
+TYPES = ["f8", "f4", ">f4", "f4 widened", "f2", "i2", "f4 %.9g", "f4 %.8f"]
 
 
 def scaled(option):
@@ -53,6 +53,8 @@ def typed(case, dtype):
     if dtype == "i2":
         return np.rint(1000 * values).astype(dtype), {n: scaled(o) for n, o in options.items()}
     stored = values.astype(dtype.split()[0])
+    if "%" in dtype:
+        return np.strings.mod(dtype.split()[1], stored.astype("f8")).astype("f8"), options
     return stored.astype("f8") if "widened" in dtype else stored, options
 
 
@@ -171,7 +173,7 @@ def test_limits_that_cut_through_a_long_column_are_exact(route, tmp_path, monkey
     assert_same(ROUTES[route](x, options, tmp_path), pm.fit(x, 2, **options))
 
 
-@pytest.mark.parametrize("dtype", ["f4", ">f4", "f4 widened", "f2"])
+@pytest.mark.parametrize("dtype", ["f4", ">f4", "f4 widened", "f2", "f4 %.9g"])
 def test_a_value_at_a_limit_is_assigned_as_one(dtype, tmp_path):
     np.save(tmp_path / "x.npy", typed("clipped the other way", dtype)[0][:4000])
     np.save(tmp_path / "y.npy", typed("clipped the other way", "f8")[0][:4000])
@@ -197,3 +199,25 @@ def test_a_limit_is_not_moved_for_values_that_were_never_narrow():
     seconds = 1.7e9 + np.arange(4000.0)
     assert pm.sketch(seconds, window=(None, 1.7e9 + 100)).n == 101
     assert pm.sketch(np.arange(1024) / 1024, window=(None, 0.7)).n == 717
+
+
+@pytest.mark.parametrize("form", ["%.9g", "%.8g", "%.8f", "%.10f", "%.15g", "%.17g"])
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+@pytest.mark.parametrize("case", ["clipped", "clipped the other way", "rounded in a window"])
+def test_a_trip_through_text_changes_no_fit(case, dtype, form):
+    (narrow, options), (printed, _) = typed(case, dtype), typed(case, f"{dtype} {form}")
+    assert_same(pm.fit(printed, 2, **options), pm.fit(narrow, 2, **options))
+
+
+def test_one_printed_value_at_a_limit_is_found_among_many():
+    x = np.random.default_rng(0).uniform(0.8, 2, 100_000).astype("f4")
+    x[1] = 0.7
+    printed = np.strings.mod("%.9g", x.astype("f8")).astype("f8")
+    assert pm.sketch(printed, window=(0.7, None)).outside == 0
+
+
+def test_a_limit_is_not_moved_for_printed_values_that_were_never_narrow():
+    x = np.random.default_rng(0).uniform(0.8, 2, 1000)
+    assert pm.sketch(np.r_[x.round(8), 0.69999999], window=(0.7, None)).outside == 1
+    assert pm.sketch(np.r_[x.round(2), 0.7], window=(0.70000001, None)).outside == 1
+    assert pm.sketch(np.r_[x.round(4) - 2, 0.7002], window=(None, 0.7)).outside == 1

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from pcfmix.data.gate import OPEN, Column, Limits, pieces
 from pcfmix.data.points import Points, tally
 
-_SAMPLED = 1 << 14
+# Values looked at before a whole pass is paid for, and those of them whose digits are read.
+_SAMPLED, _SPELT = 1 << 14, 64  # chosen by hand
 
 
 def with_limits(column: Column, window: Limits, censor: Limits) -> Column:
@@ -32,8 +33,8 @@ def clipped(points: Points, window: Limits) -> Points:
 def as_stored(limits: Limits, values: NDArray[Any]) -> Limits:
     """The limits as these values hold them, so that a value can be exactly at one.
 
-    Files, sketches and engines widen values to float64, so their digits are read as well as
-    their type.
+    Files, sketches and engines widen values to float64, and text rounds them again, so their
+    digits are read as well as their type.
     """
     if limits == OPEN or values.dtype.kind != "f" or not values.size:
         return limits
@@ -49,22 +50,59 @@ def _stored(limit: float, values: NDArray[Any]) -> float:
             return rounded
         # A round number is itself in any precision, and a limit just off it is meant to be so.
         is_round = rounded == float(str(kind(limit))) or not math.isfinite(rounded)
-        if rounded != limit and not is_round and _stands_for(limit, rounded, kind, values):
-            return rounded
+        if rounded == limit or is_round:
+            continue
+        sample = values[:: values.size // _SAMPLED + 1]
+        sample = sample[~np.isnan(sample)]
+        if not sample.size:
+            break
+        found = _stand_in(limit, kind, sample, values)
+        if found is not None:
+            return found
     return limit
 
 
-def _stands_for(limit: float, rounded: float, kind: type, values: NDArray[Any]) -> bool:
-    """Whether some values are `rounded`, and only since they were once of this kind."""
-    sample = values[:: values.size // _SAMPLED + 1]
-    sample = sample[~np.isnan(sample)]
-    if not sample.size or ((sample > min(limit, rounded)) & (sample < max(limit, rounded))).any():
-        return False
-    were_narrow = (sample.astype(kind) == sample).all() and (sample != np.rint(sample)).any()
+def _stand_in(limit: float, kind: type, sample: NDArray[Any], values: NDArray[Any]) -> float | None:
+    """What the limit became, if some values are at it only since they were once of this kind."""
+    rounded, narrow = float(kind(limit)), sample.astype(kind)
+    is_exact = bool((narrow == sample).all())
+    is_printed = not is_exact and _were_printed(sample[:: sample.size // _SPELT + 1], kind)
+    were_narrow = (is_exact or is_printed) and (sample != np.rint(sample)).any()
     if kind is np.float16:  # counts over 1,024 fit it too, but grow no finer towards zero
-        is_floating = (sample % np.spacing(kind(abs(rounded)))).any()
-        were_narrow &= is_floating or rounded in (sample.min(), sample.max())
-        if not were_narrow:
-            return False
-    parts = (values[rows] for rows in pieces(range(values.size))) if were_narrow else [sample]
-    return any((part == rounded).any() for part in parts)
+        is_floating = were_narrow and (narrow % np.spacing(kind(abs(rounded)))).any()
+        if not (is_floating or (were_narrow and rounded in (narrow.min(), narrow.max()))):
+            return None
+    forms = {rounded}
+    if is_printed:
+        printed = (_printed(rounded, digits) for digits in range(1, 18))
+        # A short form, such as 0.7 for a limit of 0.70000001, is a number in its own right.
+        forms = {x for x in printed if kind(x) == rounded and _digits(x) > np.finfo(kind).precision}
+    low, high = min([limit, *forms]), max([limit, *forms])
+
+    def near(part: NDArray[Any]) -> set[float]:
+        return set(np.unique(part[(part >= low) & (part <= high)]).tolist()) - {limit}
+
+    found = near(sample)
+    if not found <= forms:  # the values are finer than this kind
+        return None
+    if were_narrow and not found:
+        parts = (near(values[rows]) & forms for rows in pieces(range(values.size)))
+        found = next(filter(None, parts), found)
+    return max(found, key=lambda form: abs(form - limit), default=None)
+
+
+def _were_printed(sample: NDArray[Any], kind: type) -> bool:
+    """Whether these are numbers of this kind, printed with more digits than it holds."""
+    cells = sample[np.isfinite(sample)].tolist()
+    return all(_printed(float(kind(cell)), _digits(cell)) == cell for cell in cells) and any(
+        _digits(cell) > np.finfo(kind).precision + 1 for cell in cells
+    )
+
+
+def _printed(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def _digits(value: float) -> int:
+    """The fewest significant digits that give it back."""
+    return len(str(value).partition("e")[0].replace(".", "").strip("-0"))
