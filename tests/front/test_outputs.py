@@ -160,6 +160,24 @@ def test_a_command_replaces_data_only_by_force_and_its_own_file_always(command):
     assert run(command).exit_code == 0
 
 
+@pytest.mark.parametrize("command", ["merge", "sketch"])
+def test_a_sketch_that_the_shell_put_after_o_is_kept(command):
+    for at, part in enumerate(np.split(X, 4)):
+        pm.sketch(part).save(f"d{at}.sketch")
+    expanded = f"{command} -o d0.sketch d1.sketch d2.sketch d3.sketch"
+    before, refused = contents(), run(expanded)
+    assert refused.exit_code == 2 and "--force" in refused.stderr and contents() == before
+    assert [run(expanded + option).exit_code for option in (" --force", "")] == [0, 0]
+    assert pm.Sketch.load("d0.sketch").n == 300
+
+
+def test_a_sketch_of_values_replaces_an_earlier_sketch():
+    pm.sketch(X[:5]).save("x.sketch")
+    pm.sketch(X[:9]).save("x.sketch")
+    assert run("sketch x.csv -c x -o x.sketch").exit_code == 0
+    assert pm.Sketch.load("x.sketch").n == 400
+
+
 def test_simulate_needs_force_even_for_its_own_file():
     command = "simulate --means 0 --n 5 -o s.csv"
     codes = [run(command + option).exit_code for option in ("", "", " --force")]
@@ -187,7 +205,7 @@ def test_a_signal_closes_a_draft_before_removing_it():
     """As Windows demands. The stand-in for `unlink` refuses a file that this process has open."""
     code = """
 import os, pathlib, psutil
-from pcfmix.base import atomic
+from pcfmix._util import atomic
 def unlink(path):
     if str(path) not in [file.path for file in psutil.Process().open_files()]:
         os.remove(path)

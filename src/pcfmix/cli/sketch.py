@@ -44,9 +44,10 @@ def sketch(
         if isinstance(reading.data, pcfmix.Histogram):
             raise pcfmix.InputError("a histogram is a summary already; give it to fit as it is")
         if isinstance(reading.data, pcfmix.Sketch):
-            _save(reading.data, output, force)
+            summary = reading.data
         else:
-            _save(pcfmix.sketch(reading.data, reading.sample_weight, **limits), output, force)
+            summary = pcfmix.sketch(reading.data, reading.sample_weight, **limits)
+        _save(summary, output, files, force)
 
 
 def merge(
@@ -60,7 +61,8 @@ def merge(
 
         _check_name(output, files, force)
         check_distinct(files)
-        _save(sum(map(pcfmix.Sketch.load, files[1:]), pcfmix.Sketch.load(files[0])), output, force)
+        first, *others = files
+        _save(sum(map(pcfmix.Sketch.load, others), pcfmix.Sketch.load(first)), output, files, force)
 
 
 def _check_name(output: Path, files: list[Path], force: bool) -> None:
@@ -76,8 +78,29 @@ def _check_name(output: Path, files: list[Path], force: bool) -> None:
     target_of(output, partial(is_archive, "sketch"), force)
 
 
-def _save(summary: "pcfmix.Sketch", output: Path, force: bool) -> None:
+def _save(summary: "pcfmix.Sketch", output: Path, files: list[Path], force: bool) -> None:
+    from pcfmix._util.archive import is_archive
+    from pcfmix._util.atomic import target_of
+
+    # Among sketches, one at `output` may be an input that the shell put there: -o day*.sketch
+    if any(path.is_file() and is_archive("sketch", path) for path in files):
+        target_of(output, partial(_holds, summary), force)
     summary.save(output, force=force)
-    missing = f", leaving out {summary.missing:,} missing" if summary.missing else ""
-    missing += f", and counting {summary.outside:,} outside the window" if summary.outside else ""
-    say(f"Wrote a sketch of {summary.n:,} values to {output}{missing}.")
+    message = f"Wrote a sketch of {summary.n:,} values to {output}"
+    if summary.missing:
+        message += f", leaving out {summary.missing:,} missing"
+    if summary.outside:
+        message += f", and counting {summary.outside:,} outside the window"
+    say(f"{message}.")
+
+
+def _holds(summary: "pcfmix.Sketch", path: Path) -> bool:
+    """Whether the file holds just this sketch, as it does after the same command."""
+    import numpy as np
+
+    try:
+        earlier = pcfmix.Sketch.load(path)
+    except pcfmix.InputError:
+        return False
+    fields = "points", "window", "missing", "outside"
+    return all(np.array_equal(getattr(earlier, f), getattr(summary, f)) for f in fields)
