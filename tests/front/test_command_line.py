@@ -238,7 +238,7 @@ def test_ctrl_c_and_a_closed_pipe_end_quietly_and_leave_no_file(tmp_path):
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
 def test_ctrl_c_ends_a_library_call_that_never_returns():
     code = (
-        "import hashlib, os, signal, threading; from pcfmix.cli.signals import stop_on_signals;"
+        "import hashlib, os, signal, threading; from pcfmix.cli.console import stop_on_signals;"
         "stop_on_signals(); threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start();"
         "hashlib.pbkdf2_hmac('sha512', b'a', b'b', 2**31 - 1)"
     )

@@ -1,5 +1,7 @@
 """The column, sheet and labels that the user means are the ones that are read."""
 
+import gzip
+
 import dask.dataframe as dd
 import numpy as np
 import openpyxl
@@ -46,6 +48,33 @@ def test_a_partitioned_folder_has_its_keys_as_columns_and_the_widest_type(tmp_pa
     assert read(tmp_path / "parts").data.tolist() == [1, 2, 2.6]
     assert read(tmp_path / "parts", label="year").labels.tolist() == [2020, 2020, 2021]
     assert "part of the input" in run("fit parts --assign parts/out.parquet").stderr
+
+
+@pytest.mark.parametrize("above", ["dose=5", "run=1", "it's [a]=b*"])
+def test_only_folders_below_the_given_one_give_columns(tmp_path, above):
+    table = tmp_path / above / "h"
+    for at, site in enumerate(["a%20b", "007", "__HIVE_DEFAULT_PARTITION__"]):
+        part = write_parquet(table / f"site={site}" / f"n={at}" / "0.parquet", x=[at], dose=[7])
+    for path in (table, table / ".." / "h", part.parent, part):
+        assert set(read(path, "x", label="dose").labels) == {7}
+        with pytest.raises(pm.InputError, match=r"are 'x', 'dose'($|, 'n', 'site' \()"):
+            read(path, "run")
+    for path in (table, table / ".." / "h"):
+        assert read(path, "x", label="site").labels.tolist() == ["007", None, "a b"]
+        assert read(path, "x", "n").data.tolist() == [[1, 1], [2, 2], [0, 0]]
+    write_parquet(tmp_path / above / "dose=6" / "dose=8" / "0.parquet", x=[1])
+    assert read(tmp_path / above / "dose=6", "dose").data.tolist() == [8]
+    write_parquet(table / "all.parquet", x=[0, 1, 2])
+    with pytest.raises(pm.InputError, match="same columns"):
+        read(table, "x")
+
+
+@pytest.mark.parametrize("paths", ["dk dk/a/0.parquet", "dk/a/0.parquet dk", "dk dk/a", "dk ./dk"])
+def test_a_file_within_a_given_folder_is_given_twice(tmp_path, paths):
+    write_parquet(tmp_path / "dk" / "a" / "0.parquet", x=X)
+    write_parquet(tmp_path / "dk" / "_late.parquet", x=X)
+    assert "0.parquet is given twice" in run(f"fit {paths} -k 2").stderr
+    assert fitted("dk dk/_late.parquet -k 2")["n"] == 600
 
 
 @pytest.mark.parametrize(
@@ -99,6 +128,14 @@ def test_columns_are_numbered_from_column_a(tmp_path, corner, above):
     assert read(path, "b" if above else str(corner[1] + 1)).data.tolist() == [7, 8, 9]
 
 
+@pytest.mark.parametrize("above", [[], [["a", "b"]]], ids=len)
+def test_a_column_in_the_margin_is_called_empty(tmp_path, above):
+    workbook(tmp_path / "a.xlsx", (1, 2), data=[*above, [1.5, 7], [2.5, 8], [4, 9]])
+    for options in ("-c 1", "-c 2 -c 1", "-c 2 --sample-weight 1"):
+        said = run(f"fit a.xlsx {options}").stderr
+        assert "column 1 is empty" in said and "Read" not in said
+
+
 COUNTS = [0, 3, 40, 90, 35, 2, 0, 0]
 LINES = "".join(f"{count:8}\n" for count in COUNTS)
 ORTEC = f"$SPEC_ID:\nrun 4\n$MEAS_TIM:\n60 61\n$DATA:\n10 17\n{LINES}$ROI:\n0\n"
@@ -115,8 +152,10 @@ AMPTEK = f"<<PMCA SPECTRUM>>\nGAIN - 2\n<<ROI>>\n2 5\n<<DATA>>\n{LINES}<<END>>\n
         ("a.csv", f"counts\n{LINES}", "counts", 0),
     ],
 )
-def test_counts_by_channel_are_a_histogram(tmp_path, name, text, option, first):
-    (tmp_path / name).write_bytes(text.encode())
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_counts_by_channel_are_a_histogram(tmp_path, name, text, option, first, is_zipped):
+    name = f"{name}.gz" if is_zipped else name
+    (tmp_path / name).write_bytes(gzip.compress(text.encode()) if is_zipped else text.encode())
     bins = read(tmp_path / name, counts=option).data
     assert bins.counts.tolist() == COUNTS and bins.edges[[0, -1]].tolist() == [
         first - 0.5,
@@ -148,6 +187,36 @@ def test_a_label_before_the_names_is_no_name(tmp_path, header):
     separator = header[-2] if "," not in header else ","
     (tmp_path / "a.dat").write_text(f"# a scan\n{header}\n" + f"1{separator}5\n" * 4)
     assert read(tmp_path / "a.dat", "x", "y").data.tolist() == [[1, 5]] * 4
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ",", ";"])
+@pytest.mark.parametrize("names", ["x, y", "x,y", "x; y", "x y"])
+def test_labelled_names_need_not_be_parted_as_the_data_are(tmp_path, names, separator):
+    (tmp_path / "a.dat").write_text(f"# Columns: {names}\n" + f"1.5{separator}5.5\n" * 4)
+    assert read(tmp_path / "a.dat", "x", "y").data.tolist() == [[1.5, 5.5]] * 4
+
+
+@pytest.mark.parametrize("header", ["# x, y", "x, y"])
+def test_a_comma_between_names_is_no_part_of_them(tmp_path, header):
+    (tmp_path / "a.dat").write_text(f"{header}\n" + "1 5\n" * 4)
+    assert read(tmp_path / "a.dat", "1", "2").names == ["x", "y"]
+
+
+def test_a_channel_file_has_columns_only_if_it_is_a_plain_table(tmp_path):
+    (tmp_path / "a.Spe").write_text(ORTEC)
+    with pytest.raises(pm.InputError, match="no columns"):
+        read(tmp_path / "a.Spe", "1")
+    (tmp_path / "a.Spe.gz").write_bytes(gzip.compress(LINES.encode()))
+    assert read(tmp_path / "a.Spe.gz", "1").data.tolist() == COUNTS
+    with pytest.raises(pm.InputError, match="pass --counts"):
+        read(tmp_path / "a.Spe.gz")
+
+
+def test_only_text_may_be_gzipped(tmp_path):
+    packed = gzip.compress(write_parquet(tmp_path / "a.parquet", x=X).read_bytes())
+    (tmp_path / "a.parquet.gz").write_bytes(packed)
+    with pytest.raises(pm.InputError, match="unpack it"):
+        read(tmp_path / "a.parquet.gz")
 
 
 def test_a_header_that_does_not_fit_names_the_way_out(tmp_path):

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import duckdb
@@ -36,3 +36,15 @@ def connect(failure: str) -> Iterator[Engine]:
         words = (os.strerror(number) for number in errno.errorcode)
         cause = max((text for text in words if f'": {text}' in cause), key=len, default=cause)
         raise InputError(f"{failure}: {cause}") from None
+
+
+def literal(value: str | Sequence[str]) -> str:
+    """Text, or a list of it, in SQL, for the places that take no parameter."""
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    return f"[{', '.join(map(literal, value))}]"
+
+
+def quoted(name: str) -> str:
+    """A column's name in SQL."""
+    return '"' + name.replace('"', '""').replace("\0", "") + '"'

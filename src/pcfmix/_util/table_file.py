@@ -60,7 +60,7 @@ def write_table(path: str | PathLike[str], columns: Mapping[str, Any], force: bo
     NaN, None and masked entries are left empty. In CSV, a name or text that a spreadsheet
     would run as a formula gets a leading apostrophe.
     """
-    from pcfmix._util.duck import connect
+    from pcfmix._util.duck import connect, literal, quoted
 
     form = _format_of(path)
     arrays = {f"c{at}": _as_array(column) for at, column in enumerate(columns.values())}
@@ -76,11 +76,11 @@ def write_table(path: str | PathLike[str], columns: Mapping[str, Any], force: bo
             if np.ma.isMaskedArray(array):  # DuckDB 1 ignores the mask, but reads NaN as empty
                 arrays[key] = np.ma.filled(array.astype(np.float64), np.nan)
                 field += "::BIGINT" * (array.dtype.kind in "iu")
-            fields.append(f"{field} AS {_quoted(name or ' ')}")
+            fields.append(f"{field} AS {quoted(name or ' ')}")
         engine.register("arrays", arrays)
-        target = str(draft).replace("'", "''")  # before DuckDB 1.4, it cannot be a parameter
+        target = literal(str(draft))  # before DuckDB 1.4, it cannot be a parameter
         engine.execute(
-            f"COPY (SELECT {', '.join(fields)} FROM arrays) TO '{target}' "
+            f"COPY (SELECT {', '.join(fields)} FROM arrays) TO {target} "
             f"(FORMAT {form}, USE_TMP_FILE false)"
         )
 
@@ -113,7 +113,3 @@ def _inert(cell: str) -> str:
         f"CASE WHEN regexp_matches({cell}, '{_FORMULA}') "
         f"AND NOT regexp_full_match({cell}, '{_NUMBER}') THEN '''' || {cell} ELSE {cell} END"
     )
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""').replace("\0", "") + '"'

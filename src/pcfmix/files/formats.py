@@ -83,10 +83,14 @@ def _open(
         return Sketch.load(path)
     if kind in (".parquet", ".npy"):
         return open_npy(path) if kind == ".npy" else _open_parquet(path)
-    is_zipped = start.startswith(b"\x1f\x8b")
-    text = as_text(_buffered(gzip.GzipFile(fileobj=stream), stack) if is_zipped else stream)
-    stack.enter_context(text)
-    is_marked = stream.peek().removeprefix(codecs.BOM_UTF8).startswith(channels.FIRST_LINES)
+    content = stream
+    if start.startswith(b"\x1f\x8b"):
+        content = _buffered(gzip.GzipFile(fileobj=stream), stack)
+        kind = Path(path.name.lower().removesuffix(".gz")).suffix
+        if kind in _UNREAD or content.peek()[:4] in _KINDS_BY_START:
+            raise InputError("only a table of text may be gzipped; unpack it first")
+    is_marked = content.peek().removeprefix(codecs.BOM_UTF8).startswith(channels.FIRST_LINES)
+    text = stack.enter_context(as_text(content))
     if is_marked or (kind in channels.SUFFIXES and not choice.names()):
         return channels.read_channels(text, choice)
     return open_text(text, choice, lambda: stream.tell() / size if size else None)

@@ -3,7 +3,7 @@
 import re
 
 from pcfmix.files.cells import Notation, is_dashes, is_number, is_text, is_unit, is_word
-from pcfmix.files.lines import Row, is_record
+from pcfmix.files.lines import SEPARATORS, Row, is_record, split
 from pcfmix.files.table import Choice, numbered, same_name
 
 # As in "# Columns: x y".
@@ -73,6 +73,13 @@ def _as_header(row: Row, line: str, filled: int) -> Row:
         cells = cells[1:]
     if line.lstrip().startswith("#") and (label := _LABEL.match(cells[0])):
         cells = [*filter(None, [cells[0][label.end() :]]), *cells[1:]]
+        # A comment may part its names in another way than the data are parted.
+        if len(cells) != filled:
+            listed = line.lstrip("# \t")[label.end() :]
+            cuts = (cut.cells for separator in SEPARATORS for cut in split([listed], separator))
+            cells = next((cut for cut in cuts if len(cut) == filled), cells)
+    if len(cells) > 1 and all(cell.endswith((",", ";")) for cell in cells[:-1]):  # as in "x, y"
+        cells = [cell.rstrip(",;") for cell in cells]
     # R leaves out the name of the column of row names.
     if len(cells) == filled - 1 and (line.startswith(('"', "  ")) or "\t" in line):
         cells = ["", *cells]

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from pcfmix._util.errors import InputError
 from pcfmix.files.cells import is_number, is_quantity, is_text, is_unit
 from pcfmix.files.header import find_header
-from pcfmix.files.lines import SPACES, Row, is_record, split
+from pcfmix.files.lines import SEPARATORS, SPACES, Row, is_record, split
 from pcfmix.files.table import Choice, check_width, counted, numbered, quote
-
-_SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a comma or space may also occur within a cell
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,8 @@ def find_layout(lines: list[str], choice: Choice, known: str | None) -> Layout:
     sample = rows[start:]
     others = set(range(width)).difference(numeric)
     offered = sorted([*numeric, *(at for at in others if _holds_quantities(sample, at))])
-    if cells[:1] == [""] and len(offered) > 1:  # the unnamed index that pandas and R write
+    is_unnamed = cells[:1] == [""] and any(row.cells[0] for row in sample)
+    if is_unnamed and len(offered) > 1:  # the index that pandas and R write
         names[0], offered = "(index)", [at for at in offered if at]
     remarks = ["no header"] * (header is None)
     if header and not any(is_text(cells[at]) for at in numeric if at < len(cells)):
@@ -84,7 +83,7 @@ def _choose_separator(
         raise InputError("it is empty")
     whole = list(map(is_number, filled))
     above = filled[whole.index(True) - 1] if any(whole) and not whole[0] else None
-    for separator in () if known else _SEPARATORS:
+    for separator in () if known else SEPARATORS:
         most = max(len(line.split(None if separator == SPACES else separator)) for line in lines)
         if check_width(most) == 1 or (separator == decimal and 2 * sum(whole) >= len(whole)):
             continue

@@ -10,6 +10,7 @@ from pcfmix._util.errors import InputError
 from pcfmix.files.cells import is_number
 
 SPACES = " "  # as a separator: any run of blanks
+SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a comma or space may also occur within a cell
 LONGEST_LINE = 1_000_000
 SAMPLE_BYTES = 1 << 16
 

@@ -5,34 +5,37 @@ import re
 from itertools import groupby
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import nanoarrow
 import numpy as np
 
-from pcfmix._util.duck import Engine, connect
+from pcfmix._util.duck import Engine, connect, literal, quoted
 from pcfmix._util.errors import InputError
-from pcfmix.files.table import Chunk, Chunks, Table, check_width, quote
+from pcfmix.files.table import Chunk, Chunks, Table, check_width, files_in, quote
 
 _NUMBER_TYPES = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL")
 _INDEXES = ("__index_level_0__", "__null_dask_index__")  # as pandas and Dask write them
 _TABLE_LOGS = ("_delta_log", ".hoodie")
+_NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # in a folder's name, by Spark and DuckDB
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # 18 digits fit in 64 bits
+_FILE = "pcfmix_file"  # the column in which DuckDB names each row's file
 _FAILURE = "it is not a whole Parquet file"
 
 
 def open_parquet(path: Path) -> Table:
     parts = _parts_in(path) if path.is_dir() else [path]
     sources = [glob.escape(str(part.absolute())) for part in parts]
-    # A folder such as site=north gives a column to the rows within it.
-    keys = {
-        key
-        for part in parts
-        for key in re.findall("([^/]+)=[^/]*/", part.relative_to(path).as_posix())
-    }
+    keys = _folder_columns(path, parts)
 
     def relation(engine: Engine) -> Any:
-        return engine.read_parquet(
-            sources, hive_partitioning=bool(keys), union_by_name=len(parts) > 1
-        )
+        # DuckDB's own partitioning would take columns from the folders above `path` too.
+        call = f"{literal(sources)}, hive_partitioning = false, union_by_name = {len(parts) > 1}"
+        if not keys:
+            return engine.sql(f"FROM read_parquet({call})")
+        rows = engine.sql(f"FROM read_parquet({call}, filename = '{_FILE}')")
+        fields = {name: f"#{at + 1}" for at, name in enumerate(rows.columns) if name != _FILE}
+        return rows.select(", ".join(f"{f} AS {quoted(n)}" for n, f in (fields | keys).items()))
 
     with connect(_FAILURE) as engine:
         whole = relation(engine)
@@ -54,7 +57,8 @@ def open_parquet(path: Path) -> Table:
             f"coalesce(#{at + 1}::{kind}, 'nan'::{kind})"
             for at, (kind, _) in zip(positions, types, strict=True)
         ]
-        fields += [] if label is None else [f"coalesce(#{label + 1}::VARCHAR, '')"]
+        if label is not None:
+            fields.append(f"coalesce(#{label + 1}::VARCHAR, '')")
         rows = 0
         with connect(_FAILURE) as engine:
             query = relation(engine).select(", ".join(f"{f} AS f{i}" for i, f in enumerate(fields)))
@@ -73,16 +77,15 @@ def open_parquet(path: Path) -> Table:
                 raise InputError(f"{_FAILURE}: {error}") from None
 
     offered = [at for at in numeric if names[at] not in (*_INDEXES, *keys)]
-    remarks = [f"{len(parts):,} Parquet files"] * (len(parts) > 1)
+    remarks = [f"{len(parts):,} Parquet files"] if len(parts) > 1 else []
     return Table(names, offered, chunks, remarks, rows=size)
 
 
 def _parts_in(folder: Path) -> list[Path]:
-    """In order, with part.9 before part.10. Writers mark their other files with _ or a dot."""
+    """In order, with part.9 before part.10."""
     if any((folder / log).exists() for log in _TABLE_LOGS):
         raise InputError("it is a versioned table, whose files hold old rows too; export it first")
-    found = (part.relative_to(folder) for part in folder.rglob("*") if part.is_file())
-    parts = [folder / part for part in found if not any(map(_is_hidden, part.parts))]
+    parts = files_in(folder)
     if not parts:
         raise InputError("it is a folder with no Parquet file in it")
     for part in parts:
@@ -95,8 +98,22 @@ def _parts_in(folder: Path) -> list[Path]:
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(30), str(part)))
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(("_", ".")) and "=" not in name
+def _folder_columns(folder: Path, parts: list[Path]) -> dict[str, str]:
+    """SQL for each column that a subfolder such as site=north gives to the rows within it."""
+    pairs = [
+        dict(re.findall("([^/=]+)=([^/]*)/", part.relative_to(folder).as_posix())) for part in parts
+    ]
+    if any(found.keys() != pairs[0].keys() for found in pairs):
+        raise InputError("its files do not all lie in subfolders that name the same columns")
+    columns = {}
+    for key in sorted(pairs[0]):
+        cells = {found[key] for found in pairs}.difference(_NO_VALUE)
+        kind = "BIGINT" if all(map(_WHOLE_NUMBER.fullmatch, cells)) else "VARCHAR"
+        innermost = rf".*[/\\]{re.escape(key)}=([^/\\]*)[/\\]"
+        cell = f"regexp_extract({_FILE}, {literal(innermost)}, 1)"
+        is_there = f"NOT list_contains({literal(_NO_VALUE)}, {cell})"
+        columns[unquote(key)] = f"CASE WHEN {is_there} THEN url_decode({cell})::{kind} END"
+    return columns
 
 
 def _true_names(engine: Engine, sources: list[str], given: list[str]) -> list[str]:

@@ -17,9 +17,9 @@ from pcfmix._util.errors import InputError
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.files.bins import bin_columns, read_histogram
-from pcfmix.files.formats import name_of, opened
+from pcfmix.files.formats import STDIN, name_of, opened
 from pcfmix.files.gather import Gatherer
-from pcfmix.files.table import Choice, Table, counted, quote, same_name
+from pcfmix.files.table import Choice, Table, counted, files_in, quote, same_name
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
@@ -105,11 +105,15 @@ def _check(choice: Choice) -> None:
 
 
 def check_distinct(paths: Sequence[Path]) -> None:
-    seen = set()
+    """Refuse a file that is named twice, by any path, or that also lies in a named folder."""
+    seen: set[str] = set()
     for path in paths:
-        if (real := os.path.realpath(path)) in seen:
-            raise InputError(f"{name_of(path)} is given twice, which would count its values twice")
-        seen.add(real)
+        files = files_in(path) if path != STDIN and os.path.isdir(path) else [path]
+        real = {os.path.realpath(file): file for file in files}
+        if repeated := seen.intersection(real):
+            name = name_of(real[min(repeated)])
+            raise InputError(f"{name} is given twice, which would count its values twice")
+        seen.update(real)
 
 
 def _read_values(
@@ -131,15 +135,21 @@ def _read_values(
     numbers = values + [at for role, at in found.items() if role != "labels in"]
     into.expect(table.rows, len(values) + len(found))
     rows = 0
+    # Such as a sheet's margin, which a number given to -c can fall in.
+    unused = [at for at in numbers if at not in table.numeric and table.names[at] == str(at + 1)]
     with closing(table.chunks(numbers, found.get("labels in"))) as chunks:
         for columns, done in chunks:
             if choice.weight is not None and np.isinf(columns[0]).any():
                 raise InputError("a value is infinite; if these are bins, give --counts instead")
             rows += len(columns[0])
+            unused = [at for at in unused if np.isnan(columns[numbers.index(at)]).all()]
             into.add(columns)
             watcher.progress(others + len(so_far.rows), rows, done)
     if not rows:
         raise InputError(f"there are no rows of data{table.remark()}")
+    if unused:
+        listed = table.listed(table.numeric)
+        raise InputError(f"column {unused[0] + 1} is empty; the numeric columns are {listed}")
     so_far.rows.append(rows)
     listed = f"column{'s' * (len(names) > 1)} {', '.join(map(quote, names))}"
     extras = "".join(f", {role} {quote(table.names[at])}," for role, at in found.items())

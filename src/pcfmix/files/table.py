@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -63,7 +64,7 @@ class Table:
             raise InputError(f"{len(matches)} columns are named {name!r}; ask for {numbers}")
         numbers_from_one = numbered(len(self.names))
         if not matches and name not in numbers_from_one:
-            listed = self._listed(range(len(self.names)))
+            listed = self.listed(range(len(self.names)))
             raise InputError(f"there is no column {name!r}; the columns are {listed}")
         return matches[0] if matches else numbers_from_one.index(name)
 
@@ -72,17 +73,27 @@ class Table:
         if not candidates:
             raise InputError("there is no column of numbers to fit")
         if len(candidates) > 1:
-            listed = self._listed(candidates)
+            listed = self.listed(candidates)
             raise InputError(f"choose among the numeric columns with -c: {listed}{self.advice}")
         return candidates[0]
 
     def remark(self) -> str:
         return f" ({'; '.join(self.remarks)})" if self.remarks else ""
 
-    def _listed(self, positions: Sequence[int]) -> str:
+    def listed(self, positions: Sequence[int]) -> str:
         names = ", ".join(quote(self.names[at]) for at in positions[:_MOST_LISTED])
         rest = len(positions) - _MOST_LISTED
         return names + f" and {rest:,} more" * (rest > 0) + self.remark()
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files of a folder that is one table. Writers mark their others with _ or a dot."""
+
+    def is_hidden(path: Path) -> bool:
+        names = path.relative_to(folder).parts
+        return any(name.startswith(("_", ".")) and "=" not in name for name in names)
+
+    return [path for path in folder.rglob("*") if path.is_file() and not is_hidden(path)]
 
 
 def check_width(count: int) -> int:
