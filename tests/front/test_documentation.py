@@ -1,3 +1,4 @@
+import doctest
 import re
 import shlex
 import shutil
@@ -7,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from pcfmix.cli.main import app
+from pcfmix.data import histogram
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -36,3 +38,8 @@ def test_the_readme_shows_what_the_example_prints():
         app, ["fit", str(ROOT / "examples/simulated_lengths.csv"), "-k", "3"]
     )
     assert printed.stdout == blocks(ROOT / "README.md", "text")[0]
+
+
+def test_the_histograms_docstring_runs():
+    failed, attempted = doctest.testmod(histogram)
+    assert attempted and not failed

@@ -9,14 +9,37 @@ from pcfmix._util.arrays import Floats, Immutable
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import as_numbers, as_vector, check_frequencies, check_magnitude
 
-MOST_BINS = 1 << 22
+MOST_BINS = 1 << 22  # chosen by hand, to bound memory
 
 
 @dataclass(frozen=True, eq=False, init=False)
 class Histogram(Immutable):
-    """`counts[i]` values lie between `edges[i]` and `edges[i + 1]`, and none lie outside.
+    """Binned values, which `fit`, `select` and `fit_many` take in place of the values.
 
-    Bins may differ in width, and the first and last edge may be infinite.
+    `counts[i]` values lie between `edges[i]` and `edges[i + 1]`, and none lie outside.
+
+    Parameters
+    ----------
+    edges : array_like, shape (m + 1,)
+        Increasing edges. Bins may differ in width, and the first and last edge may be infinite.
+    counts : array_like, shape (m,)
+        The number of values in each bin, not a density. They need not be whole.
+
+    Attributes
+    ----------
+    edges, counts : ndarray
+        Read-only float64 copies of the arguments.
+    n : int or float
+        The sum of the counts.
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> bins = pm.Histogram([0, 1, 2, 3, 4, 5], [6, 24, 40, 24, 6])
+    >>> bins.n
+    100
+    >>> pm.fit(bins, 1).means.round(2)
+    array([2.5])
     """
 
     edges: Floats
