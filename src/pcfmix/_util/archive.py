@@ -21,8 +21,8 @@ from pcfmix._util.atomic import replacing
 from pcfmix._util.errors import InputError
 
 _MARK = "pcfmix_"
-_FIRST_NAME = 30  # where a zip file names its first member
-_MOST_ARRAYS = 256
+_FIRST_NAME = 30  # the zip format names the first member after a header of this size
+_MOST_ARRAYS = 256  # chosen by hand
 # What zipfile and NumPy's header parser raise for bytes that they cannot make sense of.
 _SIGNS_OF_DAMAGE = (
     zipfile.BadZipFile,

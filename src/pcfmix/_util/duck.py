@@ -11,7 +11,7 @@ from pcfmix._util.errors import InputError
 from pcfmix._util.threads import thread_count
 
 Engine = duckdb.DuckDBPyConnection
-_MOST_THREADS = 4  # each holds buffers of its own
+_MOST_THREADS = 4  # each holds buffers of its own; chosen by hand
 
 
 @contextmanager

@@ -18,7 +18,9 @@ class FitWarning(UserWarning):
 
 def warn_of(cautions: Iterable[str], stacklevel: int) -> None:
     """Give a `FitWarning` for each. `stacklevel` is as if the caller gave them itself."""
-    for caution in () if _is_quiet.get() else cautions:
+    if _is_quiet.get():
+        return
+    for caution in cautions:
         warnings.warn(caution, FitWarning, stacklevel=stacklevel + 1)
 
 

@@ -1,19 +1,36 @@
 """Run a batch's blocks on all cores, while the calling thread shows progress and awaits Ctrl-C."""
 
+import shutil
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
-from queue import Empty, SimpleQueue
+from concurrent.futures import wait
+from contextlib import nullcontext
 from typing import TypeVar
 
-from pcfmix._util.threads import on_one_thread, thread_count
+from pcfmix._util.threads import WAKE_SECONDS, on_one_thread, started, thread_count
 
 Result = TypeVar("Result")
 
-_QUIET_SECONDS, _REDRAW_SECONDS = 1.0, 0.1
-_BAR = 20
+QUIET_SECONDS, _BAR = 1.0, 20  # before a bar appears, and its width; chosen by hand
+
+
+class StatusLine:
+    """A line on stderr that the next one replaces. An empty one clears it."""
+
+    def __init__(self) -> None:
+        self.text = ""
+
+    def show(self, text: str) -> None:
+        text = text[: shutil.get_terminal_size().columns - 1]
+        if text != self.text:
+            print(f"\r{text:<{len(self.text)}}\r", end="", file=sys.stderr, flush=True)
+            self.text = text
+
+
+def bar(share: float) -> str:
+    return f"[{'#' * int(_BAR * share):<{_BAR}}] {share:4.0%}"
 
 
 class Watch:
@@ -37,60 +54,32 @@ def run_blocks(
     """Return `work`'s result for each block. No `progress` means a bar only at a terminal."""
     watch, waiting = Watch(), iter(range(len(blocks)))
     results: dict[int, Result] = {}
-    endings: SimpleQueue[BaseException | None] = SimpleQueue()
-    running, lock = min(thread_count(), len(blocks)), threading.Lock()
-    company = on_one_thread if running > 1 else nullcontext
+    threads, lock = min(thread_count(), len(blocks)), threading.Lock()
 
     def take() -> int | None:
         with lock:
             return next(waiting, None)
 
     def serve() -> None:
-        try:
-            with company():
-                for at in iter(take, None):
-                    results[at] = work(blocks[at], watch)
-            endings.put(None)
-        except BaseException as error:
-            endings.put(error)
+        with on_one_thread() if threads > 1 else nullcontext():
+            for at in iter(take, None):
+                results[at] = work(blocks[at], watch)
 
-    bar = _Bar(blocks[-1].stop, progress)
+    line, total = StatusLine(), blocks[-1].stop
+    is_drawn = sys.stderr is not None and (sys.stderr.isatty() if progress is None else progress)
+    first_drawing = time.monotonic() + (0.0 if progress else QUIET_SECONDS)
     try:
-        # Daemons, unlike a pool's threads, do not hold up an interrupted program's exit.
-        for _ in range(running):
-            threading.Thread(target=serve, name="pcfmix-batch", daemon=True).start()
+        running = {started(serve) for _ in range(threads)}
         while running:
-            with suppress(Empty):
-                if error := endings.get(timeout=_REDRAW_SECONDS):
-                    raise error
-                running -= 1
-            bar.draw(watch.done)
+            ended, running = wait(running, WAKE_SECONDS, "FIRST_EXCEPTION")
+            for future in ended:
+                future.result()
+            if is_drawn and time.monotonic() >= first_drawing:
+                line.show(f"{bar(watch.done / total)}  {watch.done:,} of {total:,} groups")
     finally:
         watch.is_stopped = True
-        bar.close()
+        if progress and line.text:  # a bar that was asked for stays
+            print(file=sys.stderr, flush=True)
+        else:
+            line.show("")
     return [results[at] for at in range(len(blocks))]
-
-
-class _Bar:
-    def __init__(self, total: int, progress: bool | None) -> None:
-        self._total, self._line = total, ""
-        self._is_asked = bool(progress)
-        self._is_wanted = sys.stderr is not None and (
-            sys.stderr.isatty() if progress is None else progress
-        )
-        self._first_drawing = time.monotonic() + (0.0 if progress else _QUIET_SECONDS)
-
-    def draw(self, done: int) -> None:
-        share = done / self._total
-        line = (
-            f"[{'#' * int(_BAR * share):<{_BAR}}] {share:4.0%}  {done:,} of {self._total:,} groups"
-        )
-        if self._is_wanted and line != self._line and time.monotonic() >= self._first_drawing:
-            self._line = line
-            print(f"\r{line}\r", end="", file=sys.stderr, flush=True)
-
-    def close(self) -> None:
-        """A bar that was asked for stays."""
-        if self._line:
-            ending = "\n" if self._is_asked else " " * len(self._line) + "\r"
-            print(ending, end="", file=sys.stderr, flush=True)

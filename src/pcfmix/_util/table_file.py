@@ -22,7 +22,7 @@ _FORMATS = {
 }
 # The columns that mark a table as ours: of `--assign`, and of a batch.
 _RESULT_COLUMNS = ({"component", "posterior_1"}, {"group", "ok", "reason", "loglik", "component"})
-_LONGEST_HEADER = 1 << 22
+_LONGEST_HEADER = 1 << 22  # bytes; chosen by hand
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.
 _FORMULA = r"^(\s*[-=+@]|[\t\r])"
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -75,7 +75,8 @@ def write_table(path: str | PathLike[str], columns: Mapping[str, Any], force: bo
             field = text.format(key) if array.dtype == object else key
             if np.ma.isMaskedArray(array):  # DuckDB 1 ignores the mask, but reads NaN as empty
                 arrays[key] = np.ma.filled(array.astype(np.float64), np.nan)
-                field += "::BIGINT" * (array.dtype.kind in "iu")
+                if array.dtype.kind in "iu":
+                    field += "::BIGINT"
             fields.append(f"{field} AS {quoted(name or ' ')}")
         engine.register("arrays", arrays)
         target = literal(str(draft))  # before DuckDB 1.4, it cannot be a parameter

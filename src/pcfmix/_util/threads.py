@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import Thread
 from typing import TypeVar
 
 from pcfmix._util.errors import InputError
@@ -12,6 +13,8 @@ from pcfmix._util.errors import InputError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+# All chosen by hand.
+WAKE_SECONDS = 0.1  # how often a thread that waits looks for Ctrl-C
 _MOST_THREADS = 32  # passes are bound by memory long before this
 _MOST_ASKED = 1024
 _BATCH = 4  # tasks for each thread whose results are held at once
@@ -39,6 +42,28 @@ def thread_count() -> int:
             f"PCFMIX_THREADS must be a whole number from 1 to {_MOST_ASKED}, not {setting!r}"
         )
     return int(setting)
+
+
+def started(work: Callable[[], Result], thread: type[Thread] = Thread) -> Future[Result]:
+    """Run `work` on a daemon, which unlike a pool's thread holds up no interrupted program."""
+    future = Future[Result]()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread(target=run, name="pcfmix", daemon=True).start()
+    return future
+
+
+def interruptibly(work: Callable[[], Result], thread: type[Thread] = Thread) -> Result:
+    """Make a long library call on another thread, since only this one can answer Ctrl-C."""
+    future = started(work, thread)
+    while not future.done():
+        wait([future], WAKE_SECONDS)
+    return future.result()
 
 
 def map_in_order(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -17,10 +16,11 @@ import typer
 
 from pcfmix._util.atomic import discard_scratch
 from pcfmix._util.errors import FitWarning, InputError
+from pcfmix._util.progress import StatusLine
 from pcfmix.results.display import printable
 
-_on_screen: list[str] = []  # the characters of the status line
-_PATIENCE = 0.3  # seconds
+_status_line = StatusLine()
+_PATIENCE = 0.3  # seconds for the handler to run by itself; chosen by hand
 
 
 def say(message: str) -> None:
@@ -31,10 +31,8 @@ def say(message: str) -> None:
 
 def status(message: str) -> None:
     """At a terminal, show a line until the next message replaces it."""
-    if (message or _on_screen) and sys.stderr.isatty():
-        line = printable(message)[: shutil.get_terminal_size().columns - 1]
-        print(f"\r{line:<{len(_on_screen)}}\r", end="", file=sys.stderr, flush=True)
-        _on_screen[:] = line
+    if (message or _status_line.text) and sys.stderr.isatty():
+        _status_line.show(printable(message))
 
 
 def show(result: Any, as_json: bool) -> None:
@@ -54,12 +52,10 @@ def reporting() -> Iterator[None]:
             warnings.simplefilter("ignore", FitWarning)  # each is printed as a note
             yield
         return
-    except InputError as error:
+    except (InputError, OSError) as error:  # the latter such as a full disk behind stdout
         say(f"Error: {error}")
     except MemoryError:
         say("Error: there is not enough memory for these data with these options")
-    except OSError as error:  # such as a full disk behind stdout
-        say(f"Error: {error}")
     raise typer.Exit(2)
 
 

@@ -5,29 +5,29 @@ from pathlib import Path
 from typing import Any
 
 import pcfmix
+from pcfmix._util.progress import QUIET_SECONDS, bar
 from pcfmix.cli.console import say, status
 from pcfmix.data.gate import as_limits
+from pcfmix.data.rows import array_rows
 from pcfmix.data.sketch.accumulator import Accumulator
 from pcfmix.files.formats import name_of
 from pcfmix.files.read import Reading, Watcher, read
 from pcfmix.files.table import Choice
 
-_QUIET_SECONDS, _REDRAW_SECONDS = 1.0, 0.2
-_BAR = 20
+_REDRAW_SECONDS = 0.2  # chosen by hand
 
 
 class _Reporter(Watcher):
     def __init__(self, paths: list[Path]) -> None:
         self._paths = paths
-        self._next_drawing = time.monotonic() + _QUIET_SECONDS
+        self._next_drawing = time.monotonic() + QUIET_SECONDS
 
     def progress(self, file: int, rows: int, done: float | None) -> None:
         if time.monotonic() < self._next_drawing:
             return
         self._next_drawing = time.monotonic() + _REDRAW_SECONDS
-        share = (file + (done or 0)) / len(self._paths)
-        bar = "" if done is None else f"[{'#' * int(_BAR * share):<{_BAR}}] {share:4.0%}  "
-        status(f"{bar}{rows:,} rows of {name_of(self._paths[file])}")
+        line = f"{rows:,} rows of {name_of(self._paths[file])}"
+        status(line if done is None else f"{bar((file + done) / len(self._paths))}  {line}")
 
     def finished(self, description: str) -> None:
         say(f"Read {description}.")
@@ -45,7 +45,5 @@ def fit_arguments(reading: Reading) -> tuple[Any, dict[str, Any]]:
     extras = {"sample_weight": reading.sample_weight, "errors": reading.errors}
     data: Any = reading.data
     if len(reading.names) > 1:
-        from pcfmix.data.rows import array_rows
-
         data = array_rows(data, extras.pop("sample_weight"), reading.names)
     return data, {name: column for name, column in extras.items() if column is not None}

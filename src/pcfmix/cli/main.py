@@ -46,7 +46,7 @@ for command in (fit, plan, sketch, merge, simulate):
 
 def main() -> None:
     # Importing and compiling make millions of objects that last, which are not worth searching.
-    gc.set_threshold(200_000)
+    gc.set_threshold(200_000)  # chosen by hand
     stop_on_signals()
     # Pictures need no backend, and matplotlib fails on a notebook's if it is not installed here.
     os.environ.pop("MPLBACKEND", None)

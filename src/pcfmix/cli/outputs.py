@@ -6,16 +6,23 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import combinations, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pcfmix._util.atomic import together
+import numpy as np
+
+from pcfmix._util.archive import is_archive
+from pcfmix._util.atomic import target_of, together
 from pcfmix._util.errors import InputError
 from pcfmix._util.table_file import check_table_name
 from pcfmix.cli.console import say, show, status
+from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.files.formats import STDIN
 from pcfmix.files.read import Reading
+
+_DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".npy", ".parquet", ".pq", ".xlsx", ".xls")
 
 
 def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
@@ -112,3 +119,35 @@ def _readable(text: str) -> str:
     """For an output that has no ±. The columns of a table stay in line."""
     has_sign = "±".encode(sys.stdout.encoding or "utf-8", "ignore")
     return text if has_sign else text.replace(" ± ", "+/-").replace("±", "+/-")
+
+
+def check_sketch_name(output: Path, files: list[Path], force: bool) -> None:
+    check_outputs([output], files)
+    if output.suffix.lower() in _DATA_SUFFIXES and not force:
+        raise InputError(
+            f"{output} is named like a data file; end the name in .sketch, or pass --force"
+        )
+    target_of(output, partial(is_archive, "sketch"), force)
+
+
+def save_sketch(summary: Sketch, output: Path, files: list[Path], force: bool) -> None:
+    # Among sketches, one at `output` may be an input that the shell put there: -o day*.sketch
+    if any(path.is_file() and is_archive("sketch", path) for path in files):
+        target_of(output, partial(_holds, summary), force)
+    summary.save(output, force=force)
+    message = f"Wrote a sketch of {summary.n:,} values to {output}"
+    if summary.missing:
+        message += f", leaving out {summary.missing:,} missing"
+    if summary.outside:
+        message += f", and counting {summary.outside:,} outside the window"
+    say(f"{message}.")
+
+
+def _holds(summary: Sketch, path: Path) -> bool:
+    """Whether the file holds just this sketch, as it does after the same command."""
+    try:
+        earlier = Sketch.load(path)
+    except InputError:
+        return False
+    fields = "points", "window", "missing", "outside"
+    return all(np.array_equal(getattr(earlier, f), getattr(summary, f)) for f in fields)

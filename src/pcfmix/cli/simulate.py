@@ -11,8 +11,7 @@ import pcfmix
 from pcfmix.cli import options
 from pcfmix.cli.console import reporting, say
 
-_CHUNK = 1 << 18
-_MOST_VALUES = 10**10
+_CHUNK, _MOST_VALUES = 1 << 18, 10**10  # chosen by hand
 
 
 def simulate(

@@ -14,11 +14,12 @@ from pcfmix._util.errors import InputError
 from pcfmix._util.threads import map_in_order
 
 LARGEST_VALUE = 1e300  # so that the difference of any two values is finite
-LARGEST_COUNT = 1e18
+LARGEST_COUNT = 1e18  # chosen by hand; a 64-bit integer holds it
 
 Limits = tuple[float, float]
 OPEN: Limits = (-math.inf, math.inf)
 
+# These lengths were chosen by hand.
 # A short copy is still in cache when its kernel reads it, and takes no fresh pages.
 _READY_CHUNK, _COPIED_CHUNK = 1 << 19, 1 << 15
 _CONVERTED_CHUNK = 1 << 18
@@ -229,7 +230,7 @@ def _as_flat(data: Any, name: str) -> NDArray[Any]:
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
     if array.ndim != 1:
-        several = ", or (n, d) for `fit`" * (name == "data")
+        several = ", or (n, d) for `fit`" if name == "data" else ""
         raise InputError(f"{name} must have shape (n,) or (n, 1){several}, not {array.shape}")
     return array
 

@@ -28,6 +28,7 @@ from pcfmix.data.screening.screen import counted
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.engines import is_distributed
 
+# Chosen by hand: two bounds on memory, and the cells between two looks for Ctrl-C.
 MOST_GROUPS, _MOST_VALUES = 10_000_000, 2_000_000_000
 _CELLS_AT_ONCE = 1 << 20
 
@@ -249,5 +250,5 @@ def _by_label(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
     _check_count(len(labels))
     bounds, (kept, *in_order) = side_by_side(codes, places, [values, *each.values()])
     lost = len(values) - len(kept)
-    notes = (f"{counted(lost, 'value')} left out, for want of a label.",) * (lost > 0)
+    notes = (f"{counted(lost, 'value')} left out, for want of a label.",) if lost else ()
     return Groups(labels, kept, bounds, dict(zip(each, in_order, strict=True)), {}, names, notes)

@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -13,15 +14,15 @@ from numpy.typing import NDArray
 from pcfmix._compiled.jit import kernel
 from pcfmix._util.arrays import Ints, frozen
 from pcfmix._util.errors import InputError
-from pcfmix._util.progress import run_blocks
+from pcfmix._util.threads import interruptibly
 from pcfmix.data.gate import is_too_wide, pieces
 
 Codes = NDArray[np.int32]
 _Words = NDArray[np.uint64]
 
-_CHUNK = 1 << 16
+_CHUNK, _AT_ONCE = 1 << 16, 1 << 17  # rows between two looks for Ctrl-C; chosen by hand
+# Fibonacci hashing multiplies by 2⁶⁴ over the golden ratio, and keeps the upper bits.
 _GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
-_AT_ONCE = 1 << 17
 
 
 class Numbering:
@@ -139,7 +140,9 @@ def factorised(given: Any, most: int) -> tuple[NDArray[Any], Codes, Ints]:
     found = numbering.distinct()
     places = np.full(len(found), -1)
     if is_fixed:  # different bytes can be equal labels, such as 0.0 and -0.0
-        labels, places[found == found] = _unique(found[found == found])
+        is_there = found == found
+        sort = partial(np.unique, found[is_there], return_inverse=True)
+        labels, places[is_there] = sort() if len(found) <= _AT_ONCE else interruptibly(sort)
         return labels, codes, places
     cells = found.tolist()
     order = [code for code, label in enumerate(cells) if not _is_missing(label)]
@@ -149,15 +152,6 @@ def factorised(given: Any, most: int) -> tuple[NDArray[Any], Codes, Ints]:
         order = list(heapq.merge(*runs, key=key))
     places[order] = np.arange(len(order))
     return as_labels([cells[code] for code in order]), codes, places
-
-
-def _unique(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """A long sort runs on another thread, so that this one sees an interrupt."""
-
-    def sort(*_: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-        return np.unique(labels, return_inverse=True)
-
-    return sort() if labels.size <= _AT_ONCE else run_blocks(sort, [range(1)], False)[0]
 
 
 class _ObjectNumbering:

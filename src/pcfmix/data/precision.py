@@ -64,7 +64,8 @@ def _stored(limit: float, values: NDArray[Any]) -> float:
 
 def _stand_in(limit: float, kind: type, sample: NDArray[Any], values: NDArray[Any]) -> float | None:
     """What the limit became, if some values are at it only since they were once of this kind."""
-    rounded, narrow = float(kind(limit)), sample.astype(kind)
+    rounded = float(kind(limit))
+    narrow: NDArray[Any] = sample.astype(kind)
     is_exact = bool((narrow == sample).all())
     is_printed = not is_exact and _were_printed(sample[:: sample.size // _SPELT + 1], kind)
     were_narrow = (is_exact or is_printed) and (sample != np.rint(sample)).any()

@@ -1,7 +1,7 @@
 """Data with several columns. Every pass over them goes through `Rows`, wherever they are kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -17,11 +17,16 @@ from pcfmix.data.gate import as_column, as_numbers, column_names, is_frame, nume
 
 Sum = TypeVar("Sum")
 
+# All chosen by hand. The split into blocks and tasks decides the last digits of a sum.
 _BLOCK_CELLS = 1 << 18  # once converted, a block is still in cache when its kernel reads it
 _BLOCK_ROWS = 1 << 16
 _FEWEST_TASK_CELLS = 1 << 18
 _MOST_TASKS = 64
-_SEED = 1894
+SEED = 1894  # any fixed number
+
+
+def add_up(results: Iterable[Sum]) -> Sum:
+    return reduce(add, results)
 
 
 class Block(NamedTuple):
@@ -105,16 +110,16 @@ class ArrayRows(Rows):
         return [range(i * self.size // count, (i + 1) * self.size // count) for i in range(count)]
 
     def total(self, work: Callable[[Block], Sum]) -> Sum:
-        def add_up(rows: range) -> Sum:
-            return reduce(add, (work(self.read(part)) for part in self.slices(rows)))
+        def subtotal(rows: range) -> Sum:
+            return add_up(work(self.read(part)) for part in self.slices(rows))
 
-        return reduce(add, map_in_order(add_up, self.tasks()))
+        return add_up(map_in_order(subtotal, self.tasks()))
 
     def subsample(self, size: int) -> Block:
         if self.size <= size:
             return self.read(slice(None))
         # One row from each of `size` equal stretches, so that sorted data are covered evenly.
-        places = (np.arange(size) + np.random.default_rng(_SEED).random(size)) / size
+        places = (np.arange(size) + np.random.default_rng(SEED).random(size)) / size
         rows, counts = np.unique(self._rows_at(places), return_counts=True)
         return Block(self.read(rows).values, frozen(counts) if counts.max() > 1 else EMPTY)
 

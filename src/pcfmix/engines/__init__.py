@@ -12,15 +12,19 @@ from pcfmix.data.sketch.sketch import Sketch
 if TYPE_CHECKING:
     from pcfmix.engines.partitioned import Partitioned
 
+# In Spark 3.5, Connect's frame is no subclass of the other.
+_SPARK = [("pyspark.sql", "DataFrame"), ("pyspark.sql.connect.dataframe", "DataFrame")]
+_DASK = [("dask.array", "Array"), ("dask.dataframe", "Series"), ("dask.dataframe", "DataFrame")]
+
 
 def is_distributed(data: Any) -> bool:
     """Whether `data` is a Dask array, series or frame, or a Spark DataFrame."""
-    return not isinstance(data, np.ndarray) and (_is_spark(data) or _is_dask(data))
+    return not isinstance(data, np.ndarray) and _is_one_of(data, _SPARK + _DASK)
 
 
 def distributed_rows(data: Any, sample_weight: Any = None) -> "Partitioned":
     """Check a collection's shape and types, without reading it, and wrap it as `Rows`."""
-    if _is_spark(data):
+    if _is_one_of(data, _SPARK):
         from pcfmix.engines.on_spark import SparkRows
 
         return SparkRows(data, sample_weight)
@@ -32,9 +36,8 @@ def distributed_rows(data: Any, sample_weight: Any = None) -> "Partitioned":
 def column_count(data: Any, sample_weight: Any = None) -> int:
     """How many columns of values there are. One that `sample_weight` names does not count."""
     if hasattr(data, "columns"):
-        return len(data.columns) - (
-            isinstance(sample_weight, str) and sample_weight in data.columns
-        )
+        has_weights = isinstance(sample_weight, str) and sample_weight in data.columns
+        return len(data.columns) - 1 if has_weights else len(data.columns)
     return distributed_rows(data).d if data.ndim != 1 else 1
 
 
@@ -52,17 +55,7 @@ def sketch_distributed(
     return distributed_rows(data, sample_weight).sketch(window, focus, censor)
 
 
-def _is_spark(data: Any) -> bool:
-    # In Spark 3.5, Connect's frame is no subclass of the other.
-    modules = "pyspark.sql", "pyspark.sql.connect.dataframe"
-    return any(_is_instance(data, module, "DataFrame") for module in modules)
-
-
-def _is_dask(data: Any) -> bool:
-    kinds = ("dask.array", "Array"), ("dask.dataframe", "Series"), ("dask.dataframe", "DataFrame")
-    return any(_is_instance(data, *kind) for kind in kinds)
-
-
-def _is_instance(data: Any, module: str, name: str) -> bool:
+def _is_one_of(data: Any, kinds: list[tuple[str, str]]) -> bool:
     # Nothing can be an instance of a class whose module has not been imported.
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+    classes = tuple(getattr(sys.modules.get(module), name, ()) for module, name in kinds)
+    return isinstance(data, classes)

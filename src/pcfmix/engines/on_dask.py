@@ -10,17 +10,10 @@ import numpy as np
 
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import as_numbers
-from pcfmix.data.rows import Sum
-from pcfmix.engines.partitioned import (
-    Partitioned,
-    Task,
-    add_up,
-    not_numbers,
-    run_task,
-    value_columns,
-)
+from pcfmix.data.rows import Sum, add_up
+from pcfmix.engines.partitioned import Partitioned, Task, not_numbers, run_task, value_columns
 
-_FAN_IN = 16
+_FAN_IN = 16  # results that one task adds; chosen by hand
 
 
 class DaskRows(Partitioned):

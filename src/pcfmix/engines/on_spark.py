@@ -3,7 +3,6 @@
 import pickle
 import uuid
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, wait
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -15,16 +14,11 @@ from pyspark.sql import functions, types
 
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
-from pcfmix.data.rows import Sum
-from pcfmix.engines.partitioned import (
-    Partitioned,
-    Task,
-    add_up,
-    not_numbers,
-    run_task,
-    value_columns,
-)
+from pcfmix._util.threads import interruptibly
+from pcfmix.data.rows import Sum, add_up
+from pcfmix.engines.partitioned import Partitioned, Task, not_numbers, run_task, value_columns
 
+# Both chosen by hand.
 _FAN_IN = 256  # every level of the tree is a shuffle, so there is one, and it is wide
 _PIECE_CELLS = 1 << 21  # Arrow's batches are joined up to this size
 _RESULTS = "branch long, number long, result binary"
@@ -68,25 +62,15 @@ def _collect(frame: Any) -> list[Any]:
     """From another thread, since a call to Java that Ctrl-C breaks into fails in odd ways."""
     if ".connect." in type(frame).__module__:  # it calls no Java, and has no context
         return frame.collect()
-    context, rows = frame.sparkSession.sparkContext, Future[list[Any]]()
-
-    def run() -> None:
-        try:
-            rows.set_result(frame.collect())
-        except BaseException as error:
-            rows.set_exception(error)
-
+    context = frame.sparkSession.sparkContext
     context.addJobTag(tag := f"pcfmix-{uuid.uuid4().hex}")
     try:
-        InheritableThread(run, daemon=True).start()  # with the tag, and the user's job group
-        while not rows.done():
-            wait([rows], timeout=0.1)
+        return interruptibly(frame.collect, InheritableThread)  # with the tag and the job group
     except KeyboardInterrupt:
         context.cancelJobsWithTag(tag)
         raise
     finally:
         context.removeJobTag(tag)
-    return rows.result()
 
 
 def _run(task: Task[Sum], d: int, width: int, batches: Iterable[Any]) -> Iterator[Any]:

@@ -2,17 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial, reduce
-from operator import add
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix._util.errors import InputError
 from pcfmix._util.threads import on_one_thread
 from pcfmix.data.gate import Limits, as_column, as_limits
-from pcfmix.data.rows import ArrayRows, Block, Rows, Sum, array_rows
+from pcfmix.data.rows import SEED, ArrayRows, Block, Rows, Sum, add_up, array_rows
 from pcfmix.data.sketch.accumulator import Accumulator
 from pcfmix.data.sketch.sketch import Sketch
-from pcfmix.engines.reservoir import Reservoir, draw_reservoir
 
 # Takes a partition's pieces (at least one, perhaps empty) and its number.
 Task = Callable[[Iterable[ArrayRows], int], Sum]
@@ -29,7 +31,7 @@ class Partitioned(Rows):
         return self.fold(partial(_total, work))
 
     def subsample(self, size: int) -> Block:
-        reservoir: Reservoir = self.fold(partial(draw_reservoir, size))
+        reservoir: Reservoir = self.fold(partial(_draw, size))
         return reservoir.block()
 
     def sketch(self, window: Any, focus: Sequence[tuple[float, float]], censor: Limits) -> Sketch:
@@ -45,10 +47,6 @@ def run_task(task: Task[Sum], pieces: Iterable[tuple[Any, Any]], number: int) ->
     """Run a task on a worker, over pairs of (n, d) values and their weights or None."""
     with on_one_thread():  # the engine already has a task on every core
         return task((array_rows(*piece) for piece in pieces), number)
-
-
-def add_up(results: Iterable[Sum]) -> Sum:
-    return reduce(add, results)
 
 
 def value_columns(columns: Sequence[Any], sample_weight: Any) -> list[int]:
@@ -78,3 +76,51 @@ def _total(work: Callable[[Block], Sum], pieces: Iterable[ArrayRows], _: int) ->
 
 def _accumulate(empty: Accumulator, pieces: Iterable[ArrayRows], _: int) -> Accumulator:
     return add_up(empty.of(as_column(piece.parts[0], piece.weights)) for piece in pieces)
+
+
+@dataclass(frozen=True, eq=False)
+class Reservoir:
+    """A random subsample that partitions draw on their own, in one pass, and merge with `+`.
+
+    It has the `size + 1` rows of highest priority, which is a row's weight over a uniform draw.
+    """
+
+    size: int
+    values: Floats
+    weights: Floats
+    priorities: Floats
+
+    def __add__(self, other: "Reservoir") -> "Reservoir":
+        return _highest(
+            self.size,
+            np.concatenate([self.values, other.values]),
+            np.concatenate([self.weights, other.weights]),
+            np.concatenate([self.priorities, other.priorities]),
+        )
+
+    def block(self) -> Block:
+        values, weights = self.values, self.weights
+        if weights.size > self.size:
+            # A row got in with chance min(weight / bar, 1), so this makes weighted sums unbiased.
+            bar = self.priorities.argmin()
+            values = np.delete(values, bar, axis=0)
+            weights = np.maximum(np.delete(weights, bar) / self.priorities[bar], 1.0)
+        return Block(frozen(values), EMPTY if (weights == 1).all() else frozen(weights))
+
+
+def _draw(size: int, pieces: Iterable[ArrayRows], number: int) -> Reservoir:
+    """Sample the partition with this number. A task that is run again draws the same rows."""
+    generator = np.random.default_rng([SEED, number])
+
+    def reservoir(block: Block) -> Reservoir:
+        weights = block.counts
+        return _highest(size, block.values, weights, weights / (1 - generator.random(weights.size)))
+
+    return add_up(reservoir(piece.read(slice(None))) for piece in pieces)
+
+
+def _highest(size: int, values: Floats, weights: Floats, priorities: Floats) -> Reservoir:
+    kept = np.flatnonzero(weights)
+    if kept.size > size + 1:
+        kept = np.sort(np.argpartition(priorities, -size - 1)[-size - 1 :])
+    return Reservoir(size, values[kept], weights[kept], priorities[kept])

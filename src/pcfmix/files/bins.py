@@ -1,14 +1,25 @@
-"""Histograms in files: counts beside both edges, one edge, or the centre of each bin."""
+"""Histograms in files: counts beside their bins' edges or centres, or counts by channel."""
+
+import re
+from typing import TextIO
 
 import numpy as np
 
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
 from pcfmix.data.histogram import MOST_BINS, Histogram
-from pcfmix.files.channels import by_channel
 from pcfmix.files.table import Choice, Table, counted, quote
 
 _MEANINGS = {"centres": "centres", "lower": "lower edges", "upper": "upper edges"}
+CHANNEL_SUFFIXES = (".spe", ".mca")
+CHANNEL_MARKS = (b"$SPEC_ID:", b"<<PMCA SPECTRUM>>")
+
+# ORTEC's section opens with its first and last channel. Amptek's starts at channel 0.
+_SECTION = re.compile(
+    r"^(?:\$DATA:\s+(?P<first>\d{1,9})\s+(?P<last>\d{1,9})|<<DATA>>)(?P<counts>\s[\d\s]*)(?P<end>\$|<<|\Z)?",
+    re.MULTILINE | re.IGNORECASE | re.ASCII,
+)
+_MOST_CHARACTERS = 12 * MOST_BINS  # chosen by hand: ten digits and a line end for each channel
 
 
 def bin_columns(table: Table, choice: Choice) -> list[int] | None:
@@ -42,11 +53,8 @@ def read_histogram(table: Table, at: list[int], meaning: str | None) -> tuple[Hi
             raise InputError(f"there are more than the limit of {MOST_BINS:,} bins")
     cells = np.hstack(parts)
     if len(at) == 1:
-        histogram = by_channel(cells[0])
-        return (
-            histogram,
-            f"{counted(histogram.n, 'count')} in {counted(rows, 'channel')}, numbered from 0,",
-        )
+        histogram = _by_channel(cells[0])
+        return histogram, f"{describe_channels(histogram)}, numbered from 0,"
     *places, counts = cells[:, np.argsort(cells[0])]
     # One more edge than counts, as NumPy gives them.
     is_edges = len(at) == 2 and rows > 1 and bool(np.isnan(counts[-1])) and meaning != "upper"
@@ -90,6 +98,7 @@ def _from_one_column(places: Floats, counts: Floats, meaning: str) -> Histogram:
         last = np.inf if places[0] == -np.inf else places[-1] + gaps[-1]
         return Histogram(np.append(places, last), counts)
     # Bins of one width, with the empty ones left out, are a whole number of steps apart.
+    # The tolerances, for that and for a width that doubles, were chosen by hand.
     steps = gaps / np.sort(gaps)[(gaps.size - 1) // 2]
     is_even = bool((np.abs(steps - np.maximum(steps.round(), 1)) < 0.05).all())
     if not is_even and np.abs(np.diff(np.log(gaps))).max() > np.log(2.1):
@@ -103,7 +112,7 @@ def _from_both_edges(lower: Floats, upper: Floats, counts: Floats) -> Histogram:
     """A gap between two bins is a bin with nothing in it."""
     with np.errstate(invalid="ignore"):
         gaps, widths = lower[1:] - upper[:-1], np.abs(upper - lower)
-    slack = 1e-6 * np.minimum(widths[1:], widths[:-1])  # edges written with rounding error
+    slack = 1e-6 * np.minimum(widths[1:], widths[:-1])  # for rounding error; chosen by hand
     if (gaps < -slack).any():
         at = int((gaps < -slack).argmax())
         raise InputError(
@@ -117,3 +126,32 @@ def _from_both_edges(lower: Floats, upper: Floats, counts: Floats) -> Histogram:
         )
     edges = np.insert(np.append(lower, upper[-1]), after, upper[after - 1])
     return Histogram(edges, np.insert(counts, after, 0.0))
+
+
+def read_channels(text: TextIO, choice: Choice) -> Histogram:
+    """A multichannel analyser's .Spe or .mca file."""
+    if choice.names() or choice.bins:
+        raise InputError("it holds counts by channel, and has no columns to choose from")
+    sections = list(_SECTION.finditer(content := text.read(_MOST_CHARACTERS)))
+    if len(sections) != 1 or sections[0]["end"] is None or len(content) == _MOST_CHARACTERS:
+        raise InputError(
+            "it seems to hold counts by channel, but not as one $DATA: or <<DATA>> section of "
+            "whole numbers; pass --counts with the number of their column, or export it as CSV"
+        )
+    [section] = sections
+    counts, first = np.array(section["counts"].split(), float), int(section["first"] or 0)
+    is_whole = (
+        counts.size == int(section["last"]) + 1 - first if section["last"] else section["end"]
+    )
+    if not is_whole:
+        raise InputError("it is cut short, or has more counts than channels")
+    return _by_channel(counts, first)
+
+
+def _by_channel(counts: Floats, first: int = 0) -> Histogram:
+    """Each channel is a bin of width 1, centred on its number."""
+    return Histogram(first - 0.5 + np.arange(counts.size + 1), counts)
+
+
+def describe_channels(histogram: Histogram) -> str:
+    return f"{counted(histogram.n, 'count')} in {counted(histogram.counts.size, 'channel')}"

@@ -14,20 +14,14 @@ from pcfmix._util.duck import Engine
 from pcfmix.files.cells import MISSING, Notation
 from pcfmix.files.layout import Layout
 from pcfmix.files.lines import LONGEST_LINE, SPACES
-from pcfmix.files.rows import TOTAL
+from pcfmix.files.rows import TOTAL, Wanted
 
 _LAX = ("_", "+-", "(")  # DuckDB would take "1_0", "+-1" and "nan(1)" for numbers
 _NEWLINE, _SPACE, _TAB = b"\n \t"
 
 
 def parse_block(
-    engine: Engine,
-    block: str,
-    layout: Layout,
-    at: list[int],
-    label: int | None,
-    how: Notation,
-    keep_empty: bool,
+    engine: Engine, block: str, layout: Layout, wanted: Wanted
 ) -> tuple[list[NDArray[Any]] | None, int]:
     """The columns, or None unless each line is empty or a row of data; and the number of lines."""
     data = np.frombuffer(block.encode(), np.uint8)
@@ -36,7 +30,7 @@ def parse_block(
     is_end = data == _NEWLINE
     rows = lines = int(np.count_nonzero(is_end))
     is_empty = _starts_a_line(is_end, is_end)
-    if is_empty.any() and not (keep_empty and len(layout.names) == 1):
+    if is_empty.any() and not (wanted.keep_empty and len(layout.names) == 1):
         data, rows = data[~is_empty], lines - int(np.count_nonzero(is_empty))
     try:
         # DuckDB parses only files, and this one never has to reach the disk.
@@ -44,7 +38,7 @@ def parse_block(
             path.touch(0o600, exist_ok=False)
             with writing_to(path) as file:
                 file.write(data.data)
-            query = _query(layout, at, label, how, [s for s in _LAX if s[0] in block])
+            query = _query(layout, wanted, [s for s in _LAX if s[0] in block])
             found = cursor.execute(query, {"path": glob.escape(str(path))}).fetchnumpy()
     except (duckdb.Error, OSError):
         return None, lines
@@ -68,11 +62,11 @@ def _with_single_spaces(data: NDArray[Any]) -> NDArray[Any]:
     return data[~_starts_a_line(data == _SPACE, data == _NEWLINE)]
 
 
-def _query(layout: Layout, at: list[int], label: int | None, how: Notation, lax: list[str]) -> str:
+def _query(layout: Layout, wanted: Wanted, lax: list[str]) -> str:
     """SQL for the columns, with NULL wherever a row needs a closer look."""
-    width = len(layout.names)
-    fields = [_number(position, width, how, lax) for position in at]
-    if 0 not in at:
+    width, label = len(layout.names), wanted.label
+    fields = [_number(position, width, wanted.notation, lax) for position in wanted.numbers]
+    if 0 not in wanted.numbers:
         is_odd = f"regexp_matches(c0, '^\\s*(#|\"|{TOTAL}\\s*$)', 'i')"
         # A first cell that starts like a number is spared the slow pattern.
         is_odd = f"CASE WHEN c0 IS NULL OR ascii(c0) BETWEEN 43 AND 57 THEN false ELSE {is_odd} END"
@@ -94,7 +88,9 @@ def _number(position: int, width: int, how: Notation, lax: list[str]) -> str:
     cell = f"c{position}"
     # The marks are swapped, so that a point is refused rather than misread.
     number = cell if how.decimal == "." else f"translate({cell}, ',.', '.,')"
-    is_in_a_row = f"trim(concat(c0, {cell}, c{width - 1})) <> ''" + " OR c0 = ''" * (width == 1)
+    is_in_a_row = f"trim(concat(c0, {cell}, c{width - 1})) <> ''"
+    if width == 1:
+        is_in_a_row += " OR c0 = ''"
     # IN would become a join, which every cell goes through.
     is_missing = f"list_contains({list(MISSING)}, lower(trim(coalesce({cell}, ''))))"
     is_lax = " OR ".join(f"contains({cell}, '{part}')" for part in lax) or "false"

@@ -8,6 +8,7 @@ from pcfmix._util.errors import InputError
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
 
+_LONGEST_NUMBER = 400  # chosen by hand, above the 309 digits of the largest float64
 _THOUSANDS = r"[1-9]\d{0,2}(?:%s\d{3})+"
 _BLANK_MARK = "[ '’\u00a0\u2009\u202f]"
 _GROUPED = _THOUSANDS % f"(?:[.,]|{_BLANK_MARK})"
@@ -26,7 +27,7 @@ _SPOILT = re.compile(r"^\W{0,2}\d|\d[.,]\d|^#\S+[!?]$|^[-–—?.*=: ]+$|^n[./]?
 
 def is_number(cell: str) -> bool:
     """Whether it is a number in any notation."""
-    return len(cell) < 400 and _NUMBER.fullmatch(cell) is not None
+    return len(cell) < _LONGEST_NUMBER and _NUMBER.fullmatch(cell) is not None
 
 
 def is_text(cell: str) -> bool:
@@ -48,7 +49,7 @@ def is_dashes(cell: str) -> bool:
 
 def is_quantity(cell: str) -> bool:
     """A number, perhaps with a unit or a bound: "12 mm", "<0.1"."""
-    return len(cell) < 400 and _QUANTITY.fullmatch(cell) is not None
+    return len(cell) < _LONGEST_NUMBER and _QUANTITY.fullmatch(cell) is not None
 
 
 class Notation(NamedTuple):

@@ -13,7 +13,7 @@ from typing import Any
 from pcfmix._util.errors import InputError
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.sketch.sketch import Sketch
-from pcfmix.files import channels
+from pcfmix.files.bins import CHANNEL_MARKS, CHANNEL_SUFFIXES, read_channels
 from pcfmix.files.lines import SAMPLE_BYTES, as_text
 from pcfmix.files.npy import open_npy
 from pcfmix.files.table import Choice, Table
@@ -89,8 +89,8 @@ def _open(
         kind = Path(path.name.lower().removesuffix(".gz")).suffix
         if kind in _UNREAD or content.peek()[:4] in _KINDS_BY_START:
             raise InputError("only a table of text may be gzipped; unpack it first")
-    is_marked = content.peek().removeprefix(codecs.BOM_UTF8).startswith(channels.FIRST_LINES)
+    is_marked = content.peek().removeprefix(codecs.BOM_UTF8).startswith(CHANNEL_MARKS)
     text = stack.enter_context(as_text(content))
-    if is_marked or (kind in channels.SUFFIXES and not choice.names()):
-        return channels.read_channels(text, choice)
+    if is_marked or (kind in CHANNEL_SUFFIXES and not choice.names()):
+        return read_channels(text, choice)
     return open_text(text, choice, lambda: stream.tell() / size if size else None)

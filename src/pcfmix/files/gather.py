@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pcfmix._util.errors import InputError
 from pcfmix.data.sketch.sketch import Sketch
 
+# All chosen by hand. benchmarks/streaming.py measures the memory and time that they lead to.
 HELD_ROWS = 5_000_000
 MOST_HELD_CELLS = 200_000_000
 _BATCH_ROWS = 1 << 21  # enough to pay for shaping a grid to them

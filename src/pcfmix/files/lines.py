@@ -11,6 +11,7 @@ from pcfmix.files.cells import is_number
 
 SPACES = " "  # as a separator: any run of blanks
 SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a comma or space may also occur within a cell
+# The sizes in this file were chosen by hand.
 LONGEST_LINE = 1_000_000
 SAMPLE_BYTES = 1 << 16
 
@@ -32,6 +33,10 @@ class Row(NamedTuple):
     cells: list[str]
     line: int  # from 1
     last_line: int  # a quoted cell may hold line breaks
+
+    def at(self, positions: Iterable[int]) -> list[str]:
+        """The cells at those of these positions that the row reaches."""
+        return [self.cells[at] for at in positions if at < len(self.cells)]
 
 
 def _as_windows(error: Any) -> tuple[str, int]:

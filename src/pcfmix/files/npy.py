@@ -11,7 +11,7 @@ from pcfmix._util.errors import InputError
 from pcfmix.files.lines import AS_WINDOWS
 from pcfmix.files.table import Chunk, Chunks, Table, check_width, numbered, quote
 
-_NPY_CHUNK_BYTES = 1 << 26
+_NPY_CHUNK_BYTES = 1 << 26  # chosen by hand
 
 
 def open_npy(path: Path) -> Table:
@@ -27,8 +27,8 @@ def open_npy(path: Path) -> Table:
     step = max(_NPY_CHUNK_BYTES // max(array[:1].nbytes, 8), 1)
 
     def chunks(positions: list[int], label: int | None) -> Chunks:
-        for at in set(positions) - set(numeric):
-            raise InputError(f"column {quote(names[at])} does not hold real numbers")
+        if others := set(positions) - set(numeric):
+            raise InputError(f"column {quote(names[min(others)])} does not hold real numbers")
         for start in range(0, size, step):
             part = _mapped(path)[start : start + step]  # a map of its own, whose pages go with it
             columns = [column(part, at) for at in positions]

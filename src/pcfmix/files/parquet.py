@@ -134,7 +134,9 @@ def _top_level(tree: list[Any]) -> list[str]:
     """A schema lists its root, and then each column followed by what is nested in it."""
     names, nested = [], 0
     for _, name, children in tree[1:]:
-        if not nested:
+        if nested:
+            nested -= 1
+        else:
             names.append(name)
-        nested += children - bool(nested)
+        nested += children
     return names

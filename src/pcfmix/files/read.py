@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from pcfmix._util.errors import InputError
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.sketch.sketch import Sketch
-from pcfmix.files.bins import bin_columns, read_histogram
+from pcfmix.files.bins import bin_columns, describe_channels, read_histogram
 from pcfmix.files.formats import STDIN, name_of, opened
 from pcfmix.files.gather import Gatherer
 from pcfmix.files.table import Choice, Table, counted, files_in, quote, same_name
 
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")  # float64 holds 15 digits
 
 
 @dataclass
@@ -69,9 +69,7 @@ def read(
                     what = f"a sketch of {counted(source.n, 'value')}"
                 elif isinstance(source, Histogram):
                     summaries.append(source)
-                    what = (
-                        f"{counted(source.n, 'count')} in {counted(source.counts.size, 'channel')}"
-                    )
+                    what = describe_channels(source)
                 elif at := bin_columns(source, choice):
                     histogram, what = read_histogram(source, at, choice.bins)
                     summaries.append(histogram)
@@ -87,7 +85,8 @@ def read(
             raise InputError("a sketch has its own counts, so it takes no --sample-weight")
         columns = None if summaries else gatherer.held()
         if columns is None:
-            summaries += [gatherer.sketch()] if reading.rows else []
+            if reading.rows:
+                summaries.append(gatherer.sketch())
             return Reading(sum(summaries[1:], summaries[0]), reading.names)
     if choice.label is not None:
         reading.labels = _as_labels(columns.pop())
@@ -138,20 +137,21 @@ def _read_values(
     # Such as a sheet's margin, which a number given to -c can fall in.
     unused = [at for at in numbers if at not in table.numeric and table.names[at] == str(at + 1)]
     with closing(table.chunks(numbers, found.get("labels in"))) as chunks:
-        for columns, done in chunks:
+        for chunk in chunks:
+            columns = chunk.columns
             if choice.weight is not None and np.isinf(columns[0]).any():
                 raise InputError("a value is infinite; if these are bins, give --counts instead")
             rows += len(columns[0])
             unused = [at for at in unused if np.isnan(columns[numbers.index(at)]).all()]
             into.add(columns)
-            watcher.progress(others + len(so_far.rows), rows, done)
+            watcher.progress(others + len(so_far.rows), rows, chunk.done)
     if not rows:
         raise InputError(f"there are no rows of data{table.remark()}")
     if unused:
         listed = table.listed(table.numeric)
         raise InputError(f"column {unused[0] + 1} is empty; the numeric columns are {listed}")
     so_far.rows.append(rows)
-    listed = f"column{'s' * (len(names) > 1)} {', '.join(map(quote, names))}"
+    listed = f"{'columns' if len(names) > 1 else 'column'} {', '.join(map(quote, names))}"
     extras = "".join(f", {role} {quote(table.names[at])}," for role, at in found.items())
     return f"{counted(rows, 'row')} of {listed}{extras.replace(',,', ',')}"
 

@@ -1,10 +1,13 @@
-"""Read rows one at a time. Each is data, is skipped and reported, or is refused by its line."""
+"""Read rows one at a time. Each is data, is skipped and reported, or is refused by its line.
+
+The counts and shares by which it judges were chosen by hand.
+"""
 
 import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +32,15 @@ _STATISTIC = re.compile(
 _NO_HEADER = ", or if the line above is no header, pass --no-header and give columns by number"
 
 
+class Wanted(NamedTuple):
+    """What to take from each row."""
+
+    numbers: list[int]  # positions
+    label: int | None
+    notation: Notation
+    keep_empty: bool
+
+
 class RowReader:
     """Holds what the first rows showed about the table, and a record of what was skipped."""
 
@@ -48,9 +60,8 @@ class RowReader:
         for row in layout.sample[: self._footer_start(layout.sample)]:
             self._check_not_header(row)
 
-    def read(
-        self, rows: Iterable[Row], at: list[int], label: int | None, how: Notation, is_last: bool
-    ) -> list[NDArray[Any]]:
+    def read(self, rows: Iterable[Row], wanted: Wanted, is_last: bool) -> list[NDArray[Any]]:
+        at, label, how = wanted.numbers, wanted.label, wanted.notation
         if is_last:
             rows = list(rows)
             start = self._footer_start(rows)
@@ -71,7 +82,7 @@ class RowReader:
         return columns if label is None else [*columns, np.array(labels, dtype=object)]
 
     def remarks(self) -> list[str]:
-        remarks = [f"skipped {counted(self._comments, 'comment line')}"] * (self._comments > 0)
+        remarks = [f"skipped {counted(self._comments, 'comment line')}"] if self._comments else []
         if self._footer:
             shown = (self._closing_rows() or self._footer)[0]
             first = quote(" ".join(filter(None, shown.cells)))
@@ -90,9 +101,10 @@ class RowReader:
         if cells[0][:1].isalpha() and self._is_total(cells[0]):
             raise InputError(f"line {row.line:,} is a {cells[0]!r} row within the data; remove it")
         if len(cells) != self._width and (len(cells) < self._fewest or any(cells[self._width :])):
+            advice = _NO_HEADER if row.line == self._first_line else ""
             raise InputError(
                 f"line {row.line:,} has {counted(len(cells), 'cell')}, not {self._width}; "
-                f"check its separators and quotes{_NO_HEADER * (row.line == self._first_line)}"
+                f"check its separators and quotes{advice}"
             )
         if row.last_line > row.line and any(map(self._holds_a_row, cells)):
             raise InputError(f"line {row.line:,} opens a quote that runs over later rows")
@@ -119,7 +131,7 @@ class RowReader:
         return any(len(r.cells) >= self._fewest and any(map(is_number, self._own(r))) for r in rows)
 
     def _own(self, row: Row) -> list[str]:
-        return [row.cells[at] for at in self._layout.numeric if at < len(row.cells)]
+        return row.at(self._layout.numeric)
 
     def _footer_start(self, rows: list[Row]) -> int:
         """Where the closing rows of totals, statistics and notes begin."""
@@ -138,7 +150,7 @@ class RowReader:
             start -= 1
         # One last row called "Max" or "SE" is data, if it is set in like the others.
         if statistics and statistics == rows[start : start + 1] and not has_total:
-            start += not any(map(is_text, self._own(rows[start])))
+            return start if any(map(is_text, self._own(rows[start]))) else start + 1
         return start
 
     def _closing_rows(self) -> list[Row]:

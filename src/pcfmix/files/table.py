@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from pcfmix._util.errors import InputError
 
-MOST_COLUMNS = 100_000
-_MOST_LISTED = 30
+MOST_COLUMNS, _MOST_LISTED = 100_000, 30  # chosen by hand
 
 
 @dataclass(frozen=True)
@@ -82,8 +81,9 @@ class Table:
 
     def listed(self, positions: Sequence[int]) -> str:
         names = ", ".join(quote(self.names[at]) for at in positions[:_MOST_LISTED])
-        rest = len(positions) - _MOST_LISTED
-        return names + f" and {rest:,} more" * (rest > 0) + self.remark()
+        if len(positions) > _MOST_LISTED:
+            names += f" and {len(positions) - _MOST_LISTED:,} more"
+        return names + self.remark()
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -125,4 +125,4 @@ def quote(text: str) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

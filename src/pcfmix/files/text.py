@@ -13,9 +13,10 @@ from pcfmix._util.threads import thread_count
 from pcfmix.files.cells import Notation, choose_notation, is_number
 from pcfmix.files.layout import Layout, find_layout
 from pcfmix.files.lines import blocks, check_line, read_lines, split
-from pcfmix.files.rows import RowReader
+from pcfmix.files.rows import RowReader, Wanted
 from pcfmix.files.table import Choice, Chunk, Chunks, Table
 
+# All chosen by hand.
 _HEAD, _HEAD_LINES, _FEWEST_HEAD_LINES = 1 << 17, 1000, 5
 _BULK = 1 << 19  # characters from which DuckDB pays for its import
 _MOST_BULK_COLUMNS = 1000
@@ -39,28 +40,29 @@ def open_text(
 
     def chunks(at: list[int], label: int | None) -> Chunks:
         how = _notation(layout, at, choice.decimal)
-        wanted, before = (at, label, how, choice.keep_empty), layout.skip
+        wanted, before = Wanted(at, label, how, choice.keep_empty), layout.skip
         body = blocks(text, head[sum(map(len, lines[:before])) :])
-        for block, is_last, parsing in _parsed_ahead(body, layout, *wanted):
+        for block, is_last, parsing in _parsed_ahead(body, layout, wanted):
             columns, count = parsing.result() if parsing else (None, block.count("\n"))
             if columns is None:
                 block_lines = block.removesuffix("\n").split("\n") if block else []
                 check_line(max(map(len, block_lines), default=0))
                 rows = split((f"{line}\n" for line in block_lines), layout.separator, before)
-                columns = reader.read(rows, at, label, how, is_last)
+                columns = reader.read(rows, wanted, is_last)
             before += count
             yield Chunk(columns, done())
-        layout.remarks.extend(["decimal commas"] * (how.decimal == ",") + reader.remarks())
+        if how.decimal == ",":
+            layout.remarks.append("decimal commas")
+        layout.remarks.extend(reader.remarks())
 
     may_be_one = layout.separator == "," and all(is_number(line.strip()) for line in lines[-3:])
-    advice = "; if the commas are decimal marks, pass --decimal ," * may_be_one
+    advice = "; if the commas are decimal marks, pass --decimal ," if may_be_one else ""
     return Table(layout.names, layout.offered, chunks, layout.remarks, advice)
 
 
 def _notation(layout: Layout, at: list[int], decimal: str | None) -> Notation:
     def numbers(positions: list[int]) -> list[str]:
-        cells = (row.cells[p] for row in layout.sample for p in positions if p < len(row.cells))
-        return list(filter(is_number, cells))
+        return [cell for row in layout.sample for cell in row.at(positions) if is_number(cell)]
 
     if decimal:
         return Notation(decimal, True)
@@ -69,7 +71,7 @@ def _notation(layout: Layout, at: list[int], decimal: str | None) -> Notation:
 
 
 def _parsed_ahead(
-    body: Iterator[tuple[str, bool]], layout: Layout, *wanted: Any
+    body: Iterator[tuple[str, bool]], layout: Layout, wanted: Wanted
 ) -> Iterator[tuple[str, bool, Future[Any] | None]]:
     """The blocks in order, with the large ones handed to DuckDB on other threads meanwhile."""
     waiting: deque[tuple[str, bool, Future[Any] | None]] = deque()
@@ -84,7 +86,7 @@ def _parsed_ahead(
                 if pool is None:
                     engine = stack.enter_context(connect("it cannot be parsed"))
                     pool = stack.enter_context(ThreadPoolExecutor(threads))
-                parsing = pool.submit(parse_block, engine, block, layout, *wanted)
+                parsing = pool.submit(parse_block, engine, block, layout, wanted)
             waiting.append((block, is_last, parsing))
             if len(waiting) > threads:
                 yield waiting.popleft()

@@ -3,16 +3,17 @@
 import csv
 import io
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from pcfmix._util.errors import InputError
+from pcfmix._util.threads import interruptibly
 from pcfmix.files.table import Choice, Table, matching, quote
 from pcfmix.files.text import open_text
 
-_MOST_CELLS, _MOST_BYTES = 50_000_000, 2_000_000_000
+_MOST_CELLS, _MOST_BYTES = 50_000_000, 2_000_000_000  # chosen by hand, to bound memory
 
 
 def open_workbook(path: Path, choice: Choice) -> Table:
@@ -20,21 +21,18 @@ def open_workbook(path: Path, choice: Choice) -> Table:
     failures = []
     try:
         _check_unpacked_size(path)
-        # calamine's long calls go to a thread, since only this one can answer Ctrl-C.
-        with (
-            ThreadPoolExecutor(1) as worker,
-            worker.submit(CalamineWorkbook.from_path, path).result() as book,
-        ):
+        with interruptibly(partial(CalamineWorkbook.from_path, path)) as book:
             names = book.sheet_names
             listed = ", ".join(map(quote, names))
             for name in _sheets_to_try(book, choice.sheet):
-                loading = worker.submit(book.get_sheet_by_name, name, load_merged_cells=False)
+                load = partial(book.get_sheet_by_name, name, load_merged_cells=False)
                 try:
-                    table = _open_sheet(loading.result(), choice)
+                    table = _open_sheet(interruptibly(load), choice)
                 except InputError as error:
                     failures.append(f"sheet {quote(name)}: {error}")
                     continue
-                table.remarks[:0] = [f"sheet {quote(name)} of {listed}"] * (len(names) > 1)
+                if len(names) > 1:
+                    table.remarks.insert(0, f"sheet {quote(name)} of {listed}")
                 return table
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"it is not a workbook that can be read: {error}") from None
@@ -78,4 +76,6 @@ def _cell_text(cell: object) -> str:
     if not isinstance(cell, float):
         return " ".join(str(cell).split())
     text = repr(cell).removesuffix(".0")
-    return text + "0" * (text[-4:-3] == "." and "e" not in text)  # 1.133 is never a thousand here
+    if text[-4:-3] == "." and "e" not in text:
+        return f"{text}0"  # 1.133 is never a thousand here
+    return text
