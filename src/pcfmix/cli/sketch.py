@@ -1,6 +1,5 @@
 """`pcfmix sketch` and `pcfmix merge`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +7,7 @@ import typer
 
 import pcfmix
 from pcfmix.cli import options
-from pcfmix.cli.console import reporting, say
-
-_DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".npy", ".parquet", ".pq", ".xlsx", ".xls")
+from pcfmix.cli.console import reporting
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The sketch, such as all.sketch.")]
 
@@ -33,9 +30,10 @@ def sketch(
     with reporting():
         # These import NumPy, so they are kept out of --help's start-up.
         from pcfmix.cli.inputs import read_files
+        from pcfmix.cli.outputs import check_sketch_name, save_sketch
         from pcfmix.files.table import Choice
 
-        _check_name(output, files, force)
+        check_sketch_name(output, files, force)
         if column and len(column) > 1:
             raise pcfmix.InputError("a sketch holds one column; give -c once")
         choice = Choice(column or (), sample_weight, decimal=decimal, header=header, sheet=sheet)
@@ -44,9 +42,10 @@ def sketch(
         if isinstance(reading.data, pcfmix.Histogram):
             raise pcfmix.InputError("a histogram is a summary already; give it to fit as it is")
         if isinstance(reading.data, pcfmix.Sketch):
-            _save(reading.data, output, force)
+            summary = reading.data
         else:
-            _save(pcfmix.sketch(reading.data, reading.sample_weight, **limits), output, force)
+            summary = pcfmix.sketch(reading.data, reading.sample_weight, **limits)
+        save_sketch(summary, output, files, force)
 
 
 def merge(
@@ -56,28 +55,11 @@ def merge(
 ) -> None:
     """Add sketches into one."""
     with reporting():
+        from pcfmix.cli.outputs import check_sketch_name, save_sketch
         from pcfmix.files.read import check_distinct
 
-        _check_name(output, files, force)
+        check_sketch_name(output, files, force)
         check_distinct(files)
-        _save(sum(map(pcfmix.Sketch.load, files[1:]), pcfmix.Sketch.load(files[0])), output, force)
-
-
-def _check_name(output: Path, files: list[Path], force: bool) -> None:
-    from pcfmix._util.archive import is_archive
-    from pcfmix._util.atomic import target_of
-    from pcfmix.cli.outputs import check_outputs
-
-    check_outputs([output], files)
-    if output.suffix.lower() in _DATA_SUFFIXES and not force:
-        raise pcfmix.InputError(
-            f"{output} is named like a data file; end the name in .sketch, or pass --force"
-        )
-    target_of(output, partial(is_archive, "sketch"), force)
-
-
-def _save(summary: "pcfmix.Sketch", output: Path, force: bool) -> None:
-    summary.save(output, force=force)
-    missing = f", leaving out {summary.missing:,} missing" if summary.missing else ""
-    missing += f", and counting {summary.outside:,} outside the window" if summary.outside else ""
-    say(f"Wrote a sketch of {summary.n:,} values to {output}{missing}.")
+        first, *others = files
+        total = sum(map(pcfmix.Sketch.load, others), pcfmix.Sketch.load(first))
+        save_sketch(total, output, files, force)
