@@ -16,8 +16,11 @@ from pcfmix.api.fit import fit
 from pcfmix.api.options import as_request, for_data
 from pcfmix.api.solve import find_fit
 from pcfmix.data.groups import Groups, as_groups
+from pcfmix.data.histogram import Histogram
 from pcfmix.data.rows import array_rows
+from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.data.sketch.summarise import EXACT_ROWS
+from pcfmix.engines import is_distributed
 from pcfmix.model.model import Request
 from pcfmix.moments.methods import choose_method
 from pcfmix.notes import Note, cautions_among
@@ -74,6 +77,8 @@ def fit_many(
     """
     if unknown := options.keys() - _OPTIONS:
         raise TypeError(f"fit_many() got an unexpected keyword argument {min(unknown)!r}")
+    if is_distributed(data) or isinstance(data, Histogram | Sketch):
+        raise InputError(f"fit_many takes groups that are in memory, not a {type(data).__name__}")
     extras = {
         name: options.pop(name)
         for name in ("sample_weight", "errors")

@@ -25,7 +25,6 @@ from pcfmix.data.histogram import Histogram
 from pcfmix.data.labels import as_labels, factorised, side_by_side
 from pcfmix.data.rows import ArrayRows, array_rows
 from pcfmix.data.sketch.sketch import Sketch
-from pcfmix.engines import is_distributed
 from pcfmix.notes import counted
 
 # Chosen by hand: two bounds on memory, and the cells between two looks for Ctrl-C.
@@ -81,8 +80,6 @@ class Groups:
 
 def as_groups(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
     """`extras` are the options that have an entry for each value, laid out as the data are."""
-    if is_distributed(data) or isinstance(data, Histogram | Sketch):
-        raise InputError(f"fit_many takes groups that are in memory, not a {type(data).__name__}")
     if groups is not None:
         found = _by_label(data, groups, extras)
     elif isinstance(data, Mapping):

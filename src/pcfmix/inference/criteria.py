@@ -1,6 +1,10 @@
-"""The rules for choosing k that the contest and the compiled batch share."""
+"""How much a component must gain: rules that every solver, and the compiled batch, share."""
+
+import math
 
 from pcfmix._compiled.jit import either
+from pcfmix.model.model import FREE, Model
+from pcfmix.model.rules import Rules
 
 # How a fit stands as an answer to how many groups there are. A suspect one must gain a lot.
 SOUND, SUSPECT, RULED_OUT = range(3)
@@ -26,3 +30,12 @@ def is_overfitted(parameter_count: float, n: float) -> bool:
 def is_slight_gain(merit: float, best_merit: float, repeats: float) -> bool:
     """Whether a fit would win, but by too little for a suspect one."""
     return best_merit - _OUTLIER_GAIN * repeats < merit < best_merit
+
+
+def chance_gain(model: Model | Rules, k: int) -> float:
+    """The score that a k-th component of one column gains by chance in under 1 sample in 20.
+
+    Measured by the calibration benchmark. More components offer chance more places.
+    """
+    if_free, otherwise = (4.0, 2.5) if model.equal_weights else (7.5, 4.0)
+    return (if_free if model.sigma_kind == FREE else otherwise) + math.log(max(k - 1, 1))

@@ -15,17 +15,19 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
+from pcfmix.inference.criteria import chance_gain
 from pcfmix.inference.diagnose import Doubt, NormalAssessment, where
 from pcfmix.model.families import FAMILIES
 from pcfmix.model.families.family import Family
-from pcfmix.model.model import FREE, SHARED, Model
+from pcfmix.model.model import SHARED, Model
 from pcfmix.model.rules import LOG_SIGMA, MEAN, changes_between
 
+# These were chosen by hand.
 _NUDGE = 1e-4  # for differences of the gradient, in the units of a step
 _TOLERANCE, _ROUGH_TOLERANCE = 1e-7, 1e-2  # nats left to gain
 _MOST_STEPS = 200
+_WIDEST = 1.0  # a log-scale: e times the range of the data
 _FLAT = 1e-7  # of a unit of information: about the noise in those differences
-_CHANCE_GAIN = {FREE: 7.5, SHARED: 4.0}  # as measured for Gaussians; see `chance_gain`
 
 
 class Peaks(NamedTuple):
@@ -39,6 +41,7 @@ class Objective(ABC):
     """A log-likelihood, up to a constant. `floor` is the least log-scale."""
 
     floor: float
+    without_peaks = -math.inf  # the value that no peak at all gives
 
     def __init__(self, model: Model) -> None:
         self.model, self.family_type = model, FAMILIES[model.family]
@@ -59,6 +62,22 @@ class Objective(ABC):
         """What a maximum owes to spikes."""
         return 0.0
 
+    def chance_gain(self, k: int) -> float:
+        """What a k-th peak gains by chance in fewer than 1 sample in 20."""
+        return chance_gain(self.model, k)
+
+    def curvature(self, peaks: Peaks, moves: Floats) -> Floats:
+        """Minus the Hessian along `moves`. By default, from differences of the gradient."""
+
+        def gradient(change: Floats) -> Floats:
+            at = self.moved(peaks, change)
+            _, by_theta, by_rest = self.evaluate(at.theta, at.rest)
+            by_theta[:, MEAN] *= np.exp(peaks.theta - at.theta)[:, LOG_SIGMA]
+            return np.append(by_theta, by_rest)
+
+        rows = np.array([gradient(-move) - gradient(move) for move in _NUDGE * moves.T]) @ moves
+        return (rows + rows.T) / (4 * _NUDGE)
+
     def family(self, rest: Floats) -> Family:
         return self.family_type(*np.exp(rest[: self.first.size]).tolist())
 
@@ -78,7 +97,7 @@ class Objective(ABC):
         theta, rest, own = peaks.theta.copy(), peaks.rest.copy(), self.first.size
         if self.model.sigma_kind == SHARED:
             theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].mean()
-        theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].clip(self.floor, 1.0)
+        theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].clip(self.floor, _WIDEST)
         rest[:own] = rest[:own].clip(self.low, self.high)
         with np.errstate(all="ignore"):
             return Peaks(
@@ -89,27 +108,15 @@ class Objective(ABC):
 
     def derivatives(self, peaks: Peaks) -> tuple[Floats, Floats, Floats]:
         """The moves of the unknowns that no bound holds, and the gradient and curvature in them."""
-
-        def gradient(at: Peaks) -> Floats:
-            _, by_theta, by_rest = self.evaluate(at.theta, at.rest)
-            by_theta[:, MEAN] *= np.exp(peaks.theta - at.theta)[:, LOG_SIGMA]
-            return np.append(by_theta, by_rest)
-
-        moves, slopes = self.moves(peaks), gradient(peaks)
-        push = moves @ np.sign(slopes @ moves) * 1e-9
-        scales, own = peaks.theta[:, LOG_SIGMA], peaks.rest[: self.first.size]
-        is_active = np.zeros(slopes.size, dtype=bool)
-        is_active[LOG_SIGMA : peaks.theta.size : 3] = (
-            scales + push[LOG_SIGMA : peaks.theta.size : 3] < self.floor
-        )
-        own = own + push[peaks.theta.size :][: own.size]
-        is_active[peaks.theta.size :][: own.size] = (own < self.low) | (own > self.high)
+        moves, size, own = self.moves(peaks), peaks.theta.size, self.first.size
+        gradient = np.append(*self.evaluate(peaks.theta, peaks.rest)[1:])
+        pushed = self.moved(peaks, 1e-9 * moves @ np.sign(gradient @ moves))
+        is_active = np.zeros(gradient.size, dtype=bool)
+        scales, values = pushed.theta[:, LOG_SIGMA], pushed.rest[:own]
+        is_active[LOG_SIGMA:size:3] = (scales < self.floor) | (scales > _WIDEST)
+        is_active[size : size + own] = (values < self.low) | (values > self.high)
         moves = moves[:, ~moves[is_active].any(axis=0)]
-        ends = [
-            [gradient(self.moved(peaks, h * move)) for h in (-_NUDGE, _NUDGE)] for move in moves.T
-        ]
-        curvature = np.array([down - up for down, up in ends]) @ moves / (2 * _NUDGE)
-        return moves, slopes @ moves, (curvature + curvature.T) / 2
+        return moves, gradient @ moves, self.curvature(peaks, moves)
 
     def climb(self, start: Peaks, tolerance: float = _TOLERANCE) -> Peaks:
         """Damped Newton steps, as if every curvature were positive."""
@@ -222,15 +229,14 @@ class ObjectiveAssessment(NormalAssessment):
 
     def signs(self) -> Mapping[Doubt, Iterable[int]]:
         objective, best = self.search.objective, self.search.best(self.mixture.k)
-        theta, spare = best.theta, set()
-        size = len(theta)
-        if size > 1:
-            bar = best.value - _CHANCE_GAIN[self.model.sigma_kind] - math.log(size - 1)
-            smaller = [self.search.best(size - 1)] + [
-                objective.climb(Peaks(np.delete(theta, j, axis=0), best.rest), _ROUGH_TOLERANCE)
-                for j in range(size)
-            ]
-            for fit in (fit for fit in smaller if fit.value > bar):
+        theta, spare, size = best.theta, set[int](), len(best.theta)
+        bar = best.value - objective.chance_gain(size)
+        if objective.without_peaks > bar:
+            spare.update(range(size))
+        elif size > 1:
+            starts = (Peaks(np.delete(theta, j, axis=0), best.rest) for j in range(size))
+            smaller = [objective.climb(start, _ROUGH_TOLERANCE) for start in starts]
+            for fit in (fit for fit in (self.search.best(size - 1), *smaller) if fit.value > bar):
                 changes = changes_between(theta, fit.theta)
                 spare |= {int(changes.argmax()), *where(changes > 0.5)}
         return {

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import Bools, Floats
+from pcfmix.inference.criteria import chance_gain
 from pcfmix.inference.diagnose import REASONS, Doubt, NormalAssessment, where
 from pcfmix.joint.solver.climb import reduce
 from pcfmix.joint.solver.search import without
@@ -18,7 +19,6 @@ from pcfmix.multivariate import need
 from pcfmix.notes import Note
 from pcfmix.results.estimates import normal_depth
 from pcfmix.results.record import Assessment
-from pcfmix.univariate import neighbours
 
 _FLAT = 1e-11  # of the information that labelled values would give
 _EMPTY = 1e-3  # of one value
@@ -181,7 +181,7 @@ class SharedAssessment(NormalAssessment):
         k, point, sizes = self.mixture.k, self.maximum, self.surface.sizes
         alone = need.chance_gain(self.model, k)
         if self.model.d == 1:
-            alone = neighbours.chance_gain(self.model, k)
+            alone = chance_gain(self.model, k)
         # Chance picks the best way to differ, and every further group has a weight to follow it:
         # the law of a random matrix's largest singular value. Small groups gain a little more.
         freedom = float((1 + 1 / np.maximum(sizes[1:], 1.0)).sum())

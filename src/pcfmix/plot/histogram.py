@@ -1,4 +1,4 @@
-"""A fit of one column: the data's histogram, the components, their sum, and the residuals."""
+"""A fit of one column: its histogram or points, the components, their sum, and the residuals."""
 
 from typing import Any
 
@@ -24,6 +24,7 @@ from pcfmix.plot.canvas import (
 )
 from pcfmix.results.display import count_text
 from pcfmix.results.fit import Fit
+from pcfmix.results.record import Curves
 from pcfmix.univariate.bars import Bars, as_bars, seen_sigmas
 from pcfmix.univariate.fitted import values_of
 
@@ -54,11 +55,34 @@ def draw_fit(
     is_even = np.allclose(bars.scales, 1.0, rtol=1e-3)
     ax.set_ylabel(f"Count per {'bin of' if is_even else 'width of'} {bars.width:.3g}")
     add_legend(ax)
-    if residuals:
+    edges = bars.closed_edges
+    _finish(panels, label, (edges[:-1] + edges[1:]) / 2, bars.residuals)
+
+
+def draw_curves(curves: Curves, resolved: Bools, ax: Axes, label: str, residuals: bool) -> None:
+    panels = [row[0] for row in divide(ax, [4, 1], [1])] if residuals and curves.x.size else [ax]
+    x, parts, total = curves.places, curves.parts, curves.parts.sum(axis=0)
+    if curves.x.size:
+        ax.plot(curves.x, curves.y, ".", color=GREY, ms=3, label=count_text(curves.x.size, "point"))
+    ax.plot(x, total, color=INK, linewidth=1.5, label="Fit", zorder=3)
+    ax.plot(x, parts[-1], color=GREY, linewidth=1.2, linestyle="-.", label="Baseline")
+    for j, part in enumerate(parts[:-1]):
+        style: Any = "-" if resolved[j] else UNRESOLVED
+        shown = np.where(part > 2e-3 * part.max(), part + parts[-1], np.nan)
+        ax.plot(x, shown, color=colour(j), linewidth=1.3, linestyle=style, gid=f"component {j + 1}")
+    ax.set_ylabel("Intensity")
+    add_legend(ax)
+    tidy(ax)
+    _finish(panels, label, curves.x, curves.residuals)
+
+
+def _finish(panels: list[Axes], label: str, x: Floats, residuals: Floats) -> None:
+    ax = panels[0]
+    if len(panels) > 1:
         panels[1].sharex(ax)
         ax.tick_params(labelbottom=False)
         ax.xaxis.get_offset_text().set_visible(False)
-        _draw_residuals(panels[1], bars)
+        _draw_residuals(panels[1], x, residuals)
         ax.figure.align_ylabels(panels)
     panels[-1].set_xlabel(label, **PLAIN)
 
@@ -174,12 +198,11 @@ def _mark_window(ax: Axes, window: Limits) -> None:
         ax.axvline(limit, color=GREY, linewidth=0.9, linestyle=":", label="_" if at else "Window")
 
 
-def _draw_residuals(ax: Axes, bars: Bars) -> None:
-    edges, residuals = bars.closed_edges, bars.residuals
+def _draw_residuals(ax: Axes, x: Floats, residuals: Floats) -> None:
     ax.axhspan(-2, 2, color=PALE, alpha=0.6, linewidth=0)
     ax.axhline(0, color=GREY, linewidth=0.6)
     size = 3.0 if residuals.size < 90 else 2.0
-    ax.plot((edges[:-1] + edges[1:]) / 2, residuals, "o", color=INK, markersize=size, mew=0)
+    ax.plot(x, residuals, "o", color=INK, markersize=size, mew=0)
     reach = max(3.5, 1.2 * np.abs(residuals).max())
     ax.set_ylim(-reach, reach)
     ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], symmetric=True))

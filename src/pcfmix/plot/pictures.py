@@ -10,7 +10,7 @@ from pcfmix.data.gate import OPEN, as_limits
 from pcfmix.plot.canvas import Place, axes_or_new, label_text, own_settings
 from pcfmix.plot.choice import draw_choice
 from pcfmix.plot.ellipses import as_columns, draw_columns, position_of
-from pcfmix.plot.histogram import draw_fit
+from pcfmix.plot.histogram import draw_curves, draw_fit
 from pcfmix.plot.overview import MOST_NAMED, draw_overview
 from pcfmix.plot.precision import draw_precision
 from pcfmix.results.fit import Fit
@@ -52,8 +52,14 @@ def fit(
             raise InputError("columns applies only to a fit of several columns")
         (name,) = _labels(label, best.names or ["Value"])
         shown = OPEN if limits is None else as_limits(limits, "limits")
+        curves = best.data.curves(best)
+        if curves and (log or bins is not None or limits is not None):
+            raise InputError("log, bins and limits apply only to a histogram")
         ax = axes_or_new(ax, _WIDE)
-        draw_fit(best, ax, label_text(name), log, bins, shown, residuals)
+        if curves:
+            draw_curves(curves, best.resolved, ax, label_text(name), residuals)
+        else:
+            draw_fit(best, ax, label_text(name), log, bins, shown, residuals)
         return ax
     if log or bins is not None or limits is not None:
         raise InputError("log, bins and limits apply only to a fit of one column")

@@ -198,7 +198,7 @@ class Fit(FitRecord, Displayed):
     @cached_property
     def goodness_of_fit(self) -> float | None:
         """A p-value for the mixture against the data. None for too few data, or for moments."""
-        return self.data.goodness_of_fit(self) if self.method == "likelihood" else None
+        return None if self.method == "moments" else self.data.goodness_of_fit(self)
 
     @cached_property
     def mode_count(self) -> int:

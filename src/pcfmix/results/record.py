@@ -92,6 +92,16 @@ class StoredAssessment(Assessment):
         return self.ends
 
 
+class Curves(NamedTuple):
+    """Data that are drawn as points, which may be none, under a fit that is drawn at `places`."""
+
+    x: Floats
+    y: Floats
+    residuals: Floats  # in units of the noise
+    places: Floats
+    parts: Floats  # a row for each component, and last for the baseline
+
+
 class FittedData(ABC):
     """The data as a fit holds them. Each kind is listed in `file_format.KINDS`."""
 
@@ -135,6 +145,10 @@ class FittedData(ABC):
         up to a constant for each row: (k + 1, rows). It is NaN for a row that was not used.
         """
         raise InputError(f"a {self.noun} is not assigned to a component")
+
+    def curves(self, fit: "FitRecord") -> Curves | None:
+        """Their picture, unless they are drawn as a histogram or as rows."""
+        return None
 
     def facts(self, fit: "FitRecord") -> dict[str, object]:
         """Their entries in `Fit.to_dict()`."""

@@ -14,6 +14,7 @@ from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence
 from pcfmix.data.histogram import Histogram
+from pcfmix.inference.criteria import chance_gain
 from pcfmix.inference.diagnose import REASONS, Doubt, diagnose, not_resolved, samples_needed
 from pcfmix.inference.sequential import sequential_p_value
 from pcfmix.model.mixture import Mixture
@@ -25,7 +26,6 @@ from pcfmix.results.estimates import LEVEL
 from pcfmix.results.record import Assessment, StoredAssessment
 from pcfmix.theory.geometry import local_pcf
 from pcfmix.univariate.intervals import Region, explore
-from pcfmix.univariate.neighbours import chance_gain
 from pcfmix.univariate.profile import Landscape
 from pcfmix.univariate.simulator import DRAWING_DETAIL, Simulator, resolving_sizes
 from pcfmix.univariate.solver.labelled import labelled_maxima

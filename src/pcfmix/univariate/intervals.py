@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import Floats
+from pcfmix.inference.criteria import chance_gain
 from pcfmix.model.model import FREE
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN
 from pcfmix.results.estimates import LEVEL, normal_depth
-from pcfmix.univariate.neighbours import chance_gain, lacks_a_place, rival_maxima
+from pcfmix.univariate.neighbours import lacks_a_place, rival_maxima
 from pcfmix.univariate.profile import Landscape, Profiler, Traces
 from pcfmix.univariate.solver.maximise import Maximum, finish
 from pcfmix.univariate.solver.starts import MANY

@@ -1,12 +1,11 @@
 """The maxima near a fit: those with one component fewer, and rivals with as many."""
 
-import math
-
 import numpy as np
 
 from pcfmix._util.arrays import Floats
-from pcfmix.model.model import FREE, Model
-from pcfmix.model.rules import LOG_WEIGHT, MEAN, Rules, changes_between
+from pcfmix.inference.criteria import chance_gain
+from pcfmix.model.model import FREE
+from pcfmix.model.rules import LOG_WEIGHT, MEAN, changes_between
 from pcfmix.univariate.solver.labelled import labelled_maxima
 from pcfmix.univariate.solver.maximise import Maximum, finish, log_likelihood
 from pcfmix.univariate.solver.moves import (
@@ -22,15 +21,6 @@ from pcfmix.univariate.solver.work import new_work
 
 _MOST_RIVALS = 4
 _SAME = 0.1
-
-
-def chance_gain(model: Model | Rules, k: int) -> float:
-    """The score that a k-th component gains by chance in fewer than 1 sample in 20.
-
-    Measured by the calibration benchmark. More components offer chance more places.
-    """
-    by_weights = (4.0, 2.5) if model.equal_weights else (7.5, 4.0)
-    return by_weights[model.sigma_kind != FREE] + math.log(max(k - 1, 1))
 
 
 def smaller_fits(

@@ -12,10 +12,11 @@ from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, tally
 from pcfmix.data.sketch.condense import condense
 from pcfmix.data.sketch.noisy import in_order
+from pcfmix.inference.criteria import chance_gain
 from pcfmix.inference.planning import LARGEST_N
 from pcfmix.model.prediction import Lattice, Prediction
 from pcfmix.model.rules import LOG_WEIGHT, MEAN, Frame, as_mixture
-from pcfmix.univariate.neighbours import chance_gain, missing_from, smaller_fits
+from pcfmix.univariate.neighbours import missing_from, smaller_fits
 from pcfmix.univariate.profile import Landscape, bends
 from pcfmix.univariate.solver.maximise import finish, log_likelihood
 from pcfmix.univariate.solver.newton import Iterate, Surface

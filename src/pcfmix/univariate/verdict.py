@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from pcfmix._util.arrays import Floats
+from pcfmix.inference.criteria import chance_gain
 from pcfmix.inference.diagnose import Doubt, diagnose, where
 from pcfmix.model.model import FREE
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, changes_between, distances
 from pcfmix.results.estimates import LEVEL, normal_depth
-from pcfmix.univariate.neighbours import chance_gain, lacks_a_place, missing_from
+from pcfmix.univariate.neighbours import lacks_a_place, missing_from
 from pcfmix.univariate.profile import MOST_DEEPENING, Landscape, Trace
 from pcfmix.univariate.solver.maximise import Maximum, finish
 from pcfmix.univariate.solver.newton import Iterate
