@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pcfmix.results.many_fits import ManyFits
     from pcfmix.results.plan import Plan
     from pcfmix.results.selection import Selection
+    from pcfmix.spectra import fit_spectrum
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Sketch",
     "fit",
     "fit_many",
+    "fit_spectrum",
     "plan",
     "select",
     "sketch",
@@ -47,6 +49,7 @@ _HOMES = {
     "Sketch": "data.sketch.sketch",
     "fit": "api.fit",
     "fit_many": "api.fit_many",
+    "fit_spectrum": "spectra",
     "plan": "api.plan",
     "select": "api.fit",
     "sketch": "api.fit",

@@ -32,7 +32,7 @@ REFUSED = {
     ),
     "in a joint fit of several columns": ("background 'flat'",),
     "in a plan": ("family",),
-    "for a spectrum": (_LISTS, "a known sigma", "a choice of k"),
+    "for a spectrum": (_LISTS, "a known sigma", "a choice of k", "family"),
 }
 
 

@@ -95,7 +95,7 @@ class Objective(ABC):
 
     def bounded(self, peaks: Peaks) -> Peaks:
         theta, rest, own = peaks.theta.copy(), peaks.rest.copy(), self.first.size
-        if self.model.sigma_kind == SHARED:
+        if self.model.sigma_kind == SHARED and len(theta):
             theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].mean()
         theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].clip(self.floor, _WIDEST)
         rest[:own] = rest[:own].clip(self.low, self.high)

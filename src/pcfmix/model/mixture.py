@@ -280,7 +280,7 @@ class Mixture(Immutable):
             lambda part: gaussians.squared_distances(rows[part]),
             len(rows),
             self.means.size,
-            self.covariances.size,
+            gaussians.roots.size,
         )
         return np.concatenate(parts, axis=1)
 

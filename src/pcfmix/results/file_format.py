@@ -23,6 +23,7 @@ from pcfmix.results.record import Findings, FitRecord, FittedData, Members, Stor
 KINDS = {
     "value": "pcfmix.univariate.fitted:FittedValues",
     "row": "pcfmix.multivariate.fitted:FittedRows",
+    "point": "pcfmix.spectra:FittedSpectrum",
 }
 _UPGRADE = "pcfmix.api.version_1:upgraded"
 _KIND, _VERSION = "fit", 2
@@ -122,7 +123,11 @@ def _record(saved: Saved) -> FitRecord:
     common = {}
     for name, label in saved.fact("common", dict).items():
         value, error = saved.array(f"common_{name}", 2, *saved.arrays[f"common_{name}"].shape[1:])
-        require(np.all(error >= 0) and np.isfinite(value).all() and not hasattr(FitRecord, name))
+        require(
+            np.all(error >= 0)
+            and np.isfinite(value).all()
+            and name not in FitRecord.__annotations__
+        )
         common[name] = Common(str(label), value, error, name in mixture.standard.parameters)
     set_aside = saved.fact("set_aside", dict).items()
     return FitRecord(

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from os import PathLike
 from typing import Any, Self, SupportsIndex
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from pcfmix._util.arrays import Bools, Floats, frozen, strict
 from pcfmix._util.errors import InputError
+from pcfmix.model.prediction import Prediction
 from pcfmix.notes import Note
 from pcfmix.results.display import Displayed, View
 from pcfmix.results.estimates import LEVEL, ByName, Estimate, as_level
@@ -67,6 +69,9 @@ class Fit(FitRecord, Displayed):
             self.mixture.__setstate__({"names": self.names})
         if self.findings:  # they take the place of the cached properties
             vars(self).update(self.findings._asdict())
+        for name in (*self.model.derived, *self.common):  # such as `areas` or `df`
+            if not hasattr(Fit, name):
+                vars(self)[name] = getattr(self._values, name)
 
     @property
     def k(self) -> int:
@@ -113,17 +118,25 @@ class Fit(FitRecord, Displayed):
         """The PCF in which unlike widths also part two components."""
         return variance_aware_pcf(self.mixture)
 
-    def __getattr__(self, name: str) -> Any:
-        """Estimates that only some models have, and `rows` or `prediction` from the data."""
-        if name == "spacing" and name not in self.common:
-            return None
-        if name in ("rows", "prediction"):
-            return getattr(self.data, name)
-        if name == "covariances":
-            return self.mixture.covariances
-        if "model" in vars(self) and (name in self.model.derived or name in self.common):
-            return getattr(self._values, name)
-        raise AttributeError(f"this Fit has no attribute {name!r}")
+    @property
+    def covariances(self) -> Floats:
+        """For several columns, each component's covariance: shape (k, d, d)."""
+        return self.mixture.covariances
+
+    @property
+    def spacing(self) -> float | Floats | None:
+        """Of a ladder."""
+        return self.common["spacing"].value if "spacing" in self.common else None
+
+    @property
+    def rows(self) -> Floats:
+        """For several columns, a seeded sample of at most 4,096 rows. A stored fit has none."""
+        return attrgetter("rows")(self.data)
+
+    @property
+    def prediction(self) -> Prediction:
+        """For one column, what the fit predicts for the values as they were recorded."""
+        return attrgetter("prediction")(self.data)
 
     @cached_property
     def _values(self) -> ByName:

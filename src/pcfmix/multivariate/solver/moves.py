@@ -99,7 +99,7 @@ def pooled_metric(model: Model, theta: Floats) -> Floats:
     """The matrix that whitens the components' average covariance."""
     weights, means, covariances = unpack(model, theta)
     pooled = _pooled(weights, covariances)
-    shaped = model._replace(shape="diag" if model.storage == FULL else model.shape)
+    shaped = model._replace(shape="full" if model.storage == FULL else "diag")
     return whiteners(shaped, pack(shaped, weights[:1], means[:1], pooled))[0]
 
 
