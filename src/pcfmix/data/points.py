@@ -9,7 +9,8 @@ import numpy as np
 from pcfmix._compiled.jit import helper
 from pcfmix._util.arrays import Floats, frozen
 
-_NOISE = 1e-11
+VALUE, WEIGHT, CELL_SIGMA = range(3)  # the rows of points that a kernel writes
+_NOISE = 1e-11  # see `join_near_ties`, whose thresholds are chosen by hand
 
 
 class Points(NamedTuple):
@@ -77,9 +78,35 @@ def join_near_ties(points: Points) -> Points:
     return tally(values, points.weights, np.where(joined, 0.0, points.cell_sigmas))
 
 
+def summary_bias(points: Points, weights: Floats, means: Floats, sigmas: Floats) -> Floats:
+    """Roughly how many standard errors summarising in cells can move each fitted component.
+
+    A cell's two points are exact for a cubic, so a value errs by about (cell sigma / sigma)⁴.
+    For other components' values these errors cancel, until the cells are about a sigma wide.
+    The factors are chosen by hand.
+    """
+    errors, counts = np.zeros(means.size), weights * points.weights.sum()
+    if points.cell_sigmas.any():
+        bounds = np.searchsorted(points.values, [means - 6 * sigmas, means + 6 * sigmas])
+        # A full cell extends 0.73 sigma beyond its points, and a sparse one may not.
+        reaches = points.cell_sigmas * (0.65 - 2 / np.sqrt(points.weights))
+        for j, (first, end) in enumerate(bounds.T):
+            masses = points.weights[first:end]
+            widths = np.minimum(points.cell_sigmas[first:end] / sigmas[j], 1.0)
+            fourths = np.square(np.square(widths))
+            own = counts[j] / max(masses.sum(), counts[j])
+            errors[j] = 0.4 * (masses * fourths * np.minimum(own + 300 * fourths, 1.0)).sum()
+            # A much wider cell hides values that lay here, though its points lie elsewhere.
+            distances = np.abs(points.values - means[j])
+            around = (distances > 6 * sigmas[j]) & (distances < reaches)
+            density = (points.weights[around] / points.cell_sigmas[around]).sum()
+            errors[j] += 30 * sigmas[j] * density
+    return errors / np.sqrt(counts)
+
+
 def written_points(out: Floats, count: int) -> Points:
     """Wrap the first `count` columns that `write_point` and `write_cell` filled."""
-    points = Points(frozen(out[0, :count]), frozen(out[1, :count]), frozen(out[2, :count]))
+    points = Points(*map(frozen, out[:, :count]))
     # Rounding can swap or join points that are a few units in the last place apart.
     return points if (points.values[1:] > points.values[:-1]).all() else tally(*points)
 
@@ -87,9 +114,9 @@ def written_points(out: Floats, count: int) -> Points:
 @helper
 def write_point(out: Floats, at: int, value: float, weight: float, cell_sigma: float) -> int:
     """Put one point in column `at` of `out` (3, m), and return the next free column."""
-    out[0, at] = value
-    out[1, at] = weight
-    out[2, at] = cell_sigma
+    out[VALUE, at] = value
+    out[WEIGHT, at] = weight
+    out[CELL_SIGMA, at] = cell_sigma
     return at + 1
 
 
@@ -113,39 +140,9 @@ def write_cell(
     near = -variance / far
     low, high = min(near, far), max(near, far)
     cell_sigma = max(cell_sigma, math.sqrt(variance) * unit)
-    at = write_point(
-        out, at, anchor + (mean + low) * unit, weight * high / (high - low), cell_sigma
-    )
-    return write_point(
-        out, at, anchor + (mean + high) * unit, weight * low / (low - high), cell_sigma
-    )
-
-
-def summary_bias(points: Points, weights: Floats, means: Floats, sigmas: Floats) -> Floats:
-    """Roughly how many standard errors summarising in cells can move each fitted component.
-
-    A cell's two points are exact for a cubic, so a value errs by about (cell sigma / sigma)⁴.
-    For other components' values these errors cancel, until the cells are about a sigma wide.
-    """
-    errors, counts = np.zeros(means.size), weights * points.weights.sum()
-    if points.cell_sigmas.any():
-        bounds = np.searchsorted(points.values, [means - 6 * sigmas, means + 6 * sigmas])
-        # A full cell extends 0.73 sigma beyond its points, and a sparse one may not.
-        reaches = points.cell_sigmas * (0.65 - 2 / np.sqrt(points.weights))
-        for j, (first, end) in enumerate(bounds.T):
-            masses = points.weights[first:end]
-            fourths = np.square(
-                np.square(np.minimum(points.cell_sigmas[first:end] / sigmas[j], 1.0))
-            )
-            own = counts[j] / max(masses.sum(), counts[j])
-            errors[j] = 0.4 * (masses * fourths * np.minimum(own + 300 * fourths, 1.0)).sum()
-            # A much wider cell hides values that lay here, though its points lie elsewhere.
-            distances = np.abs(points.values - means[j])
-            around = (distances > 6 * sigmas[j]) & (distances < reaches)
-            errors[j] += (
-                30 * sigmas[j] * (points.weights[around] / points.cell_sigmas[around]).sum()
-            )
-    return errors / np.sqrt(counts)
+    low_weight, high_weight = weight * high / (high - low), weight * low / (low - high)
+    at = write_point(out, at, anchor + (mean + low) * unit, low_weight, cell_sigma)
+    return write_point(out, at, anchor + (mean + high) * unit, high_weight, cell_sigma)
 
 
 @helper

@@ -12,6 +12,9 @@ from pcfmix._compiled.jit import helper, kernel
 from pcfmix._util.arrays import Floats
 from pcfmix.moments.matching import gaussian_moments, hermite_means, hermite_norms, hermite_table
 
+_TABLE, RULE = range(2)  # the pages of the workspace
+NODES, WEIGHTS = -2, -1  # rows of the RULE, below its Jacobi matrix
+# Limits on iterations, and the size of the first grid. All are chosen by hand.
 _MOST_SWEEPS = 40
 _MOST_EXCHANGES = 60
 _FIRST_ATOMS = 65
@@ -31,30 +34,23 @@ def gauss_rule(
     variance = fill_gauss_rule(moments, most_variance, halvings, room)
     if variance < 0.0:
         return None
-    nodes, weights = room[1, -2:, :k]
+    nodes, weights = room[RULE, NODES, :k], room[RULE, WEIGHTS, :k]
     order = np.argsort(nodes)
     return nodes[order], weights[order], variance
 
 
 def new_rule_room(k: int) -> Floats:
-    """Memory for rules of up to k nodes."""
+    """A workspace for rules of up to k nodes."""
     return np.empty((2, k + 2, 2 * k + 1))
-
-
-def points_with_moments(moments: Floats) -> tuple[Floats, Floats] | None:
-    """The k nodes and weights that have the moments 0..2k-1, or None if there are none."""
-    # Moment 2k moves no node, and any value that is large enough is valid.
-    rule = gauss_rule(np.append(moments, np.inf), 0.0, 0)
-    return rule and rule[:2]
 
 
 @kernel
 def fill_gauss_rule(moments: Floats, most_variance: float, halvings: int, room: Floats) -> float:
-    """Leave the nodes in `room[1, -2]` and the weights in `room[1, -1]`, in no order.
+    """Leave the NODES and WEIGHTS in `room[RULE]`, in no order.
 
     Returns the noise's variance, or -1 if there is no rule.
     """
-    k, table, jacobi = moments.size // 2, room[0], room[1]
+    k, table, jacobi = moments.size // 2, room[_TABLE], room[RULE]
     low, high = 0.0, most_variance
     for _ in range(halvings):
         middle = 0.5 * (low + high)
@@ -65,9 +61,9 @@ def fill_gauss_rule(moments: Floats, most_variance: float, halvings: int, room: 
     if low == 0.0 < most_variance or not _fill_jacobi(moments, low, table, jacobi):
         return -1.0
     # The eigenvalues are the roots of the k-th orthogonal polynomial.
-    _diagonalise(jacobi, k, jacobi[-1])
+    _diagonalise(jacobi, k, jacobi[WEIGHTS])
     for j in range(k):
-        jacobi[-2, j], jacobi[-1, j] = jacobi[j, j], jacobi[-1, j] * jacobi[-1, j]
+        jacobi[NODES, j], jacobi[WEIGHTS, j] = jacobi[j, j], jacobi[WEIGHTS, j] * jacobi[WEIGHTS, j]
     return low
 
 
@@ -75,7 +71,7 @@ def fill_gauss_rule(moments: Floats, most_variance: float, halvings: int, room: 
 def _diagonalise(matrix: Floats, k: int, firsts: Floats) -> None:
     """Rotate a symmetric matrix until it is diagonal. `firsts` gets each eigenvector's start."""
     for j in range(k):
-        firsts[j] = j == 0
+        firsts[j] = 1.0 if j == 0 else 0.0
     for _ in range(_MOST_SWEEPS):
         is_done = True
         for p in range(k):
@@ -131,9 +127,11 @@ def denoised_points(
     sums: Floats, variance: float, limits: tuple[float, float]
 ) -> tuple[Floats, Floats, bool]:
     """Return at most k means, their weights, and whether the moments had to be moved."""
-    rule = points_with_moments(sums / sums[0])
-    if rule and limits[0] <= rule[0][0] and rule[0][-1] <= limits[1]:
-        return *rule, False
+    # Moment 2k moves no node, and any value that is large enough is valid.
+    if rule := gauss_rule(np.append(sums / sums[0], np.inf), 0.0, 0):
+        nodes, weights, _ = rule
+        if limits[0] <= nodes[0] and nodes[-1] <= limits[1]:
+            return nodes, weights, False
     return *_nearest_distribution(hermite_means(sums, variance), variance, limits), True
 
 

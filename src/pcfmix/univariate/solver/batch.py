@@ -13,37 +13,34 @@ from pcfmix._compiled.jit import ZERO, either, kernel, plain_int
 from pcfmix._compiled.linear import copy_rows
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix.data.evidence import repetition
-from pcfmix.inference.criteria import (
-    ALWAYS_TRIED,
-    SOUND,
-    SUSPECT,
-    is_overfitted,
-    is_slight_gain,
-    last_k,
-)
+from pcfmix.inference import criteria
 from pcfmix.model.model import KNOWN, SHARED
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Rules
 from pcfmix.moments.power_sums import Basis
+from pcfmix.univariate.solver import starts
 from pcfmix.univariate.solver.admissible import Circumstances, standing, step_count
-from pcfmix.univariate.solver.batch_memory import MOST_K, Ends, Room
+from pcfmix.univariate.solver.batch_memory import END, MOST_K, START, Ends, Room
 from pcfmix.univariate.solver.maximise import FINISH, NO_RACE, Race, enter, let_drift
 from pcfmix.univariate.solver.moves import FIELDS, bank_size, fill_bank
-from pcfmix.univariate.solver.newton import Effort, climb
-from pcfmix.univariate.solver.observations import Observations
+from pcfmix.univariate.solver.newton import Effort, Iterate, climb
+from pcfmix.univariate.solver.observations import COUNT, LOWER, UPPER, Observations
 from pcfmix.univariate.solver.restrictions import NONE_PINNED
-from pcfmix.univariate.solver.search import RIVALS, Maxima, explore, forget, gains_clearly
-from pcfmix.univariate.solver.stack import Stack, sample_of
-from pcfmix.univariate.solver.starts import cluster_start, find_clusters, root_start, single_start
+from pcfmix.univariate.solver.search import RIVALS, Maxima, Search, explore, forget, gains_clearly
+from pcfmix.univariate.solver.stack import TOTAL, UNIT, Stack, sample_of
+from pcfmix.univariate.solver.work import CURRENT, UNKNOWNS
 
+# These budgets and margins are chosen by hand.
 # In the units of `Work.spent`, which take a nanosecond or two: when a call returns, so that an
 # interrupt is seen, and when a sample is given up, for `fit` to take in smaller steps.
 _PER_CALL, _PER_SAMPLE = 30_000_000, 150_000_000
 # A larger k is searched if a first look at it comes this near the best BIC, in parameters' worth:
 # a constant, and so much for each component of the best after its first. Overlapping peaks
 # gain little until the last is in place, so the more there are, the less a first look tells.
-_NEXT_MARGIN, _SCOUT_MARGIN = (0.7, 1.5), (1.2, 0.5)
+_NEXT_MARGIN, _NEXT_GROWTH = 0.7, 1.5
+_SCOUT_MARGIN, _SCOUT_GROWTH = 1.2, 0.5
 _SCOUT_STEPS = plain_int(3)
 _ONE = plain_int(1)
+_LARGEST = 0  # the entry of `Room.scouted` that holds the largest k scouted
 
 
 class Task(NamedTuple):
@@ -55,6 +52,14 @@ class Task(NamedTuple):
     k: int  # given, or else the largest allowed
     is_chosen: bool
     sure: float  # see `explore`
+
+
+class _Best(NamedTuple):
+    """The best candidate so far for one sample."""
+
+    merit: float  # -BIC / 2
+    size: int
+    model: int
 
 
 @kernel
@@ -70,200 +75,161 @@ def fit_stack(stack: Stack, first: int, task: Task, room: Room, ends: Ends, offs
 
     A sample that is given up keeps a size of 0.
     """
-    work = room.work
-    limit = work.spent[0] + _PER_CALL
+    limit = room.work.spent[0] + _PER_CALL
     for i in range(first, stack.bounds.shape[0]):
-        bounds, at = stack.bounds[i], offset + i
-        if work.spent[0] > limit:
+        if room.work.spent[0] > limit:
             return i
-        known = task.rules.known_sigma / stack.frames[i, 1]
-        if bounds[0] == bounds[1] or (task.kinds[0] == KNOWN and not 1e-14 < known < 1e14):
+        full_first, full_end, few_first, few_end = stack.bounds[i]
+        known, total = task.rules.known_sigma / stack.frames[i, UNIT], stack.frames[i, TOTAL]
+        if full_first == full_end or (task.kinds[0] == KNOWN and not 1e-14 < known < 1e14):
             continue
-        total = stack.frames[i, 2]
-        limits = stack.windows[i] if stack.windows[i, 2, 0] < 0.0 else stack.full.ends
-        full = sample_of(stack.full, bounds[0], bounds[1], total, limits)
-        limits = stack.windows[i] if stack.windows[i, 2, 0] < 0.0 else stack.few.ends
-        few = sample_of(stack.few, bounds[2], bounds[3], total, limits)
-        size, model = _fit_sample(full, few, task, known, room, ends, at)
-        ends.sizes[at], ends.models[at] = size, model
+        full = sample_of(stack.full, full_first, full_end, total, stack.windows[i])
+        few = sample_of(stack.few, few_first, few_end, total, stack.windows[i])
+        bumps, at = bank_size(few.values.size), offset + i
+        bank = room.bank[: FIELDS * bumps].reshape((FIELDS, bumps))
+        if task.k > 1 or task.is_chosen:
+            fill_bank(few, bank)
+        rules = _with_sigmas(task.rules, task.kinds[0], known)
+        state = Search(few, rules, bank, room.maxima[0], room.queue, room.work)
+        if task.is_chosen:
+            ends.sizes[at], ends.models[at] = _fit_chosen(full, state, task, room, ends, at)
+        else:
+            ends.sizes[at], ends.models[at] = _fit_given(full, state, task, room, ends, at), 0
     return stack.bounds.shape[0]
 
 
 @either
-def _rules(task: Task, model: int, known: float) -> Rules:
-    usual = task.rules
-    return Rules(task.kinds[model], known, usual.equal_weights, usual.is_ladder, usual.given)
+def _with_sigmas(rules: Rules, kind: int, known: float) -> Rules:
+    return Rules(kind, known, rules.equal_weights, rules.is_ladder, rules.given)
 
 
 @either
-def _fit_sample(
-    full: Observations, few: Observations, task: Task, known: float, room: Room, ends: Ends, at: int
+def _beside(state: Search, kind: int, maxima: Maxima) -> Search:
+    """Another search of the same sample, with this model of the sigmas."""
+    rules = _with_sigmas(state.rules, kind, state.rules.known_sigma)
+    return Search(state.data, rules, state.bank, maxima, state.queue, state.work)
+
+
+@either
+def _fit_chosen(
+    full: Observations, first: Search, task: Task, room: Room, ends: Ends, at: int
 ) -> tuple[int, int]:
     """Return the size and the model of the best maximum, which is left in `ends`."""
-    work, models = room.work, task.kinds.size
-    bumps = bank_size(few.values.size)
-    bank = room.bank[: FIELDS * bumps].reshape((FIELDS, bumps))
-    if task.k > 1 or task.is_chosen:
-        fill_bank(few, bank)
-    if not task.is_chosen:
-        return _fit_given(full, few, task, _rules(task, ZERO, known), bank, room, ends, at), ZERO
-    basis = Basis(0.0, 0.0, 0.0)
+    models, basis = task.kinds.size, Basis(0.0, 0.0, 0.0)
     for model in range(models):
-        basis = _begin(few, _rules(task, model, known), task, bank, room.maxima[model], room)
+        basis = _begin(_beside(first, task.kinds[model], room.maxima[model]), task, room.roots)
 
     is_exact = not (full.step or full.lower.size)
     repeats = repetition(full.values, full.weights) if is_exact else 1.0
-    limit, price = work.spent[0] + _PER_SAMPLE, 0.5 * repeats * math.log(full.total)
-    most = _most_components(full, task)
-    best, best_size, best_model = -np.inf, ZERO, ZERO
-    is_open = room.is_open
-    is_open[0], is_open[1], room.scouted[0] = True, models > 1, 0.0
+    limit, price = room.work.spent[0] + _PER_SAMPLE, 0.5 * repeats * math.log(full.total)
+    most, best, is_open = _most_components(full, task), _Best(-np.inf, ZERO, ZERO), room.is_open
+    is_open[0], is_open[1], room.scouted[_LARGEST] = True, models > 1, 0.0
     for k in range(_ONE, most + 1):
         if not (is_open[0] or is_open[1]):
             break
-        if k > MOST_K or work.spent[0] > limit:
+        if k > MOST_K or room.work.spent[0] > limit:
             return ZERO, ZERO
-        for model in range(models if k > 1 else 1):
-            count, maxima = task.counts[model, k], room.maxima[model]
-            if k > 1 and is_overfitted(count, full.total):
+        for model in range(models if k > 1 else 1):  # for one component, the models are the same
+            count = task.counts[model, k]
+            if k > 1 and criteria.is_overfitted(count, full.total):
                 is_open[model] = False
             if not is_open[model]:
                 continue
-            rules = _rules(task, model, known)
-            _grow(few, rules, k, basis, task, bank, maxima, room)
-            size = _finish_best(full, few, rules, k, maxima, NO_RACE, room).size
-            merit = room.end.logliks[0] - count * price
-            if size < k or (k > 1 and not _may_win(full, rules, k, count, best, repeats, room)):
+            state = _beside(first, task.kinds[model], room.maxima[model])
+            _grow(state, k, basis, task, room.roots)
+            if _finish_best(full, state, k, NO_RACE, room).size < k:
                 continue
-            if merit > best:
-                best, best_size, best_model = merit, size, model
-                _copy_end(room.end, ends, at, size)
-        if best_size == 0:
+            merit = room.end.logliks[0] - count * price
+            if merit > best.merit and (
+                k == 1 or _is_admitted(full, state.rules, k, count, best.merit, repeats, room)
+            ):
+                best = _Best(merit, k, model)
+                _copy_end(room.end, ends, at, k)
+        if best.size == 0:
             break
-        if k < most:
-            last = min(most, last_k(best_size, ALWAYS_TRIED))
-            for model in range(models):
-                is_open[model] &= k < last and _has_hope(
-                    few, task, known, model, k, last, best, best_size, basis, room
-                )
-    return best_size, best_model
+        last = min(most, criteria.last_k(best.size, criteria.ALWAYS_TRIED))
+        if k >= last:
+            break
+        for model in range(models):
+            is_open[model] &= _has_hope(first, task, model, k, last, best, basis, room)
+    return best.size, best.model
 
 
 @either
 def _fit_given(
-    full: Observations,
-    few: Observations,
-    task: Task,
-    rules: Rules,
-    bank: Floats,
-    room: Room,
-    ends: Ends,
-    at: int,
+    full: Observations, last: Search, task: Task, room: Room, ends: Ends, at: int
 ) -> int:
     """As `maximise`, which goes on from the fit with k - 1 unless the k-th gains clearly."""
     if task.k > _most_components(full, task):
         return ZERO
-    last, others, race = room.maxima[0], room.maxima[1], NO_RACE
-    limit, queue = room.work.spent[0] + _PER_SAMPLE, room.queue
-    _grow(few, rules, task.k, _begin(few, rules, task, bank, last, room), task, bank, last, room)
-    for k in range(task.k if gains_clearly(last, task.k) else 2, task.k + 1):
-        maxima = last if k == task.k else others
+    limit, race = room.work.spent[0] + _PER_SAMPLE, NO_RACE
+    _grow(last, task.k, _begin(last, task, room.roots), task, room.roots)
+    for k in range(task.k if gains_clearly(last.maxima, task.k) else 2, task.k + 1):
         if room.work.spent[0] > limit:
             return ZERO
+        state = _beside(last, last.rules.sigma_kind, room.maxima[1] if k < task.k else last.maxima)
         if k < task.k:
-            _grow(
-                few,
-                rules,
-                k,
-                _begin(few, rules, task, bank, others, room),
-                task,
-                bank,
-                others,
-                room,
-            )
-        if race.size == 0 or gains_clearly(maxima, k):
+            _grow(state, k, _begin(state, task, room.roots), task, room.roots)
+        if race.size == 0 or gains_clearly(state.maxima, k):
             race = NO_RACE
         else:
             race = Race(race.size, race.score, -np.inf, room.end.logliks[0])
-            copy_rows(room.end.thetas[0, : race.size], queue.thetas[0])
-            explore(few, rules, k, race.size, task.sure, bank, maxima, queue, room.work)
-        race = _finish_best(full, few, rules, k, maxima, race, room)
+            copy_rows(room.end.thetas[0, : race.size], state.queue.thetas[0])
+            explore(state, k, race.size, task.sure)
+        race = _finish_best(full, state, k, race, room)
     _copy_end(room.end, ends, at, race.size)
     return race.size
 
 
 @either
 def _most_components(full: Observations, task: Task) -> int:
-    return min(task.k, full.values.size - (task.kinds[0] != KNOWN), int(full.total))
+    distinct = full.values.size if task.kinds[0] == KNOWN else full.values.size - 1
+    return min(task.k, distinct, int(full.total))
 
 
 @either
-def _begin(
-    few: Observations, rules: Rules, task: Task, bank: Floats, maxima: Maxima, room: Room
-) -> Basis:
+def _begin(state: Search, task: Task, roots: starts.RootRoom) -> Basis:
     """Start a search, with one component."""
-    forget(maxima)
-    basis = single_start(few, rules, room.roots, room.queue.thetas[0])
-    explore(few, rules, _ONE, _ONE, task.sure, bank, maxima, room.queue, room.work)
+    forget(state.maxima)
+    basis = starts.single_start(state.data, state.rules, roots, state.queue.thetas[0])
+    explore(state, _ONE, _ONE, task.sure)
     return basis
 
 
 @either
-def _grow(
-    few: Observations,
-    rules: Rules,
-    k: int,
-    basis: Basis,
-    task: Task,
-    bank: Floats,
-    maxima: Maxima,
-    room: Room,
-) -> None:
+def _grow(state: Search, k: int, basis: Basis, task: Task, roots: starts.RootRoom) -> None:
     """Take a search on to k components."""
     if k > 1:
-        is_rooted = root_start(few, rules, basis, room.roots, room.queue.thetas[0, :k]) > 0.0
-        explore(few, rules, k, k * is_rooted, task.sure, bank, maxima, room.queue, room.work)
+        sigma = starts.root_start(state.data, state.rules, basis, roots, state.queue.thetas[0, :k])
+        explore(state, k, k if sigma > 0.0 else ZERO, task.sure)
 
 
 @either
-def _finish_best(
-    full: Observations,
-    few: Observations,
-    rules: Rules,
-    k: int,
-    maxima: Maxima,
-    race: Race,
-    room: Room,
-) -> Race:
+def _finish_best(full: Observations, state: Search, k: int, race: Race, room: Room) -> Race:
     """Leave in `room.end` the maximum that `maximise` would return, if one beats `race`."""
-    work, end, background = room.work, room.end, room.queue.backgrounds[1]
+    work, end, background = state.work, room.end, state.queue.backgrounds[0]
     for size in range(k, race.size, -1):
+        start, theta = room.thetas[START, :size], room.thetas[END, :size]
         for rank in range(RIVALS):
-            rough, start, theta = (
-                maxima.scores[size, rank],
-                room.starts[0, :size],
-                room.starts[1, :size],
-            )
+            rough = state.maxima.scores[size, rank]
             if not rough > race.bar:
                 break
-            copy_rows(maxima.thetas[size, rank, :size], start)
-            let_drift(full, few, rules, start, background, work)
+            copy_rows(state.maxima.thetas[size, rank, :size], start)
+            let_drift(full, state.data, Iterate(start, background, state.rules, rough), work)
             copy_rows(start, theta)
-            loglik, score, converged = climb(full, rules, theta, background, work, FINISH)
-            race, is_best = enter(race, size, rough, score, loglik)
+            found = climb(full, state.rules, theta, background, work, FINISH)
+            race, is_best = enter(race, size, rough, found.score, found.loglik)
             if not is_best:
                 continue
-            unknowns = int(work.results[0, 3])
-            end.logliks[0] = loglik
-            end.converged[0] = converged
+            end.logliks[0], end.converged[0] = found.loglik, found.converged
             copy_rows(start, end.starts[0])
             copy_rows(theta, end.thetas[0])
             for j in range(size):
-                end.active_bounds[0, j] = work.active_bounds[0, j]
-            for row in range(unknowns):
-                end.scales[0, row] = work.vectors[1, row]
+                end.active_bounds[0, j] = work.active_bounds[CURRENT, j]
+            for row in range(int(work.results[0, UNKNOWNS])):
+                end.scales[0, row] = work.scale[row]
                 for column in range(row + 1):
-                    end.information[0, row, column] = work.matrices[0, row, column]
+                    end.information[0, row, column] = work.system[row, column]
     return race
 
 
@@ -279,70 +245,56 @@ def _copy_end(end: Ends, ends: Ends, at: int, size: int) -> None:
 
 
 @either
-def _may_win(
+def _is_admitted(
     full: Observations, rules: Rules, k: int, count: float, best: float, repeats: float, room: Room
 ) -> bool:
     """Whether `select` would admit the maximum in `room.end`, with `count` parameters."""
-    merit = room.end.logliks[0] - count * 0.5 * repeats * math.log(
-        full.total
-    )  # -BIC / 2, as `best`
-    theta, parameters = room.end.thetas[0], room.starts[1, :k]
-    for j in range(k):
-        parameters[j, 0], parameters[j, 1] = math.exp(theta[j, LOG_WEIGHT]), theta[j, MEAN]
-        parameters[j, 2] = math.exp(theta[j, LOG_SIGMA])
+    merit = room.end.logliks[0] - count * 0.5 * repeats * math.log(full.total)
+    theta, parameters = room.end.thetas[0], room.thetas[END, :k]
+    for j in range(k):  # the same columns, out of logarithms
+        parameters[j, LOG_WEIGHT] = math.exp(theta[j, LOG_WEIGHT])
+        parameters[j, MEAN] = theta[j, MEAN]
+        parameters[j, LOG_SIGMA] = math.exp(theta[j, LOG_SIGMA])
     window = (-np.inf, np.inf)
-    if full.ends.size and full.ends[2, -1] < 0.0:
-        window = (full.ends[0, -1], full.ends[1, -1])
+    if full.ends.size and full.ends[COUNT, -1] < 0.0:
+        window = (full.ends[LOWER, -1], full.ends[UPPER, -1])
     cells = step_count(full.values, full.step) - count
-    values = full.values[: full.values.size if rules.sigma_kind == SHARED else 0]
+    values = full.values if rules.sigma_kind == SHARED else full.values[:0]
     given = Circumstances(
         full.total, repeats, window, full.step, 0.0, cells, values, False, False, False
     )
     found = standing(parameters, given)
-    is_slight = is_slight_gain(-2.0 * merit, -2.0 * best, repeats)
-    return found == SOUND or (found == SUSPECT and not is_slight)
+    is_slight = criteria.is_slight_gain(-2.0 * merit, -2.0 * best, repeats)
+    return found == criteria.SOUND or (found == criteria.SUSPECT and not is_slight)
 
 
 @either
 def _has_hope(
-    few: Observations,
-    task: Task,
-    known: float,
-    model: int,
-    k: int,
-    last: int,
-    best: float,
-    best_size: int,
-    basis: Basis,
-    room: Room,
+    first: Search, task: Task, model: int, k: int, last: int, best: _Best, basis: Basis, room: Room
 ) -> bool:
     """Whether this model may win with more than k components, and at most `last`.
 
-    The search has had a first look at k + 1. Beyond that, scouts take a few steps from k-means.
+    The search has had a first look at k + 1. Beyond that, scouts take a few steps from k-means,
+    all with the `first` model's rules.
     """
-    price, logliks = 0.5 * math.log(few.total), room.maxima[model].logliks
-    margin = _NEXT_MARGIN[0] + _NEXT_MARGIN[1] * (best_size - 1)
-    if max(logliks[k], logliks[k + 1]) + price * (margin - task.counts[model, k + 1]) > best:
+    few, scouted, logliks = first.data, room.scouted, room.maxima[model].logliks
+    price, margin = 0.5 * math.log(few.total), _NEXT_MARGIN + _NEXT_GROWTH * (best.size - 1)
+    if max(logliks[k], logliks[k + 1]) + price * (margin - task.counts[model, k + 1]) > best.merit:
         return True
-    scouted, rules = room.scouted, _rules(task, ZERO, known)
-    margin, last = _SCOUT_MARGIN[0] + _SCOUT_MARGIN[1] * (best_size - 1), min(last, MOST_K + 1)
-    last = min(last, few.values.size - 1)
-    if scouted[0] < last:
-        find_clusters(few, basis, last, room.clusters)
+    margin = _SCOUT_MARGIN + _SCOUT_GROWTH * (best.size - 1)
+    last = min(last, MOST_K + 1, few.values.size - 1)
+    if scouted[_LARGEST] < last:
+        starts.find_clusters(few, basis, last, room.clusters)
     for size in range(k + 1, last + 1):
-        bar = best + price * (task.counts[0, size] - margin)
-        if is_overfitted(task.counts[model, size], few.total):
+        bar = best.merit + price * (task.counts[0, size] - margin)
+        if criteria.is_overfitted(task.counts[model, size], few.total):
             break
-        if size > scouted[0]:
-            theta, effort = (
-                room.starts[0, :size],
-                Effort(0.01, _SCOUT_STEPS, bar, True, NONE_PINNED),
-            )
-            cluster_start(few, rules, basis, room.clusters, theta)
-            scouted[size] = climb(few, rules, theta, room.queue.backgrounds[1], room.work, effort)[
-                0
-            ]
-            scouted[0] = size
+        if size > scouted[_LARGEST]:
+            theta, background = room.thetas[START, :size], room.queue.backgrounds[0]
+            effort = Effort(0.01, _SCOUT_STEPS, bar, True, NONE_PINNED)
+            starts.cluster_start(few, first.rules, basis, room.clusters, theta)
+            scouted[size] = climb(few, first.rules, theta, background, room.work, effort).loglik
+            scouted[_LARGEST] = size
         if scouted[size] > bar:
             return True
     return False

@@ -1,4 +1,4 @@
-"""The memory that a batch works in, and that its maxima are left in."""
+"""A batch's workspace, and the arrays that its maxima are left in."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from pcfmix.univariate.solver.search import Maxima, Starts, new_maxima, new_queu
 from pcfmix.univariate.solver.starts import RootRoom, new_cluster_table, new_root_room
 from pcfmix.univariate.solver.work import Work, new_work
 
-MOST_K = 12  # with more, a fit takes far longer than the interpreter does to steer it
+MOST_K = 12  # by hand: with more, a fit takes far longer than the interpreter does to steer it
+START, END = range(2)  # of a climb, in `Room.thetas`
 
 
 class Ends(NamedTuple):
@@ -28,6 +29,8 @@ class Ends(NamedTuple):
 
 
 class Room(NamedTuple):
+    """The workspace, which serves one sample after another."""
+
     work: Work
     queue: Starts
     maxima: tuple[Maxima, Maxima]  # for each model of the sigmas
@@ -36,7 +39,7 @@ class Room(NamedTuple):
     bank: Floats  # flat
     clusters: Floats
     scouted: Floats  # the largest k scouted, then the log-likelihood seen with each
-    starts: Floats  # (2, k + 1, 3)
+    thetas: Floats  # (2, k + 1, 3)
     end: Ends  # of one sample: its latest candidate
 
 

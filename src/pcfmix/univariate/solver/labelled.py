@@ -16,14 +16,14 @@ from pcfmix.univariate.solver.moves import GAIN, build_bank, score_bank, take_be
 from pcfmix.univariate.solver.newton import Iterate, Surface
 from pcfmix.univariate.solver.observations import Observations
 from pcfmix.univariate.solver.scoring import first_background
-from pcfmix.univariate.solver.search import CLEAR_GAIN, SAME_SCORE, search
+from pcfmix.univariate.solver.search import BEST, CLEAR_GAIN, SAME_SCORE, search
 from pcfmix.univariate.solver.starts import first_starts
 from pcfmix.univariate.solver.work import Work
 
+# These limits, and the numbers in the starts below, are chosen by hand.
 _MOST_ROUNDS, _MOST_KEPT = 12, 5
 _FEW = 5  # with more components, the costlier starts and moves are left out
-_PERIODS = 3
-_GRID = 1024
+_PERIODS, _GRID = 3, 1024  # a ladder's spacings to try, and the bins of the spectrum that has them
 
 
 def labelled_maxima(
@@ -42,12 +42,11 @@ def labelled_maxima(
                 found.sort(key=lambda iterate: -iterate.score)
         return bool(found) and found[0].score > before
 
-    improves(
-        [Iterate(t, first_background(), rules) for t in starts] or _first_starts(surface, rules)
-    )
-    for _ in range(_MOST_ROUNDS if found else 0):
-        if not improves(_neighbours(data, found[0])):
-            break
+    given = [Iterate(theta, first_background(), rules) for theta in starts]
+    if improves(given or _first_starts(surface, rules)):
+        for _ in range(_MOST_ROUNDS):
+            if not improves(_neighbours(data, found[0])):
+                break
     return found[:_MOST_KEPT]
 
 
@@ -79,16 +78,15 @@ def _first_starts(surface: Surface, rules: Rules) -> Iterator[Iterate]:
             return
     free = rules.relaxed()
     maxima = search(data, free, k, first_starts(data, free, k), surface.work)
-    largest = max((size for size in range(k + 1) if maxima.scores[size, 0] > -np.inf), default=0)
+    largest = max((size for size in range(k + 1) if maxima.scores[size, BEST] > -np.inf), default=0)
     for size in range(largest, max(largest - _FEW, 0), -1):
         for iterate in list(maxima.iterates(size, free))[: None if size == largest else 1]:
             theta = iterate.theta[np.argsort(iterate.theta[:, MEAN])]
             if size == k:
                 yield Iterate(theta, iterate.background, rules)
             if not rules.is_ladder:
-                yield Iterate(
-                    _matched(theta, rules.given[:, :LABEL], data.total), iterate.background, rules
-                )
+                matched = _matched(theta, rules.given[:, :LABEL], data.total)
+                yield Iterate(matched, iterate.background, rules)
 
 
 def _at_means(data: Observations, rules: Rules) -> Floats:
@@ -125,7 +123,8 @@ def _neighbours(data: Observations, iterate: Iterate) -> Iterator[Iterate]:
     if is_faint.any():
         yield iterate.at(theta)
     if rules.is_ladder:
-        yield from (iterate.at(shifted(theta, rungs)) for rungs in (-1, 1) if k > 1)
+        if k > 1:
+            yield from (iterate.at(shifted(theta, rungs)) for rungs in (-1, 1))
         return
     order, asked = np.argsort(theta[:, MEAN]), rules.given[:, :LABEL]
     for (i, a), (j, b) in combinations(enumerate(order.tolist()), 2):
@@ -138,10 +137,11 @@ def _neighbours(data: Observations, iterate: Iterate) -> Iterator[Iterate]:
     score_bank(bank, iterate.theta, iterate.background, data.support, data.total)
     gain, weight, mean, sigma = take_best_bump(bank, data.total) if bank.size else (0.0,) * 4
     movable = [j for j in np.argsort(theta[:, LOG_WEIGHT]) if not rules.is_placed(j)]
-    for j in movable[: _FEW if gain > 2.0 else 0]:
-        moved = theta.copy()
-        moved[j] = np.log(weight), mean, np.log(sigma)
-        yield iterate.at(moved)
+    if gain > 2.0:
+        for j in movable[:_FEW]:
+            moved = theta.copy()
+            moved[j] = np.log(weight), mean, np.log(sigma)
+            yield iterate.at(moved)
 
 
 def _with_sigmas(iterate: Iterate) -> Iterate:

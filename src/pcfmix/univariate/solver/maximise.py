@@ -10,31 +10,13 @@ from pcfmix._compiled.jit import either
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
 from pcfmix.model.rules import MEAN, Rules
+from pcfmix.univariate.solver import search, starts
 from pcfmix.univariate.solver.labelled import extended, labelled_maxima, needs_every_rung
-from pcfmix.univariate.solver.moves import build_bank
 from pcfmix.univariate.solver.newton import Effort, Iterate, climb, climb_far
 from pcfmix.univariate.solver.observations import Observations
-from pcfmix.univariate.solver.search import (
-    GROW,
-    PRUNE,
-    climb_from,
-    climb_move,
-    forget,
-    gains_clearly,
-    new_maxima,
-    new_queue,
-    search,
-)
-from pcfmix.univariate.solver.starts import (
-    cluster_start,
-    find_clusters,
-    first_starts,
-    new_cluster_table,
-    new_root_room,
-    single_start,
-)
-from pcfmix.univariate.solver.work import Work, new_work
+from pcfmix.univariate.solver.work import CURRENT, POPULATION, UNKNOWNS, Work, new_work
 
+# Tolerances and margins are in nats of total log-likelihood. All are chosen by hand.
 FINISH = Effort(tolerance=1e-6, evaluations=2000, bar=-math.inf, rough_start=False)
 _DRIFT = FINISH._replace(tolerance=1e-4, evaluations=300)
 _CLOSE = 0.5  # a rival this near on the summary may win on the full data
@@ -105,17 +87,15 @@ def maximise(
             iterates += labelled_maxima(summary, rules, work, longer)
             # With its new rung empty, the shorter ladder is itself a maximum.
             empty = next(extended(shorter.theta, math.log(1e-6 / full.total)))
-            if (
-                copy := finish(full, Iterate(empty, shorter.background, rules), work)
-            ).score > -math.inf:
+            copy = finish(full, Iterate(empty, shorter.background, rules), work)
+            if copy.score > -math.inf:
                 best, race = copy, Race(k, copy.score, -math.inf, shorter.loglik)
         groups = [sorted(iterates, key=lambda iterate: -iterate.score)]
     else:
-        starts = first_starts(summary, rules, k)
-        maxima = search(
-            summary, rules, k, starts, work, seed, smaller and (lambda: smaller().iterate)
-        )
-        if smaller and not gains_clearly(maxima, k):
+        first = starts.first_starts(summary, rules, k)
+        fallback = (lambda: smaller().iterate) if smaller else None
+        maxima = search.search(summary, rules, k, first, work, seed, fallback)
+        if smaller and not search.gains_clearly(maxima, k):
             best = smaller()
             race = Race(len(best.theta), best.score, -math.inf, best.loglik)
         # Free weights can copy any smaller mixture exactly. Equal ones copy only a single peak.
@@ -125,29 +105,21 @@ def maximise(
         for iterate in group:
             if not iterate.score > race.bar:
                 break
-            let_drift(full, summary, iterate.rules, iterate.theta, iterate.background, work)
+            let_drift(full, summary, iterate, work)
             found = finish(full, iterate, work)
-            race, is_best = enter(
-                race, len(iterate.theta), iterate.score, found.score, found.loglik
-            )
-            best = found if is_best else best
+            race, is_best = enter(race, len(found.theta), iterate.score, found.score, found.loglik)
+            if is_best:
+                best = found
     if best is None:
         raise InputError("these data have no fit under this model, apart from spikes on one value")
     return best
 
 
 @either
-def let_drift(
-    full: Observations,
-    summary: Observations,
-    rules: Rules,
-    theta: Floats,
-    background: Floats,
-    work: Work,
-) -> None:
+def let_drift(full: Observations, summary: Observations, start: Iterate, work: Work) -> None:
     """Spare components drift a long way for little gain, which is cheap on the summary."""
-    if theta.shape[0] > 3 and full.values.size > 4 * summary.values.size:
-        climb_far(summary, rules, theta, background, work, _DRIFT)
+    if start.theta.shape[0] > 3 and full.values.size > 4 * summary.values.size:
+        climb_far(summary, start.rules, start.theta, start.background, work, _DRIFT)
 
 
 @either
@@ -168,7 +140,7 @@ def finish(data: Observations, start: Iterate, work: Work, effort: Effort = FINI
     """Climb to full precision, and keep what the standard errors need."""
     theta, background, k = start.theta.copy(), start.background.copy(), len(start.theta)
     loglik, score, converged = climb_far(data, start.rules, theta, background, work, effort)
-    size = int(work.results[0, 3])
+    size = int(work.results[0, UNKNOWNS])
     order = np.argsort(theta[:, MEAN], kind="stable")
     return Maximum(
         theta[order],
@@ -176,25 +148,22 @@ def finish(data: Observations, start: Iterate, work: Work, effort: Effort = FINI
         start.rules.of(order),
         work.counts[order],
         float(work.counts[k]) / data.total if data.support.size else 0.0,
-        float(work.counts[-1]),
+        float(work.counts[POPULATION]),
         loglik,
         score,
         converged,
-        work.active_bounds[0, order],
-        work.matrices[0, :size, :size].copy(),
-        work.vectors[1, :size].copy(),
+        work.active_bounds[CURRENT, order],
+        work.system[:size, :size].copy(),
+        work.scale[:size].copy(),
         work.slots[: 3 * k].reshape(k, 3)[order].ravel(),
     )
 
 
 def log_likelihood(data: Observations, iterate: Iterate) -> float:
     """The log-likelihood of a mixture as it stands: a climb that may not take a step."""
-    theta, background, effort = (
-        iterate.theta.copy(),
-        iterate.background.copy(),
-        FINISH._replace(evaluations=1),
-    )
-    return climb(data, iterate.rules, theta, background, new_work(len(theta)), effort)[0]
+    theta, background = iterate.theta.copy(), iterate.background.copy()
+    effort = FINISH._replace(evaluations=1)
+    return climb(data, iterate.rules, theta, background, new_work(len(theta)), effort).loglik
 
 
 def scout(data: Observations, rules: Rules, k: int) -> Floats:
@@ -203,19 +172,17 @@ def scout(data: Observations, rules: Rules, k: int) -> Floats:
     Overlapping peaks of one width gain little until the last is in place, so k-means gives a
     start at each size too.
     """
-    maxima, bank = new_maxima(k), build_bank(data)
-    room = maxima, new_queue(k), new_work(k + 1)
-    start, table = np.empty((k, 3)), new_cluster_table(k, data.values.size)
-    forget(maxima)
-    basis = single_start(data, rules, new_root_room(), start)
-    climb_from(start[:1], data, rules, *room)
+    state = search.new_search(data, rules, k, new_work(k + 1))
+    start, table = np.empty((k, 3)), starts.new_cluster_table(k, data.values.size)
+    basis = starts.single_start(data, rules, starts.new_root_room(), start)
+    search.climb_from(state, start[:1])
     clustered = min(k, data.values.size - 1)
-    find_clusters(data, basis, clustered, table)
+    starts.find_clusters(data, basis, clustered, table)
     for size in range(2, k + 1):
-        climb_move(data, rules, size - 1, GROW, bank, *room)
+        search.climb_move(state, size - 1, search.GROW)
         if size <= clustered:
-            cluster_start(data, rules, basis, table, start[:size])
-            climb_from(start[:size], data, rules, *room, is_hasty=True)
+            starts.cluster_start(data, rules, basis, table, start[:size])
+            search.climb_from(state, start[:size], is_hasty=True)
     for size in range(k, 2, -1):
-        climb_move(data, rules, size, PRUNE, bank, *room)
-    return maxima.logliks[1 : k + 1]
+        search.climb_move(state, size, search.PRUNE)
+    return state.maxima.logliks[1 : k + 1]

@@ -1,4 +1,7 @@
-"""Starts made from a maximum: split a component, insert the bump that is missed, merge or drop."""
+"""Starts made from a maximum: split a component, insert the bump that is missed, merge or drop.
+
+The shapes of the splits, and the thresholds on bumps, are chosen by hand.
+"""
 
 import math
 
@@ -11,7 +14,7 @@ from pcfmix._util.arrays import Floats
 from pcfmix.data.points import count_below
 from pcfmix.model.model import FREE
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Rules
-from pcfmix.univariate.solver.observations import Observations
+from pcfmix.univariate.solver.observations import LOWER, UPPER, Observations
 from pcfmix.univariate.solver.scoring import log_background
 from pcfmix.univariate.solver.spikes import log_deviation, spikiness
 
@@ -61,7 +64,7 @@ def remove(rules: Rules, parent: Floats, j: int, merge: bool, out: Floats) -> No
         least = np.inf
         partner = j
         for other in range(k):
-            cost = _merged(parent[j], parent[other])[3]
+            _, _, _, cost = _merged(parent[j], parent[other])
             if other != j and cost < least:
                 least, partner = cost, other
         log_weight, mean, log_sigma, _ = _merged(parent[j], parent[partner])
@@ -139,9 +142,11 @@ def score_bank(
     """Set each bump's gain: the Poisson log-likelihood ratio of its excess over the fit."""
     size = bank.shape[1]
     bank[EXPECTED, :] = 1e-300
-    for i in range(size if support.size else 0):
-        height = math.exp(log_background(bank[CENTRE, i], support, background))
-        bank[EXPECTED, i] += total * height * min(2.5 * bank[WIDTH, i], support[1] - support[0])
+    if support.size:
+        length = support[UPPER] - support[LOWER]
+        for i in range(size):
+            height = math.exp(log_background(bank[CENTRE, i], support, background))
+            bank[EXPECTED, i] += total * height * min(2.5 * bank[WIDTH, i], length)
     for j in range(theta.shape[0]):
         count, mean = total * math.exp(theta[j, LOG_WEIGHT]), theta[j, MEAN]
         variance = math.exp(2.0 * theta[j, LOG_SIGMA])

@@ -1,4 +1,8 @@
-"""Damped Newton ascent from one start to one maximum of the likelihood."""
+"""Damped Newton ascent from one start to one maximum of the likelihood.
+
+Damping and the trust radius follow the ratio of the actual gain to the predicted one, as in the
+Levenberg–Marquardt method. Their factors, and the constants here, are chosen by hand.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,12 +14,21 @@ from pcfmix._compiled.linear import cholesky, copy_rows, solve
 from pcfmix._util.arrays import Floats
 from pcfmix.model.model import SHARED
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Rules
-from pcfmix.univariate.solver.evaluate import evaluate
+from pcfmix.univariate.solver.evaluate import GRADIENT, HERMITE_SUMS, evaluate
 from pcfmix.univariate.solver.observations import Observations
 from pcfmix.univariate.solver.restrictions import conform, restrict
-from pcfmix.univariate.solver.scoring import BOUNDS
+from pcfmix.univariate.solver.scoring import BEND, BOUNDS, LEVEL, SLOPE
 from pcfmix.univariate.solver.spikes import INACTIVE, hold_at_floor, spike_penalty
-from pcfmix.univariate.solver.work import Work
+from pcfmix.univariate.solver.work import (
+    CONVERGED,
+    CURRENT,
+    LOGLIK,
+    POPULATION,
+    SCORE,
+    TRIAL,
+    UNKNOWNS,
+    Work,
+)
 
 _LEAST_DAMPING = 1e-13
 VANISHED = 0.02  # of one value
@@ -35,36 +48,67 @@ class Effort(NamedTuple):
     pinned: int = -1  # 3j + field of a parameter to keep as it starts, for profiles
 
 
+class Outcome(NamedTuple):
+    loglik: float
+    score: float  # less the penalties for spikes and for the window; -inf if a component was lost
+    converged: bool
+
+
+class Iterate(NamedTuple):
+    """A point on the likelihood surface: a mixture, its background, and the rules for its rows."""
+
+    theta: Floats
+    background: Floats
+    rules: Rules
+    score: float = -math.inf
+
+    def at(self, theta: Floats) -> "Iterate":
+        return Iterate(theta, self.background, self.rules)
+
+
+class Surface(NamedTuple):
+    """The likelihood of some observations, for Python to climb from many starts."""
+
+    data: Observations
+    work: Work
+    evaluations: int = 150  # for each climb
+
+    def climb(self, start: Iterate, pinned: int = -1, bar: float = -math.inf) -> Iterate:
+        """Return the maximum above `start`. A pinned start must be a near one."""
+        theta, background = start.theta.copy(), start.background.copy()
+        self.work.spent[0] += _PER_CLIMB
+        effort = Effort(0.004, self.evaluations, bar, pinned < 0, pinned)
+        loglik, score, _ = climb(self.data, start.rules, theta, background, self.work, effort)
+        # A component that has faded away leaves a sound fit of the others.
+        has_faded = not start.rules.is_labelled and self.work.counts[: len(theta)].min() < 0.5
+        return Iterate(theta, background, start.rules, loglik if has_faded else score)
+
+
 @either
 def climb(
     data: Observations, rules: Rules, theta: Floats, background: Floats, work: Work, effort: Effort
-) -> tuple[float, float, bool]:
-    """Move `theta` to a maximum. Return its log-likelihood, its score and whether it converged.
-
-    `background` holds its terms, if there is one, and moves too. The score is the log-likelihood
-    less the penalties for spikes and for the window. It is -inf if a component vanished or
-    collapsed.
-    """
+) -> Outcome:
+    """Move `theta` to a maximum, and with it the terms of the `background`, if there is one."""
     k = theta.shape[0]
     thetas, backgrounds = theta.reshape((1, k, 3)), background.reshape((1, 3))
     _climb_rest(ZERO, data, rules, thetas, k, backgrounds, work, effort)
-    return float(work.results[0, 0]), float(work.results[0, 1]), bool(work.results[0, 2] > 0.0)
+    end = work.results[0]
+    return Outcome(float(end[LOGLIK]), float(end[SCORE]), bool(end[CONVERGED] > 0.0))
 
 
 @either
 def climb_far(
     data: Observations, rules: Rules, theta: Floats, background: Floats, work: Work, effort: Effort
-) -> tuple[float, float, bool]:
+) -> Outcome:
     """`climb` from a near start, in stages if it may take long."""
     steps = min(_steps_in_one_call(data, theta.shape[0]), effort.evaluations)
     stage = Effort(effort.tolerance, steps, effort.bar, effort.rough_start, effort.pinned)
-    loglik, score, converged = -math.inf, -math.inf, False
+    end = Outcome(-math.inf, -math.inf, False)
     for _ in range(effort.evaluations // steps):
-        before = loglik
-        loglik, score, converged = climb(data, rules, theta, background, work, stage)
-        if converged or score == -math.inf or not loglik > before:
+        before, end = end, climb(data, rules, theta, background, work, stage)
+        if end.converged or end.score == -math.inf or not end.loglik > before.loglik:
             break
-    return loglik, score, converged
+    return end
 
 
 @either
@@ -79,7 +123,7 @@ def climb_each(
 ) -> None:
     """`climb` from the first k rows of each start, which must beat the earlier ones too.
 
-    `work.results` gets what it returns, and the number of unknowns in `work.matrices`.
+    `work.results` gets each outcome, and the number of unknowns in `work.system`.
     """
     together = max(_steps_in_one_call(data, k) // effort.evaluations, 1)
     for first in range(0, thetas.shape[0], together):
@@ -108,13 +152,13 @@ def _climb_rest(
     This is the one kernel that holds the solver, since each such kernel takes seconds to compile.
     """
     tolerance, evaluations, bar, rough_start, pinned = effort
-    results = work.results
     for i in range(thetas.shape[0]):
+        row = work.results[i]
         if i >= first:
             effort = Effort(tolerance, evaluations, bar, rough_start, pinned)
             end = _climb(data, rules, thetas[i, :k], backgrounds[i], work, effort)
-            results[i, 0], results[i, 1], results[i, 2], results[i, 3] = end
-        bar = max(bar, results[i, 1])
+            row[LOGLIK], row[SCORE], row[CONVERGED], row[UNKNOWNS] = end
+        bar = max(bar, row[SCORE])
 
 
 @helper
@@ -123,11 +167,11 @@ def _climb(
 ) -> tuple[float, float, bool, int]:
     k, total = theta.shape[0], data.total
     rows = with_background(data, theta, background, work)
-    here, trial = work.thetas[0, :rows], work.thetas[1, :rows]
-    active_bounds, trial_bounds = work.active_bounds[0], work.active_bounds[1]
+    here, trial = work.thetas[CURRENT, :rows], work.thetas[TRIAL, :rows]
+    active_bounds, trial_bounds = work.active_bounds[CURRENT], work.active_bounds[TRIAL]
     active_bounds[:] = INACTIVE
-    if effort.rough_start and data.support.size and background[0] < -math.log(total):
-        here[k, 0], here[k, 1], here[k, 2] = -math.log(total), 0.0, 0.0  # give it a new chance
+    if effort.rough_start and data.support.size and background[LEVEL] < -math.log(total):
+        here[k, LEVEL], here[k, SLOPE], here[k, BEND] = -math.log(total), 0.0, 0.0  # a new chance
     copy_rows(here, trial)
 
     loglik, window_penalty, predicted = -np.inf, 0.0, 0.0
@@ -138,13 +182,15 @@ def _climb(
     for evaluation in range(effort.evaluations):
         work.spent[0] += data.values.size * k * (k + 8)
         shift = conform(rules, trial[:k], effort.pinned)
-        for field in range(3 if data.support.size else 0):
-            term = trial[k, field] + (shift if field == LOG_WEIGHT else 0.0)
-            trial[k, field] = min(max(term, -BOUNDS[field]), BOUNDS[field])
+        if data.support.size:
+            for field in range(3):
+                term = trial[k, field] + (shift if field == LEVEL else 0.0)
+                trial[k, field] = min(max(term, -BOUNDS[field]), BOUNDS[field])
         for j in range(k):
             trial_bounds[j] = active_bounds[j]
         hold_at_floor(data, rules, trial[:k], trial_bounds)
-        reached, pull, population = evaluate(data, trial, work.scratch, work.derivatives[1])
+        value = evaluate(data, trial, work.scratch, work.derivatives[TRIAL])
+        reached, is_accepted = value.loglik, True
         # Near the top, rounding in the sum can hide the gain of a sound step.
         noise = 1e-14 * (abs(reached) + total)
         if evaluation < unchecked:
@@ -153,18 +199,20 @@ def _climb(
         elif reached > loglik - noise:
             ratio = (reached - loglik + noise) / (predicted + noise)
             damping *= 0.1 if ratio > 0.7 else 0.5 if ratio > 0.3 else 2.0
-            radius *= 2.0 if shortened and ratio > 0.7 else 1.0
+            if shortened and ratio > 0.7:
+                radius *= 2.0
             stalled = stalled and predicted < 2.0 * effort.tolerance
         else:
             damping, radius, stalled = max(8.0 * damping, 1e-9), max(0.25 * radius, 0.25), True
-            reached = np.nan
+            is_accepted = False
 
-        if reached == reached:
-            loglik, window_penalty, work.counts[-1] = reached, pull, population
+        if is_accepted:
+            loglik, window_penalty, work.counts[POPULATION] = value
             copy_rows(trial, here)
             copy_rows(trial[:k], theta)
-            for field in range(3 if data.support.size else 0):
-                background[field] = trial[k, field]
+            if data.support.size:
+                for field in range(3):
+                    background[field] = trial[k, field]
             if not _accept(data, rules, theta, work) and evaluation >= unchecked - 1:
                 return loglik + window_penalty, -np.inf, False, ZERO
             size = restrict(data, rules, theta, effort.pinned, work)
@@ -191,48 +239,45 @@ def _climb(
         shortened = fraction < 1.0
         predicted = fraction * (slope - fraction * (slope - remaining))
         _move(trial, k, work)
-    return (
-        loglik + window_penalty,
-        loglik - spike_penalty(data, rules, theta, active_bounds, work.counts),
-        converged,
-        size,
-    )
+    score = loglik - spike_penalty(data, rules, theta, active_bounds, work.counts)
+    return loglik + window_penalty, score, converged, size
 
 
 @helper
 def with_background(data: Observations, theta: Floats, background: Floats, work: Work) -> int:
-    """Put the components and any background in `work.thetas[0]`, and count those rows."""
+    """Put the components and any background in `work.thetas[CURRENT]`, and count those rows."""
     k = theta.shape[0]
-    copy_rows(theta, work.thetas[0])
+    copy_rows(theta, work.thetas[CURRENT])
     for field in range(3):
-        work.thetas[0, k, field] = background[field]
-    return k + (data.support.size > 0)
+        work.thetas[CURRENT, k, field] = background[field]
+    return k + 1 if data.support.size else k
 
 
 @helper
 def _accept(data: Observations, rules: Rules, theta: Floats, work: Work) -> bool:
     """Make the trial's derivatives current. False if a component has vanished or collapsed."""
     k = theta.shape[0]
-    rows = k + (data.support.size > 0)
-    derivatives, active_bounds = work.derivatives[0], work.active_bounds[0]
-    copy_rows(work.derivatives[1, : 3 * rows], derivatives)
-    copy_rows(work.derivatives[1, -2:], derivatives[-2:])
+    rows = k + 1 if data.support.size else k
+    derivatives, active_bounds = work.derivatives[CURRENT], work.active_bounds[CURRENT]
+    copy_rows(work.derivatives[TRIAL, : 3 * rows], derivatives)
+    copy_rows(work.derivatives[TRIAL, HERMITE_SUMS:], derivatives[HERMITE_SUMS:])
     common = 0.0
     for j in range(rows):
-        work.counts[j] = max(derivatives[-2, 3 * j] - derivatives[-1, 3 * j], 1e-12)
-        common += derivatives[-1, 3 * j + LOG_SIGMA] if j < k else 0.0
+        work.counts[j] = max(derivatives[HERMITE_SUMS, 3 * j] - derivatives[GRADIENT, 3 * j], 1e-12)
+        if j < k:
+            common += derivatives[GRADIENT, 3 * j + LOG_SIGMA]
     may_be_spike, has_vanished = data.step > 0.0, False
     for j in range(k):
         # A sigma leaves its floor as soon as the data would widen it.
-        slope = common if rules.sigma_kind == SHARED else derivatives[-1, 3 * j + LOG_SIGMA]
-        active_bounds[j] = work.active_bounds[1, j] if slope < 0.0 else INACTIVE
+        slope = common if rules.sigma_kind == SHARED else derivatives[GRADIENT, 3 * j + LOG_SIGMA]
+        active_bounds[j] = work.active_bounds[TRIAL, j] if slope < 0.0 else INACTIVE
         may_be_spike |= active_bounds[j] != INACTIVE
         has_vanished |= work.counts[j] < VANISHED and k > 1 and not rules.given.size
     if has_vanished:
         return False
-    return (
-        not may_be_spike or spike_penalty(data, rules, theta, active_bounds, work.counts) < np.inf
-    )
+    if may_be_spike:
+        return spike_penalty(data, rules, theta, active_bounds, work.counts) < np.inf
+    return True
 
 
 @helper
@@ -241,9 +286,9 @@ def _newton_step(size: int, damping: float, work: Work) -> tuple[float, float, f
 
     Returns the damping used, the slope along the step, and the gain that it predicts.
     """
-    factor, gradient, step = work.matrices[1], work.vectors[0], work.vectors[2]
+    factor, gradient, step = work.factor, work.gradient, work.step
     damping = max(damping, _LEAST_DAMPING)
-    while not cholesky(work.matrices[0], damping, size, factor):
+    while not cholesky(work.system, damping, size, factor):
         damping *= 4.0
         if not damping < 1e100:
             return damping, np.nan, np.nan
@@ -261,20 +306,20 @@ def _em_step(k: int, least_variance: float, work: Work) -> None:
     for i in range(3 * k + 3):
         slot = work.slots[i]
         if slot >= 0:
-            change = work.vectors[0, slot] * work.vectors[1, slot]
+            change = work.gradient[slot] * work.scale[slot]
             if i % 3 == LOG_WEIGHT:
                 change = math.log(max(1.0 + change, 1e-3))
             elif i > 3 * k:  # the background's shape has no such update
                 change = 0.0
             elif i % 3 == LOG_SIGMA:
                 change = 0.5 * math.log(max(1.0 + 2.0 * change, least_variance))
-            work.vectors[2, slot] = change
+            work.step[slot] = change
 
 
 @helper
 def _shorten(size: int, radius: float, work: Work) -> float:
     """Undo the step's scaling, and cut it to `radius`. Return the fraction that is kept."""
-    scale, step = work.vectors[1], work.vectors[2]
+    scale, step = work.scale, work.step
     longest = radius
     for i in range(size):
         longest = max(longest, abs(step[i] * scale[i]))
@@ -290,32 +335,4 @@ def _move(theta: Floats, k: int, work: Work) -> None:
         for field in range(3):
             slot = work.slots[3 * j + field]
             if slot >= 0:
-                theta[j, field] += work.vectors[2, slot] * (sigma if field == MEAN else 1.0)
-
-
-class Iterate(NamedTuple):
-    """A mixture in the solver's terms, with its background and the rules for its rows."""
-
-    theta: Floats
-    background: Floats
-    rules: Rules
-    score: float = -math.inf
-
-    def at(self, theta: Floats) -> "Iterate":
-        return Iterate(theta, self.background, self.rules)
-
-
-class Surface(NamedTuple):
-    data: Observations
-    work: Work
-    evaluations: int = 150  # for each climb
-
-    def climb(self, start: Iterate, pinned: int = -1, bar: float = -math.inf) -> Iterate:
-        """Return the maximum above `start`. A pinned start must be a near one."""
-        theta, background = start.theta.copy(), start.background.copy()
-        self.work.spent[0] += _PER_CLIMB
-        effort = Effort(0.004, self.evaluations, bar, pinned < 0, pinned)
-        loglik, score, _ = climb(self.data, start.rules, theta, background, self.work, effort)
-        # A component that has faded away leaves a sound fit of the others.
-        has_faded = not start.rules.is_labelled and self.work.counts[: len(theta)].min() < 0.5
-        return Iterate(theta, background, start.rules, loglik if has_faded else score)
+                theta[j, field] += work.step[slot] * (sigma if field == MEAN else 1.0)

@@ -14,7 +14,9 @@ from pcfmix.data.sketch.condense import condense, group_starts
 from pcfmix.data.sketch.noisy import NoisyPoints, condense_noisy
 from pcfmix.model.rules import Frame, frame_of
 
-_MOST_BINS = 256
+LOWER, UPPER, COUNT, VARIANCE = range(4)  # the rows of `ends`
+TERMS = 2  # in `support`, after LOWER and UPPER
+_MOST_BINS = 256  # with more steps, rounding counts as an error. All thresholds are chosen by hand.
 _NO_ENDS = frozen(np.empty((4, 0)))
 
 
@@ -26,10 +28,10 @@ class Observations(NamedTuple):
         total: The sum of the weights and the censored counts.
         lower, upper: For bins, their edges, and `values` holds their centres. Else empty.
         variances: What each value's error adds to a component's variance. May be empty.
-        ends: Further bins, as rows of lower edge, upper edge, weight and variance. The censored
-            values come first. Then comes the window, with negative weights, since the chance of
+        ends: Further bins, as rows of LOWER edge, UPPER edge, COUNT and VARIANCE. The censored
+            values come first. Then comes the window, with negative counts, since the chance of
             falling in it divides the likelihood.
-        support: The background's two limits and its number of terms. Empty without one.
+        support: The background's LOWER and UPPER limits and number of TERMS. Empty without one.
         least_sigma: The solver's sigma for a component of no width of its own.
         step: The recording step, or 0. A bin's probability is divided by it, to give a density.
     """
@@ -69,19 +71,16 @@ def observe(
         full, few = _observe_bins(source, cells, bluntness, frame)
     elif isinstance(source, NoisyPoints):
         usual = setup.base_error or float(source.errors.max())
-        full = _observe_noisy(source, frame)
-        few = (
-            _observe_noisy(condense_noisy(source, cells, bluntness, usual), frame)
-            if cells
-            else full
-        )
+        full = few = _observe_noisy(source, frame)
+        if cells:
+            few = _observe_noisy(condense_noisy(source, cells, bluntness, usual), frame)
         if setup.step:
             full, few = (_as_bins(data, setup.step / frame.unit) for data in (full, few))
     else:
         points = _inward(source, frame)
-        full = observe_points(points)
-        is_long = cells and not (setup.step and points.values.size <= 4 * cells)
-        few = observe_points(condense(points, cells, bluntness)) if cells and is_long else full
+        full = few = observe_points(points)
+        if cells and not (setup.step and points.values.size <= 4 * cells):
+            few = observe_points(condense(points, cells, bluntness))
         if setup.step:
             full, few = _rounded(full, few, setup.step / frame.unit)
     if setup.window == setup.censor == OPEN and not (setup.background or setup.base_error):
@@ -100,14 +99,13 @@ def observe(
 
 def observe_points(points: Points) -> Observations:
     # A component narrower than a well-filled cell would mistake its two points for peaks.
-    finest = frozen((points.weights > 8) * (2.5 * points.cell_sigmas))
+    finest = frozen(np.where(points.weights > 8, 2.5 * points.cell_sigmas, 0.0))
     return Observations(points.values, points.weights, finest, float(points.weights.sum()))
 
 
 def _inward(points: Points | NoisyPoints, frame: Frame) -> Points:
-    return Points(
-        frame.inward(points.values), points.weights, frozen(points.cell_sigmas / frame.unit)
-    )
+    cell_sigmas = frozen(points.cell_sigmas / frame.unit)
+    return Points(frame.inward(points.values), points.weights, cell_sigmas)
 
 
 def _variances(errors: Floats, frame: Frame) -> Floats:
@@ -135,19 +133,17 @@ def _rounded(
         return data._replace(variances=frozen(np.full(data.values.size, step * step / 12)))
 
     counts, is_joined = full.weights, np.diff(full.values) < 1.5 * step
-    beside = (np.append(0.0, counts[:-1] * is_joined) + np.append(counts[1:] * is_joined, 0.0)) / 2
+    before, after = np.where(is_joined, [counts[:-1], counts[1:]], 0.0)
+    beside = (np.append(0.0, before) + np.append(after, 0.0)) / 2
     has_narrow_peak = (counts > 1.25 * beside + 4 * np.sqrt(beside) + 6).any()
-    is_whole = few is full
+    is_full_binned = has_narrow_peak or counts.size <= _MOST_BINS
+    is_few_binned = few is full and (has_narrow_peak or counts.size <= 16)
     full, few = (
         data._replace(finest=frozen(np.maximum(data.finest, step / 8)), step=step)
         for data in (full, few)
     )
-    return (
-        _as_bins(full, step) if has_narrow_peak or counts.size <= _MOST_BINS else as_errors(full),
-        _as_bins(few, step)
-        if is_whole and (has_narrow_peak or counts.size <= 16)
-        else as_errors(few),
-    )
+    full = _as_bins(full, step) if is_full_binned else as_errors(full)
+    return full, _as_bins(few, step) if is_few_binned else as_errors(few)
 
 
 def _observe_bins(
@@ -186,12 +182,7 @@ def _ends(evidence: Evidence, frame: Frame, error_cells: int | None) -> Floats:
     for lower, upper, errors, factor in parts:
         if error_cells and errors.values.size > 1:
             errors = condense(errors, error_cells)
-        ones = np.ones(errors.values.size)
-        rows = [
-            lower * ones,
-            upper * ones,
-            factor * errors.weights,
-            _variances(errors.values, frame),
-        ]
-        columns.append(np.array(rows)[:, errors.weights > 0])
+        counts, variances = factor * errors.weights, _variances(errors.values, frame)
+        rows = np.array(np.broadcast_arrays(lower, upper, counts, variances))
+        columns.append(rows[:, errors.weights > 0])
     return frozen(np.hstack(columns))

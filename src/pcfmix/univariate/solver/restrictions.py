@@ -9,14 +9,15 @@ from pcfmix._compiled.jit import either, helper, kernel, plain_int
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix.model.model import FREE, KNOWN
 from pcfmix.model.rules import LABEL, LOG_SIGMA, LOG_WEIGHT, MEAN, Rules, assign_slots, is_given
-from pcfmix.univariate.solver.observations import Observations
+from pcfmix.univariate.solver.evaluate import GRADIENT, HERMITE_SUMS
+from pcfmix.univariate.solver.observations import TERMS, Observations
 from pcfmix.univariate.solver.scoring import BOUNDS
 from pcfmix.univariate.solver.spikes import INACTIVE, hold_at_floor, spike_penalty
-from pcfmix.univariate.solver.work import Work
+from pcfmix.univariate.solver.work import CURRENT, Work
 
 NONE_PINNED = plain_int(-1)
-_FADED = 1e-4  # of one value: an emptier row is left where it is
-_STIFF = 1e8
+_FADED = 1e-4  # of one value: an emptier row is left where it is. Chosen by hand.
+_STIFF = 1e8  # curvature, beside about 1, that keeps a step on the ladder. Chosen by hand.
 
 
 @either
@@ -88,10 +89,10 @@ def restrict(data: Observations, rules: Rules, theta: Floats, pinned: int, work:
     So the system is near the identity for separate peaks, and heavy damping gives EM's direction.
     """
     k = theta.shape[0]
-    slots, derivatives = work.slots, work.derivatives[0]
-    system, gradient, scale = work.matrices[0], work.vectors[0], work.vectors[1]
+    slots, derivatives = work.slots, work.derivatives[CURRENT]
+    system, gradient, scale = work.system, work.gradient, work.scale
     size = assign_slots(rules, k, slots)
-    terms = int(data.support[2]) if data.support.size else 0
+    terms = int(data.support[TERMS]) if data.support.size else 0
     for field in range(3):
         slots[3 * k + field] = size + field if field < terms else -1
     size += terms
@@ -101,7 +102,8 @@ def restrict(data: Observations, rules: Rules, theta: Floats, pinned: int, work:
     for i in range(3 * k + terms):
         j, field = i // 3, i % 3
         if slots[i] >= 0:
-            count = derivatives[-2, 3 * j] + 1e-9
+            # With known labels, a value has information 1 on a mean and 2 on a log-sigma.
+            count = derivatives[HERMITE_SUMS, 3 * j] + 1e-9
             scale[slots[i]] += work.counts[j] if field == LOG_WEIGHT else field * count
     for i in range(size):
         scale[i] = 1.0 / math.sqrt(scale[i])
@@ -110,7 +112,7 @@ def restrict(data: Observations, rules: Rules, theta: Floats, pinned: int, work:
             system[slots[i], slots[i]], scale[slots[i]] = 1.0, 0.0
     for row in range(3 * k + terms):
         if slots[row] >= 0:
-            gradient[slots[row]] += derivatives[-1, row] * scale[slots[row]]
+            gradient[slots[row]] += derivatives[GRADIENT, row] * scale[slots[row]]
         for column in range(row + 1):
             if derivatives[row, column] == 0.0:
                 continue
@@ -128,14 +130,14 @@ def restrict(data: Observations, rules: Rules, theta: Floats, pinned: int, work:
 @helper
 def _is_stuck(rules: Rules, k: int, j: int, field: int, pinned: int, work: Work) -> bool:
     """Whether a parameter is at a bound, or its row has faded away, and the data press on."""
-    slopes = work.derivatives[0, -1]
+    slopes = work.derivatives[CURRENT, GRADIENT]
     if work.counts[j] < _FADED and slopes[3 * j] <= 0.0 and pinned != 3 * j:
         is_common = rules.is_ladder if field == MEAN else rules.sigma_kind != FREE
         if j == k or field == LOG_WEIGHT or not is_common:
             return True
     if j < k:
-        return field == LOG_SIGMA and work.active_bounds[0, j] != INACTIVE
-    value = work.thetas[0, k, field]
+        return field == LOG_SIGMA and work.active_bounds[CURRENT, j] != INACTIVE
+    value = work.thetas[CURRENT, k, field]
     return abs(value) >= BOUNDS[field] and value * slopes[3 * k + field] > 0.0
 
 
@@ -144,15 +146,17 @@ def _keep_sum_of_free_weights(
     rules: Rules, theta: Floats, total: float, pinned: int, work: Work
 ) -> None:
     """Beside kept weights, the rest need a Lagrange multiplier and a stiff term on their sum."""
-    system, gradient, scale = work.matrices[0], work.vectors[0], work.vectors[1]
+    system, gradient, scale = work.system, work.gradient, work.scale
     k, room, push, kept = theta.shape[0], 0.0, 0.0, 0
     for j in range(k):
         if _is_kept(rules, j, pinned):
             kept += 1
         else:
             room += math.exp(theta[j, LOG_WEIGHT])
-            push += work.derivatives[0, -1, 3 * j]
-    for j in range(k if kept else 0):
+            push += work.derivatives[CURRENT, GRADIENT, 3 * j]
+    if not kept:
+        return
+    for j in range(k):
         a = work.slots[3 * j]
         if a < 0:
             continue
@@ -169,8 +173,8 @@ def _keep_sum_of_free_weights(
 @helper
 def _keep_to_ladder(rules: Rules, theta: Floats, pinned: int, work: Work) -> None:
     """Project the means' gradient on a shift and a stretch, and stiffen every other direction."""
-    system, gradient, scale = work.matrices[0], work.vectors[0], work.vectors[1]
-    k, shift, stretch = theta.shape[0], work.matrices[1, 0], work.matrices[1, 1]
+    system, gradient, scale = work.system, work.gradient, work.scale
+    k, shift, stretch = theta.shape[0], work.factor[0], work.factor[1]  # free until the next step
     shift_size = stretch_size = rung = by_shift = by_stretch = 0.0
     for j in range(k):
         own = scale[work.slots[3 * j + MEAN]]
@@ -189,10 +193,10 @@ def _keep_to_ladder(rules: Rules, theta: Floats, pinned: int, work: Work) -> Non
         a = work.slots[3 * j + MEAN]
         gradient[a] = shift[j] * by_shift / shift_size + stretch[j] * by_stretch / stretch_size
         for other in range(j + 1):
-            along = (
-                shift[j] * shift[other] / shift_size + stretch[j] * stretch[other] / stretch_size
-            )
-            system[a, work.slots[3 * other + MEAN]] += _STIFF * ((j == other) - along)
+            along = shift[j] * shift[other] / shift_size
+            along += stretch[j] * stretch[other] / stretch_size
+            identity = 1.0 if j == other else 0.0
+            system[a, work.slots[3 * other + MEAN]] += _STIFF * (identity - along)
 
 
 @kernel

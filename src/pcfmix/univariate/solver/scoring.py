@@ -1,10 +1,10 @@
 """How one component scores a block of observations: the only place where points and bins differ.
 
-Each function fills the rows of `out`. Row 0 is the log of weight × density (or probability),
-and row p is E[zᵖ] given the observation, where z = (x - mean) / sigma. For points only p = 1
-is written, since the rest are its powers. A value with an error of its own is a noisy view
-of x, which the expectation averages over. A background, as `Setup` describes it, is scored like a
-component, with t in the place of z.
+Each function fills the rows of `out`. Row TERM is the log of weight × density (or probability),
+and row p, from 1 to 4, is E[zᵖ] given the observation, where z = (x - mean) / sigma. For points
+only p = 1 is written, since the rest are its powers. A value with an error of its own is a noisy
+view of x, which the expectation averages over. A background, as `Setup` describes it, is scored
+like a component, with t in the place of z.
 """
 
 import math
@@ -15,17 +15,20 @@ from pcfmix._compiled.jit import helper
 from pcfmix._compiled.simd import exp, log
 from pcfmix._util.arrays import Floats
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN
+from pcfmix.univariate.solver.observations import LOWER, UPPER
 
+TERM = 0
+LEVEL, SLOPE, BEND = range(3)  # a background's c₀, c₁ and c₂
 _LOG_SQRT_2PI = 0.5 * math.log(2.0 * math.pi)
 _SQRT_HALF = math.sqrt(0.5)
-_NEGLIGIBLE = 40.0
+_NEGLIGIBLE = 40.0  # in a log: exp(-40) is below the rounding error of float64
 _FAR = 1e50  # stands for an infinite edge; its cube is still finite
-# Bounds on c₁ and c₂. With more bend than a Gaussian a fifth as wide as its support, the
-# background could pass for one of the peaks.
+# Bounds on c₁ and c₂, chosen by hand. With more bend than a Gaussian a fifth as wide as its
+# support, the background could pass for one of the peaks.
 BOUNDS = (math.inf, 6.0, 1.0)
-_SPAN = math.sqrt(12.0)
+_SPAN = math.sqrt(12.0)  # of t, which gives it variance 1 under a flat background
 _NODES, _NODE_WEIGHTS = (tuple(row / 2) for row in np.polynomial.legendre.leggauss(5))
-_PANEL = 0.2
+_PANEL = 0.2  # the most of t that one Gauss–Legendre rule covers; chosen by hand
 
 
 @helper
@@ -34,7 +37,7 @@ def score_points(values: Floats, component: Floats, out: Floats) -> None:
     height = component[LOG_WEIGHT] - component[LOG_SIGMA] - _LOG_SQRT_2PI
     for i in range(values.size):
         z = (values[i] - mean) * per_sigma
-        out[0, i] = height - 0.5 * z * z
+        out[TERM, i] = height - 0.5 * z * z
         out[1, i] = z
 
 
@@ -46,7 +49,7 @@ def score_noisy_points(values: Floats, variances: Floats, component: Floats, out
         own = _own_share(variances[i], per_sigma)
         distance = (values[i] - mean) * per_sigma
         z, rest = own * distance, 1.0 - own
-        out[0, i] = height + 0.5 * (log(own) - z * distance)
+        out[TERM, i] = height + 0.5 * (log(own) - z * distance)
         out[1, i], out[2, i], out[3, i], out[4, i] = _with_noise(z, z * z, z * z * z, z**4, rest)
 
 
@@ -89,7 +92,8 @@ def score_bins(
         a = min(max((lower[i] - mean) * per_sigma, -_FAR), _FAR)
         b = min(max((upper[i] - mean) * per_sigma, -_FAR), _FAR)
         if component[LOG_WEIGHT] - 0.5 * max(a, -b, 0.0) ** 2 < bars[i]:
-            out[0, i], out[1, i], out[2, i], out[3, i], out[4, i] = -math.inf, 0.0, 0.0, 0.0, 0.0
+            out[TERM, i] = -math.inf
+            out[1, i] = out[2, i] = out[3, i] = out[4, i] = 0.0
             continue
         width, z = (upper[i] - lower[i]) * per_sigma, 0.5 * (a + b)
         if width * (1.0 + abs(z)) < 1e-4:  # the integrals would cancel: use the midpoint
@@ -105,7 +109,7 @@ def score_bins(
             z2 = 1.0 + near * at_near - far * at_far
             z3 = 2.0 * z1 + sign * (near * near * at_near - far * far * at_far)
             z4 = 3.0 * z2 + near * near * near * at_near - far * far * far * at_far
-        out[0, i] = component[LOG_WEIGHT] + log_mass
+        out[TERM, i] = component[LOG_WEIGHT] + log_mass
         moments = _with_noise(root * z1, own * z2, root * own * z3, own * own * z4, 1.0 - own)
         out[1, i], out[2, i], out[3, i], out[4, i] = moments
 
@@ -133,18 +137,14 @@ def first_background() -> Floats:
 
 @helper
 def _place(x: float, support: Floats) -> float:
-    return _SPAN * ((x - support[0]) / (support[1] - support[0]) - 0.5)
+    return _SPAN * ((x - support[LOWER]) / (support[UPPER] - support[LOWER]) - 0.5)
 
 
 @helper
 def log_background(x: float, support: Floats, background: Floats) -> float:
-    t = _place(x, support)
-    return (
-        background[0]
-        + background[1] * t
-        + background[2] * (t * t - 1.0)
-        - math.log(support[1] - support[0])
-    )
+    t, length = _place(x, support), support[UPPER] - support[LOWER]
+    shape = background[LEVEL] + background[SLOPE] * t + background[BEND] * (t * t - 1.0)
+    return shape - math.log(length)
 
 
 @helper
@@ -152,29 +152,25 @@ def score_background(
     lower: Floats, upper: Floats, support: Floats, background: Floats, out: Floats
 ) -> None:
     """Score bins, or points if `upper` is empty."""
-    height = (
-        background[0] - background[2] - math.log(_SPAN if upper.size else support[1] - support[0])
-    )
-    for i in range(0 if upper.size else lower.size):
-        t = _place(lower[i], support)
-        is_inside = abs(t) < 0.500001 * _SPAN
-        out[0, i] = height + t * (background[1] + background[2] * t) if is_inside else -np.inf
-        out[1, i], out[2, i], out[3, i], out[4, i] = t, t * t, t * t * t, t * t * t * t
+    slope, bend = background[SLOPE], background[BEND]
+    length = _SPAN if upper.size else support[UPPER] - support[LOWER]
+    height = background[LEVEL] - bend - math.log(length)
+    if not upper.size:
+        for i in range(lower.size):
+            t = _place(lower[i], support)
+            is_inside = abs(t) < 0.500001 * _SPAN
+            out[TERM, i] = height + t * (slope + bend * t) if is_inside else -np.inf
+            out[1, i], out[2, i], out[3, i], out[4, i] = t, t * t, t * t * t, t * t * t * t
     for i in range(upper.size):
-        low = _place(max(lower[i], support[0]), support)
-        width = max(_place(min(upper[i], support[1]), support) - low, 0.0)
+        low = _place(max(lower[i], support[LOWER]), support)
+        width = max(_place(min(upper[i], support[UPPER]), support) - low, 0.0)
         panels = int(width / _PANEL) + 1 if width > 0.0 else 0
         s0, s1, s2, s3, s4 = 1e-300, 0.0, 0.0, 0.0, 0.0
         for panel in range(panels):
             for node in range(len(_NODES)):
                 t = low + width * (panel + 0.5 + _NODES[node]) / panels
-                mass = (
-                    _NODE_WEIGHTS[node]
-                    * width
-                    / panels
-                    * exp(t * (background[1] + background[2] * t))
-                )
+                mass = _NODE_WEIGHTS[node] * width / panels * exp(t * (slope + bend * t))
                 s0, s1, s2 = s0 + mass, s1 + mass * t, s2 + mass * t * t
                 s3, s4 = s3 + mass * t * t * t, s4 + mass * t * t * t * t
-        out[0, i] = height + math.log(s0) if panels else -np.inf
+        out[TERM, i] = height + math.log(s0) if panels else -np.inf
         out[1, i], out[2, i], out[3, i], out[4, i] = s1 / s0, s2 / s0, s3 / s0, s4 / s0

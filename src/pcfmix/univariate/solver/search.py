@@ -11,43 +11,34 @@ from pcfmix._compiled.linear import copy_rows
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix.model.model import FREE
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Rules
-from pcfmix.univariate.solver.evaluate import evaluate
-from pcfmix.univariate.solver.moves import (
-    FIELDS,
-    build_bank,
-    insert,
-    remove,
-    score_bank,
-    split,
-    strike_spikes,
-    take_best_bump,
-)
+from pcfmix.univariate.solver import moves
+from pcfmix.univariate.solver.evaluate import GRADIENT, HERMITE_SUMS, evaluate
 from pcfmix.univariate.solver.newton import Effort, Iterate, climb_each, with_background
 from pcfmix.univariate.solver.observations import Observations
 from pcfmix.univariate.solver.restrictions import NONE_PINNED, conform
 from pcfmix.univariate.solver.scoring import first_background
 from pcfmix.univariate.solver.starts import MANY
-from pcfmix.univariate.solver.work import MOST_STARTS, Work
+from pcfmix.univariate.solver.work import CURRENT, LOGLIK, MOST_STARTS, SCORE, TRIAL, Work
 
-RIVALS = 3
-SAME_SCORE = 0.03
+BEST, _DRAFT = 0, -1  # the first of the rivals, and the last row of the queue
+RIVALS, SAME_SCORE = 3, 0.03  # maxima kept of each size, and nats within which two are one; by hand
 # The moves, as bits. The last four also add a component: by the splits and the insertions that
 # GROW passes over, and to the second and the third best maximum.
 GROW, PRUNE, _RESPLIT, _REINSERT, _GROW_SECOND, _GROW_THIRD = 1, 2, 4, 8, 16, 32
 _EVERY_MOVE = 63
 # A small sample has many maxima of like height, unless its last component gains this many nats.
-# Both are checked by the accuracy benchmark.
+# Both are checked by benchmarks/accuracy.py.
 _SMALL_SAMPLE, CLEAR_GAIN = 400.0, 20.0
-# Starts for each move, and the effort spent on each. More of any found no better maxima in the
-# accuracy benchmark.
+# Starts for each move, and the effort spent on each. More of any found no better maxima in
+# benchmarks/accuracy.py.
 _SPLITS, _PRUNES = plain_int(5), plain_int(3)
 _INSERTS = MOST_STARTS - _SPLITS
 _TOLERANCE, _EVALUATIONS = 0.01, 80
-# On the way to MANY components, the smaller mixtures are only stepping stones.
+# On the way to MANY components, the smaller mixtures are only stepping stones. Chosen by hand.
 _HASTY_STARTS, _HASTY_EVALUATIONS = 2, plain_int(10)
-SURE = 10.0
+SURE = 10.0  # see `explore`; chosen by hand
 ALWAYS = np.inf  # as `sure`: look at k + 1 in any case
-_NO_BANK = np.empty((FIELDS, 0))
+_NO_BANK = np.empty((moves.FIELDS, 0))
 
 
 class Maxima(NamedTuple):
@@ -62,17 +53,27 @@ class Maxima(NamedTuple):
     def iterates(self, size: int, rules: Rules) -> Iterator[Iterate]:
         for rank, score in enumerate(self.scores[size].tolist()):
             if score > -np.inf:
-                yield Iterate(
-                    self.thetas[size, rank, :size], self.backgrounds[size, rank], rules, score
-                )
+                theta = self.thetas[size, rank, :size]
+                yield Iterate(theta, self.backgrounds[size, rank], rules, score)
 
 
 class Starts(NamedTuple):
     """Starts that wait to be climbed, most promising first."""
 
-    thetas: Floats  # (MOST_STARTS + 1, k + 1, 3); the last is a draft
+    thetas: Floats  # (MOST_STARTS + 1, k + 1, 3); the last is the _DRAFT
     promise: Floats  # (MOST_STARTS,); -inf where there is none
-    backgrounds: Floats  # (MOST_STARTS + 1, 3): the background that they share, and a copy for each
+    backgrounds: Floats  # (MOST_STARTS + 1, 3): a copy for each of the one that they share
+
+
+class Search(NamedTuple):
+    """The state of a search, with all that it reads and works in."""
+
+    data: Observations
+    rules: Rules
+    bank: Floats  # see `moves`
+    maxima: Maxima
+    queue: Starts
+    work: Work
 
 
 def new_maxima(k: int) -> Maxima:
@@ -87,9 +88,14 @@ def new_maxima(k: int) -> Maxima:
 
 
 def new_queue(k: int) -> Starts:
-    backgrounds = np.empty((MOST_STARTS + 1, 3))
-    backgrounds[:] = first_background()
+    backgrounds = np.full((MOST_STARTS + 1, 3), first_background())
     return Starts(np.empty((MOST_STARTS + 1, k + 1, 3)), np.full(MOST_STARTS, -np.inf), backgrounds)
+
+
+def new_search(data: Observations, rules: Rules, k: int, work: Work) -> Search:
+    maxima, bank = new_maxima(k), moves.build_bank(data) if k > 1 else _NO_BANK
+    forget(maxima)
+    return Search(data, rules, bank, maxima, new_queue(k), work)
 
 
 def search(
@@ -106,22 +112,19 @@ def search(
     A long search begins at `seed` instead, if that leads to a maximum with k. Unless the k-th
     component gains clearly, the search goes on from the `smaller` fit.
     """
-    maxima, queue = new_maxima(k), new_queue(k)
-    forget(maxima)
+    state = new_search(data, rules, k, work)
     if seed is not None and len(seed) == k > MANY:
-        climb_from(seed, data, rules, maxima, queue, work)
-    for start in starts if maxima.scores[k, 0] == -np.inf else []:
-        climb_from(start, data, rules, maxima, queue, work)
-    bank = build_bank(data) if k > 1 else _NO_BANK
-    explore(data, rules, k, 0, SURE, bank, maxima, queue, work)
-    if smaller and not gains_clearly(maxima, k):
+        climb_from(state, seed)
+    if state.maxima.scores[k, BEST] == -np.inf:
+        for start in starts:
+            climb_from(state, start)
+    explore(state, k, 0, SURE)
+    if smaller and not gains_clearly(state.maxima, k):
         iterate = smaller()
-        queue.thetas[0, : len(iterate.theta)], queue.backgrounds[:] = (
-            iterate.theta,
-            iterate.background,
-        )
-        explore(data, rules, k, len(iterate.theta), SURE, bank, maxima, queue, work)
-    return maxima
+        state.queue.thetas[0, : len(iterate.theta)] = iterate.theta
+        state.queue.backgrounds[:] = iterate.background
+        explore(state, k, len(iterate.theta), SURE)
+    return state.maxima
 
 
 @either
@@ -131,38 +134,22 @@ def gains_clearly(maxima: Maxima, k: int) -> bool:
     for size in range(1, k):
         highest = max(highest, maxima.logliks[size])
     # One component has one maximum, which every search finds.
-    return k <= 2 or bool(maxima.scores[k, 0] > highest + CLEAR_GAIN)
+    return k <= 2 or bool(maxima.scores[k, BEST] > highest + CLEAR_GAIN)
 
 
-def climb_move(
-    data: Observations,
-    rules: Rules,
-    size: int,
-    move: int,
-    bank: Floats,
-    maxima: Maxima,
-    queue: Starts,
-    work: Work,
-) -> None:
+def climb_move(state: Search, size: int, move: int) -> None:
     """Make one move from the best maximum with `size` components, in haste."""
-    maxima.pending[:] = 0
-    maxima.pending[size] = move * (maxima.scores[size, 0] > -np.inf)
-    if reached := _propose(data, rules, size, ALWAYS, bank, maxima, work, queue):
-        _climb_all(data, rules, queue, reached, True, maxima, work)
+    state.maxima.pending[:] = 0
+    if state.maxima.scores[size, BEST] > -np.inf:
+        state.maxima.pending[size] = move
+    if reached := _propose(state, size, ALWAYS):
+        _climb_all(state, reached, True)
 
 
-def climb_from(
-    start: Floats,
-    data: Observations,
-    rules: Rules,
-    maxima: Maxima,
-    queue: Starts,
-    work: Work,
-    is_hasty: bool = False,
-) -> None:
+def climb_from(state: Search, start: Floats, is_hasty: bool = False) -> None:
     """Climb from one start, and keep its end if that is among the best."""
-    queue.thetas[0, : len(start)], queue.promise[0] = start, 0.0
-    _climb_all(data, rules, queue, len(start), is_hasty, maxima, work)
+    state.queue.thetas[0, : len(start)], state.queue.promise[0] = start, 0.0
+    _climb_all(state, len(start), is_hasty)
 
 
 @either
@@ -174,49 +161,32 @@ def forget(maxima: Maxima) -> None:
 
 
 @either
-def explore(
-    data: Observations,
-    rules: Rules,
-    k: int,
-    size: int,
-    sure: float,
-    bank: Floats,
-    maxima: Maxima,
-    queue: Starts,
-    work: Work,
-) -> None:
+def explore(state: Search, k: int, size: int, sure: float) -> None:
     """Climb from the queue's first start, of `size` components unless that is 0. Then make every
     move that may improve the maxima with k. A later call can go on to a larger k.
 
     Swaps are passed over if the k-th component gains `sure` times what another promises.
     """
     if size:
-        queue.promise[0] = 0.0
+        state.queue.promise[0] = 0.0
     for _ in range(4 * k + 48):
         if size:
-            _climb_all(data, rules, queue, size, k > MANY and size < k - 1, maxima, work)
+            _climb_all(state, size, k > MANY and size < k - 1)
         if k == 1 and sure != ALWAYS:
             break
-        size = _propose(data, rules, k, sure, bank, maxima, work, queue)
+        size = _propose(state, k, sure)
         if size == 0:
             break
 
 
 @either
-def _climb_all(
-    data: Observations,
-    rules: Rules,
-    queue: Starts,
-    size: int,
-    is_hasty: bool,
-    maxima: Maxima,
-    work: Work,
-) -> None:
+def _climb_all(state: Search, size: int, is_hasty: bool) -> None:
     """Climb from every queued start, all of `size` components, and keep the best ends.
 
     In haste, a few steps from the first few will do, if they lead anywhere.
     """
-    queued, bar = 0, float(maxima.scores[size, 0])
+    data, rules, _, maxima, queue, work = state
+    queued, bar = 0, float(maxima.scores[size, BEST])
     while queued < MOST_STARTS and queue.promise[queued] > -np.inf:
         queued += 1
     count, effort = queued, Effort(_TOLERANCE, _EVALUATIONS, bar, True, NONE_PINNED)
@@ -224,10 +194,10 @@ def _climb_all(
         count = min(queued, _HASTY_STARTS)
         gain = queue.promise[0] if bar == -np.inf else 0.0  # a smaller start promises no gain
         rough = Effort(max(_TOLERANCE, 0.02 * gain), _HASTY_EVALUATIONS, bar, True, NONE_PINNED)
-        climb_each(data, rules, queue.thetas[:count], size, queue.backgrounds[1:], work, rough)
-    if not is_hasty or max(work.results[0, 1], work.results[count - 1, 1], bar) == -np.inf:
+        climb_each(data, rules, queue.thetas[:count], size, queue.backgrounds, work, rough)
+    if not is_hasty or max(work.results[0, SCORE], work.results[count - 1, SCORE], bar) == -np.inf:
         count = queued
-        climb_each(data, rules, queue.thetas[:count], size, queue.backgrounds[1:], work, effort)
+        climb_each(data, rules, queue.thetas[:count], size, queue.backgrounds, work, effort)
     _keep_best(queue, count, size, work.results, maxima)
 
 
@@ -237,7 +207,7 @@ def _keep_best(queue: Starts, count: int, size: int, results: Floats, maxima: Ma
     for i in range(MOST_STARTS):
         queue.promise[i] = -np.inf
     for i in range(count):
-        theta, loglik, score = queue.thetas[i, :size], results[i, 0], results[i, 1]
+        theta, loglik, score = queue.thetas[i, :size], results[i, LOGLIK], results[i, SCORE]
         if score > -np.inf:
             maxima.logliks[size] = max(maxima.logliks[size], loglik)
         rank = 0
@@ -250,12 +220,12 @@ def _keep_best(queue: Starts, count: int, size: int, results: Floats, maxima: Ma
                 copy_rows(thetas[lower - 1], thetas[lower])
                 copy_rows(backgrounds[lower - 1 : lower], backgrounds[lower:])
                 scores[lower] = scores[lower - 1]
-            if rank == 0:
+            if rank == BEST:
                 maxima.pending[size] = _EVERY_MOVE
         _copy_in_order(theta, thetas[rank])
-        copy_rows(queue.backgrounds[i + 1 : i + 2], backgrounds[rank:])
+        copy_rows(queue.backgrounds[i : i + 1], backgrounds[rank:])
         scores[rank] = score
-    _share_background(queue.backgrounds[:1], queue)
+    _share_background(queue.backgrounds[_DRAFT:], queue)
 
 
 @helper
@@ -281,19 +251,11 @@ def _share_background(background: Floats, queue: Starts) -> None:
 
 
 @kernel
-def _propose(
-    data: Observations,
-    rules: Rules,
-    k: int,
-    sure: float,
-    bank: Floats,
-    maxima: Maxima,
-    work: Work,
-    queue: Starts,
-) -> int:
+def _propose(state: Search, k: int, sure: float) -> int:
     """Queue the starts of the next move. Return their number of components, or 0 at the end."""
+    data, rules, _, maxima, queue, _ = state
     size, move = _next_move(maxima.pending, k)
-    loss = maxima.scores[k, 0] - maxima.scores[k - 1, 0]
+    loss = maxima.scores[k, BEST] - maxima.scores[k - 1, BEST]
     is_rugged = rules.sigma_kind == FREE and data.total <= _SMALL_SAMPLE and not loss > CLEAR_GAIN
     if size == 0 and is_rugged and k <= MANY and sure != ALWAYS:
         size, move = _next_rare_move(maxima, k)
@@ -304,9 +266,9 @@ def _propose(
     parent = maxima.thetas[size, rank, :size]
     _share_background(maxima.backgrounds[size, rank : rank + 1], queue)
     if move == PRUNE:
-        _queue_smaller(data, rules, parent, work, queue)
+        _queue_smaller(state, parent)
         return size - 1
-    unexplained = _queue_larger(data, rules, parent, move, bank, work, queue)
+    unexplained = _queue_larger(state, parent, move)
     # A swap trades one component for a better one. None can pay if losing any costs far
     # more than the best new one promises. With many, that cost is known too roughly.
     if size == k <= MANY and loss > sure * (1.0 + unexplained):
@@ -332,76 +294,78 @@ def _next_rare_move(maxima: Maxima, k: int) -> tuple[int, int]:
         for move in (_RESPLIT, _REINSERT, _GROW_SECOND, _GROW_THIRD):
             if maxima.pending[size] & move and maxima.scores[size, _rank_for(move)] > -np.inf:
                 return size, move
-        if size < k - 1 and maxima.scores[size + 1, 0] > maxima.scores[size, 0]:
+        if size < k - 1 and maxima.scores[size + 1, BEST] > maxima.scores[size, BEST]:
             break
     return 0, 0
 
 
 @helper
 def _rank_for(move: int) -> int:
-    return 1 if move == _GROW_SECOND else 2 if move == _GROW_THIRD else 0
+    return 1 if move == _GROW_SECOND else 2 if move == _GROW_THIRD else BEST
 
 
 @helper
-def _queue_larger(
-    data: Observations,
-    rules: Rules,
-    parent: Floats,
-    move: int,
-    bank: Floats,
-    work: Work,
-    queue: Starts,
-) -> float:
+def _queue_larger(state: Search, parent: Floats, move: int) -> float:
     """Queue splits and insertions. Return the largest gain that any of them promises."""
-    size = parent.shape[0]
-    draft, derivatives = queue.thetas[-1, : size + 1], work.derivatives[1]
-    background = queue.backgrounds[0]
-    whole = work.thetas[0, : with_background(data, parent, background, work)]
-    total = evaluate(data, whole, work.scratch, derivatives)[2]
-    for j in range(size if move != _REINSERT else 0):
-        count, third, fourth = derivatives[-2, 3 * j : 3 * j + 3]
-        gain = (third * third / 12.0 + fourth * fourth / 48.0) / (count + 1.0)
-        if rules.sigma_kind != FREE:  # a pair is wider than its parent, so that must be wanted
-            second = derivatives[-1, 3 * j + LOG_SIGMA]
-            gain = gain + second * second / (4.0 * count + 4.0) if second > 0.0 else 0.1 * gain
-        by_width = rules.sigma_kind == FREE and fourth > 0.0
-        if move != _RESPLIT:
-            split(rules, parent, j, third, by_width, draft)
-            _offer(rules, queue, draft, gain, _SPLITS)
-            continue
-        split(rules, parent, j, third, not by_width, draft)
-        _offer(rules, queue, draft, gain, queue.promise.size)
-        split(rules, parent, j, -third, False, draft)
-        _offer(rules, queue, draft, 0.5 * gain, queue.promise.size)
+    data, rules, bank, _, queue, work = state
+    draft, derivatives = queue.thetas[_DRAFT, : parent.shape[0] + 1], work.derivatives[TRIAL]
+    background = queue.backgrounds[_DRAFT]
+    whole = work.thetas[CURRENT, : with_background(data, parent, background, work)]
+    total = evaluate(data, whole, work.scratch, derivatives).population
+    if move != _REINSERT:
+        _queue_splits(rules, parent, move, derivatives, queue)
     if move == _RESPLIT:  # and, whatever it promises, one component under all the others
         low, high = data.values[0], data.values[-1]
-        insert(rules, parent, 0.2, 0.5 * (low + high), 0.3 * (high - low), draft)
+        moves.insert(rules, parent, 0.2, 0.5 * (low + high), 0.3 * (high - low), draft)
         _offer(rules, queue, draft, total, queue.promise.size)
         return queue.promise[0]
-    score_bank(bank, parent, background, data.support, total)
+    if not bank.shape[1]:
+        return queue.promise[0]
+    moves.score_bank(bank, parent, background, data.support, total)
     if move == _REINSERT:
-        strike_spikes(bank, parent)
-    for _ in range(0 if not bank.shape[1] else MOST_STARTS if move == _REINSERT else _INSERTS):
-        gain, weight, mean, sigma = take_best_bump(bank, total)
+        moves.strike_spikes(bank, parent)
+    for _ in range(MOST_STARTS if move == _REINSERT else _INSERTS):
+        gain, weight, mean, sigma = moves.take_best_bump(bank, total)
         if gain > 0.0:
-            insert(rules, parent, weight, mean, sigma, draft)
+            moves.insert(rules, parent, weight, mean, sigma, draft)
             _offer(rules, queue, draft, gain, queue.promise.size)
     return queue.promise[0]
 
 
 @helper
-def _queue_smaller(
-    data: Observations, rules: Rules, parent: Floats, work: Work, queue: Starts
+def _queue_splits(
+    rules: Rules, parent: Floats, move: int, derivatives: Floats, queue: Starts
 ) -> None:
+    """A split promises half the score statistic of its component's skewness and kurtosis."""
+    draft = queue.thetas[_DRAFT, : parent.shape[0] + 1]
+    for j in range(parent.shape[0]):
+        count, third, fourth = derivatives[HERMITE_SUMS, 3 * j : 3 * j + 3]
+        gain = (third * third / 12.0 + fourth * fourth / 48.0) / (count + 1.0)
+        if rules.sigma_kind != FREE:  # a pair is wider than its parent, so that must be wanted
+            second = derivatives[GRADIENT, 3 * j + LOG_SIGMA]
+            gain = gain + second * second / (4.0 * count + 4.0) if second > 0.0 else 0.1 * gain
+        by_width = rules.sigma_kind == FREE and fourth > 0.0
+        if move != _RESPLIT:
+            moves.split(rules, parent, j, third, by_width, draft)
+            _offer(rules, queue, draft, gain, _SPLITS)
+            continue
+        moves.split(rules, parent, j, third, not by_width, draft)
+        _offer(rules, queue, draft, gain, queue.promise.size)
+        moves.split(rules, parent, j, -third, False, draft)
+        _offer(rules, queue, draft, 0.5 * gain, queue.promise.size)
+
+
+@helper
+def _queue_smaller(state: Search, parent: Floats) -> None:
     """Queue the merges and drops that lose the least log-likelihood before any climbing."""
-    size = parent.shape[0]
-    draft = queue.thetas[-1, : size - 1]
-    for j in range(size):
+    data, rules, _, _, queue, work = state
+    draft, background = queue.thetas[_DRAFT, : parent.shape[0] - 1], queue.backgrounds[_DRAFT]
+    for j in range(parent.shape[0]):
         for merge in (True, False):
-            remove(rules, parent, j, merge, queue.thetas[-1])
+            moves.remove(rules, parent, j, merge, queue.thetas[_DRAFT])
             _settle_weights(rules, draft)
-            whole = work.thetas[0, : with_background(data, draft, queue.backgrounds[0], work)]
-            loglik = evaluate(data, whole, work.scratch, work.derivatives[1, :0])[0]
+            whole = work.thetas[CURRENT, : with_background(data, draft, background, work)]
+            loglik = evaluate(data, whole, work.scratch, work.derivatives[TRIAL, :0]).loglik
             _offer(rules, queue, draft, loglik, _PRUNES)
 
 

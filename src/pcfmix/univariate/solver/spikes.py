@@ -10,14 +10,16 @@ from pcfmix.data.points import count_below
 from pcfmix.model.model import FREE, KNOWN
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Rules, is_given
 from pcfmix.univariate.solver.evaluate import LEAST_SEEN
-from pcfmix.univariate.solver.observations import Observations
+from pcfmix.univariate.solver.observations import LOWER, UPPER, Observations
+from pcfmix.univariate.solver.work import POPULATION
 
-# Why a sigma is held at its floor.
+# The active set: which lower bound, if any, a sigma is held at.
 INACTIVE = 0
 TOO_FINE = 1  # the bins or cells there cannot show anything narrower
 ONE_VALUE = 2  # the component is closing on one value, where the likelihood is unbounded
 NO_WIDTH = 3  # the values' own errors account for all of its spread
 
+# These thresholds are chosen by hand. The handful was then adjusted on real samples.
 FEWEST_VALUES = 1.9  # a component that accounts for fewer is no population
 _LONE_PENALTY = 25.0
 ONE_STEP = 0.3  # of the recording step: with a smaller sigma, nearly all values round alike
@@ -32,22 +34,18 @@ _THIN = 0.05  # of the mixture's standard deviation
 
 @helper
 def hold_at_floor(data: Observations, rules: Rules, theta: Floats, active_bounds: Ints) -> None:
-    """Raise each loose sigma that is below its floor, and record why in `holds`.
+    """Raise each loose sigma that is below its floor, and record why in `active_bounds`.
 
     The floor is local and has no units of its own: two distinct values must lie within two
     sigmas of the mean.
     """
     values = data.values
     last = values.size - 1
-    can_spike = rules.sigma_kind == FREE and (
-        theta.shape[0] > 1 or data.lower.size > 0 or data.ends.size > 0
-    )
+    can_narrow = theta.shape[0] > 1 or data.lower.size > 0 or data.ends.size > 0
+    can_spike = rules.sigma_kind == FREE and can_narrow
     for j in range(theta.shape[0]):
-        if (
-            active_bounds[j] != INACTIVE
-            or rules.sigma_kind == KNOWN
-            or is_given(rules, j, LOG_SIGMA)
-        ):
+        is_fixed = rules.sigma_kind == KNOWN or is_given(rules, j, LOG_SIGMA)
+        if is_fixed or active_bounds[j] != INACTIVE:
             continue
         if data.least_sigma > 0.0 and theta[j, LOG_SIGMA] <= math.log(data.least_sigma):
             theta[j, LOG_SIGMA], active_bounds[j] = math.log(data.least_sigma), NO_WIDTH
@@ -97,7 +95,7 @@ def spike_penalty(
         # A component that was asked for by its place may well be empty, or nearly.
         has_place = is_given(rules, j, MEAN)
         is_faint = (has_place or rules.is_ladder) and counts[j] < 2.0 * FEWEST_VALUES
-        if k > 1 and 1.0 < counts[j] < UNSEEN * counts[-1] * math.exp(theta[j, LOG_WEIGHT]):
+        if k > 1 and 1.0 < counts[j] < UNSEEN * counts[POPULATION] * math.exp(theta[j, LOG_WEIGHT]):
             penalty += np.inf if data.support.size and not rules.given.size else _UNSEEN_PENALTY
         if rules.sigma_kind != FREE or is_given(rules, j, LOG_SIGMA) or is_faint:
             continue
@@ -113,7 +111,7 @@ def spike_penalty(
         if k > 1 and (active_bounds[j] == ONE_VALUE or counts[j] < FEWEST_VALUES):
             penalty += _LONE_PENALTY
         if data.support.size:  # the background is a host too
-            spread = (data.support[1] - data.support[0]) * min(counts[k] / counts[j], 0.3)
+            spread = (data.support[UPPER] - data.support[LOWER]) * min(counts[k] / counts[j], 0.3)
             narrowness = max(narrowness, math.log(spread) - theta[j, LOG_SIGMA])
         narrowness *= spikiness(counts[j], theta[j, LOG_SIGMA] - log_spread)
         penalty += narrowness * _HANDFUL * (1.0 + _SMALL_SAMPLE / data.total) / counts[j]

@@ -6,28 +6,43 @@ import numpy as np
 
 from pcfmix._compiled.jit import ZERO, either, helper, kernel
 from pcfmix._util.arrays import Floats, Ints, frozen
-from pcfmix.data.points import Points, write_point
+from pcfmix.data.points import CELL_SIGMA, VALUE, WEIGHT, Points, write_point
 from pcfmix.data.screening.artefacts import inspect, is_cut_off
 from pcfmix.data.sketch.condense import MOST_RUNS, find_runs, write_runs
 from pcfmix.model.rules import frame_of
-from pcfmix.univariate.solver.observations import Observations, observe_points
+from pcfmix.univariate.solver.observations import COUNT, LOWER, UPPER, Observations, observe_points
 
+FULL_FIRST, FULL_END, FEW_FIRST, FEW_END = range(4)  # the columns of `Stack.bounds`
+ORIGIN, UNIT, TOTAL = range(3)  # and of `Stack.frames`
 _NEAR_TIE = 2e-11  # of the largest value: a little more than `join_near_ties` looks at
-_SMALLEST, _LARGEST = 1e-290, 1e290
+_SMALLEST, _LARGEST = 1e-290, 1e290  # well within float64
 _NO_WINDOW = frozen(np.zeros((1, 4, 1)))
 _frame_of = either(frame_of)
 
 
 class Stack(NamedTuple):
-    """Sample i has the points from `bounds[i, 0]` to `bounds[i, 1]` of `full`, and those from
-    `bounds[i, 2]` to `bounds[i, 3]` of `few`. It is left out if there are none.
-    """
+    """Each sample is a run of the points of `full` and of `few`. It is left out if it has none."""
 
     full: Observations
     few: Observations
-    bounds: Ints
-    frames: Floats  # (samples, 3): origin, unit and count
-    windows: Floats  # (samples, 4, 1): each one's own `ends`, where the weight is not 0
+    bounds: Ints  # (samples, 4): where those runs lie
+    frames: Floats  # (samples, 3)
+    windows: Floats  # (samples, 4, 1): each one's own `ends`, where their COUNT is not 0
+
+
+class _Out(NamedTuple):
+    full: Floats
+    seen: Floats  # `full`, read-only as the other kernels take it
+    few: Floats
+    spans: Ints
+    frames: Floats
+    windows: Floats
+
+
+class _Room(NamedTuple):
+    sums: Floats  # the workspace of `find_runs`
+    starts: Ints
+    points: Floats
 
 
 def stack_of_one(full: Observations, few: Observations, origin: float, unit: float) -> Stack:
@@ -48,33 +63,17 @@ def stack_plain(values: Floats, bounds: Ints, cells: int, fewest: int, finds_tie
     full, few = np.zeros((3, values.size)), np.empty((3, values.size))
     spans, frames = np.zeros((count, 4), dtype=np.int64), np.ones((count, 3))
     windows = np.zeros((count, 4, 1))
-    room = _Room(
-        np.empty(4 * (longest + 1)), np.empty(longest + 1, np.int64), np.empty((3, longest))
-    )
+    size = longest + 1
+    room = _Room(np.empty(4 * size), np.empty(size, np.int64), np.empty((3, longest)))
     out = _Out(full, frozen(full), few, spans, frames, windows)
     used = _fill(values, bounds, float(cells), fewest, finds_ties, out, room)
     both = (observe_points(Points(*frozen(points))) for points in (full, few[:, :used]))
     return Stack(next(both), next(both), spans, frames, frozen(windows))
 
 
-class _Out(NamedTuple):
-    full: Floats
-    seen: Floats  # `full`, read-only as the other kernels take it
-    few: Floats
-    spans: Ints
-    frames: Floats
-    windows: Floats
-
-
-class _Room(NamedTuple):
-    work: Floats
-    starts: Ints
-    points: Floats
-
-
 @either
-def sample_of(data: Observations, first: int, end: int, total: float, ends: Floats) -> Observations:
-    """One sample of a stack. The arrays that are empty stay so."""
+def sample_of(data: Observations, first: int, end: int, total: float, own: Floats) -> Observations:
+    """One sample of a stack, in its `own` window if it has one. Empty arrays stay so."""
     return Observations(
         data.values[first:end],
         data.weights[first:end],
@@ -83,7 +82,7 @@ def sample_of(data: Observations, first: int, end: int, total: float, ends: Floa
         data.lower[first:end],
         data.upper[first:end],
         data.variances[first:end],
-        ends,
+        own if own[COUNT, 0] < 0.0 else data.ends,
         data.support,
         data.least_sigma,
         data.step,
@@ -105,42 +104,49 @@ def _fill(
     for row in range(bounds.size - 1):
         first = bounds[row]
         end, total = _tally(values[first : bounds[row + 1]], full, first)
-        if end - first < fewest or not _is_well_spaced(seen[0][first:end]):
+        if end - first < fewest or not _is_well_spaced(seen[VALUE][first:end]):
             continue
-        points = Points(seen[0][first:end], seen[1][first:end], seen[2][first:end])
+        points = _points_in(seen, first, end)
         pile, step, low, high = inspect(points)
         floor, cap = -np.inf, np.inf
         if finds_ties and step == 0.0 and (pile == 0 or pile == end - first - 1):
             value, total = points.values[pile], total - points.weights[pile]
-            first, end = first + (pile == 0), end - (pile > 0)
-            points = Points(seen[0][first:end], seen[1][first:end], seen[2][first:end])
+            first, end = (first + 1, end) if pile == 0 else (first, end - 1)
+            points = _points_in(seen, first, end)
             if is_cut_off(points.values, value):
                 floor, cap = (value, cap) if pile == 0 else (floor, value)
             pile, step, low, high = inspect(points)
         is_within = low <= points.values[0] and points.values[-1] <= high
         if end - first < fewest or pile >= 0 or step != 0.0 or not is_within:
             continue
-        origin, unit, _ = _frame_of(full[0, first], full[0, end - 1], 0.0)
+        origin, unit, _ = _frame_of(full[VALUE, first], full[VALUE, end - 1], 0.0)
         if cap < np.inf or floor > -np.inf:
-            windows[row, 0, 0], windows[row, 1, 0] = (floor - origin) / unit, (cap - origin) / unit
-            windows[row, 2, 0] = -total
+            windows[row, LOWER, 0] = (floor - origin) / unit
+            windows[row, UPPER, 0] = (cap - origin) / unit
+            windows[row, COUNT, 0] = -total
         for i in range(first, end):
-            full[0, i] = (full[0, i] - origin) / unit
+            full[VALUE, i] = (full[VALUE, i] - origin) / unit
         size = end - first + 1
-        runs = find_runs(
-            points, cells, 1.0, 1.0, room.work[: 4 * size].reshape((4, size)), room.starts
-        )
+        sums = room.sums[: 4 * size].reshape((4, size))
+        runs = find_runs(points, cells, 1.0, 1.0, sums, room.starts)
         count = write_runs(points, room.starts[: runs + 1], room.points)
+        places, weights, sigmas = room.points[VALUE], room.points[WEIGHT], room.points[CELL_SIGMA]
         is_sound = runs <= MOST_RUNS * cells
-        for i in range(count):
-            is_sound &= i == 0 or room.points[0, i] > room.points[0, i - 1]
+        for i in range(1, count):
+            is_sound &= places[i] > places[i - 1]
         if not is_sound:
             continue
-        spans[row, 0], spans[row, 1], spans[row, 2], spans[row, 3] = first, end, used, used + count
-        frames[row, 0], frames[row, 1], frames[row, 2] = origin, unit, total
+        spans[row, FULL_FIRST], spans[row, FULL_END] = first, end
+        spans[row, FEW_FIRST], spans[row, FEW_END] = used, used + count
+        frames[row, ORIGIN], frames[row, UNIT], frames[row, TOTAL] = origin, unit, total
         for i in range(count):
-            used = write_point(few, used, room.points[0, i], room.points[1, i], room.points[2, i])
+            used = write_point(few, used, places[i], weights[i], sigmas[i])
     return used
+
+
+@helper
+def _points_in(table: Floats, first: int, end: int) -> Points:
+    return Points(table[VALUE][first:end], table[WEIGHT][first:end], table[CELL_SIGMA][first:end])
 
 
 @helper
@@ -149,9 +155,10 @@ def _tally(values: Floats, out: Floats, first: int) -> tuple[int, float]:
     end, total = first, 0.0
     for value in values:
         if value == value:
-            end += end == first or value > out[0, end - 1]
-            out[0, end - 1] = value
-            out[1, end - 1] += 1.0
+            if end == first or value > out[VALUE, end - 1]:
+                end += 1
+            out[VALUE, end - 1] = value
+            out[WEIGHT, end - 1] += 1.0
             total += 1.0
     return end, total
 
