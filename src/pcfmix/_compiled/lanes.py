@@ -13,11 +13,11 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from pcfmix._compiled.simd import LANE, spread
 from pcfmix._util.arrays import Floats
 
 NARROW = 8 if binding.get_host_cpu_features().get("avx512f") else 4  # one register
 WIDE = 4 * NARROW  # four, so that a chain of additions does not wait on itself
-_LANE = ir.IntType(32)
 
 
 class _Vector(types.Type):  # type: ignore[misc]
@@ -52,14 +52,6 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, of: Any
     return builder.bitcast(pointer, of.as_pointer())
 
 
-def _spread(builder: Any, value: Any, count: int) -> Any:
-    if isinstance(value.type, ir.VectorType):
-        return value
-    empty = ir.Constant(ir.VectorType(value.type, count), None)
-    first = builder.insert_element(empty, value, _LANE(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_LANE, count), None))
-
-
 def _loader(result: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         of = context.get_value_type(result)
@@ -70,7 +62,7 @@ def _loader(result: Any) -> Any:
 
 def _filler(count: int) -> Any:
     def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return _spread(builder, arguments[0], count)
+        return spread(builder, arguments[0], count)
 
     return intrinsic(lambda _typing, value: (_Vector(count)(types.float64), build))
 
@@ -110,7 +102,7 @@ def transpose(_typing: Any, source: Any, index: Any, target: Any, target_index: 
         square, half = [builder.load(row, align=8) for row in rows(0)], NARROW // 2
         for _ in range(NARROW.bit_length() - 1):  # each round interleaves the two halves
             picks = ([start + i // 2 + i % 2 * NARROW for i in lanes] for start in (0, half))
-            masks = [ir.Constant(ir.VectorType(_LANE, NARROW), pick) for pick in picks]
+            masks = [ir.Constant(ir.VectorType(LANE, NARROW), pick) for pick in picks]
             square = [
                 builder.shuffle_vector(square[i], square[i + half], mask)
                 for i in range(half)
@@ -131,11 +123,11 @@ def total(_typing: Any, vector: Any) -> Any:
         rest, count = arguments[0], vector.count
         while count := count // 2:
             halves = (
-                ir.Constant(ir.VectorType(_LANE, count), list(range(first, first + count)))
+                ir.Constant(ir.VectorType(LANE, count), list(range(first, first + count)))
                 for first in (0, count)
             )
             rest = builder.fadd(*[builder.shuffle_vector(rest, rest, half) for half in halves])
-        return builder.extract_element(rest, _LANE(0))
+        return builder.extract_element(rest, LANE(0))
 
     return types.float64(vector), build
 
@@ -167,7 +159,7 @@ def _define(operation: Any, instruction: str) -> None:
         return left if is_valid else None
 
     def build(_context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        right = _spread(builder, arguments[1], signature.return_type.count)
+        right = spread(builder, arguments[1], signature.return_type.count)
         return getattr(builder, instruction)(arguments[0], right, flags=("contract",))
 
     type_callable(operation)(lambda _context: result)

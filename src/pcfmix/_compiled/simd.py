@@ -10,7 +10,8 @@ from numba.extending import intrinsic
 
 from pcfmix._compiled.jit import helper
 
-SEVERAL = 8
+SEVERAL = 8  # values that `add_several` takes at once; chosen by hand
+LANE = ir.IntType(32)  # the type of an index into a vector
 
 _LN2 = math.log(2.0)
 _LN2_HIGH = 0.6931471803691238  # its last 21 bits are zero, so that n * high is exact
@@ -47,20 +48,25 @@ def log(x: float) -> float:
     return series * ratio + np.int32(exponent) * _LN2
 
 
-def _add_to_row(builder: Any, table: Any, row: Any, weight: Any, d: Any) -> None:
-    vector, lane = ir.VectorType(ir.DoubleType(), 4), ir.IntType(32)
+def spread(builder: Any, value: Any, count: int) -> Any:
+    """Emit a vector with `value` in every lane, unless it is a vector already."""
+    if isinstance(value.type, ir.VectorType):
+        return value
+    empty = ir.Constant(ir.VectorType(value.type, count), None)
+    first = builder.insert_element(empty, value, LANE(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(LANE, count), None))
 
-    def spread(value: Any) -> Any:
-        first = builder.insert_element(ir.Constant(vector, None), value, lane(0))
-        return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(lane, 4), None))
+
+def _add_to_row(builder: Any, table: Any, row: Any, weight: Any, d: Any) -> None:
+    vector = ir.VectorType(ir.DoubleType(), 4)
 
     def or_ones(values: Any, lanes: list[int]) -> Any:
-        picks = ir.Constant(ir.VectorType(lane, 4), [i if i in lanes else i + 4 for i in range(4)])
+        picks = ir.Constant(ir.VectorType(LANE, 4), [i if i in lanes else i + 4 for i in range(4)])
         return builder.shuffle_vector(values, ir.Constant(vector, [1.0] * 4), picks)
 
     # (1, d, 1, d) times (1, 1, d², d²)
-    each = spread(d)
-    odd = builder.fmul(spread(weight), or_ones(each, [1, 3]))
+    each = spread(builder, d, 4)
+    odd = builder.fmul(spread(builder, weight, 4), or_ones(each, [1, 3]))
     terms = builder.fmul(odd, or_ones(builder.fmul(each, each), [2, 3]), flags=["contract"])
     address = builder.gep(builder.bitcast(table, vector.as_pointer()), [row])
     total = builder.fadd(builder.load(address, align=8), terms, flags=["contract"])

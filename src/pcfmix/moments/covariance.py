@@ -15,6 +15,7 @@ from pcfmix.model.model import KNOWN
 from pcfmix.model.rules import MEAN, Rules, unknown_moves
 from pcfmix.moments.matching import hermite_norms
 
+# The quadrature and these limits are chosen by hand.
 _REACH = 16.0  # sigmas
 _PANEL_EDGES = np.arange(-_REACH, _REACH + 1)
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(10)
@@ -34,7 +35,6 @@ def moment_covariance(means: Floats) -> Floats:
     The row and column of a mean that coincides with another are not finite.
     """
     k = means.size
-
     with np.errstate(invalid="ignore", over="ignore"):
         terms = (influence_table(means) * hermite_norms(k)).reshape(k, -1)
         return k * np.einsum("ms,ls->ml", terms, terms)

@@ -18,9 +18,9 @@ from pcfmix.moments.power_sums import Basis, hermite_sums
 
 Complexes = NDArray[np.complex128]
 
-_MOST_SWEEPS = 200
+_MOST_SWEEPS = 200  # of Aberth's method; chosen by hand
 MOST_ROOTS = 30  # float64 loses the roots of equally spaced means at about 36
-_SEED = 1894
+SEED = 1894  # arbitrary
 
 
 def parameter_polynomial(power_sums: Floats) -> Floats:
@@ -107,7 +107,7 @@ def block_sums(column: Column, basis: Basis, order: int, blocks: int) -> Floats:
     """Σ He_m within each of `blocks` seeded random blocks: shape (blocks, order + 1)."""
 
     def add_up(rows: range) -> Floats:
-        generator = np.random.default_rng([_SEED, rows.start])
+        generator = np.random.default_rng([SEED, rows.start])
         sums = np.zeros((blocks, order + 1))
         for values, weights in column.chunks(rows):
             if (weights % 1).any():

@@ -16,12 +16,12 @@ import numpy as np
 from pcfmix._compiled.jit import kernel
 from pcfmix._util.arrays import Floats, frozen
 from pcfmix.model.mixture import Mixture
-from pcfmix.moments.estimate import aberth_roots
+from pcfmix.moments.estimate import SEED, aberth_roots
 from pcfmix.moments.power_sums import Basis
 
-_EXACT = 1e-10  # of the largest moment: an equation holds to within rounding
 _BEYOND_CHANCE = 9.0  # three standard errors, squared
-_SEED = 1894
+# The rest are chosen by hand.
+_EXACT = 1e-10  # of the largest moment: an equation holds to within rounding
 _RANDOM_STARTS = 8  # times k
 _MOST_EVALUATIONS = 300
 _LEAST_VARIANCE = 1e-12
@@ -155,7 +155,7 @@ def _starts(shared: Candidate) -> Iterator[Floats]:
     # Equal slices of Lindsay's distribution, for when its weights are far from equal.
     middles = np.cumsum(shared.weights) - shared.weights / 2
     slices = np.interp((np.arange(k) + 0.5) / k, middles, shared.means)
-    generator = np.random.default_rng(_SEED)
+    generator = np.random.default_rng(SEED)
     for attempt in range(_RANDOM_STARTS * k):
         shake = (0.1, 0.4, 1.0)[attempt % 3] * generator.standard_normal((2, k))
         yield np.append(slices + shake[0] * sigmas, sigmas * np.exp(shake[1] / 2))

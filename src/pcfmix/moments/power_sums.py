@@ -16,7 +16,7 @@ import numpy as np
 from pcfmix._compiled.jit import either, kernel, summing_helper
 from pcfmix._util.arrays import Floats
 
-_BLOCK = 512
+_BLOCK = 512  # values at once; chosen by hand
 
 
 class Basis(NamedTuple):
@@ -39,7 +39,7 @@ def hermite_sums(values: Floats, weights: Floats, basis: Basis, order: int) -> F
 
 
 def new_rows() -> Floats:
-    """The memory that the sums are worked out in."""
+    """The workspace that the sums are worked out in."""
     return np.empty((3, _BLOCK))
 
 
@@ -49,6 +49,7 @@ def fill_hermite_sums(
 ) -> None:
     variance = (basis.sigma / basis.spread) ** 2
     per_spread = 1.0 / basis.spread
+    u, previous, current = rows[0], rows[1], rows[2]
     for m in range(sums.size):
         sums[m] = 0.0
     for start in range(0, values.size, _BLOCK):
@@ -56,11 +57,11 @@ def fill_hermite_sums(
         for i in range(block.size):
             weight = block_weights[i] if weights.size else 1.0
             counts = (block[i] == block[i]) & (weight > 0.0)
-            rows[0, i] = (block[i] - basis.centre) * per_spread if counts else 0.0
-            rows[1, i] = 0.0
-            rows[2, i] = weight if counts else 0.0
+            u[i] = (block[i] - basis.centre) * per_spread if counts else 0.0
+            previous[i] = 0.0
+            current[i] = weight if counts else 0.0
         for m in range(sums.size):
-            sums[m] += _sum_and_advance(rows[0], rows[1], rows[2], m * variance, block.size)
+            sums[m] += _sum_and_advance(u, previous, current, m * variance, block.size)
 
 
 @summing_helper
@@ -84,7 +85,7 @@ def standard_basis(values: Floats, weights: Floats, sigma: float) -> Basis:
 
 @either
 def find_basis(values: Floats, weights: Floats, sigma: float, rows: Floats, sums: Floats) -> Basis:
-    """`standard_basis`, in the memory given."""
+    """`standard_basis`, in the workspace given."""
     span = float(values[-1] - values[0])
     fill_hermite_sums(values, weights, Basis(float(values[0]), span, 0.0), rows, sums[:2])
     centre = float(values[0] + span * (sums[1] / sums[0]))

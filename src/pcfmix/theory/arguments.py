@@ -10,6 +10,7 @@ from pcfmix._util.errors import InputError
 from pcfmix.data.gate import LARGEST_VALUE, as_numbers, is_number_between
 from pcfmix.model.mixture import Mixture
 
+# Limits on memory and time, chosen by hand.
 MOST_MEANS = 2000  # the formulas hold every pair
 _MOST_DIFFERENCES, _MOST_COLUMNS = 400_000_000, 100_000
 

@@ -22,8 +22,8 @@ from pcfmix.moments.covariance import influence_table, moment_covariance
 from pcfmix.moments.estimate import MOST_ROOTS, block_count
 from pcfmix.theory.arguments import as_delta, as_line, as_positive
 
-_LARGEST_LOG_N = 700.0
-_NEWTON_STEPS = 60
+_LARGEST_LOG_N = 700.0  # float64 ends at exp(709.8)
+_NEWTON_STEPS = 60  # chosen by hand
 
 
 def certified_radii(

@@ -13,7 +13,7 @@ from pcfmix._util.errors import InputError
 from pcfmix.data.gate import as_numbers
 from pcfmix.theory.arguments import MOST_MEANS, as_mixture, as_places, from_log
 
-_MOST_NORM_WORK = 5e9  # k² d³
+_MOST_NORM_WORK = 5e9  # k² d³; a limit on time, chosen by hand
 
 
 def pcf(means: Any, *, log: bool = False) -> Floats:

@@ -19,7 +19,7 @@ def pearson_solutions(data: Any, sample_weight: Any = None) -> list[Mixture]:
     The one nearest their sixth moment comes first. There may be none.
     """
     column = as_column(data, sample_weight)
-    points = summarise(column)[0]
+    points = summarise(column).points
     if points.values.size < 3:
         raise InputError(f"the data have only {points.values.size} distinct values, and need 3")
     basis = standard_basis(points.values, points.weights, 0.0)

@@ -18,7 +18,7 @@ from pcfmix.moments.matching import gaussian_moments
 from pcfmix.theory.arguments import MOST_MEANS, as_mixture, as_positive, from_log
 
 _HIGHEST_ORDER = 200  # the coefficients stay within float64
-_HIGHEST_DEGREE = 200
+_HIGHEST_DEGREE = 200  # chosen by hand
 
 
 def moment_coefficients(m: int) -> list[int]:

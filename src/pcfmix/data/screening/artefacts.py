@@ -1,4 +1,7 @@
-"""Signs in a sample of how it was recorded: a grid, a pile-up, far values, a sharp edge."""
+"""Signs in a sample of how it was recorded: a grid, a pile-up, far values, a sharp edge.
+
+The thresholds are rules of thumb, chosen by hand. None has a stated false-alarm rate.
+"""
 
 import math
 
@@ -11,7 +14,7 @@ from pcfmix.data.points import Points, count_below
 FAR = 25.0  # robust sigmas
 _TAIL, _OUT = 2.5, 4.0  # robust sigmas: where a tail starts, and where a Gaussian's has ended
 _MOST_OUT = 60.0  # values; a power law with more than these would have crossed the fences
-_QUARTILES_APART = 1.349  # sigmas
+_QUARTILES_APART = 1.349  # sigmas, in a Gaussian
 _FEWEST_BESIDE_A_PILE = 8  # distinct values
 _LARGEST_COUNTS = 4
 UNEVEN = -1.0  # in place of a step that changes along the scale, as with significant figures
@@ -62,10 +65,14 @@ def has_heavy_tails(values: Floats, weights: Floats, low: float, high: float) ->
     for i in range(values.size):
         offset = values[i] - centre
         total += weights[i]
-        below += weights[i] * (offset < -_TAIL * sigma)
-        above += weights[i] * (offset > _TAIL * sigma)
-        out += weights[i] * (abs(offset) > _OUT * sigma)
-        last += weights[i] * (abs(offset) > farthest / 1.5)
+        if offset < -_TAIL * sigma:
+            below += weights[i]
+        if offset > _TAIL * sigma:
+            above += weights[i]
+        if abs(offset) > _OUT * sigma:
+            out += weights[i]
+        if abs(offset) > farthest / 1.5:
+            last += weights[i]
     tails = below + above
     is_spread = last <= max(0.6 * tails, 4.0)  # and so no pair of outlying groups
     is_slow = max(0.3 * tails, 2.0) <= out <= _MOST_OUT
@@ -87,8 +94,10 @@ def _find_step(values: Floats, weights: Floats, cell_sigmas: Floats) -> float:
     # Where nearly all values are common ones, the rare ones may be slips, and have no say.
     rare, common, few = max(2.0, 0.01 * most), 0, 0.0
     for weight in weights:
-        common += weight >= rare
-        few += weight * (weight < rare)
+        if weight >= rare:
+            common += 1
+        else:
+            few += weight
     least = rare if common >= 3 and few <= 0.02 * total else 0.0
     step = _even_step(values, weights, least)
     smooth = sparse = 0.0
@@ -99,7 +108,8 @@ def _find_step(values: Floats, weights: Floats, cell_sigmas: Floats) -> float:
                 below, above = values[last] - values[before], values[i] - values[last]
                 if max(below, above) < 1.3 * min(below, above):
                     smooth += weights[last]
-                    sparse += weights[last] * (min(below, above) > 1.5 * step)
+                    if min(below, above) > 1.5 * step:
+                        sparse += weights[last]
             before, last = last, i
     is_uneven = total > 5 * values.size > 25 and smooth > 0.6 * total and sparse > 0.1 * total
     return UNEVEN if is_uneven else step
@@ -162,10 +172,8 @@ def _find_pile(points: Points, step: float) -> int:
     if not 1 < heaviest < last - 1:
         return -1
     # A real peak, narrower than the step, spills into the next values.
-    near, far = (
-        weights[heaviest - 1] + weights[heaviest + 1],
-        weights[heaviest - 2] + weights[heaviest + 2],
-    )
+    near = weights[heaviest - 1] + weights[heaviest + 1]
+    far = weights[heaviest - 2] + weights[heaviest + 2]
     return heaviest if near <= min(1.5 * far + 4.0 * math.sqrt(far) + 2.0, 0.7 * most) else -1
 
 

@@ -6,12 +6,20 @@ from pcfmix._util.arrays import Floats, Ints
 from pcfmix.data.rows import Block
 from pcfmix.data.screening.artefacts import FAR
 
+_SIGMAS_PER_MAD = 1.4826  # 1 / Φ⁻¹(3/4)
+# These, and the thresholds on groups below, are chosen by hand.
 _MOST_SCATTER = 0.2  # more than this share of a column is a population, however wide
 _FEWEST_IN_GROUP = 5
 _MOST_WIDENINGS = 64
 _MOST_CODES = 3  # side by side, such as 997, 998 and 999
+LOW, HIGH = range(2)  # the rows of a fence, or of any other box
 
 Code = tuple[int, float]  # a column, and a value that stands for "unknown" or the like
+
+
+def beyond(values: Floats, box: Floats) -> np.ndarray:
+    """Which cells lie outside the box. A NaN does not."""
+    return (values < box[LOW]) | (values > box[HIGH])
 
 
 def centres_and_spreads(block: Block) -> tuple[Floats, Floats]:
@@ -21,7 +29,7 @@ def centres_and_spreads(block: Block) -> tuple[Floats, Floats]:
     with np.errstate(invalid="ignore", over="ignore"):
         distances = np.abs(columns - centres[:, None])
     distances[distances == 0] = np.nan
-    return centres, 1.4826 * np.nan_to_num(_medians(distances, block.weights))
+    return centres, _SIGMAS_PER_MAD * np.nan_to_num(_medians(distances, block.weights))
 
 
 def first_fence(centres: Floats, reaches: Floats) -> Floats:
@@ -34,7 +42,7 @@ def first_fence(centres: Floats, reaches: Floats) -> Floats:
 def far_codes(fence: Floats, centres: Floats, far: Block) -> list[Code]:
     """Values beyond the fence that many rows share exactly, with few other values near them."""
     codes: list[Code] = []
-    is_far = np.isfinite(far.values) & ((far.values < fence[0]) | (far.values > fence[1]))
+    is_far = np.isfinite(far.values) & beyond(far.values, fence)
     for a in np.flatnonzero(is_far.any(axis=0)).tolist():
         values, places = np.unique(far.values[is_far[:, a], a], return_inverse=True)
         counts = np.bincount(places, far.counts[is_far[:, a]])
@@ -62,8 +70,8 @@ def short_of(codes: list[Code], fence: Floats, centres: Floats) -> Floats:
     """Draw the fence in, so that every code is outside."""
     fence = fence.copy()
     for a, value in codes:
-        if fence[0, a] <= value <= fence[1, a]:
-            fence[int(value > centres[a]), a] = np.nextafter(value, centres[a])
+        if fence[LOW, a] <= value <= fence[HIGH, a]:
+            fence[HIGH if value > centres[a] else LOW, a] = np.nextafter(value, centres[a])
     return fence
 
 
@@ -71,10 +79,10 @@ def widened(fence: Floats, centres: Floats, far: Block, n: float) -> Floats:
     """Move the fence past every population among the `far` rows, which are some of `n`."""
     far = far.take(first_codes(codes := far_codes(fence, centres, far), far.values) == len(codes))
     fence = fence.copy()
-    for a in np.flatnonzero(((far.values < fence[0]) | (far.values > fence[1])).any(axis=0)):
+    for a in np.flatnonzero(beyond(far.values, fence).any(axis=0)):
         for _ in range(_MOST_WIDENINGS):
             values = far.values[:, a]
-            is_far = np.isfinite(values) & ((values < fence[0, a]) | (values > fence[1, a]))
+            is_far = np.isfinite(values) & beyond(values, fence[:, a])
             offsets, counts = values[is_far] - centres[a], far.counts[is_far]
             members = _population(offsets, counts, fence[:, a] - centres[a], n)
             if not members.any():
@@ -82,8 +90,8 @@ def widened(fence: Floats, centres: Floats, far: Block, n: float) -> Floats:
             group = Block(offsets[members, None], counts[members])
             middle, spread = (float(one[0]) for one in centres_and_spreads(group))
             reach = max(FAR * spread, 0.05 * abs(middle))
-            fence[0, a] = min(fence[0, a], centres[a] + middle - reach)
-            fence[1, a] = max(fence[1, a], centres[a] + middle + reach)
+            fence[LOW, a] = min(fence[LOW, a], centres[a] + middle - reach)
+            fence[HIGH, a] = max(fence[HIGH, a], centres[a] + middle + reach)
     return fence
 
 
@@ -104,8 +112,8 @@ def _population(offsets: Floats, counts: Floats, limits: Floats, n: float) -> np
     is_group = (near >= _FEWEST_IN_GROUP) & (near > 0.8 * around)
     is_group &= (2 * near - around > 4 * np.sqrt(around)) | (near > 0.3 * counts.sum())
     # What lies inside the fence has not been counted.
-    is_group &= (0.7 * offsets < limits[0]) | (0.7 * offsets > limits[1])
-    heart = offsets[(near * is_group).argmax()]
+    is_group &= (0.7 * offsets < limits[LOW]) | (0.7 * offsets > limits[HIGH])
+    heart = offsets[np.where(is_group, near, 0.0).argmax()]
     return (np.abs(offsets - heart) <= 0.1 * abs(heart)) & is_group.any()
 
 

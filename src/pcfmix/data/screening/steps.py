@@ -10,7 +10,8 @@ from pcfmix.data.gate import OPEN, Limits
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, tally
 
-_FEWEST_STEPS, _MOST_STEPS = 4, 11
+# These, and the thresholds on counts below, are chosen by hand.
+_FEWEST_STEPS, _MOST_STEPS = 4, 11  # of a short scale
 _FEWEST_MISSED = 4.0  # values that a step beyond the end would hold
 
 

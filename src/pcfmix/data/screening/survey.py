@@ -11,17 +11,11 @@ from pcfmix._util.errors import InputError
 from pcfmix.data.gate import check_magnitude
 from pcfmix.data.points import tally
 from pcfmix.data.rows import Block, Rows
+from pcfmix.data.screening import fences
 from pcfmix.data.screening.artefacts import inspect
-from pcfmix.data.screening.fences import (
-    Code,
-    centres_and_spreads,
-    count_codes,
-    far_codes,
-    first_fence,
-    short_of,
-    widened,
-)
+from pcfmix.data.screening.fences import HIGH, LOW, Code
 
+# These sizes and limits are chosen by hand.
 _MOST_STRAYS = 4096
 _KEPT_CELLS, _FEWEST_KEPT, _MOST_KEPT = 1 << 21, 1 << 13, 1 << 15
 _PILOT = 2048
@@ -61,90 +55,6 @@ class Census:
             max(self.extreme, other.extreme),
             Block(*(frozen(part[:_MOST_STRAYS]) for part in strays)),
         )
-
-
-def take_census(usual: Floats, fence: Floats, block: Block) -> Census:
-    """`usual` (2, d) is a range that some rows are known to span, inside the `fence` (2, d)."""
-    found = np.empty(len(block.values), dtype=np.int64)
-    d = block.values.shape[1]
-    lacks = np.zeros(d + 1)
-    count = _find_unusual(frozen(block.values), frozen(block.weights), frozen(usual), found, lacks)
-    total = float(block.weights.sum()) if block.weights.size else len(block.values)
-    unusual = block.take(found[:count])
-    total -= unusual.counts.sum()
-    values, weights = unusual.take(unusual.counts > 0).values, unusual.counts[unusual.counts > 0]
-    gaps, is_outside = np.isnan(values), outside(values, fence)
-    is_empty = gaps.all(axis=1)
-    is_used = ~(is_outside | is_empty)
-    known = np.concatenate([values[is_used], usual])
-    strays = np.flatnonzero(outside(values, usual))[:_MOST_STRAYS]
-    return Census(
-        rows=len(block.values),
-        n=float(total + weights @ is_used),
-        incomplete=float(lacks[d] + weights @ (is_used & gaps.any(axis=1))),
-        empty=float(weights @ is_empty),
-        outside=float(weights @ is_outside),
-        gaps=lacks[:d] + (weights * is_used) @ gaps,
-        ranges=ranges_of(known),
-        extreme=float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0)),
-        strays=Block(values[strays], weights[strays]),
-    )
-
-
-def ranges_of(values: Floats) -> Floats:
-    """The least and greatest of each column, (2, d). NaN for a column with no values."""
-    columns = np.ascontiguousarray(values.T)  # NumPy is slow to reduce across short rows
-    return np.array([side.reduce(columns, axis=1, initial=np.nan) for side in (np.fmin, np.fmax)])
-
-
-def outside(values: Floats, box: Floats) -> np.ndarray:
-    return ((values < box[0]) | (values > box[1])).any(axis=1)
-
-
-@kernel
-def _find_unusual(
-    values: Floats, weights: Floats, usual: Floats, found: Ints, lacks: Floats
-) -> int:
-    """List the rows that are empty, or have a cell outside the usual range.
-
-    Over the others, `lacks` adds up the weight missing in each column, and last that with any gap.
-    """
-    count, d = 0, values.shape[1]
-    for i in range(values.shape[0]):
-        inside = gaps = 0
-        for a in range(d):
-            inside += (values[i, a] >= usual[0, a]) & (values[i, a] <= usual[1, a])
-            gaps += values[i, a] != values[i, a]
-        if not inside or inside + gaps < d:
-            found[count] = i
-            count += 1
-        elif gaps:
-            weight = weights[i] if weights.size else 1.0
-            lacks[d] += weight
-            for a in range(d):
-                lacks[a] += weight * (values[i, a] != values[i, a])
-    return count
-
-
-def complete_rows(centres: Floats, units: Floats, fence: Floats, block: Block) -> Block:
-    """The complete rows inside the fence that have weight, in working units."""
-    is_inside = (block.values >= fence[0]) & (block.values <= fence[1])
-    if not (is_inside.all() and block.counts.all()):
-        block = block.take(is_inside.all(axis=1) & (block.counts > 0))
-    return Block((block.values - centres) / units, block.counts)
-
-
-def raw_moments(centres: Floats, units: Floats, fence: Floats, block: Block) -> Floats:
-    """Σ w·zzᵀ over `complete_rows`, for z = (1, row)."""
-    values, weights = complete_rows(centres, units, fence, block)
-    z = np.vstack([np.ones(len(values)), values.T]) * np.sqrt(weights)
-    return z @ z.T
-
-
-def mean_and_covariance(moments: Floats) -> tuple[Floats, Floats]:
-    """From `raw_moments`."""
-    mean = moments[0, 1:] / moments[0, 0]
-    return mean, moments[1:, 1:] / moments[0, 0] - np.outer(mean, mean)
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,17 +106,6 @@ class Survey:
         return mean_and_covariance(moments)[1]
 
 
-def leftovers(covariance: Floats) -> Floats:
-    """The share of each column's variance that the earlier columns leave unexplained."""
-    spreads = np.sqrt(covariance.diagonal().clip(1e-300))
-    rest, shares = covariance / spreads / spreads[:, None], np.zeros(len(covariance))
-    for a in range(len(rest)):
-        if rest[a, a] > COLLINEAR:
-            shares[a] = rest[a, a]
-            rest[a + 1 :, a + 1 :] -= rest[a + 1 :, a, None] * (rest[a, a + 1 :] / rest[a, a])
-    return shares
-
-
 def take_survey(
     rows: Rows, reach: float | None = None, codes: list[Code] | None = None, needed: int = 0
 ) -> Survey:
@@ -215,9 +114,8 @@ def take_survey(
     So are the `codes` of an earlier survey. Without those, they are sought among the outliers.
     The sample has room for several times the rows `needed` by the model.
     """
-    drawn = rows.subsample(
-        min(max(_KEPT_CELLS // rows.d, _FEWEST_KEPT, 4 * needed), max(_MOST_KEPT, 2 * needed))
-    )
+    wanted = max(_KEPT_CELLS // rows.d, _FEWEST_KEPT, 4 * needed)
+    drawn = rows.subsample(min(wanted, max(_MOST_KEPT, 2 * needed)))
     sample = Block(frozen(drawn.values), frozen(drawn.weights))
     if not sample.counts.all():
         sample = sample.take(sample.counts > 0)
@@ -227,34 +125,29 @@ def take_survey(
         raise InputError("the data are empty: no rows, or only missing values and zero weights")
     span = ranges_of(sample.values)
     check_magnitude(float(np.nanmax(np.abs(span))))
-    centres, spreads = centres_and_spreads(sample.thinned(_PILOT))
-    centres = np.where(np.isnan(centres), span[0], centres)
-    fence = first_fence(centres, spreads * (reach or 0.0))
+    centres, spreads = fences.centres_and_spreads(sample.thinned(_PILOT))
+    centres = np.where(np.isnan(centres), span[LOW], centres)
+    fence = fences.first_fence(centres, spreads * (reach or 0.0))
     if outside(span, fence).any():
-        fence = widened(fence, centres, sample, sample.counts.sum())
+        fence = fences.widened(fence, centres, sample, sample.counts.sum())
     for is_last in (False, True):
-        inside, fence = sample, short_of(codes or [], fence, centres)
+        inside, fence = sample, fences.short_of(codes or [], fence, centres)
         if outside(span, fence).any():
             inside = sample.take(~outside(sample.values, fence))
         census = rows.total(partial(take_census, ranges_of(inside.values), fence))
         check_magnitude(census.extreme)
         # A population can be too small for the sample to show.
-        wider = widened(fence, centres, census.strays, census.n + census.outside)
-        if is_last or (short_of(codes or [], wider, centres) == fence).all():
+        wider = fences.widened(fence, centres, census.strays, census.n + census.outside)
+        if is_last or (fences.short_of(codes or [], wider, centres) == fence).all():
             break
         fence = wider
-    if not len(inside.values):
-        return take_survey(
-            rows, needed=needed
-        )  # each row is far in some column, so none is an outlier
+    if not len(inside.values):  # each row is far in some column, so none is an outlier
+        return take_survey(rows, needed=needed)
 
     if codes is None:
-        codes = far_codes(fence, centres, census.strays) if census.outside else []
-    tied = (
-        dict(zip(codes, rows.total(partial(count_codes, codes)).tolist(), strict=True))
-        if codes
-        else {}
-    )
+        codes = fences.far_codes(fence, centres, census.strays) if census.outside else []
+    counts = rows.total(partial(fences.count_codes, codes)).tolist() if codes else []
+    tied = dict(zip(codes, counts, strict=True))
     is_whole = census.rows == len(drawn.values)
     if not is_whole and inside.weights.size:
         squares = inside.weights @ inside.weights  # a sample is worth its effective size
@@ -267,9 +160,105 @@ def take_survey(
     return Survey(rows, census, kept, is_whole, fence, centres, units, steps, spreads, tied)
 
 
+def take_census(usual: Floats, fence: Floats, block: Block) -> Census:
+    """`usual` (2, d) is a range that some rows are known to span, inside the `fence` (2, d)."""
+    found = np.empty(len(block.values), dtype=np.int64)
+    d = block.values.shape[1]
+    lacks = np.zeros(d + 1)
+    count = _find_unusual(frozen(block.values), frozen(block.weights), frozen(usual), found, lacks)
+    total = float(block.weights.sum()) if block.weights.size else len(block.values)
+    unusual = block.take(found[:count])
+    total -= unusual.counts.sum()
+    unusual = unusual.take(unusual.counts > 0)
+    values, weights = unusual.values, unusual.counts
+    gaps, is_outside = np.isnan(values), outside(values, fence)
+    is_empty = gaps.all(axis=1)
+    is_used = ~(is_outside | is_empty)
+    known = np.concatenate([values[is_used], usual])
+    strays = np.flatnonzero(outside(values, usual))[:_MOST_STRAYS]
+    return Census(
+        rows=len(block.values),
+        n=float(total + weights @ is_used),
+        incomplete=float(lacks[d] + weights @ (is_used & gaps.any(axis=1))),
+        empty=float(weights @ is_empty),
+        outside=float(weights @ is_outside),
+        gaps=lacks[:d] + np.where(is_used, weights, 0.0) @ gaps,
+        ranges=ranges_of(known),
+        extreme=float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0)),
+        strays=Block(values[strays], weights[strays]),
+    )
+
+
+def ranges_of(values: Floats) -> Floats:
+    """The least and greatest of each column, (2, d). NaN for a column with no values."""
+    columns = np.ascontiguousarray(values.T)  # NumPy is slow to reduce across short rows
+    return np.array([side.reduce(columns, axis=1, initial=np.nan) for side in (np.fmin, np.fmax)])
+
+
+def outside(values: Floats, box: Floats) -> np.ndarray:
+    return np.asarray(fences.beyond(values, box).any(axis=1))
+
+
+@kernel
+def _find_unusual(
+    values: Floats, weights: Floats, usual: Floats, found: Ints, lacks: Floats
+) -> int:
+    """List the rows that are empty, or have a cell outside the usual range.
+
+    Over the others, `lacks` adds up the weight missing in each column, and last that with any gap.
+    """
+    count, d = 0, values.shape[1]
+    for i in range(values.shape[0]):
+        inside = gaps = 0
+        for a in range(d):  # counted without branches, so that it vectorises
+            inside += (values[i, a] >= usual[LOW, a]) & (values[i, a] <= usual[HIGH, a])
+            gaps += values[i, a] != values[i, a]
+        if not inside or inside + gaps < d:
+            found[count] = i
+            count += 1
+        elif gaps:
+            weight = weights[i] if weights.size else 1.0
+            lacks[d] += weight
+            for a in range(d):
+                lacks[a] += weight if values[i, a] != values[i, a] else 0.0
+    return count
+
+
+def complete_rows(centres: Floats, units: Floats, fence: Floats, block: Block) -> Block:
+    """The complete rows inside the fence that have weight, in working units."""
+    is_inside = (block.values >= fence[LOW]) & (block.values <= fence[HIGH])
+    if not (is_inside.all() and block.counts.all()):
+        block = block.take(is_inside.all(axis=1) & (block.counts > 0))
+    return Block((block.values - centres) / units, block.counts)
+
+
+def raw_moments(centres: Floats, units: Floats, fence: Floats, block: Block) -> Floats:
+    """Σ w·zzᵀ over `complete_rows`, for z = (1, row)."""
+    values, weights = complete_rows(centres, units, fence, block)
+    z = np.vstack([np.ones(len(values)), values.T]) * np.sqrt(weights)
+    return z @ z.T
+
+
+def mean_and_covariance(moments: Floats) -> tuple[Floats, Floats]:
+    """From `raw_moments`."""
+    mean = moments[0, 1:] / moments[0, 0]
+    return mean, moments[1:, 1:] / moments[0, 0] - np.outer(mean, mean)
+
+
+def leftovers(covariance: Floats) -> Floats:
+    """The share of each column's variance that the earlier columns leave unexplained."""
+    spreads = np.sqrt(covariance.diagonal().clip(1e-300))
+    rest, shares = covariance / spreads / spreads[:, None], np.zeros(len(covariance))
+    for a in range(len(rest)):
+        if rest[a, a] > COLLINEAR:
+            shares[a] = rest[a, a]
+            rest[a + 1 :, a + 1 :] -= rest[a + 1 :, a, None] * (rest[a, a + 1 :] / rest[a, a])
+    return shares
+
+
 def _units(pilot: Block, centres: Floats, ranges: Floats) -> Floats:
     """Each column's standard deviation; failing that its range, or 1."""
-    widths = np.nan_to_num(ranges[1] - ranges[0])
+    widths = np.nan_to_num(ranges[HIGH] - ranges[LOW])
     if ((widths > _WIDEST) | ((widths > 0) & (widths < 1 / _WIDEST))).any():
         raise InputError(
             f"each column's range must lie between {1 / _WIDEST:g} and {_WIDEST:g}, so that "
@@ -310,5 +299,6 @@ def _steps(values: Floats, ranges: Floats) -> Floats:
     for a in np.flatnonzero((np.diff(ordered, axis=1) == 0).sum(axis=1) > 0.1 * len(values)):
         points = tally(ordered[a, ordered[a] == ordered[a]])
         is_flag = np.isin(points.values, ranges[:, a]).all()
-        steps[a] = np.ptp(ranges[:, a]) if is_flag else max(inspect(points)[1], 0.0)
+        _, step, _, _ = inspect(points)
+        steps[a] = np.ptp(ranges[:, a]) if is_flag else max(step, 0.0)
     return steps

@@ -12,14 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from pcfmix._util.arrays import EMPTY, Bools, frozen
+from pcfmix._util.arrays import EMPTY
 from pcfmix._util.errors import InputError
+from pcfmix.data.evidence import take
 from pcfmix.data.gate import OPEN, Column, Limits, check_magnitude
 from pcfmix.data.points import Points, pool
 from pcfmix.data.precision import clipped, with_limits
 from pcfmix.data.sketch.condense import condense
 from pcfmix.data.sketch.summarise import EXACT_ROWS, present, summarise
 
+_COUNTS = ("n", "missing", "outside", "floored", "capped")
+# These sizes are chosen by hand.
 # A fit can read its values again where it needs finer bins, and a sketch cannot. The last few
 # values are too few to show a faint peak, so they get the finest.
 _DETAIL, _LAST_DETAIL = 4, 16
@@ -30,7 +33,6 @@ _SHORT = 1 << 12  # shorter runs of values are joined at once, so that they are 
 _POINTS_PER_CELL = (5, 7, 10, 16, 32, 128, 1024)  # guesses, tried until one is enough
 _MOST_PARTS = 512
 _TIES = 256  # the heaviest exact values, which are never merged
-_COUNTS = ("n", "missing", "outside", "floored", "capped")
 _ENDS = 64  # nor are this many points at each end
 
 
@@ -79,10 +81,8 @@ class Accumulator:
             held = (*held[:-2], _joined(held[-2:]))
         if sum(column.size for column in held) >= _MOST_HELD or len(held) > _MOST_PARTS:
             held, parts = (), (*parts, self._summary(held, _DETAIL))
-        if (
-            sum(max(part.values.size, _MOST_UNMERGED // _MOST_PARTS) for part in parts)
-            > _MOST_UNMERGED
-        ):
+        least = _MOST_UNMERGED // _MOST_PARTS  # what a part counts for, however few its points
+        if sum(max(part.values.size, least) for part in parts) > _MOST_UNMERGED:
             parts = (_merged(parts, self.focus, _MOST_MERGED),)
         counts = {name: getattr(self, name) + getattr(other, name) for name in _COUNTS}
         return replace(self, held=held, parts=parts, **counts)
@@ -90,9 +90,8 @@ class Accumulator:
     def settled(self) -> Accumulator:
         """The same data as one small set of points."""
         parts = (*self.parts, self._summary(self.held, _LAST_DETAIL)) if self.held else self.parts
-        return replace(
-            self, held=(), parts=(clipped(_merged(parts, self.focus, EXACT_ROWS), self.window),)
-        )
+        points = clipped(_merged(parts, self.focus, EXACT_ROWS), self.window)
+        return replace(self, held=(), parts=(points,))
 
     def _summary(self, held: tuple[Column, ...], detail: int) -> Points:
         return summarise(_joined(held), self.focus, detail=detail).points
@@ -114,17 +113,13 @@ def _merged(parts: tuple[Points, ...], focus: tuple[Limits, ...], most: int) -> 
     counts = np.where(points.cell_sigmas == 0, points.weights, 0.0)
     is_kept = counts > np.partition(counts, -_TIES - 1)[-_TIES - 1]
     is_kept[:_ENDS] = is_kept[-_ENDS:] = True
-    kept, rest = _some(points, is_kept), _some(points, ~is_kept)
+    kept, rest = take(points, is_kept), take(points, ~is_kept)
     # Each stretch in or out of focus gets cells of its own, however little weight it has.
     cuts = np.unique([0, *np.searchsorted(rest.values, np.ravel(focus)), rest.values.size])
-    stretches = [_some(rest, slice(*ends)) for ends in pairwise(cuts)]
+    stretches = [take(rest, slice(*ends)) for ends in pairwise(cuts)]
     for guess in _POINTS_PER_CELL:
         cells = max(most // (guess * len(stretches)), 1)
         fewer = [kept, *(condense(stretch, cells) for stretch in stretches)]
         if sum(part.values.size for part in fewer) <= most:
             break
     return pool(fewer)
-
-
-def _some(points: Points, rows: Bools | slice) -> Points:
-    return Points(*(frozen(field[rows]) for field in points))

@@ -1,11 +1,12 @@
 """The pass itself: one read of the values into a count and three moments for each bin."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pcfmix._compiled.jit import ZERO, kernel, summing_helper
+from pcfmix._compiled.lanes import aligned
 from pcfmix._compiled.simd import SEVERAL, add_powers, add_several
 from pcfmix._util.arrays import Floats
 from pcfmix._util.threads import map_in_order
@@ -13,7 +14,7 @@ from pcfmix.data.gate import LARGEST_VALUE, OPEN, Column, Limits, check_magnitud
 from pcfmix.data.points import Points, write_cell, write_point, written_points
 from pcfmix.data.sketch.grid import FIRST_FILLED, MISSING, Grid, bin_count, divert, locate, tail_bin
 
-_BLOCK = 512
+_BLOCK = 512  # values located at once; chosen by hand
 
 
 class Cells(NamedTuple):
@@ -29,18 +30,23 @@ class Cells(NamedTuple):
     unit: float
 
 
+class _Cuts(NamedTuple):
+    is_cut: bool
+    window: Limits
+    censor: Limits  # see `closed_sides`
+
+
 def fill_cells(column: Column, grid: Grid, unit: float) -> Cells:
     """Read the whole column once, on all cores."""
-
     is_cut = (column.window, column.censor) != (OPEN, OPEN)
-    cuts = column.window, closed_sides(column.censor)
+    cuts = _Cuts(is_cut, column.window, closed_sides(column.censor))
 
     def fill(rows: range) -> Cells:
         cells = _empty_cells(bin_count(grid), unit)
         bins = np.empty(_BLOCK, dtype=np.int32)
         for values, weights in column.chunks(rows, as_stored=True):
             room = bins, np.empty(_BLOCK, values.dtype)
-            check_magnitude(_add_values(cells, grid, values, weights, room, is_cut, cuts))
+            check_magnitude(_add_values(cells, grid, values, weights, room, cuts))
         return cells
 
     parts = map_in_order(fill, column.tasks())
@@ -63,23 +69,14 @@ def to_points(cells: Cells, counts_rows: bool) -> Points:
 
 
 def _empty_cells(count: int, unit: float) -> Cells:
-    # Rows that straddle two cache lines would slow the pass.
-    memory = np.zeros(4 * count + 4)
-    skip = -memory.ctypes.data % 32 // 8
     anchors = np.full(count, np.nan)
     anchors[MISSING:FIRST_FILLED] = 0.0
-    return Cells(anchors, memory[skip : skip + 4 * count].reshape(count, 4), unit)
+    return Cells(anchors, aligned(count, 4), unit)
 
 
 @kernel
 def _add_values(
-    cells: Cells,
-    grid: Grid,
-    values: Floats,
-    weights: Floats,
-    room: tuple[np.ndarray, Floats],
-    is_cut: bool,
-    cuts: tuple[Limits, Limits],
+    cells: Cells, grid: Grid, values: Floats, weights: Floats, room: tuple[Any, Floats], cuts: _Cuts
 ) -> float:
     """Add values to their cells. Stops at a value that is too large and returns it, or else 0."""
     anchors, sums = cells.anchors, cells.sums
@@ -89,8 +86,8 @@ def _add_values(
         block = values[start : start + _BLOCK]
         block_weights = weights[start : start + _BLOCK]
         locate(grid, block, bins)
-        if is_cut or sums[MISSING, 0] > missing:  # one NaN foretells more
-            divert(cuts[0], cuts[1], block, bins, rest)
+        if cuts.is_cut or sums[MISSING, 0] > missing:  # one NaN foretells more
+            divert(cuts.window, cuts.censor, block, bins, rest)
             block = rest[: block.size]
         missing = sums[MISSING, 0]
         is_sorted = bins[0] == bins[block.size - 1] and not weights.size

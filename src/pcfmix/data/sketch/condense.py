@@ -9,12 +9,14 @@ from pcfmix._util.arrays import Floats, Ints, frozen
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, write_cell, write_point, written_points
 
+_BELOW, _SIGMA_BELOW, _BORDERS, _WIDEST = range(4)  # the rows of the workspace of `find_runs`
+# These limits, and the margins that make a peak significant, are chosen by hand.
 MOST_RUNS = 16  # times the number of cells asked for
 # With very many cells each peak is costly. So it gets a limited number of runs, and a cluster
 # of a few values, of which a large sample has many by chance, must be much tighter to count.
 _FINEST_IN_PEAK = 1 / 64
 _FEW_BY_CHANCE = 800.0
-MOST_OCCUPIED = 1 << 14
+MOST_OCCUPIED = 1 << 14  # bins of a histogram
 
 
 def group_starts(points: Points, cells: int, bluntness: float = 1.0) -> Ints:
@@ -45,10 +47,12 @@ def condense(points: Points, cells: int, bluntness: float = 1.0) -> Points:
 def find_runs(
     points: Points, cells: float, bluntness: float, grain: float, work: Floats, starts: Ints
 ) -> int:
+    """Fill `starts` for `group_starts`, and return the number of runs."""
     values, weights, cell_sigmas = points
     size = values.size
     # Running sums of weight and of weight × cell_sigma; each point's left border and widest run.
-    below, sigma_below, borders, widest = work[0], work[1], work[2], work[3]
+    below, sigma_below = work[_BELOW], work[_SIGMA_BELOW]
+    borders, widest = work[_BORDERS], work[_WIDEST]
     below[0] = sigma_below[0] = 0.0
     for i in range(size):
         below[i + 1] = below[i] + weights[i]
@@ -99,7 +103,8 @@ def _widen_gradually(values: Floats, widest: Floats, slope: float) -> None:
 @helper
 def _narrow_within_peaks(work: Floats, fraction: float, grain: float, is_fine: bool) -> None:
     """Limit runs to a fraction of any stretch that is clearly denser than both its flanks."""
-    below, sigma_below, borders, widest = work[0], work[1], work[2], work[3]
+    below, sigma_below = work[_BELOW], work[_SIGMA_BELOW]
+    borders, widest = work[_BORDERS], work[_WIDEST]
     size = below.size - 1
     few, lumps = (_FEW_BY_CHANCE, 5.0) if is_fine else (0.0, 12.0)
     length = 4

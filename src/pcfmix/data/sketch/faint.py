@@ -9,10 +9,9 @@ from pcfmix._util.arrays import Floats, Ints
 from pcfmix.data.sketch.cells import Cells
 from pcfmix.data.sketch.grid import Grid
 
-_MOST_FOUND = 16
+_MOST_FOUND, _REACH = 16, 7  # peaks, and bins on each side; chosen by hand, as are the filters
 _BY_CHANCE = 26.0  # a χ² with four degrees of freedom passes this once in 30,000 bins
 _HIGH_MEDIAN = 4.0  # its median is 3.4
-_REACH = 7
 
 
 def _weights_at(*by_distance: float, sign: int = 1) -> Floats:

@@ -11,12 +11,13 @@ from pcfmix._compiled.jit import helper
 from pcfmix._util.arrays import Floats, Ints, frozen
 from pcfmix.data.gate import Limits
 
+# Bins that only count. They lie where no tail reaches.
+MISSING, OUTSIDE, FLOORED, CAPPED, FIRST_FILLED = range(1, 6)
+# The sizes below, and the thresholds on the pilot, are chosen by hand.
 _TAIL_DENSITY = 64.0
 TAIL_BINS = 480  # _TAIL_DENSITY · log(1 + log(u)) stays below this for every finite u
 _GAP_BINS = 256
 WINDOW_BINS = 512  # for a window on one peak
-# Bins that only count. They lie where no tail reaches.
-MISSING, OUTSIDE, FLOORED, CAPPED, FIRST_FILLED = range(1, 6)
 _PILOT_ROWS = 4096
 _MARGIN = math.pi / 8  # of the range; irrational, so that edges avoid rounded values
 _BASE_BINS = 1024
@@ -80,7 +81,7 @@ def locate(grid: Grid, values: Floats, bins: np.ndarray) -> None:
         low, high = grid.edges[segment], grid.edges[segment + 1]
         first, last = grid.firsts[segment], grid.firsts[segment + 1] - 1.0
         density = (last + 1.0 - first) / (high - low)
-        for i in range(values.size):
+        for i in range(values.size):  # selections, not branches, so that it vectorises
             place = first + (values[i] - low) * density
             inside = (values[i] >= low) & (values[i] < high)
             earlier = bins[i] if segment else np.int32(0)
@@ -93,7 +94,7 @@ def divert(window: Limits, censor: Limits, values: Floats, bins: np.ndarray, res
 
     `rest` gets the values, with 0 in place of those.
     """
-    for i in range(values.size):
+    for i in range(values.size):  # selections, not branches, so that it vectorises
         value = values[i]
         cell = np.int32(FLOORED) if value <= censor[0] else bins[i]
         cell = np.int32(CAPPED) if value >= censor[1] else cell
@@ -144,9 +145,7 @@ def _cluster_windows(ordered: Floats) -> list[Window]:
 
     It can be far too faint to show in a bin's count.
     """
-    padded = np.concatenate(
-        [ordered[:1].repeat(_NEIGHBOURS), ordered, ordered[-1:].repeat(_NEIGHBOURS)]
-    )
+    padded = np.pad(ordered, _NEIGHBOURS, mode="edge") if ordered.size else ordered
     usual = (padded[2 * _NEIGHBOURS + 2 :] - padded[: -2 * _NEIGHBOURS - 2]) / _NEIGHBOURS
     tight = np.flatnonzero(ordered[2:] - ordered[:-2] <= 1e-3 * usual)
     if not tight.size:
@@ -154,10 +153,8 @@ def _cluster_windows(ordered: Floats) -> list[Window]:
     breaks = np.flatnonzero(np.diff(tight) > 2)
     if breaks.size >= _MOST_CLUSTERS:  # rounded values, tied everywhere
         return []
-    lows, highs = (
-        ordered[tight[np.append(0, breaks + 1)]],
-        ordered[tight[np.append(breaks, -1)] + 2],
-    )
+    lows = ordered[tight[np.append(0, breaks + 1)]]
+    highs = ordered[tight[np.append(breaks, -1)] + 2]
     windows = []
     for low, high in zip(lows.tolist(), highs.tolist(), strict=True):
         if low == high:

@@ -9,12 +9,17 @@ from pcfmix._compiled.jit import ZERO, helper, kernel
 from pcfmix._util.arrays import Floats, Ints, frozen
 from pcfmix._util.threads import map_in_order
 from pcfmix.data.gate import Column, Limits, pieces
-from pcfmix.data.points import Points, tally, write_cell
+from pcfmix.data.points import CELL_SIGMA, VALUE, WEIGHT, Points, tally, write_cell
 from pcfmix.data.sketch.condense import group_starts
 
+# A cell's row: Σ w·(1, d, d², d³, u, u², u·d), for an offset d and a squared error u. Once they
+# are summed, its anchor and the largest cell sigma to report are added.
+_W, _D, _D2, _D3, _U, _U2, _UD, _ANCHOR, _WIDEST = range(9)
+_SUMS = _UD + 1
+_SQUARED_ERROR = 3  # the row of written points after CELL_SIGMA
+# These are chosen by hand.
 _OCTAVES = 24  # of variance, on each side of the usual one
 _SLOTS = 1 << 13
-_SUMS = 7  # Σ w·(1, d, d², d³, u, u², u·d), for an offset d and a squared error u
 _SEARCH_REACH = 0.7  # of an error: no component is narrower, so no cell need be much narrower
 
 
@@ -51,7 +56,7 @@ def condense_noisy(points: NoisyPoints, cells: int, bluntness: float, usual: flo
     """Fewer points, to search on. See `group_starts` for `cells` and `bluntness`."""
     values, errors = Column(points.values, points.weights), Column(points.errors)
     span = float(points.errors.min()), float(points.errors.max())
-    guide = tally(*points[:3])
+    guide = tally(points.values, points.weights, points.cell_sigmas)
     starts = group_starts(guide, cells, bluntness)
     few = gather_noisy(values, errors, guide, starts, usual, span, _SEARCH_REACH)
     return few if few.values.size < points.values.size else points
@@ -81,7 +86,7 @@ def gather_noisy(
         return table
 
     table = np.asarray(sum(map_in_order(fill, column.tasks())))
-    places, classes = table[..., 0].nonzero()
+    places, classes = table[..., _W].nonzero()
     # A merged cell is wide only because its errors are, and hides no narrow component.
     widths = np.diff(layout.borders, prepend=guide.values[0], append=guide.values[-1])
     rows = np.column_stack([table[places, classes], layout.anchors[places], widths[places] / 2])
@@ -100,7 +105,9 @@ def _layout(guide: Points, starts: Ints, usual: float, span: Limits, reach: floa
     slots[[0, -1]] = 0, borders.size
 
     # A class's width biases the estimates by its fourth power, and their errors fall as √n.
-    bits = math.ceil(math.log2(max(guide.weights.sum(), 1.0)) / 8 - 0.9) - (reach > 0)
+    bits = math.ceil(math.log2(max(guide.weights.sum(), 1.0)) / 8 - 0.9)
+    if reach:  # a search can do with half as many classes
+        bits -= 1
     shift = 52 - min(max(bits, -1), 4)
     ratios = np.clip(span, usual * 2 ** (-_OCTAVES / 2), usual * 2 ** (_OCTAVES / 2)) / usual
     first, last = (np.square(ratios).view(np.int64) >> shift).tolist()
@@ -110,7 +117,7 @@ def _layout(guide: Points, starts: Ints, usual: float, span: Limits, reach: floa
         with np.errstate(all="ignore"):  # with no error, the steps are NaN and nothing is merged
             steps = np.floor((anchors - start)[:, None] / (reach * np.append(span[0], least)))
             is_new[1:] = np.diff(steps, axis=0) != 0
-    homes = np.maximum.accumulate(is_new * np.arange(anchors.size)[:, None])
+    homes = np.maximum.accumulate(np.where(is_new, np.arange(anchors.size)[:, None], 0))
     unit = float(guide.values[-1] - guide.values[0]) or 1.0
     return _Layout(
         borders, slots, start, 1 / step, anchors, homes, 1 / unit, 1 / usual, shift, first
@@ -132,13 +139,13 @@ def _add_values(
         place = np.uint64(layout.homes[_place_of(layout, value), kind])
         d = (value - layout.anchors[place]) * layout.per_unit
         row = table[place, kind]
-        row[0] += weight
-        row[1] += weight * d
-        row[2] += weight * d * d
-        row[3] += weight * d * d * d
-        row[4] += weight * u
-        row[5] += weight * u * u
-        row[6] += weight * u * d
+        row[_W] += weight
+        row[_D] += weight * d
+        row[_D2] += weight * d * d
+        row[_D3] += weight * d * d * d
+        row[_U] += weight * u
+        row[_U2] += weight * u * u
+        row[_UD] += weight * u * d
 
 
 @helper
@@ -154,21 +161,22 @@ def _place_of(layout: _Layout, value: float) -> np.uint64:
 
 @kernel
 def _write_cells(rows: Floats, unit: float, pair: Floats, out: Floats) -> int:
-    """A row holds a cell's sums, its anchor, and the most cell_sigma to report."""
+    """Write up to four points for each cell's row, and return their number."""
     count = ZERO
     for row in rows:
-        mean, u = row[1] / row[0], row[4] / row[0]
-        variance, covariance = row[2] / row[0] - mean * mean, row[6] / row[0] - mean * u
+        mean, u = row[_D] / row[_W], row[_U] / row[_W]
+        variance, covariance = row[_D2] / row[_W] - mean * mean, row[_UD] / row[_W] - mean * u
         is_tied = not variance > 1e-10 * mean * mean  # but for rounding
-        sums = (row[0], row[1], 0.0 if is_tied else row[2], row[3])
+        sums = (row[_W], row[_D], 0.0 if is_tied else row[_D2], row[_D3])
         slope = 0.0 if is_tied else covariance / variance
-        rest = math.sqrt(max(row[5] / row[0] - u * u - slope * covariance, 0.0))
+        rest = math.sqrt(max(row[_U2] / row[_W] - u * u - slope * covariance, 0.0))
         copies = 2 if rest > 1e-6 * u else 1
-        for node in range(write_cell(pair, ZERO, row[7], unit, sums, np.float64(0.0))):
-            centre = u + slope * ((pair[0, node] - row[7]) / unit - mean)
+        for node in range(write_cell(pair, ZERO, row[_ANCHOR], unit, sums, np.float64(0.0))):
+            centre = u + slope * ((pair[VALUE, node] - row[_ANCHOR]) / unit - mean)
             for copy in range(copies):
-                out[0, count], out[1, count] = pair[0, node], pair[1, node] / copies
-                out[2, count] = min(pair[2, node], row[8])
-                out[3, count] = max(centre + rest * (2 * copy + 1 - copies), 0.01 * u)
+                out[VALUE, count] = pair[VALUE, node]
+                out[WEIGHT, count] = pair[WEIGHT, node] / copies
+                out[CELL_SIGMA, count] = min(pair[CELL_SIGMA, node], row[_WIDEST])
+                out[_SQUARED_ERROR, count] = max(centre + rest * (2 * copy + 1 - copies), 0.01 * u)
                 count += 1
     return count

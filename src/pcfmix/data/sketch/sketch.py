@@ -16,45 +16,7 @@ from pcfmix.data.sketch.accumulator import Accumulator
 
 _KIND, _VERSION = "sketch", 1
 _MOST_BYTES = 1 << 20  # 16,384 points take 0.4 MB
-_LARGEST_TOTAL = 1e40
-
-
-def write_sketch(path: str | PathLike[str], settled: Accumulator, force: bool) -> None:
-    arrays = {
-        "points": np.stack(settled.parts[0]),
-        "window": np.array(settled.window),
-        "left_out": np.array([settled.missing, settled.outside]),
-    }
-    write_archive(path, _KIND, _VERSION, arrays, force)
-
-
-def read_sketch(path: str | PathLike[str]) -> Accumulator:
-    arrays = read_archive(path, _KIND, _VERSION, _MOST_BYTES)
-    is_complete = arrays.keys() == {"points", "window", "left_out"}
-    if not (is_complete and _is_sound(**arrays)):
-        raise damaged(path, _KIND)
-    points = Points(*map(frozen, arrays["points"]))
-    (low, high), (missing, outside) = arrays["window"].tolist(), arrays["left_out"].tolist()
-    n = float(points.weights.sum())
-    return Accumulator((low, high), parts=(points,), n=n, missing=missing, outside=outside)
-
-
-def _is_sound(points: Floats, window: Floats, left_out: Floats) -> bool:
-    if any(array.dtype.str[1:] != "f8" for array in (points, window, left_out)):
-        return False
-    if points.shape[:-1] != (3,) or not window.shape == left_out.shape == (2,):
-        return False
-    values, weights, cell_sigmas = points
-    checks = (
-        np.abs(points) <= LARGEST_VALUE,
-        values[1:] > values[:-1],
-        (values >= window[0]) & (values <= window[1]),
-        (weights > 0) & (weights <= _LARGEST_TOTAL),
-        cell_sigmas >= 0,
-        window[0] < window[1],
-        (left_out >= 0) & (left_out <= _LARGEST_TOTAL),
-    )
-    return all(check.all() for check in checks)
+_LARGEST_TOTAL = 1e40  # a file with a larger weight or count is damaged; chosen by hand
 
 
 class Sketch:
@@ -62,7 +24,32 @@ class Sketch:
 
     Feed it with `update`, add sketches with `+`, and pass it to `fit` in place of the values.
     Up to 16,384 distinct values are kept exactly, so share a sketch only as you would the data.
-    With a `window` (low, high), either side of which may be None, values beyond are only counted.
+
+    Parameters
+    ----------
+    window : (float or None, float or None), optional
+        Values beyond (low, high) are only counted. None leaves a side open.
+
+    Attributes
+    ----------
+    n, missing, outside : int or float
+        The total weight of the values summarised, of NaNs, and of values beyond the window.
+    window : (float, float)
+        With an infinity for an open side.
+    points : Points
+        The weighted points that stand for the values.
+    censored : (float, float)
+        The values that were only counted, at each end. Only a sketch read for one fit has any.
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> first = pm.Sketch(window=(0, None)).update([1.5, 2.5, -1.0, float("nan")])
+    >>> both = first + pm.Sketch(window=(0, None)).update([2.5], sample_weight=[3])
+    >>> both.n, both.missing, both.outside
+    (5, 1, 1)
+    >>> both.points.weights
+    array([1., 4.])
     """
 
     def __init__(self, window: tuple[float | None, float | None] | None = None) -> None:
@@ -72,6 +59,7 @@ class Sketch:
 
     @classmethod
     def holding(cls, contents: Accumulator) -> Sketch:
+        """Wrap an accumulator. This is for the package's own readers."""
         sketch = cls()
         sketch._contents = contents
         return sketch
@@ -107,7 +95,20 @@ class Sketch:
         return self._contents.window
 
     def update(self, chunk: Any, sample_weight: Any = None) -> Sketch:
-        """Add values and return this sketch. A chunk that is refused leaves it unchanged."""
+        """Add values. A chunk that is refused leaves it unchanged.
+
+        Parameters
+        ----------
+        chunk : array_like of shape (n,)
+            The values. NaN and masked ones are counted as missing.
+        sample_weight : array_like of shape (n,), optional
+            How many times each value occurs.
+
+        Returns
+        -------
+        Sketch
+            This one, so that calls can be chained.
+        """
         added = self._contents.of(as_column(chunk, sample_weight))
         with self._lock:
             self._contents, self._settled = self._contents + added, None
@@ -127,13 +128,45 @@ class Sketch:
         return f"Sketch(n={self.n})"
 
     def save(self, path: str | PathLike[str], *, force: bool = False) -> None:
-        """Write the sketch, whole or not at all. Only `force` replaces another kind of file."""
-        write_sketch(path, self._settle(), force)
+        """Write the sketch to a file, whole or not at all.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Where to write. An earlier sketch there is replaced.
+        force : bool, default False
+            Whether to replace any other kind of file too.
+        """
+        settled = self._settle()
+        arrays = {
+            "points": np.stack(settled.parts[0]),
+            "window": np.array(settled.window),
+            "left_out": np.array([settled.missing, settled.outside]),
+        }
+        write_archive(path, _KIND, _VERSION, arrays, force)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Sketch:
-        """Read a sketch that `save` wrote."""
-        return cls.holding(read_sketch(path))
+        """Read a sketch from a file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that `save` wrote.
+
+        Returns
+        -------
+        Sketch
+            It can be fitted, updated and added to others, like the one that was saved.
+        """
+        arrays = read_archive(path, _KIND, _VERSION, _MOST_BYTES)
+        if not (arrays.keys() == {"points", "window", "left_out"} and _is_sound(**arrays)):
+            raise damaged(path, _KIND)
+        points = Points(*map(frozen, arrays["points"]))
+        (low, high), (missing, outside) = arrays["window"].tolist(), arrays["left_out"].tolist()
+        n = float(points.weights.sum())
+        contents = Accumulator((low, high), parts=(points,), n=n, missing=missing, outside=outside)
+        return cls.holding(contents)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.holding, (self._settle(),)
@@ -143,6 +176,24 @@ class Sketch:
         with self._lock:
             self._settled = self._settled or self._contents.settled()
             return self._settled
+
+
+def _is_sound(points: Floats, window: Floats, left_out: Floats) -> bool:
+    if any(array.dtype.str[1:] != "f8" for array in (points, window, left_out)):
+        return False
+    if points.shape[:-1] != (3,) or not window.shape == left_out.shape == (2,):
+        return False
+    values, weights, cell_sigmas = points
+    checks = (
+        np.abs(points) <= LARGEST_VALUE,
+        values[1:] > values[:-1],
+        (values >= window[0]) & (values <= window[1]),
+        (weights > 0) & (weights <= _LARGEST_TOTAL),
+        cell_sigmas >= 0,
+        window[0] < window[1],
+        (left_out >= 0) & (left_out <= _LARGEST_TOTAL),
+    )
+    return all(check.all() for check in checks)
 
 
 def as_count(total: float) -> float:

@@ -2,7 +2,8 @@
 
 A pilot sample shapes the grid, and so does the start of a long column. The same test then checks
 the full pass, which is repeated only if they missed a narrow peak. Grids follow the data, so units
-and offset move them and change nothing else.
+and offset move them and change nothing else. A column of few distinct values is counted in a hash
+table instead. Sizes and thresholds are chosen by hand.
 """
 
 import math
@@ -17,7 +18,7 @@ from pcfmix._util.arrays import Bools, Floats, Ints
 from pcfmix._util.errors import InputError
 from pcfmix._util.threads import map_in_order
 from pcfmix.data.gate import OPEN, Column, check_magnitude
-from pcfmix.data.points import Points, pool, tally
+from pcfmix.data.points import VALUE, WEIGHT, Points, pool, tally
 from pcfmix.data.sketch.cells import Cells, closed_sides, fill_cells, to_points
 from pcfmix.data.sketch.faint import faint_peaks
 from pcfmix.data.sketch.grid import (
@@ -50,7 +51,8 @@ MOST_DISTINCT = 1 << 14
 
 _BITS = 15  # so that the hash table is at most half full
 _SHIFT, _HALF, _LAST = np.uint64(64 - _BITS), np.uint64(32), np.uint64((1 << _BITS) - 1)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, for Fibonacci hashing
+_DISTINCT, _MISSING = range(2)  # the totals beside the table
 
 
 class Summary(NamedTuple):
@@ -88,9 +90,29 @@ def summarise(
         _bin(column.part(slice(end, -end)), focus, detail),
         _keep_exactly(column.part(slice(-end, None))),
     ]
-    return Summary(
-        pool([part.points for part in parts]), *np.sum([p[1:] for p in parts], 0).tolist()
-    )
+    counts = np.sum([part[1:] for part in parts], axis=0).tolist()
+    return Summary(pool([part.points for part in parts]), *counts)
+
+
+def sort_out(column: Column, values: Floats) -> list[Bools]:
+    """Which values are missing, outside, floored and capped."""
+    (low, high), (floor, cap) = column.window, closed_sides(column.censor)
+    outside = (values < low) | (values > high)
+    return [np.isnan(values), outside, (values <= floor) & ~outside, (values >= cap) & ~outside]
+
+
+def present(
+    column: Column, values: Floats, weights: Floats
+) -> tuple[Floats, Floats | None, list[float]]:
+    """Drop rows of weight zero, and those that are only to be counted."""
+    if not weights.size and column.window == column.censor == OPEN and not np.isnan(values).any():
+        return values, None, [0.0] * 4
+    kinds = sort_out(column, values)
+    keep = ~np.logical_or.reduce(kinds)
+    if not weights.size:
+        return values[keep], None, [float(np.count_nonzero(kind)) for kind in kinds]
+    keep &= weights > 0
+    return values[keep], weights[keep], [float(weights[kind].sum()) for kind in kinds]
 
 
 def _keep_exactly(column: Column) -> Summary:
@@ -125,16 +147,14 @@ def _bin(column: Column, focus: Sequence[tuple[float, float]], detail: int) -> S
     for stage, share in stages:
         seeks_faint = stage is column
         for _ in range(_MOST_ROUNDS):
-            grid = grid_over(
-                [w._replace(bins=min(detail * w.bins, _MOST_BINS_ASKED)) for w in windows]
-            )
+            asked = [w._replace(bins=min(detail * w.bins, _MOST_BINS_ASKED)) for w in windows]
+            grid = grid_over(asked)
             cells = fill_cells(stage, grid, unit)
             if not math.isfinite(cells.sums.sum()):
                 raise InputError("some values lie over 1e90 times farther out than the others")
             crowded = np.empty(cells.anchors.size, dtype=np.int64)
-            crowded = crowded[
-                : _find_crowded(cells.sums, grid, share / care, grain, care**-0.5, crowded)
-            ]
+            found = _find_crowded(cells.sums, grid, share / care, grain, care**-0.5, crowded)
+            crowded = crowded[:found]
             if seeks_faint and (faint := faint_peaks(cells, grid, grain)).size:
                 crowded = np.union1d(crowded, faint)
             finer, broad = _finer_windows(cells, grid, crowded, care, grain)
@@ -144,30 +164,8 @@ def _bin(column: Column, focus: Sequence[tuple[float, float]], detail: int) -> S
                 windows, seeks_faint = (windows + finer)[:_MOST_WINDOWS], False
             else:
                 break
-    return Summary(
-        to_points(cells, column.weights is None), *cells.sums[MISSING:FIRST_FILLED, 0].tolist()
-    )
-
-
-def sort_out(column: Column, values: Floats) -> list[Bools]:
-    """Which values are missing, outside, floored and capped."""
-    (low, high), (floor, cap) = column.window, closed_sides(column.censor)
-    outside = (values < low) | (values > high)
-    return [np.isnan(values), outside, (values <= floor) & ~outside, (values >= cap) & ~outside]
-
-
-def present(
-    column: Column, values: Floats, weights: Floats
-) -> tuple[Floats, Floats | None, list[float]]:
-    """Drop rows of weight zero, and those that are only to be counted."""
-    if not weights.size and column.window == column.censor == OPEN and not np.isnan(values).any():
-        return values, None, [0.0] * 4
-    kinds = sort_out(column, values)
-    keep = ~np.logical_or.reduce(kinds)
-    if not weights.size:
-        return values[keep], None, [float(np.count_nonzero(kind)) for kind in kinds]
-    keep &= weights > 0
-    return values[keep], weights[keep], [float(weights[kind].sum()) for kind in kinds]
+    counts = cells.sums[MISSING:FIRST_FILLED, 0].tolist()
+    return Summary(to_points(cells, column.weights is None), *counts)
 
 
 def _range(column: Column) -> tuple[float, float]:
@@ -202,10 +200,8 @@ def _finer_windows(
         windows.append(Window(low, high, bins))
         # A peak with broad shoulders gets a step between its own bins and the old ones.
         counts = cells.sums[1:, 0]
-        shoulders = (
-            counts[max(first - 24, 0) : max(first - 4, 0)].sum()
-            + counts[last + 3 : last + 23].sum()
-        )
+        left, right = counts[max(first - 24, 0) : max(first - 4, 0)], counts[last + 3 : last + 23]
+        shoulders = left.sum() + right.sum()
         is_broad = first < last and shoulders > 0.01 * cells.sums[FIRST_FILLED:, 0].sum()
         for cell, side in ((first, -1), (last, 1)):
             near, far = counts.take([cell - 1 + side, cell - 1 + 5 * side], mode="clip")
@@ -296,7 +292,8 @@ def count_distinct(column: Column) -> tuple[Points, float] | None:
     for counted in map_in_order(lambda rows: _count(column, rows), tasks):
         if counted is None:
             return None
-        points, missing = pool([points, counted[0]]), missing + counted[1]
+        part, part_missing = counted
+        points, missing = pool([points, part]), missing + part_missing
         if points.values.size > MOST_DISTINCT:
             return None
     return points, missing
@@ -307,27 +304,27 @@ def _count(column: Column, rows: range) -> tuple[Points, float] | None:
     for values, weights in column.chunks(rows):
         if not _add_to_table(values, weights, table, totals):
             return None
-    values, weights = table[table[:, 1] > 0].T
-    return tally(values, weights), float(totals[1])
+    values, weights = table[table[:, WEIGHT] > 0].T
+    return tally(values, weights), float(totals[_MISSING])
 
 
 @kernel
 def _add_to_table(values: Floats, weights: Floats, table: Floats, totals: Floats) -> bool:
-    """Each row of `table` is a value and its weight. `totals` counts distinct and missing ones."""
+    """Each row of `table` is a value and its weight. False if there are too many."""
     for i in range(values.size):
         value = values[i] + 0.0  # turns -0 into 0
         weight = weights[i] if weights.size else 1.0
         if value != value:
-            totals[1] += weight
+            totals[_MISSING] += weight
         elif weight > 0.0:
             bits = np.float64(value).view(np.uint64)
             slot = ((bits ^ (bits >> _HALF)) * _GOLDEN) >> _SHIFT
-            while table[slot, 0] != value and table[slot, 1] > 0.0:
+            while table[slot, VALUE] != value and table[slot, WEIGHT] > 0.0:
                 slot = (slot + np.uint64(1)) & _LAST
-            if table[slot, 1] == 0.0:
-                table[slot, 0] = value
-                totals[0] += 1.0
-                if totals[0] > MOST_DISTINCT:
+            if table[slot, WEIGHT] == 0.0:
+                table[slot, VALUE] = value
+                totals[_DISTINCT] += 1.0
+                if totals[_DISTINCT] > MOST_DISTINCT:
                     return False
-            table[slot, 1] += weight
+            table[slot, WEIGHT] += weight
     return True
