@@ -98,9 +98,13 @@ def _options(flags: frozenset[str], is_entry: bool) -> dict[str, Any]:
 
 
 def _dispatcher(function: Any, flags: frozenset[str], is_entry: bool) -> Any:
+    # Plain numba gives every kernel a copy of each helper, all under one name and each optimised
+    # anew, and runs the copy that was loaded first. Their sums round differently, so the last
+    # digits would depend on what came from the cache. An inlined helper leaves nothing to share.
+    inlining = {"forceinline": True} if _IS_PLAIN and not is_entry else {}
     # Vector instructions have no interpreted form, so NUMBA_DISABLE_JIT cannot apply to kernels.
     with _configured(DISABLE_JIT=0):
-        return numba.njit(nogil=True, **_options(flags, is_entry))(function)
+        return numba.njit(nogil=True, **_options(flags, is_entry), **inlining)(function)
 
 
 @contextmanager
