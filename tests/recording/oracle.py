@@ -13,14 +13,14 @@ def loglik(x, parameters, background=(), *, window=OPEN, censor=OPEN, errors=0.0
     weights, means, sigmas = (np.c_[row] for row in parameters)
     peaks = stats.norm(means, np.hypot(sigmas, errors * np.ones(x.size)))
 
-    def background(x):
+    def density(x):
         return np.exp(np.polyval(background[::-1], (x - window[0]) / np.ptp(window)))
 
     def mass(low, high):
         total = (weights * (peaks.cdf(high) - peaks.cdf(low))).sum(axis=0)
         if len(background):
             low, high = np.broadcast_arrays(np.maximum(low, window[0]), np.minimum(high, window[1]))
-            total += integrate.simpson(background(np.linspace(low, high, 201)), axis=0) * (
+            total += integrate.simpson(density(np.linspace(low, high, 201)), axis=0) * (
                 (high - low) / 200
             )
         return total
@@ -28,7 +28,7 @@ def loglik(x, parameters, background=(), *, window=OPEN, censor=OPEN, errors=0.0
     if step:
         each = mass(x - step / 2, x + step / 2) / step
     else:
-        each = (weights * peaks.pdf(x)).sum(axis=0) + (background(x) if len(background) else 0)
+        each = (weights * peaks.pdf(x)).sum(axis=0) + (density(x) if len(background) else 0)
     if censor != OPEN:
         each = np.where(x <= censor[0], mass(window[0], censor[0] + step / 2), each)
         each = np.where(x >= censor[1], mass(censor[1] - step / 2, window[1]), each)
