@@ -1,3 +1,5 @@
+import doctest
+import inspect
 import pickle
 import tracemalloc
 import zipfile
@@ -73,3 +75,8 @@ def test_huge_contents_are_refused_in_little_memory(tmp_path):
 def test_every_fuzzed_file_is_read_rightly_or_refused(tmp_path):
     outcomes = fuzz(tmp_path, 1500, seed=0)
     assert outcomes["change_bytes", "read"] and outcomes["change_bytes", "refused"]
+
+
+def test_the_example_in_the_docstring_runs():
+    results = doctest.testmod(inspect.getmodule(pm.Sketch))
+    assert results.attempted and not results.failed

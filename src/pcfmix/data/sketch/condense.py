@@ -50,7 +50,7 @@ def find_runs(
     """Fill `starts` for `group_starts`, and return the number of runs."""
     values, weights, cell_sigmas = points
     size = values.size
-    # Running sums of weight and of weight × cell_sigma; each point's left border and widest run.
+    # Running sums of weight and of weight × cell sigma; each point's left border and widest run.
     below, sigma_below = work[_BELOW], work[_SIGMA_BELOW]
     borders, widest = work[_BORDERS], work[_WIDEST]
     below[0] = sigma_below[0] = 0.0
