@@ -19,7 +19,7 @@ def test_values_that_are_set_aside_are_counted_and_noted(joint):
 
 
 def test_a_joint_fit_refuses_a_range_of_k_and_its_report_names_it(tmp_path):
-    with pytest.raises(pm.InputError, match="not a range"):
+    with pytest.raises(pm.InputError, match="a range of k cannot"):
         pm.fit_many(GROUPS, range(1, 4), joint=True)
     pm.plot.report(pm.fit_many(GROUPS, 2, joint=True)[0], tmp_path / "group.html")
     assert "joint=True" in (tmp_path / "group.html").read_text("utf-8")

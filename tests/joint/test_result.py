@@ -192,11 +192,11 @@ def test_passes_do_not_grow_with_the_groups(monkeypatch):
 @pytest.mark.parametrize(
     ("d", "options", "message"),
     [
-        (1, {"weights": "equal"}, "its own weights"),
-        (1, {"method": "moments"}, "likelihood"),
+        (1, {"weights": "equal"}, "weights 'equal' cannot be used in a joint fit"),
+        (1, {"method": "moments"}, "'moments' cannot be used in a joint fit"),
         (1, {"background": "smooth"}, "background"),
-        (1, {"k": None, "criterion": "test"}, "'bic' only"),
-        (1, {"k": range(1, 4)}, "not a range"),
+        (1, {"k": None, "criterion": "test"}, "criterion 'test' cannot"),
+        (1, {"k": range(1, 4)}, "a range of k cannot"),
         (1, {"errors": [0.1] * 7}, "an array for each"),
         (1, {"sample_weight": [[1.0]]}, "an array for each"),
         (2, {"window": (0, 1)}, "window"),

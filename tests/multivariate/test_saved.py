@@ -25,7 +25,7 @@ SCATTER = np.random.default_rng(0).uniform(-90, 90, (20, 2))
 @pytest.mark.parametrize("with_rows", [False, True])
 def test_a_loaded_fit_prints_and_plans_the_same(tmp_path, data, options, with_rows):
     fit = pm.fit(data, **options)
-    fit.save(tmp_path / "fit", with_rows)
+    fit.save(tmp_path / "fit", data=with_rows)
     loaded = pm.Fit.load(tmp_path / "fit")
     assert repr(loaded) == repr(fit)
     assert loaded.rows.shape == (len(fit.rows) * with_rows, 2)

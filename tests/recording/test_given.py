@@ -118,7 +118,7 @@ def test_a_component_may_have_no_width_of_its_own(sigma):
         ({"background": "steep"}, "background must be"),
         ({"step": -1}, "step must be"),
         ({"method": "moments", "window": (0, 1)}, "window cannot be used"),
-        ({"method": "moments", "means": "ladder"}, "no ladder"),
+        ({"method": "moments", "means": "ladder"}, "a ladder.* cannot be used with method"),
     ],
 )
 def test_bad_options_are_refused_with_the_cause(options, cause):

@@ -34,6 +34,11 @@ REFUSED = {
     "in a plan": ("family",),
     "for a spectrum": (_LISTS, "a known sigma", "a choice of k", "family"),
 }
+_ADVICE = {
+    "a choice of k": ", which needs k",
+    "confidence": "; it applies only to method 'moments', for one column",
+    "a shape other than 'spherical'": "; leave shape out",
+}
 
 
 def as_request(
@@ -103,7 +108,7 @@ def for_data(request: Request, d: int | None, *circumstances: str) -> Request:
     for circumstance in found:
         for option in REFUSED.get(circumstance, ()):
             if asked[option]:
-                raise InputError(f"{option} cannot be used {circumstance}")
+                raise InputError(f"{option} cannot be used {circumstance}{_ADVICE.get(option, '')}")
     return request
 
 
