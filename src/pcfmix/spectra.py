@@ -31,7 +31,6 @@ from pcfmix.results.members import Saved, require
 from pcfmix.results.record import Curves, FitRecord, FittedData, Members
 
 _BASELINES = {None: 0, "flat": 1, "linear": 2, "exponential": 2}  # and their terms
-_LEAST_SEEN = 0.1  # of a peak's area; chosen by hand. With less in the range, it is baseline.
 _FWHM = math.sqrt(8 * math.log(2))  # sigmas
 # Chosen by hand: a bound on points × k, and the points and widths among which starts are sought.
 _MOST_CELLS, _SEARCHED, _WIDTHS = 2_000_000, 512, 8
@@ -122,7 +121,9 @@ class _LeastSquares(Objective):
         self.x, self.y = self.frame.inward(x), (y - self.level) / self.unit
         self.is_known = bool(noise.all())
         self.noise = noise / self.unit if self.is_known else np.ones(x.size)
-        self.floor = math.log(np.quantile(np.diff(np.unique(self.x)), 0.1) / 2)
+        # A peak outside the range, or as wide as it, could not be told from the baseline.
+        self.least[MEAN:] = self.x[0], math.log(np.quantile(np.diff(np.unique(self.x)), 0.1) / 2)
+        self.most[MEAN:] = self.x[-1], math.log(np.ptp(self.x) / 3)
         self._terms, self._is_exponential = _BASELINES[baseline], baseline == "exponential"
         self._bare = self.climb(
             Peaks(np.empty((0, 3)), np.array([np.median(self.y), 0])[: self._terms])
@@ -168,10 +169,6 @@ class _LeastSquares(Objective):
         slopes = moves.T @ slopes
         return slopes @ slopes.T / self.variance(residuals, moves.shape[1])
 
-    def penalty(self, peaks: Peaks) -> float:
-        ends = (self.x[[0, -1], None] - peaks.theta[:, MEAN]) / np.exp(peaks.theta[:, LOG_SIGMA])
-        return 0.0 if GAUSSIAN.mass(*ends).min() > _LEAST_SEEN else math.inf
-
     def chance_gain(self, k: int) -> float:
         """Noise offers about as many places as there are points. A test measures the rate."""
         return 4 + math.log(self.x.size)
@@ -184,7 +181,7 @@ class _LeastSquares(Objective):
         weights = np.add.reduceat(self.noise**-2, firsts)
         x = np.add.reduceat(self.x * self.noise**-2, firsts) / weights
         found = []
-        for width in np.geomspace(2 * math.exp(self.floor), np.ptp(self.x) / 5, _WIDTHS):
+        for width in np.geomspace(2 * math.exp(self.least[LOG_SIGMA]), np.ptp(self.x) / 5, _WIDTHS):
             bumps = np.exp(GAUSSIAN.logpdf((x - x[:, None]) / width)) / width
             pulls, sizes = bumps @ sums, bumps**2 @ weights
             at = (pulls / np.sqrt(sizes)).argmax()
@@ -286,8 +283,10 @@ class FittedSpectrum(FittedData):
         from scipy.special import chdtrc  # slow to import
 
         residuals, n = self.points[2], self.points.shape[1]
-        squares = residuals @ residuals + 1e-300
-        by_order = NormalDist().cdf(-math.sqrt(n) * (residuals[1:] @ residuals[:-1]) / squares)
+        squares = (residuals**2).sum() + 1e-300
+        by_order = NormalDist().cdf(
+            -math.sqrt(n) * (residuals[1:] * residuals[:-1]).sum() / squares
+        )
         if not self.is_noise_known:
             return by_order
         return min(2 * by_order, 2 * float(chdtrc(n - fit.parameter_count, squares)), 1.0)

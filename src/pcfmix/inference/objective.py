@@ -38,13 +38,13 @@ class Peaks(NamedTuple):
 
 
 class Objective(ABC):
-    """A log-likelihood, up to a constant. `floor` is the least log-scale."""
+    """A log-likelihood, up to a constant. Each row of theta lies between `least` and `most`."""
 
-    floor: float
     without_peaks = -math.inf  # the value that no peak at all gives
 
     def __init__(self, model: Model) -> None:
         self.model, self.family_type = model, FAMILIES[model.family]
+        self.least, self.most = np.full(3, -np.inf), np.array([np.inf, np.inf, _WIDEST])
         own = self.family_type.parameters.values()
         self.first, self.low, self.high = (
             np.log([[p.start, p.low, p.high] for p in own]).reshape(-1, 3).T
@@ -97,7 +97,7 @@ class Objective(ABC):
         theta, rest, own = peaks.theta.copy(), peaks.rest.copy(), self.first.size
         if self.model.sigma_kind == SHARED and len(theta):
             theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].mean()
-        theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].clip(self.floor, _WIDEST)
+        theta = theta.clip(self.least, self.most)
         rest[:own] = rest[:own].clip(self.low, self.high)
         with np.errstate(all="ignore"):
             return Peaks(
@@ -112,8 +112,8 @@ class Objective(ABC):
         gradient = np.append(*self.evaluate(peaks.theta, peaks.rest)[1:])
         pushed = self.moved(peaks, 1e-9 * moves @ np.sign(gradient @ moves))
         is_active = np.zeros(gradient.size, dtype=bool)
-        scales, values = pushed.theta[:, LOG_SIGMA], pushed.rest[:own]
-        is_active[LOG_SIGMA:size:3] = (scales < self.floor) | (scales > _WIDEST)
+        values = pushed.rest[:own]
+        is_active[:size] = ((pushed.theta < self.least) | (pushed.theta > self.most)).ravel()
         is_active[size : size + own] = (values < self.low) | (values > self.high)
         moves = moves[:, ~moves[is_active].any(axis=0)]
         return moves, gradient @ moves, self.curvature(peaks, moves)
@@ -140,7 +140,9 @@ class Objective(ABC):
                 damping = max(5 * damping, 1e-5)
             else:
                 return here._replace(converged=True)  # no step gains, so the rest is rounding
-            here, damping = trial, damping / 10
+            promised = pulls @ (pulls / (np.abs(curvatures) + damping)) / 2
+            is_sound = trial.value - here.value > promised / 4 or np.abs(step).max() > 1
+            here, damping = trial, damping / 10 if is_sound else max(5 * damping, 1e-2)
         return here
 
 
@@ -239,8 +241,10 @@ class ObjectiveAssessment(NormalAssessment):
             for fit in (fit for fit in (self.search.best(size - 1), *smaller) if fit.value > bar):
                 changes = changes_between(theta, fit.theta)
                 spare |= {int(changes.argmax()), *where(changes > 0.5)}
+        is_low, is_high = theta <= objective.least, theta >= objective.most
         return {
             Doubt.COPY: where(np.bincount(self.origins)[self.origins] > 1),
             Doubt.SPARE: where(np.isin(self.origins, list(spare))),
-            Doubt.UNDERSAMPLED: where(theta[self.origins, LOG_SIGMA] <= objective.floor),
+            Doubt.UNSEEN: where((is_low[:, MEAN] | is_high.any(axis=1))[self.origins]),
+            Doubt.UNDERSAMPLED: where(is_low[self.origins, LOG_SIGMA]),
         }

@@ -36,7 +36,7 @@ class Likelihood(Objective):
     ) -> None:
         super().__init__(model)
         self.data, self._gaussians = data, gaussians
-        self.floor = math.log(np.diff(data.values).min() / 8) if data.values.size > 1 else -30.0
+        self.least[LOG_SIGMA] = math.log(np.diff(data.values).min(initial=1.0) / 8)
         lower, upper, counts, _ = data.ends
         self._window = (lower[-1:], upper[-1:]) if (counts < 0).any() else None
         sides = [(lower[counts > 0], upper[counts > 0], counts[counts > 0])]
@@ -87,7 +87,9 @@ class Likelihood(Objective):
                     yield Peaks(theta[highest], self.first)
         below = (data.weights.cumsum() - data.weights / 2) / data.weights.sum()
         marks = np.interp((np.arange(k)[:, None] + (0.25, 0.5, 0.75)) / k, below, data.values)
-        scales = np.log(np.maximum(marks[:, 2] - marks[:, 0], 4 * math.exp(self.floor)) / 1.4)
+        scales = np.log(
+            np.maximum(marks[:, 2] - marks[:, 0], 4 * math.exp(self.least[LOG_SIGMA])) / 1.4
+        )
         yield Peaks(np.column_stack([np.full(k, -math.log(k)), marks[:, 1], scales]), self.first)
 
     def penalty(self, peaks: Peaks) -> float:

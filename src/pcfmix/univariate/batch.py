@@ -27,7 +27,15 @@ from pcfmix.univariate.solver.newton import Iterate
 from pcfmix.univariate.solver.observations import observe, outward_loglik
 from pcfmix.univariate.solver.scoring import first_background
 from pcfmix.univariate.solver.search import ALWAYS, SURE
-from pcfmix.univariate.solver.stack import Stack, stack_of_one, stack_plain
+from pcfmix.univariate.solver.stack import (
+    FULL_END,
+    ORIGIN,
+    TOTAL,
+    UNIT,
+    Stack,
+    stack_of_one,
+    stack_plain,
+)
 from pcfmix.univariate.solver.work import new_work
 from pcfmix.univariate.standard_errors import likelihood_errors
 
@@ -130,8 +138,11 @@ class BatchBlock:
             values, bounds - bounds[0], summary_cells(k), k + 1, conditions.finds_ties
         )
         self._solve(stack, 0)
-        self._frames, self._shifts = stack.frames, -stack.frames[:, 2] * np.log(stack.frames[:, 1])
-        return np.not_equal(stack.bounds[:, 1], 0)
+        self._frames, self._shifts = (
+            stack.frames,
+            -stack.frames[:, TOTAL] * np.log(stack.frames[:, UNIT]),
+        )
+        return np.not_equal(stack.bounds[:, FULL_END], 0)
 
     def _solve_screened(self, i: int, strays: Floats = EMPTY) -> None:
         self._ends.sizes[i] = 0
@@ -153,7 +164,7 @@ class BatchBlock:
         is_used = np.arange(log_weights.shape[1]) < sizes[:, None]
         lightest = np.exp(log_weights.min(axis=1, where=is_used, initial=0.0))
         is_asked = self._task.is_chosen and self._request.conditions.background == "auto"
-        return np.logical_and(is_asked, self._frames[rows, 2] * lightest < FEWEST_VALUES)
+        return np.logical_and(is_asked, self._frames[rows, TOTAL] * lightest < FEWEST_VALUES)
 
     def _singly(self, i: int) -> Iterator[tuple[Entries, Seeds]]:
         """The entries of a group that has a stray value, or fewer distinct components than k."""
@@ -192,13 +203,13 @@ def _entries(
     maxima = Maximum(
         theta, EMPTY, rules, EMPTY, 0, 0, 0, 0, True, active_bounds, information, scale, slots
     )
-    frame = Frame(*np.split(frames[:, :2], 2, axis=1))  # type: ignore[arg-type]
+    frame = Frame(frames[:, [ORIGIN]], frames[:, [UNIT]])  # type: ignore[arg-type]
     values, errors = frame.parameters(theta), likelihood_errors(maxima, frame)
     if rules.sigma_kind == KNOWN:
         values[..., 2] = rules.known_sigma
     order = np.argsort(theta[..., MEAN, None], axis=1, kind="stable")
     values, errors = (np.take_along_axis(a, order, 1).swapaxes(1, 2) for a in (values, errors))
-    n, loglik = frames[:, 2], ends.logliks[rows] + shifts
+    n, loglik = frames[:, TOTAL], ends.logliks[rows] + shifts
     bic = task.counts[seeds.model, k] * np.log(n) - 2 * loglik
     totals = {"n": n, "loglik": loglik, "bic": bic, "converged": True, "background": 0.0}
     return Entries(seeds.at, Model().named(values), Model().named(errors), totals)

@@ -17,9 +17,9 @@ from pcfmix.joint.solver.surface import JointSurface, Nodes, Point, Terms
 from pcfmix.model.model import FREE, KNOWN, SHARED
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Frame, Rules, unknown_moves
 from pcfmix.univariate.solver.blocks import new_scratch
-from pcfmix.univariate.solver.evaluate import evaluate
+from pcfmix.univariate.solver.evaluate import GRADIENT, HERMITE_SUMS, evaluate
 from pcfmix.univariate.solver.maximise import maximise, summary_cells
-from pcfmix.univariate.solver.observations import Observations, observe
+from pcfmix.univariate.solver.observations import COUNT, Observations, observe
 from pcfmix.univariate.solver.restrictions import confine
 from pcfmix.univariate.solver.spikes import INACTIVE
 
@@ -69,12 +69,12 @@ class ColumnSurface(JointSurface):
             out[:, :-2] = np.where(is_lower, out[:, :-2], out[:, :-2].swapaxes(1, 2))
             total += out.sum(axis=0)
             by_weight = out[:, :-2:3]
-            blocks = out[:, -2, ::3], out[:, -1, ::3], by_weight[..., ::3]
-            parts.append([*map(np.copy, blocks), by_weight @ moves, out[:, -1] @ moves])
+            blocks = out[:, HERMITE_SUMS, ::3], out[:, GRADIENT, ::3], by_weight[..., ::3]
+            parts.append([*map(np.copy, blocks), by_weight @ moves, out[:, GRADIENT] @ moves])
         counts, slopes, own, cross, pulls = map(np.concatenate, zip(*parts, strict=True))
         own += slopes[..., None] * np.eye(rows)  # from log-weights to the weights themselves
 
-        shares, gradient = counts.sum(axis=0) + 1e-9, total[-1] @ moves
+        shares, gradient = counts.sum(axis=0) + 1e-9, total[GRADIENT] @ moves
         labelled = np.outer(shares + 0.01, (0, 1, 2)).ravel()
         logliks, window_penalties, populations = np.array(values).T
         expected = np.fmax(populations @ np.exp(thetas[:, :k, LOG_WEIGHT]), 0.0) + 1e-9
@@ -139,7 +139,7 @@ class ColumnSurface(JointSurface):
         return replace(self, evidence=evidence, groups=few)
 
     def dealt(self, folds: int, generator: np.random.Generator) -> Self:
-        counts = [np.append(data.weights, data.ends[2].clip(0.0)) for data in self.groups]
+        counts = [np.append(data.weights, data.ends[COUNT].clip(0.0)) for data in self.groups]
         hands = zip(self.groups, self.deal(counts, folds, generator), strict=True)
         return replace(self, groups=[_recounted(data, row) for data, hand in hands for row in hand])
 
@@ -149,8 +149,8 @@ class ColumnSurface(JointSurface):
         for node in self._nodes:
             page = np.zeros((3 * rows + 2, 3 * rows))
             logs.append(_evaluate(node, theta, scratch, page)[0] / node.weights[0])
-            page[-1, ::3] = page[-2, ::3]
-            sums.append(page[-1].reshape(rows, 3) / pooled[:, None] / self.whole.total)
+            page[GRADIENT, ::3] = page[HERMITE_SUMS, ::3]
+            sums.append(page[GRADIENT].reshape(rows, 3) / pooled[:, None] / self.whole.total)
         table, moves = np.array(sums), self._moves(peaks, rows).reshape(rows, 3, -1)
         return Nodes(table[..., 0], np.einsum("qjc,jcp->qjp", table, moves), np.array(logs))
 
@@ -160,7 +160,7 @@ class ColumnSurface(JointSurface):
         data = observe(self.pooled, _NODE_CELLS, self.frame)[1]
         bare = data._replace(ends=frozen(data.ends[:, :0]), step=0.0)
         nodes = [_taken(bare, slice(i, i + 1)) for i in range(data.values.size)]
-        for lower, upper, count, variance in frozen(data.ends.T[data.ends[2] > 0, :, None]):
+        for lower, upper, count, variance in frozen(data.ends.T[data.ends[COUNT] > 0, :, None]):
             nodes.append(
                 nodes[0]._replace(lower=lower, upper=upper, weights=count, variances=variance)
             )
@@ -222,8 +222,10 @@ def _recounted(data: Observations, counts: Floats) -> Observations:
     weights, ends, total = counts[: data.values.size], data.ends, float(counts.sum())
     if ends.size:
         ends = ends.copy()
-        ends[2] = np.where(ends[2] > 0, counts[weights.size :], ends[2] * total / data.total)
-        ends = frozen(ends[:, ends[2] != 0])
+        ends[COUNT] = np.where(
+            ends[COUNT] > 0, counts[weights.size :], ends[COUNT] * total / data.total
+        )
+        ends = frozen(ends[:, ends[COUNT] != 0])
     is_kept = weights > 0
     is_kept[:1] = is_kept[-1:] = True
     return _taken(data._replace(weights=weights, total=total, ends=ends), is_kept)
@@ -235,7 +237,7 @@ def observe_group(
     """One group's values, in full or in about `cells` cells."""
     is_long = cells and evidence.places[0].size > 4 * cells
     data = observe(evidence, cells if is_long else None, frame)[1]
-    if not (data.ends[2] < 0).any():
+    if not (data.ends[COUNT] < 0).any():
         return data
     # In a window, `evaluate` limits a sigma by the range of the values. That must be the range of
     # all the groups, so each gets the two extremes with no weight.
