@@ -9,7 +9,7 @@ import numpy as np
 import pcfmix as pm
 from benchmarks import report
 from benchmarks.peers import scikit_learn, timed
-from tests.recording import cases
+from tests.univariate import cases
 
 RUNS, N = 1000, 10**6
 WAYS = ("window", "censor", "rounding", "errors", "pile-up", "all but rounding")

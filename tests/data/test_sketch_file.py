@@ -25,7 +25,7 @@ def test_saving_and_pickling_lose_nothing(tmp_path, size):
 
 
 def test_a_version_1_file_opens():
-    sketch = pm.Sketch.load(Path(__file__).with_name("version_1.sketch"))
+    sketch = pm.Sketch.load(Path(__file__).parents[1] / "results" / "version_1.sketch")
     assert (sketch.n, sketch.missing, sketch.outside) == (1000, 1, 1)
     assert sketch.window == (-np.inf, 50)
     assert np.array_equal(sketch.points.values, np.arange(1000) / 32)

@@ -14,8 +14,8 @@ import pytest
 
 import pcfmix as pm
 from pcfmix.files import gather
+from tests.cli.test_command_line import run
 from tests.engines.checks import SPARKS_OWN_WARNINGS
-from tests.front.test_command_line import run
 from tests.oracles import mix
 
 pytestmark = SPARKS_OWN_WARNINGS

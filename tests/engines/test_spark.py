@@ -10,6 +10,7 @@ import pytest
 
 import pcfmix as pm
 from pcfmix.engines import column_count, distributed_rows, is_distributed
+from tests.api.test_documentation import ROOT, blocks
 from tests.engines.checks import (
     COUNTS,
     SPARKS_OWN_WARNINGS,
@@ -22,7 +23,6 @@ from tests.engines.checks import (
     die_once,
     listening_addresses,
 )
-from tests.front.test_documentation import ROOT, blocks
 
 pytestmark = SPARKS_OWN_WARNINGS
 

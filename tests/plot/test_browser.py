@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import pcfmix as pm
-from tests.pictures.samples import HOSTILE, rows, values
+from tests.plot.samples import HOSTILE, rows, values
 
 QUIET = [
     "--disable-gpu",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
-from tests.recording import cases
+from tests.univariate import cases
 
 WAYS = ["window", "censor", "rounding", "errors", "all but rounding"]
 

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import pcfmix as pm
-from tests.front.test_command_line import run
+from tests.cli.test_command_line import run
 
 X = pm.Mixture([0, 5]).sample(400, 0)
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, modes and limits")

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import multivariate_normal, norm
 
 import pcfmix as pm
-from tests.front.test_command_line import fitted, run
+from tests.cli.test_command_line import fitted, run
 
 TRUTH = pm.Mixture([0, 4], [1, 1.5], [0.6, 0.4])
 

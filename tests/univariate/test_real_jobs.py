@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import pcfmix as pm
 from pcfmix.cli.main import app
-from tests.recording import oracle
+from tests.univariate import oracle
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.front.test_command_line import run
-from tests.pictures.samples import values
+from tests.cli.test_command_line import run
+from tests.plot.samples import values
 
 
 @pytest.fixture(autouse=True)

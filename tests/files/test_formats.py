@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import pcfmix as pm
-from tests.front.test_command_line import fitted, run
-from tests.front.test_files import read
+from tests.cli.test_command_line import fitted, run
+from tests.files.test_files import read
 
 X = pm.Mixture([10, 15]).sample(300, 0)
 

@@ -11,7 +11,7 @@ from scipy.stats import chi2, norm
 
 import pcfmix as pm
 from pcfmix.plot.canvas import detached_axes
-from tests.pictures.samples import HOSTILE, TRUTH, blank, legend, line, rows, values
+from tests.plot.samples import HOSTILE, TRUTH, blank, legend, line, rows, values
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import pytest
 import pcfmix as pm
 from pcfmix.cli.terminal import histogram_lines
 from pcfmix.plot import wording
-from tests.pictures.samples import HOSTILE, TRUTH, rows, values
+from tests.plot.samples import HOSTILE, TRUTH, rows, values
 
 RESULTS = {
     "fit": lambda: pm.fit(values(200), 3),

@@ -7,8 +7,8 @@ import pytest
 
 import pcfmix as pm
 from tests.oracles import mix
-from tests.recording import cases
-from tests.saved.fuzzing import fuzz
+from tests.results.fuzzing import fuzz
+from tests.univariate import cases
 
 X = mix(2000, [0.5, 0.3, 0.2], [0, 4, 8], [1, 1, 1])
 FITS = {

@@ -4,7 +4,7 @@ from scipy.stats import norm
 
 import pcfmix as pm
 from pcfmix.univariate.bars import as_bars
-from tests.pictures.samples import values
+from tests.plot.samples import values
 
 
 def bars_of(fit, **options):

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm
 
 import pcfmix as pm
-from tests.front.test_command_line import fitted
+from tests.cli.test_command_line import fitted
 
 
 @pytest.mark.filterwarnings("ignore::pcfmix.FitWarning")

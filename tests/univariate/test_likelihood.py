@@ -6,7 +6,7 @@ from scipy import optimize
 
 import pcfmix as pm
 from tests.oracles import errors_apart, mix
-from tests.recording import cases, oracle
+from tests.univariate import cases, oracle
 
 N = 1200
 GENERATOR = np.random.default_rng(3)
