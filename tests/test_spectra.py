@@ -6,6 +6,7 @@ import pytest
 from scipy.optimize import curve_fit
 
 import pcfmix as pm
+from tests.notes import codes
 
 X = np.linspace(400, 600, 201)
 
@@ -19,10 +20,6 @@ def bells(x, *terms):
 
 TRUTH = 0.8, 480, 12, 0.5, 520, 10, 0.1, 0.3
 Y = bells(X, *TRUTH) + np.random.default_rng(3).normal(0, 0.01, X.size)
-
-
-def codes(fit):
-    return {note.code for note in fit.notes}
 
 
 @pytest.mark.parametrize("known", [False, True])

@@ -14,6 +14,7 @@ import pcfmix as pm
 from pcfmix._util import progress as running
 from pcfmix.cli.main import app
 from pcfmix.data import groups
+from tests.notes import codes, note
 
 ROWS = pm.Mixture([0, 5]).sample(600, np.random.default_rng(3)).reshape(3, 200)
 NAMES = ["=1+1", "007", "b"]
@@ -77,7 +78,7 @@ def test_values_without_a_label_are_counted():
     for labels in (["a", None] * 100, [1.0, np.nan] * 100, pd.array(["a", pd.NA] * 100)):
         fits = pm.fit_many(ROWS[0], 2, groups=labels)
         assert fits.n.tolist() == [100]
-        assert fits.notes[0].startswith("100 values were left out")
+        assert codes(fits)[0] == "unlabelled" and note(fits, "unlabelled").startswith("100 values")
 
 
 def test_the_result_is_its_own_and_can_be_pickled():

@@ -5,6 +5,7 @@ from scipy.stats import norm
 
 import pcfmix as pm
 from tests.cli.test_command_line import fitted
+from tests.notes import codes
 
 
 @pytest.mark.filterwarnings("ignore::pcfmix.FitWarning")
@@ -17,6 +18,7 @@ def test_several_columns_with_gaps_are_fitted_and_assigned(tmp_path):
     fit = fitted(f"{tmp_path}/x.csv -c a -c b -k 2 --shape diag --assign {tmp_path}/o.csv")
     expected = pm.fit(frame, 2, shape="diag")
     assert (fit["n"], fit["notes"]) == (399, expected.to_dict()["notes"])
+    assert codes(fit) == codes(expected)
     np.testing.assert_allclose(fit["means"], expected.means)
     logs = norm.logpdf(x[:, None], fit["means"], fit["sigmas"])
     terms = fit["weights"] * np.exp(np.nansum(logs, axis=2))

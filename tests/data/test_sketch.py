@@ -9,6 +9,7 @@ import pcfmix as pm
 from pcfmix.data.gate import as_column
 from pcfmix.data.sketch import summarise as summarising
 from pcfmix.data.sketch.summarise import summarise
+from tests.notes import warns
 from tests.oracles import climb_from, errors_apart, loglik, mix
 
 SHAPES = {
@@ -48,7 +49,7 @@ def test_many_small_chunks_stay_small_and_accurate(is_sorted):
 def test_a_sketch_says_when_it_is_too_coarse():
     broad = pm.sketch(mix(10**6, [1], [0], [1]))
     centre = broad.points.values[broad.points.weights.argmax()]
-    with pytest.warns(pm.FitWarning, match="too coarse"):
+    with warns("coarse_summary"):
         pm.fit(broad + pm.sketch(mix(5000, [1], [centre], [1e-3])), 2)
 
 

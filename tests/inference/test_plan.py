@@ -7,6 +7,7 @@ from scipy import stats
 
 import pcfmix as pm
 from pcfmix.univariate import trials
+from tests.notes import codes
 
 UNIFORM = {"sigma": 1.0, "weights": "equal"}
 OVERLAPPING = pm.Mixture([0, 2], 1, [0.3, 0.7])
@@ -145,4 +146,4 @@ def test_simulation_stops_at_its_bound_and_says_so(monkeypatch, goal):
     monkeypatch.setattr(trials, "_MOST_WORK", 1e7)
     plan = pm.plan(pm.Mixture([0, 2, 4]), window=(-1, 6), **goal)
     assert len(sizes) == 1 and plan.basis == "large-sample theory"
-    assert "limit on work" in plan.notes[0]
+    assert codes(plan)[0] == "not_simulated" and f"{trials.FEWEST_RUNS} samples" in plan.notes[0]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
+from tests.notes import codes, note, warns
 from tests.oracles import log_terms, mix
 
 THREE = mix(3000, [1, 1, 1], [0, 4, 8], [1, 1, 1])
@@ -42,15 +43,15 @@ def test_it_goes_past_nine_when_the_data_ask():
 
 
 def test_it_never_stops_silently_at_the_largest_k():
-    with pytest.warns(pm.FitWarning, match="largest k tried"):
-        assert "largest k tried" in " ".join(pm.select(THREE, [1, 2]).best.notes)
+    with warns("k_largest"):
+        assert "k_largest" in codes(pm.select(THREE, [1, 2]).best)
 
 
 def test_a_skewed_peak_is_said_to_have_one_mode():
     fit = pm.fit(np.random.default_rng(0).gamma(8, size=20_000))
     assert fit.k > 1
     assert "(1 mode)" in str(fit)
-    assert "only one mode" in " ".join(fit.notes)
+    assert "one mode" in note(fit, "fewer_modes")
 
 
 @pytest.mark.filterwarnings("ignore:That is the largest k")
@@ -106,7 +107,7 @@ def test_copies_of_rows_make_no_components(seed):
     assert (
         fit.k == pm.fit(generator.choice(x, 1000)).k == pm.fit_many([x.repeat(weights)]).k[0] == 2
     )
-    assert any("no rounding to explain it" in note for note in fit.notes)
+    assert "repeats" in codes(fit)
 
 
 def test_counts_at_uneven_bin_centres_are_not_copies():

@@ -6,7 +6,15 @@ import pytest
 import pcfmix as pm
 from pcfmix.results.display import with_error
 from tests import reference
+from tests.notes import codes, note, notes_of
 from tests.oracles import mix
+
+NO_SIGN = "copy", "empty", "spare"  # the doubts which say that the data show no such component
+
+
+def other_maxima(fit):
+    """The rivals under the same model. Those under the other model of the sigmas name it."""
+    return [rival for rival in notes_of(fit, "rival") if "sigma" not in rival]
 
 
 @pytest.mark.parametrize("weights", ["free", "equal"])
@@ -17,7 +25,7 @@ def test_one_gaussian_is_seldom_called_two(sigma, weights):
         for seed in range(400)
     ]
     assert np.mean([fit.resolved.any() for fit in fits]) <= 0.05
-    assert np.mean(["no sign" in " ".join(fit.notes) for fit in fits[:50]]) > 0.9
+    assert np.mean([bool(notes_of(fit, *NO_SIGN)) for fit in fits[:50]]) > 0.9
 
 
 @pytest.mark.parametrize("sigma", ["free", "shared", 1.0])
@@ -38,7 +46,7 @@ def test_peaks_three_sigmas_apart_are_resolved():
 def test_three_close_peaks_show_no_sign_of_being_three(seed):
     fit = pm.fit(mix(1000, [1, 1, 1], [-0.5, 0, 0.5], [1, 1, 1], seed), 3)
     assert not fit.resolved.all()
-    assert "no sign" in " ".join(fit.notes)
+    assert notes_of(fit, *NO_SIGN)
 
 
 def test_a_clear_peak_is_resolved_beside_a_close_pair():
@@ -50,13 +58,13 @@ def test_resolved_neighbours_have_disjoint_intervals_and_near_misses_get_a_range
     ranges = []
     for seed in range(300):
         fit = pm.fit(mix(400, [0.3, 0.7], [0, 2], [1, 1], seed), 2)
-        notes, intervals = " ".join(fit.notes), fit.intervals()
+        near_misses, intervals = " ".join(notes_of(fit, "crowded", "spare")), fit.intervals()
         is_apart = any(
             low.max() > high.min() for low, high in (intervals.means.T, intervals.sigmas.T)
         )
-        if found := re.search(r"local PCF.*take \w+ ([\d,]+) to (?:over )?([\d,]+) values", notes):
+        if found := re.search(r"PCF.* ([\d,]+) to (?:over )?([\d,]+) values", near_misses):
             ranges.append([int(text.replace(",", "")) for text in found.groups()])
-        if fit.resolved.all() and "Another maximum" not in notes:
+        if fit.resolved.all() and not other_maxima(fit):
             assert is_apart
     needed = pm.plan(pm.Mixture([0, 2], 1, [0.3, 0.7])).n
     assert len(ranges) > 5
@@ -65,7 +73,7 @@ def test_resolved_neighbours_have_disjoint_intervals_and_near_misses_get_a_range
 
 def test_the_crabs_have_two_stories(real_data):
     crabs = reference.load(reference.cases()[0])
-    free, shared = (" ".join(pm.fit(crabs, 2, sigma=sigma).notes) for sigma in ("free", "shared"))
+    free, shared = (note(pm.fit(crabs, 2, sigma=sigma), "rival") for sigma in ("free", "shared"))
     assert re.search(r"shared sigma fits about as well.*0\.200 ± 0\.033.*0\.45 ± 0\.16", free)
     assert re.search(r"free sigma.*0\.45 ± 0\.16.*0\.200 ± 0\.033", shared)
 
@@ -74,7 +82,7 @@ def test_a_rival_maximum_is_reported():
     half = mix(1500, [1, 2], [0, 6], [1, 1])
     mirrored = np.r_[half, -half]  # three peaks, so two components can pair them in two ways
     fit = pm.fit(mirrored, 2)
-    assert "Another maximum fits about as well" in " ".join(fit.notes)
+    assert any("about as well" in rival for rival in other_maxima(fit))
     low, high = fit.intervals().weights[0]
     assert low < 0.35 < 0.65 < high
 
@@ -98,7 +106,7 @@ def test_goodness_of_fit_is_uniform_when_the_model_is_right(n, is_binned):
 def test_a_wrong_model_is_called_a_poor_fit():
     fit = pm.fit(np.random.default_rng(0).exponential(size=5000), 2)
     assert fit.goodness_of_fit < 1e-6
-    assert "The fit is poor" in " ".join(fit.notes)
+    assert "poor_fit" in codes(fit)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +129,7 @@ def test_a_fit_with_a_dozen_components_to_spare_is_judged_by_its_core():
     truth = pm.Mixture([0, 10, 20])
     fit = pm.fit(truth.sample(3000, 5), 16)
     assert fit.resolved.sum() <= 3
-    assert "A fit with k = 3 is about as good." in fit.notes
+    assert "k = 3 " in note(fit, "smaller_fit")
     low, high = fit.intervals().means.T
     assert (low <= fit.means).all() and (fit.means <= high).all()
     assert all(((low <= mean) & (mean <= high)).any() for mean in truth.means)

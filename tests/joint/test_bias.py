@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import pcfmix as pm
 from pcfmix.joint import problem as solve
 from tests.joint import oracle
 from tests.joint.test_maximum import joint
+from tests.notes import codes, warns
 
 GAP = 2.0
 
@@ -34,7 +34,7 @@ def test_the_estimates_are_within_their_errors_of_the_truth(case):
         options = {"sigma": "shared"}
     fits = joint(values, **options)
     assert errors_off(fits, fits.means[0], fits.sigmas[0]).max() < 2.7
-    assert any("corrected" in note for note in fits.notes)
+    assert "corrected" in codes(fits)
     shared = fits.solution.shared
     biased = shared.surface.outward(shared.maximum.peaks)[0]
     assert errors_off(fits, *np.squeeze(np.split(biased[:, :4], 2, axis=1))).max() > 3
@@ -43,7 +43,7 @@ def test_the_estimates_are_within_their_errors_of_the_truth(case):
 def test_the_weights_are_the_best_for_the_corrected_peaks():
     values = pure_groups(100, 40)
     fits = pickle.loads(pickle.dumps(joint(values)))
-    assert any("corrected" in note for note in fits[0].notes)
+    assert "corrected" in codes(fits[0])
     for group in range(6):
 
         def loglik(share, own=values[[group]]):
@@ -67,13 +67,13 @@ def test_errors_follow_their_components_when_these_are_sorted():
     values[1::2] = GAP + 0.5 * (values[1::2] - GAP)
     for order in (1, -1):
         fits = joint(order * values)
-        assert any("corrected" in note for note in fits.notes)
+        assert "corrected" in codes(fits)
         assert_allclose(fits.stderr.means[0, ::order], np.array([1, 0.5]) / 2000**0.5, rtol=0.4)
 
 
 def test_a_correction_that_fails_is_a_warning(monkeypatch):
     monkeypatch.setattr(solve, "unbiased", lambda *_: None)
-    with pytest.warns(pm.FitWarning, match="may bias"):
+    with warns("biased"):
         joint(pure_groups(40, 40))
 
 

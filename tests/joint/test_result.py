@@ -10,9 +10,11 @@ from typer.testing import CliRunner
 
 import pcfmix as pm
 from pcfmix.cli.main import app
+from pcfmix.inference.diagnose import Doubt
 from pcfmix.joint.solver.one_column import ColumnSurface
 from tests.joint import oracle
 from tests.joint.test_maximum import WHOLE, joint
+from tests.notes import notes_of
 
 
 @pytest.fixture(scope="module")
@@ -161,7 +163,8 @@ def test_a_spare_component_is_not_resolved():
     for count in (3, 40):
         alike = oracle.titration(rng, np.zeros(count), 100, 0.0)
         fits = joint(alike)
-        assert not fits.resolved.all() and "not resolved" in repr(fits)
+        assert not fits.resolved.all() and notes_of(fits, *Doubt)
+        assert "not resolved" in repr(fits)
         assert set(joint(alike, None).k) == {1}
 
 

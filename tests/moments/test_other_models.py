@@ -12,6 +12,7 @@ from scipy.special import eval_hermitenorm, factorial
 import pcfmix
 from pcfmix import Histogram, InputError, Mixture, theory
 from tests.moments.helpers import by_moments, on_grid, parameters
+from tests.notes import codes
 
 # A mixture, the options that choose a method for it, and the moments that the method matches.
 CASES = {
@@ -102,7 +103,7 @@ def test_both_of_pearsons_solutions_for_the_crabs(real_data):
 
     fit = by_moments(centres, 2, sample_weight=counts)
     assert parameters(fit) == pytest.approx(parameters(solutions[0]))
-    assert "0.634988, 0.655775" in fit.notes[0]
+    assert codes(fit)[0] == "other_solution" and "0.634988, 0.655775" in fit.notes[0]
     binned = by_moments(Histogram(np.append(lower, upper[-1]), counts), 2)
     assert binned.sigmas == pytest.approx(np.sqrt(fit.sigmas**2 - 0.004**2 / 12), rel=1e-3)
 

@@ -1,6 +1,7 @@
 """The paper's estimator, for equal weights and a known sigma."""
 
 import math
+import re
 import warnings
 
 import mpmath as mp
@@ -10,6 +11,7 @@ import pytest
 import pcfmix
 from pcfmix import FitWarning, Histogram, InputError, Mixture
 from tests.moments.helpers import on_grid, uniform
+from tests.notes import codes, note, notes_of
 
 
 def direct_roots(values, k, sigma):
@@ -67,7 +69,7 @@ def test_a_sketch_of_many_chunks_is_as_accurate_or_says_how_far_off_it_is(k, gap
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FitWarning)
         fit = uniform(sketch, k, 0.5)
-    stated = float(str(caught[0].message).split("may be ")[1].split()[0]) if caught else 1e-6
+    stated = float(re.search(r"\de[-+]\d+", note(fit, "coarse_summary"))[0]) if caught else 1e-6
     assert np.abs(fit.means - direct_roots(values, k, 0.5)).max() / 0.5 <= stated
 
 
@@ -86,7 +88,7 @@ def test_complex_roots_give_real_estimates_that_are_not_resolved():
         fit = uniform(values, 2)
         half_gap = math.sqrt(max(values.var() - 1, 0))
         assert fit.means == pytest.approx(values.mean() + half_gap * np.array([-1, 1]))
-        assert any("complex" in note for note in fit.notes) == (half_gap == 0)
+        assert bool(notes_of(fit, "unsolved")) == (half_gap == 0)
         if half_gap == 0:
             assert not fit.resolved.any()
             complex_runs += 1
@@ -100,7 +102,7 @@ def test_the_median_of_blocks_does_not_depend_on_order(arrange, n):
     fit = uniform(values, 3, confidence=0.95)
     assert (np.abs(fit.means - [-2, 0, 2]) < 4 * fit.stderr.means).all()
     assert (fit.stderr.means < 8 / math.sqrt(n)).all()
-    assert "24 random blocks" in fit.notes[0]
+    assert codes(fit)[0] == "median" and " 24 " in note(fit, "median")
     assert np.array_equal(fit.means, uniform(values, 3, confidence=0.95).means)
 
 

@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 import pcfmix as pm
 from pcfmix.cli.assign import write_assignments
 from pcfmix.sklearn import GaussianMixture
+from tests.notes import codes, note, warns
 
 LABELS = np.arange(1500) < 600
 X = np.random.default_rng(0).normal(size=(1500, 3)) + np.outer(LABELS, [5, 5, 0])
@@ -48,7 +49,7 @@ def test_an_unrelated_flag_does_not_decide_the_components(share, shape):
 
 def test_nor_do_one_hot_columns():
     x = np.column_stack([X, np.eye(3)[np.random.default_rng(4).integers(3, size=1500)]])
-    with pytest.warns(pm.FitWarning, match="collinearity"):
+    with warns("singular", match="collinearity"):
         assert adjusted_rand_score(LABELS, GaussianMixture(2).fit_predict(x)) > 0.99
 
 
@@ -80,7 +81,7 @@ def test_far_codes_are_set_aside_and_named(cells):
     x[cells] = -999
     fit, is_coded = pm.fit(x, 2), (x == -999).any(axis=1)
     assert fit.set_aside == {"ties": is_coded.sum()}
-    assert "tied at -999 in column" in fit.notes[0]
+    assert codes(fit)[0] == "ties" and "-999 in column" in fit.notes[0]
     np.testing.assert_allclose(fit.sigmas, pm.fit(X[~is_coded], 2).sigmas, atol=1e-4)
 
 
@@ -95,7 +96,7 @@ def test_a_code_stays_aside_when_a_wide_component_lifts_the_fence():
 def test_a_column_that_one_component_lacks_leaves_only_that_open(column, options):
     x = X.copy()
     x[LABELS, column] = np.nan
-    with pytest.warns(pm.FitWarning, match=f"Component 2 .* column {column + 1}"):
+    with warns("unseen_cells", match=f"Component 2 .* column {column + 1}"):
         fit = pm.fit(x, 2, **options)
     expected = np.ones((2, 3)) / np.sqrt([[900], [600]])
     expected[1, column] = np.inf
@@ -105,9 +106,9 @@ def test_a_column_that_one_component_lacks_leaves_only_that_open(column, options
 
 def test_the_bias_from_rounding_is_named_where_it_matters():
     rounded = np.column_stack([np.round(X[:, 0] / 2) * 2, X[:, 1].round(1), X[:, 2]])
-    (note,) = (note for note in pm.fit(rounded, 2).notes if "Rounding" in note)
-    assert "in column 1 (steps of 2)" in note and "column 2" not in note
-    assert float(note.split("up to ")[1].split("%")[0]) == pytest.approx(15.5, abs=2)
+    text = note(pm.fit(rounded, 2), "rounding")
+    assert "in column 1 (steps of 2)" in text and "column 2" not in text
+    assert float(text.split("%")[0].split()[-1]) == pytest.approx(15.5, abs=2)
 
 
 @pytest.mark.parametrize("library", [pd, pl])

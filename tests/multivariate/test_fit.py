@@ -12,6 +12,7 @@ from sklearn.mixture import GaussianMixture
 
 import pcfmix as pm
 from tests.multivariate import oracles
+from tests.notes import note, warns
 
 RNG = np.random.default_rng(1)
 TRUTH = oracles.random_mixture(RNG, 3, 3, spread=5)
@@ -91,7 +92,8 @@ def test_row_21_every_observed_cell_is_used(shape):
     stepped = oracles.em_step(used, np.ones(len(used)), *parts(fit), shape)
     for ours, theirs in zip(parts(fit), stepped, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
-    assert any("every observed cell" in note for note in fit.notes)
+    assert note(fit, "incomplete").startswith(f"{np.isnan(used).any(axis=1).sum():,} rows")
+    assert "every observed cell" in note(fit, "incomplete")  # the moments, which use none, share it
 
 
 @pytest.mark.parametrize(
@@ -182,7 +184,7 @@ def test_a_far_or_wide_population_is_no_outlier(n, centre, sigma):
 def test_ties_make_no_spike():
     rounded = np.random.default_rng(6).normal(10, 1, (3000, 2)).round()
     assert pm.fit(rounded).k == 1
-    with pytest.warns(pm.FitWarning, match="recording step.*column 4"):
+    with warns("at_floor", match="column 4"):
         flagged = pm.fit(np.column_stack([X, LABELS == 0]), 3)
     assert np.abs(flagged.means[:, :3] - TRUTH[1][ORDER]).max() < 0.4
 

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
+from pcfmix.inference.diagnose import Doubt
 from pcfmix.multivariate.information import Information
 from tests.multivariate import oracles
+from tests.notes import codes
 
 PAIR = pm.Mixture(
     [[0, 0], [2.5, 1]], weights=[0.35, 0.65], covariances=[[[1, 0.4], [0.4, 1]], np.diag([1, 2])]
@@ -77,7 +79,7 @@ def test_intervals_cover_the_truth():
 def test_a_split_of_one_gaussian_is_not_resolved(d, n):
     fits = [pm.fit(np.random.default_rng(seed).normal(size=(n, d)), 2) for seed in range(4)]
     assert not any(fit.resolved.any() for fit in fits)
-    assert "not resolved" in fits[0].notes[-1] or "would take" in fits[0].notes[-1]
+    assert codes(fits[0])[-1] in (*Doubt, "sample_size")
 
 
 def test_components_that_differ_only_in_tilt_are_resolved():
@@ -88,7 +90,7 @@ def test_components_that_differ_only_in_tilt_are_resolved():
 def test_heavy_tails_are_a_poor_fit():
     rng = np.random.default_rng(0)
     assert pm.fit(PAIR.sample(3000, 0), 2).goodness_of_fit > 0.05
-    assert "poor" in pm.fit(rng.standard_t(5, (3000, 3)), 1).notes[0]
+    assert codes(pm.fit(rng.standard_t(5, (3000, 3)), 1))[0] == "poor_fit"
 
 
 @pytest.mark.parametrize(("sigmas", "word"), [(1.0, "shared"), ([0.5, 1, 1.5], "free")])

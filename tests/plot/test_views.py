@@ -10,6 +10,7 @@ import pytest
 import pcfmix as pm
 from pcfmix.cli.terminal import histogram_lines
 from pcfmix.plot import wording
+from tests.notes import note
 from tests.plot.samples import HOSTILE, TRUTH, rows, values
 
 RESULTS = {
@@ -92,7 +93,7 @@ def test_each_note_of_a_saved_fit_is_under_its_heading(d, tmp_path):
     data[0], data[1] = np.nan, 1e9
     pm.select(data, range(1, 5)).best.save(tmp_path / "a.fit")
     fit = pm.Fit.load(tmp_path / "a.fit")
-    for phrase in ("left out", "set aside"):
-        assert phrase in " ".join(wording.set_aside(fit))
-        assert phrase not in " ".join(wording.verdict(fit))
-    assert "was chosen" in " ".join(wording.choice_of_k(fit))
+    for code in ("missing", "outliers"):
+        assert note(fit, code) in " ".join(wording.set_aside(fit))
+        assert note(fit, code) not in " ".join(wording.verdict(fit))
+    assert note(fit, "k_chosen") in " ".join(wording.choice_of_k(fit))

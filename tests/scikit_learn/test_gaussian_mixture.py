@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import pcfmix as pm
 from pcfmix.sklearn import GaussianMixture
 from tests.multivariate import oracles
+from tests.notes import warns
 
 TYPES = ["full", "tied", "diag", "spherical"]
 ATTRIBUTES = ["weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"]
@@ -87,7 +88,7 @@ def test_steps_are_limited_from_a_given_start():
 
 def test_collinear_columns_are_fitted_with_a_warning():
     table = pd.DataFrame(X, columns=["a", "b", "c"]).eval("total = a + b")
-    with pytest.warns(pm.FitWarning, match="'a', 'b' and 'total'.*reg_covar"):
+    with warns("singular", match="'a', 'b' and 'total'.*reg_covar"):
         model = GaussianMixture(3).fit(table)
     assert np.linalg.eigvalsh(model.covariances_)[:, 0] == pytest.approx(1e-6, rel=1e-3)
     np.testing.assert_allclose(model.weights_, GaussianMixture(3).fit(X).weights_, atol=1e-3)

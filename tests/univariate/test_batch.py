@@ -6,6 +6,7 @@ import pytest
 
 import pcfmix as pm
 from tests import oracles
+from tests.notes import codes, note
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcfmix.FitWarning")
 TWO = pm.Mixture([0, 3], [1, 1.2], [0.4, 0.6])
@@ -143,7 +144,7 @@ def test_a_gross_outlier_is_no_group():
     x = np.append(rows_of(pm.Mixture([0, 6]), 1, 100), 30.0)
     for fit in (pm.fit(x), pm.fit_many([x])[0]):
         assert (fit.k, fit.n, fit.set_aside) == (2, 100, {"outliers": 1})
-        assert any("(30)" in note for note in fit.notes)
+        assert "(30)" in note(fit, "outliers")
     assert pm.fit(x, background=None).n == 101
 
 
@@ -165,4 +166,4 @@ def test_a_chance_bump_is_listed_but_not_chosen():
     selection = pm.select(x, [1, 2], sigma="free")
     assert selection.fits[2].bic < selection.best.bic
     assert selection.k == pm.fit_many([x]).k[0] == 1
-    assert any("very few values" in note for note in selection.notes)
+    assert "passed_over" in codes(selection)

@@ -4,13 +4,10 @@ import numpy as np
 import pytest
 
 import pcfmix as pm
+from tests.notes import codes, note, notes_of
 from tests.oracles import errors_apart, mix
 
 TWO = [0.6, 0.4], [0, 4], [1, 1]
-
-
-def says(fit, text):
-    return any(text in note for note in fit.notes)
 
 
 @pytest.mark.parametrize("n", [5000, 200_000])
@@ -21,7 +18,7 @@ def test_a_recording_step_is_fitted_as_intervals(n, step, dtype):
     fit = pm.fit((mix(n, [1], [10], [1]).round() * step).astype(dtype))
     assert fit.k == 1
     assert errors_apart(fit, [1], [10 * step], [step]) < 3
-    assert says(fit, f"steps of {step:g}")
+    assert f"steps of {step:g}" in note(fit, "step")
     assert fit.to_dict()["step"] == pytest.approx(step, rel=1e-5)
 
 
@@ -35,8 +32,8 @@ def test_a_window_recovers_the_truth_and_its_absence_is_noted():
     fit = pm.fit(x, 2, window=(0, None))
     assert errors_apart(fit, *TWO) < 3
     assert (fit.n, fit.set_aside) == ((x >= 0).sum(), {"outside": (x < 0).sum()})
-    assert says(pm.fit(x[x > 0], 2), "sharp edge") and says(pm.fit(-x[x > 0], 2), "sharp edge")
-    assert not says(fit, "sharp edge") and not says(pm.fit(x, 1), "sharp edge")
+    assert all("sharp_edge" in codes(pm.fit(sign * x[x > 0], 2)) for sign in (1, -1))
+    assert "sharp_edge" not in codes(fit) + codes(pm.fit(x, 1))
 
 
 @pytest.mark.parametrize("cut", ["before rounding", "above the limit", "from the limit"])
@@ -54,7 +51,8 @@ def test_pile_ups_at_the_limits_take_no_component(n, decimals):
     fit = pm.fit(x, 2)
     assert errors_apart(fit, *truth) < 3
     assert fit.set_aside == {"ties": np.isin(x, [0, 5.5]).sum()}
-    assert says(fit, f"{(x == 0).sum():,} values were tied at 0 ")
+    count = f"{(x == 0).sum():,} "
+    assert any(tied.startswith(count) and " at 0 " in tied for tied in notes_of(fit, "ties"))
 
 
 @pytest.mark.parametrize("value", [0, 7.25, -999, -9999.99])
@@ -64,7 +62,7 @@ def test_excess_ties_are_set_aside_with_their_share(value, n):
     fit = pm.fit(np.r_[np.full(n * 3 // 7, value), x])
     assert (fit.k, fit.n, fit.set_aside) == (2, n, {"ties": n * 3 // 7})
     assert errors_apart(pm.fit(x, 2, sigma="shared"), *fit.mixture.parameters.T) < 0.1
-    assert says(fit, "(30%)")
+    assert "(30%)" in note(fit, "ties")
 
 
 @pytest.mark.parametrize("k", [2, None])
@@ -79,21 +77,21 @@ def test_far_values_do_not_bend_the_fit(far, n, k):
     assert fit.k == 2 and errors_apart(fit, *TWO) < 3
     aside = fit.set_aside.get("outliers", 0) + fit.background * fit.n
     assert aside == pytest.approx(len(extra), rel=0.15)
-    assert says(fit, "set aside") or says(fit, "background accounts for")
+    assert notes_of(fit, "outliers", "background")
 
 
 def test_an_outlier_hides_neither_a_far_population_nor_the_step():
     truth = [0.5, 0.45, 0.05], [0, 4, 1000], [1, 1, 2]
     fit = pm.fit(np.r_[mix(5000, *truth).round(), 1e12 + 0.3], 3)
     assert errors_apart(fit, *truth) < 3
-    assert fit.set_aside == {"outliers": 1} and says(fit, "steps of 1")
+    assert fit.set_aside == {"outliers": 1} and "steps of 1" in note(fit, "step")
 
 
 def test_cauchy_peaks_are_found_and_their_tails_reported():
     generator = np.random.default_rng(0)
     fit = pm.fit(generator.standard_cauchy(5000) + 8 * generator.integers(2, size=5000), 2)
     np.testing.assert_allclose(fit.means, [0, 8], atol=0.3)
-    assert says(fit, "tails poorly") and fit.goodness_of_fit < 0.001
+    assert "scatter" in codes(fit) and fit.goodness_of_fit < 0.001
 
 
 def test_cauchy_peaks_are_found_in_samples_too_small_to_reach_the_fences():
@@ -144,7 +142,7 @@ def test_a_coarse_clipped_scale_keeps_its_two_groups():
     np.testing.assert_allclose(pm.fit(x, 2).means, [0, 4], atol=0.6)
     x = mix(2000, [1, 1], [2, 6], [1, 1]).round().clip(1, 7)
     bare, censored = pm.fit(x), pm.fit(x, censor=(1, 7))
-    assert bare.loglik == pytest.approx(censored.loglik) and says(bare, "end of the scale")
+    assert bare.loglik == pytest.approx(censored.loglik) and "scale_ends" in codes(bare)
     assert censored.k == 2 and errors_apart(censored, [0.5, 0.5], [2, 6], [1, 1]) < 3
 
 
@@ -224,4 +222,4 @@ def test_rounding_is_found_beside_smaller_errors(errors):
     x = np.random.default_rng(3).normal(mix(3000, *TWO, seed=1), errors).round()
     fit = pm.fit(x, errors=errors)
     assert fit.k == 2 and errors_apart(fit, *TWO) < 3
-    assert fit.goodness_of_fit > 0.001 and not says(fit, "sharp edge")
+    assert fit.goodness_of_fit > 0.001 and "sharp_edge" not in codes(fit)

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import pcfmix as pm
+from tests.notes import note
 from tests.oracles import errors_apart, loglik, mix
 
 TWO = [0.6, 0.4], [0, 4], [1, 1]
@@ -128,4 +129,4 @@ def test_bad_options_are_refused_with_the_cause(options, cause):
 
 def test_a_given_peak_that_misses_the_window_is_called_a_poor_fit():
     fit = pm.fit(X, means=[-12], sigma=0.7, window=(0, None))
-    assert fit.goodness_of_fit == 0 and "The fit is poor" in repr(fit)
+    assert fit.goodness_of_fit == 0 and note(fit, "poor_fit") in " ".join(repr(fit).split())

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pcfmix as pm
+from tests.notes import codes, note
 from tests.oracles import errors_apart, mix
 
 TRUTH = [0.5, 0.3, 0.2], [0, 2.5, 7], [1, 1, 0.5]
@@ -92,7 +93,7 @@ def test_containers_and_their_missing_values(wrap):
     x = mix(500, *TRUTH)
     fit = pm.fit(wrap(np.r_[np.nan, x, np.nan]), 3)
     assert (fit.n, fit.loglik) == (500, pm.fit(x, 3).loglik)
-    assert "2 missing values" in fit.notes[0]
+    assert codes(fit)[0] == "missing" and note(fit, "missing").startswith("2 ")
 
 
 def test_the_input_is_left_alone_and_the_result_is_immutable_and_picklable():

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 import pcfmix as pm
 from pcfmix.cli.main import app
+from tests.notes import note
 from tests.univariate import oracle
 
 
@@ -61,4 +62,4 @@ def test_a_photon_spectrum_in_one_command(real_data):
     fit = run(real_data / "sipm_spectrum.csv", "-k", 6, *options)
     np.testing.assert_allclose(fit["means"], [27, 57, 85, 114, 142, 171], atol=1.5)
     assert fit["spacing"] == pytest.approx(28.6, abs=0.05) and all(fit["resolved"])
-    assert any("differ by up to 2.1%" in note for note in fit["notes"])
+    assert " 2.1%" in note(fit, "poor_fit")
