@@ -54,7 +54,7 @@ def joint_errors(surface: JointSurface, point: Point, known_axes: Floats | None)
     terms = surface.terms(point.peaks, weights)
     on_weights, on_shared = (
         np.minimum(terms.slopes, 0.0) ** 2,
-        (terms.gradient * terms.is_held) ** 2,
+        (terms.gradient * terms.is_active) ** 2,
     )
     for firmness in (1.0, 4.0, 16.0, 1e3, 1e9):  # past a bound, the curvature may have any sign
         inverses, follow, curvatures, axes = reduce(
@@ -126,7 +126,7 @@ class SharedAssessment(NormalAssessment):
     def errors(self) -> Floats:  # type: ignore[override]
         errors = np.column_stack([np.zeros(self.mixture.k), self.joint.shared])
         if not self.base_error:
-            errors[self._is_held, 2] = np.inf
+            errors[self._is_at_floor, 2] = np.inf
         return errors
 
     @cached_property
@@ -162,16 +162,16 @@ class SharedAssessment(NormalAssessment):
         return limits
 
     @property
-    def _is_held(self) -> Bools:
+    def _is_at_floor(self) -> Bools:
         moves = self.surface.outward(self.point.peaks)[1]
-        return np.asarray(moves[:, -1, self.point.terms.is_held].any(axis=1))
+        return np.asarray(moves[:, -1, self.point.terms.is_active].any(axis=1))
 
     @property
     def counts(self) -> Floats:
         return self.point.terms.counts.sum(axis=0)[: self.mixture.k]
 
     def signs(self) -> Mapping[Doubt, Iterable[int]]:
-        held = () if self.base_error else where(self._is_held)
+        held = () if self.base_error else where(self._is_at_floor)
         empty = where(self.counts <= 0.5)
         return {Doubt.EMPTY: empty, Doubt.SPARE: self._spare, Doubt.UNDERSAMPLED: held}
 

@@ -71,7 +71,9 @@ class JointProblem(Problem[_Candidate]):
     def price(self, model: Model, k: int) -> float:
         """A weight is learnt from its own group alone, so that is the sample size in its price."""
         surface = self._search(model, k).surface
-        price = (k - 1 + surface.has_flat) * np.maximum(np.log(surface.sizes), _LEAST_PRICE).sum()
+        price = (k - 1 + surface.has_background) * np.maximum(
+            np.log(surface.sizes), _LEAST_PRICE
+        ).sum()
         return float(price + _shared_count(model, k) * math.log(surface.sizes.sum()))
 
     def fit(self, model: Model, k: int, bar: float = -math.inf) -> _Candidate:
@@ -201,8 +203,10 @@ def _solution(
 def _is_exposed(surface: JointSurface, maximum: Point) -> bool:
     """Whether the groups' weights can bias the shared estimates enough to matter."""
     peaks = maximum.peaks
-    overlaps = (surface.distances(peaks, peaks) < _CLEAR_GAP).sum() > len(peaks) or surface.has_flat
-    return surface.sizes.size >= _MANY_GROUPS and overlaps and not maximum.terms.is_held.all()
+    overlaps = (surface.distances(peaks, peaks) < _CLEAR_GAP).sum() > len(
+        peaks
+    ) or surface.has_background
+    return surface.sizes.size >= _MANY_GROUPS and overlaps and not maximum.terms.is_active.all()
 
 
 def _shift(surface: JointSurface, maximum: Point, correction: Unbiased) -> float:

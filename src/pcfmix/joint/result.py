@@ -70,14 +70,16 @@ class JointSolution:
     def fit(self, i: int) -> Fit:
         """Only a group's weights count as its own parameters."""
         shared, group, weights = self.shared, self.groups[i], self.weights[i]
-        point, k, has_flat = shared.point, weights.size, shared.surface.has_flat
+        point, k, has_background = shared.point, weights.size, shared.surface.has_background
         data: FittedData
         if isinstance(group.data, Block):
             mixture = Mixture(self.means, weights=weights, covariances=shared.mixture.covariances)
             data = FittedRows(group.data)
         else:
             mixture = Mixture.from_parameters(np.column_stack([weights, self.means, self.sigmas]))
-            height = np.log(point.weights[i, k] / point.weights[i, :k].sum()) if has_flat else 0.0
+            height = (
+                np.log(point.weights[i, k] / point.weights[i, :k].sum()) if has_background else 0.0
+            )
             data = FittedValues(group.data, mixture, np.array([height, 0.0, 0.0]))
         text = f"All but the weights are shared by the {len(self.groups):,} groups of a joint fit."
         return Fit(
@@ -85,7 +87,7 @@ class JointSolution:
             model=self.model,
             n=group.n,
             loglik=float(self.logliks[i]),
-            parameter_count=k - 1 + has_flat,
+            parameter_count=k - 1 + has_background,
             data=data,
             assessment=GroupAssessment(shared, i, mixture.weights),
             remarks=(Note("joint", text), *self.remarks),
@@ -119,7 +121,7 @@ class JointFits(ManyFits):
             np.broadcast_to(each.reshape(solution.means.shape), (used, *solution.means.shape))
             for each in (solution.means, solution.sigmas, *errors)
         )
-        bics = (k - 1 + shared.surface.has_flat) * np.log(sizes) - 2 * solution.logliks
+        bics = (k - 1 + shared.surface.has_background) * np.log(sizes) - 2 * solution.logliks
         counts = [group.n for group in solution.groups]
         totals: dict[str, ArrayLike] = {"n": counts, "loglik": solution.logliks, "bic": bics}
         totals |= {"converged": shared.point.converged, "background": solution.backgrounds}

@@ -13,7 +13,7 @@ from pcfmix.model.model import FREE, Model, fill_out
 from pcfmix.multivariate.assessment import MaximumAssessment
 from pcfmix.multivariate.checks import SingularError, named_columns, set_aside, survey_remarks
 from pcfmix.multivariate.fitted import FittedRows
-from pcfmix.multivariate.solver.climb import Solution, held_narrow
+from pcfmix.multivariate.solver.climb import Solution, is_at_floor
 from pcfmix.multivariate.solver.layout import LOG_WIDTH, Setting, unpack
 from pcfmix.multivariate.solver.maximise import new_setting
 from pcfmix.multivariate.solver.passes import unseen_columns
@@ -130,7 +130,7 @@ def _cautions(survey: Survey, setting: Setting, solution: Solution, k: int) -> l
             "a few rows or on tied values. sigma='shared' prevents that."
         )
         cautions.append(Note("collapsed", text))
-    is_held = held_narrow(setting, solution.theta).any(axis=0)
+    is_held = is_at_floor(setting, solution.theta).any(axis=0)
     if is_held.any() and not setting.has_ridge:
         names = listed(survey.name(int(column)) for column in np.flatnonzero(is_held))
         text = (

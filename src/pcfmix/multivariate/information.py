@@ -18,11 +18,12 @@ from pcfmix.multivariate.solver.layout import Setting, unpack, whiteners
 from pcfmix.multivariate.solver.passes import Sweeper, pass_cost, unseen_columns
 from pcfmix.multivariate.solver.steps import find_gradient, take_step
 
+# Chosen by hand.
 _NUDGE = 1e-5
 _FLAT = 1e-9  # of the information that labelled rows would give
 _SAMPLING_NOISE = 0.02  # likewise: a sample's curvature cannot be trusted below it
-_MOST_UNKNOWNS, _MOST_CELLS, _MOST_WORK = 1600, 1e7, 4e9
-_GAP_COST = 40.0
+_MOST_UNKNOWNS, _MOST_CELLS, _MOST_WORK = 1600, 1e7, 4e9  # for forming the information matrix
+_GAP_COST = 40.0  # of a row with gaps, in complete rows
 _REFITS = 32
 
 
@@ -64,12 +65,12 @@ class Information:
         counts = self._gradient(theta, stats)[1] / self.block.counts.sum()
         ends = [[self._estimates(end) for end in self._ends(theta, stats, at)] for at in self._free]
         slopes = np.array([up - down for up, down in ends]) / (2 * _NUDGE)
-        # What no row shows is held still, or its flatness would leak into every other error.
+        # What no row shows is pinned, or its flatness would leak into every other error.
         unseen = np.linalg.qr(slopes[:, self._is_unseen] / np.sqrt(counts[self._free, None]))[0]
-        held = unseen @ unseen.T
-        curvatures, directions = self._eigh(self._curvature(self._solution) + held, counts)
+        pinned = unseen @ unseen.T
+        curvatures, directions = self._eigh(self._curvature(self._solution) + pinned, counts)
         if not self.is_whole and curvatures[0] < _SAMPLING_NOISE:
-            curvatures, directions = self._eigh(self._score_products(counts) + held, counts)
+            curvatures, directions = self._eigh(self._score_products(counts) + pinned, counts)
         moves = np.tensordot(directions.T / np.sqrt(self.n * counts[self._free]), slopes, 1)
         moves[:, np.abs(slopes).max(axis=0) < 1e-10 * np.abs(self._estimates(theta))] = 0.0
         along_flats = np.abs(moves[curvatures <= _FLAT]).sum(axis=0)
@@ -106,7 +107,7 @@ class Information:
 
     @cached_property
     def _facts(self) -> tuple[np.ndarray, Floats, Floats]:
-        return self.setting.form, self.setting.columns, new_work(self.setting, self.theta.shape[2])
+        return self.setting.form, self.setting.columns, new_work(self.setting)
 
     @cached_property
     def _solution(self) -> Floats:
@@ -174,7 +175,7 @@ class Information:
     def _refit(self, block: Block, start: Floats, tolerance: float, passes: int) -> Floats:
         climber = Climber(self.setting, len(start), 20)
         solution = climber.climb(partial(self._sweeper, block), start, tolerance, passes)
-        return solution.theta if solution.culprit is None else start
+        return solution.theta if solution.collapsed is None else start
 
     def _labelled_variances(self) -> Floats:
         """The variances if every row's component were known."""

@@ -13,9 +13,9 @@ from pcfmix.model.model import Model
 from pcfmix.multivariate.assessment import maximum_of
 from pcfmix.multivariate.by_likelihood import as_fit
 from pcfmix.multivariate.checks import SingularError, check_enough_rows
-from pcfmix.multivariate.solver.climb import Solution, flag_columns, held_narrow
+from pcfmix.multivariate.solver.climb import Solution, flag_columns, is_at_floor
 from pcfmix.multivariate.solver.layout import Setting, pack, unpack
-from pcfmix.multivariate.solver.maximise import MOST_PASSES, finish, maximise, new_setting
+from pcfmix.multivariate.solver.maximise import MOST_PASSES, Effort, finish, maximise, new_setting
 from pcfmix.results.fit import Fit
 
 
@@ -29,7 +29,7 @@ class Start(NamedTuple):
 
 
 def rests_on_ridge(fit: Fit) -> bool:
-    return bool(held_narrow(maximum_of(fit).setting, maximum_of(fit).solution.theta).any())
+    return bool(is_at_floor(maximum_of(fit).setting, maximum_of(fit).solution.theta).any())
 
 
 def fit_guided(survey: Survey, model: Model, k: int, ridge: float, start: Start | None) -> Fit:
@@ -39,11 +39,15 @@ def fit_guided(survey: Survey, model: Model, k: int, ridge: float, start: Start 
     setting = new_setting(survey, model, ridge=ridge)
     try:
         solution = _from_start(survey, setting, k, start) if start else None
-        if solution is None or (ridge and solution.culprit is not None):
+        if solution is None or (ridge and solution.collapsed is not None):
             solution = maximise(survey, setting, k)
     except np.linalg.LinAlgError:  # the ridge is lost in the rounding of far larger variances
         solution = None
-    if solution is None or solution.culprit is not None or (len(solution.theta) < k and not ridge):
+    if (
+        solution is None
+        or solution.collapsed is not None
+        or (len(solution.theta) < k and not ridge)
+    ):
         raise SingularError("a component collapses on a few rows or on tied values")
     return as_fit(survey, setting, solution, k)
 
@@ -96,4 +100,4 @@ def _from_start(survey: Survey, setting: Setting, k: int, start: Start) -> Solut
         means,
         covariances if start.covariances is None else start.covariances / scales,
     )
-    return finish(survey, setting, theta, most_passes=start.most_steps + 1, warms=False)
+    return finish(survey, setting, theta, Effort(most_passes=start.most_steps + 1, warms=False))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +27,17 @@ from pcfmix.data.sketch.condense import condense, group_starts
 from pcfmix.data.sketch.noisy import gather_noisy, in_order
 from pcfmix.data.sketch.summarise import EXACT_ROWS, sort_out, summarise
 
-_CELLS, _ERROR_CELLS = 192, 24
+_CELLS, _ERROR_CELLS = 192, 24  # of values, and of errors; chosen by hand
 _WIDEST_RATIO = 1e60  # of errors; the fourth power must be finite
+
+
+class _Masks(NamedTuple):
+    """The rows to skip. A mask is None if it would hide nothing, or is not needed."""
+
+    unused: Bools | None
+    not_measured: Bools | None
+    not_floored: Bools | None = None
+    not_capped: Bools | None = None
 
 
 def with_errors(
@@ -49,19 +59,18 @@ def with_errors(
         return evidence
 
     setup = evidence.setup
-    is_unused, sides, span = _sort_rows(column, errors, setup, piles)
+    masks, span = _sort_rows(column, errors, setup, piles)
 
     def spread(is_skipped: Bools | None) -> Points:
         points = summarise(Column(errors.values, column.weights, is_skipped)).points
         return condense(points, _ERROR_CELLS)
 
-    usual = spread(is_unused)
+    usual = spread(masks.unused)
     if usual.values.size == 1:
         return _with_one_error(evidence, float(usual.values[0]))
-    low, high = (
-        spread(is_other) if count else errors_of(0)
-        for is_other, count in zip(sides[:2], evidence.censored_counts, strict=True)
-    )
+    floored, capped = evidence.censored_counts
+    low = spread(masks.not_floored) if floored else errors_of(0)
+    high = spread(masks.not_capped) if capped else errors_of(0)
     # With an error of 0 the likelihood is unbounded, as it is without errors.
     tenth = np.searchsorted(np.cumsum(usual.weights), 0.1 * usual.weights.sum())
     base_error = float(usual.values[tenth]) if span[0] else 0.0
@@ -71,7 +80,7 @@ def with_errors(
             f"one of the errors is {span[1]:g}, over {_WIDEST_RATIO:g} times the others"
         )
 
-    used = replace(column, mask=sides[2])
+    used = replace(column, mask=masks.not_measured)
     if column.size > EXACT_ROWS:
         source = gather_noisy(used, errors, guide, group_starts(guide, _CELLS), scale, span)
     else:
@@ -95,12 +104,8 @@ def _with_one_error(evidence: Evidence, error: object) -> Evidence:
 
 def _sort_rows(
     column: Column, errors: Column, setup: Setup, piles: Collection[float]
-) -> tuple[Bools | None, list[Bools | None], Limits]:
-    """Check the errors of the rows that are used, and return a mask of the other rows; masks of
-    all but the floored, the capped and the measured rows; and the range of the errors.
-
-    A mask is None if it would hide nothing, or is not needed.
-    """
+) -> tuple[_Masks, Limits]:
+    """Check the errors of the rows that are used, and find their range."""
     is_censored = setup.censor != OPEN and column.censor != OPEN
     # Pages that are never written take no memory.
     masks = np.zeros((4 if is_censored else 1, column.size), dtype=np.bool_)
@@ -133,5 +138,8 @@ def _sort_rows(
     tasks = map_in_order(lambda rows: [sort(piece) for piece in pieces(rows)], column.tasks())
     least, most, has_unused = np.concatenate(list(tasks)).T
     unused = masks[0] if has_unused.any() else None
-    sides = list(masks[1:]) if is_censored else [None, None, unused]
-    return unused, sides, (float(least.min()), float(most.max()))
+    span = float(least.min()), float(most.max())
+    if is_censored:
+        not_floored, not_capped, not_measured = masks[1:]
+        return _Masks(unused, not_measured, not_floored, not_capped), span
+    return _Masks(unused, not_measured=unused), span

@@ -1,9 +1,10 @@
 """Find pile-ups and a recording step, and write them into the evidence."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pcfmix._util.arrays import Floats, as_count, frozen
 from pcfmix._util.errors import InputError
@@ -23,7 +24,7 @@ from pcfmix.data.screening.artefacts import (
 from pcfmix.data.screening.steps import in_uneven_bins, on_grid, scale_limits, with_ends_censored
 from pcfmix.notes import Note, counted
 
-_MOST_PILES = 6
+_MOST_PILES = 6  # chosen by hand
 
 
 class Screened(NamedTuple):
@@ -111,7 +112,7 @@ def _scale_ends(evidence: Evidence, limits: Limits, conditions: Conditions) -> L
     return scale_limits(values[near], counts[near], evidence.setup)
 
 
-def _matters(step: float, errors: Any) -> bool:
+def _matters(step: float, errors: ArrayLike | None) -> bool:
     """Beside errors that are several steps wide, rounding is already a part of them."""
     if errors is None or not step:
         return True

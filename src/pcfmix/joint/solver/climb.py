@@ -11,6 +11,7 @@ import numpy as np
 from pcfmix._util.arrays import Floats
 from pcfmix.joint.solver.surface import JointSurface, Point, Terms
 
+# Chosen by hand.
 _FLAT = 1e-10
 _MOST_SHRINKING = 0.02  # the least factor on a weight in one step
 _MOST_SETTLING = 30
@@ -28,12 +29,13 @@ class Reduced(NamedTuple):
 
 
 def reduce(terms: Terms, on_weights: Floats, on_shared: Floats | None = None) -> Reduced:
-    """Add to the two diagonals, and eliminate. With no `on_shared`, held unknowns stay put."""
+    """Add to the two diagonals, and eliminate. With no `on_shared`, the active set stays put."""
     inverses = _inverses(terms, on_weights)
     follow, size = inverses @ terms.cross, terms.gradient.size
     curvature = terms.curvature - np.tensordot(terms.cross, follow, ((0, 1), (0, 1)))
-    is_free = ~terms.is_held if on_shared is None else np.ones(size, dtype=bool)
-    curvature += 0.0 if on_shared is None else np.diag(on_shared)
+    is_free = ~terms.is_active if on_shared is None else np.ones(size, dtype=bool)
+    if on_shared is not None:
+        curvature += np.diag(on_shared)
     values, vectors = _scaled_eigh(terms.metric[np.ix_(is_free, is_free)])
     whitener = np.eye(size)[:, is_free] @ (vectors / np.sqrt(np.maximum(values, 1e-15)))
     curvatures, directions = np.linalg.eigh(whitener.T @ curvature @ whitener)

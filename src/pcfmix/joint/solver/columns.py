@@ -23,6 +23,7 @@ from pcfmix.multivariate.solver.climb import grid_inflation, spike_penalty
 from pcfmix.multivariate.solver.layout import FLOOR, HEAD, WEIGHT, Setting, pack, unpack
 from pcfmix.multivariate.solver.maximise import maximise
 
+# Chosen by hand.
 _CELLS_AT_ONCE, _SORTED_CELLS = 1 << 19, 1 << 22
 _SEARCHED_ROWS, _NODE_ROWS = 8192, 4096
 _LEAST_VARIANCE = 1e-14  # in working units
@@ -58,14 +59,14 @@ class ColumnsSurface(JointSurface):
         for run in self._pieces(max(_CELLS_AT_ONCE // (k * k * size), 256)):
             logs, scores, precisions = self._scores(peaks, run)
             logs += np.log(weights).T[:, run.groups]
-            shares = np.exp(logs - (top := logs.max(axis=0)))
-            shares /= (totals := shares.sum(axis=0))
-            masses, mixed = shares * run.counts, scores * shares[:, None]
+            responsibilities = np.exp(logs - (top := logs.max(axis=0)))
+            responsibilities /= (densities := responsibilities.sum(axis=0))
+            masses, mixed = responsibilities * run.counts, scores * responsibilities[:, None]
             firsts = np.flatnonzero(np.diff(run.groups, prepend=-1))
             for sums, each in (
-                (logliks, run.counts * (top + np.log(totals))),
+                (logliks, run.counts * (top + np.log(densities))),
                 (counts, masses),
-                (own, masses[:, None] * shares),
+                (own, masses[:, None] * responsibilities),
                 (pulls, mixed * run.counts),
                 (cross, masses[:, None, None] * mixed),
             ):
@@ -78,8 +79,8 @@ class ColumnsSurface(JointSurface):
             bends -= squares
         cross[:, np.arange(k), np.arange(k)] -= pulls
 
-        moves, shares = self._moves(k), counts.sum(axis=0)
-        precisions, floor = np.linalg.inv(self._covariances(peaks)).astype(float), shares + 0.01
+        moves, totals = self._moves(k), counts.sum(axis=0)
+        precisions, floor = np.linalg.inv(self._covariances(peaks)).astype(float), totals + 0.01
         metric = self._bends(precisions, floor, np.zeros((k, d)), floor[:, None, None] * precisions)
         by_component = moves.reshape(k, size, -1)
         bent, metric = (
@@ -89,14 +90,14 @@ class ColumnsSurface(JointSurface):
         return Terms(
             logliks,
             counts,
-            counts - self.sizes[:, None] * weights,
-            own,
-            cross.reshape(count, k, -1) @ moves,
-            pulls.reshape(count, -1) @ moves,
-            moves.T @ products @ moves + bent,
-            metric,
-            np.zeros(moves.shape[1], dtype=bool),
-            self._penalty(peaks, shares),
+            slopes=counts - self.sizes[:, None] * weights,
+            own=own,
+            cross=cross.reshape(count, k, -1) @ moves,
+            pulls=pulls.reshape(count, -1) @ moves,
+            curvature=moves.T @ products @ moves + bent,
+            metric=metric,
+            is_active=np.zeros(moves.shape[1], dtype=bool),
+            penalty=self._penalty(peaks, totals),
         )
 
     def moved(self, peaks: Floats, step: Floats | None = None) -> Floats | None:
@@ -191,7 +192,8 @@ class ColumnsSurface(JointSurface):
             chances = np.exp(logs - mixed) * run.counts / self._nodes.sizes[0]
             changes = (scores * chances[:, None]).swapaxes(1, 2) @ moves
             parts.append((chances.T, changes.swapaxes(0, 1), mixed))
-        return Nodes(*map(np.concatenate, zip(*parts, strict=True)))
+        chances, changes, logs = map(np.concatenate, zip(*parts, strict=True))
+        return Nodes(chances, changes, logs)
 
     @cached_property
     def _nodes(self) -> Self:
@@ -225,7 +227,7 @@ class ColumnsSurface(JointSurface):
         """The symmetric matrices along which a covariance can change."""
         d, model = self._d, self.setting.model
         if model.storage not in (FULL, DIAG):
-            return np.eye(d)[None][: int(model.sigma_kind != KNOWN)]
+            return np.empty((0, d, d)) if model.sigma_kind == KNOWN else np.eye(d)[None]
         a, b = np.triu_indices(d) if model.storage == FULL else np.diag_indices(d)
         basis = np.zeros((a.size, d, d))
         basis[np.arange(a.size), a, b] = basis[np.arange(a.size), b, a] = 1.0
@@ -284,9 +286,8 @@ class ColumnsSurface(JointSurface):
         bends[:, :d, :d] = whole
         bends[:, d:, :d] = (turned @ firsts[:, None, :, None])[..., 0]
         bends[:, :d, d:] = bends[:, d:, :d].swapaxes(1, 2)
-        bends[:, d:, d:] = turned.reshape(k, size, d * d) @ rest.reshape(k, size, d * d).swapaxes(
-            1, 2
-        )
+        turned, rest = turned.reshape(k, size, d * d), rest.reshape(k, size, d * d)
+        bends[:, d:, d:] = turned @ rest.swapaxes(1, 2)
         return bends
 
     def _penalty(self, peaks: Floats, counts: Floats) -> float:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from pcfmix._compiled.jit import kernel
-from pcfmix._util.arrays import Floats, Ints, frozen
+from pcfmix._util.arrays import Bools, Floats, Ints, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence
 from pcfmix.data.gate import pieces
@@ -23,8 +23,7 @@ from pcfmix.univariate.solver.observations import COUNT, Observations, observe
 from pcfmix.univariate.solver.restrictions import confine
 from pcfmix.univariate.solver.spikes import INACTIVE
 
-_CELLS_AT_ONCE = 1 << 16
-_SEARCH_CELLS, _NODE_CELLS = 96, 128
+_CELLS_AT_ONCE, _SEARCH_CELLS, _NODE_CELLS = 1 << 16, 96, 128  # chosen by hand
 _EACH_POINT = ("values", "weights", "finest", "lower", "upper", "variances")
 
 
@@ -39,17 +38,17 @@ class ColumnSurface(JointSurface):
     frame: Frame
     rules: Rules
     sizes: Floats = field(init=False)
-    has_flat: bool = field(init=False)
+    has_background: bool = field(init=False)
     _known_moves: dict[int, Floats] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sizes", np.array([group.total for group in self.groups]))
-        object.__setattr__(self, "has_flat", self.whole.support.size > 0)
+        object.__setattr__(self, "has_background", self.whole.support.size > 0)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Pickling makes arrays writable, for which the kernels would compile again."""
 
-        def refrozen(fields: Any) -> Any:
+        def refrozen(fields: Observations | Rules) -> Observations | Rules:
             return fields._make(frozen(f) if isinstance(f, np.ndarray) else f for f in fields)
 
         vars(self).update(state, groups=[*map(refrozen, state["groups"])])
@@ -74,23 +73,28 @@ class ColumnSurface(JointSurface):
         counts, slopes, own, cross, pulls = map(np.concatenate, zip(*parts, strict=True))
         own += slopes[..., None] * np.eye(rows)  # from log-weights to the weights themselves
 
-        shares, gradient = counts.sum(axis=0) + 1e-9, total[GRADIENT] @ moves
-        labelled = np.outer(shares + 0.01, (0, 1, 2)).ravel()
+        totals, gradient = counts.sum(axis=0) + 1e-9, total[GRADIENT] @ moves
+        labelled = np.outer(totals + 0.01, (0, 1, 2)).ravel()
         logliks, window_penalties, populations = np.array(values).T
         expected = np.fmax(populations @ np.exp(thetas[:, :k, LOG_WEIGHT]), 0.0) + 1e-9
-        # A sigma that is at its floor is held as soon as it is lowered at all.
-        lowered, active_bounds = (
-            np.column_stack([np.log(expected), peaks - (0.0, 1e-7)]),
-            np.full(k, INACTIVE),
-        )
-        tallies = np.append(shares, expected.sum())
+        # A sigma that is at its floor joins the active set as soon as it is lowered at all.
+        lowered = np.column_stack([np.log(expected), peaks - (0.0, 1e-7)])
+        active_bounds, tallies = np.full(k, INACTIVE), np.append(totals, expected.sum())
         penalty = confine(self.whole, self.rules, lowered, active_bounds, tallies)
-        is_held = moves[LOG_SIGMA : 3 * k : 3][active_bounds != INACTIVE].any(axis=0) & (
-            gradient < 0
+        is_at_floor = moves[LOG_SIGMA : 3 * k : 3][active_bounds != INACTIVE].any(axis=0)
+        return Terms(
+            logliks,
+            counts,
+            slopes,
+            own,
+            cross,
+            pulls,
+            curvature=moves.T @ total[:-2] @ moves,
+            metric=(moves.T * labelled) @ moves,
+            is_active=is_at_floor & (gradient < 0),
+            penalty=penalty,
+            window_penalties=window_penalties,
         )
-        curvature, metric = moves.T @ total[:-2] @ moves, (moves.T * labelled) @ moves
-        shared = pulls, curvature, metric, is_held
-        return Terms(logliks, counts, slopes, own, cross, *shared, penalty, window_penalties)
 
     def moved(self, peaks: Floats, step: Floats | None = None) -> Floats | None:
         k = len(peaks)
@@ -109,7 +113,8 @@ class ColumnSurface(JointSurface):
 
     def halves(self, point: Point, j: int) -> Iterator[Floats]:
         peak, is_free = point.peaks[j], self.rules.sigma_kind == FREE
-        shift, narrowing = 0.5 * math.exp(peak[1]), -0.14 * (is_free or len(point.peaks) == 1)
+        shift = 0.5 * math.exp(peak[1])
+        narrowing = -0.14 if is_free or len(point.peaks) == 1 else 0.0  # keeps the variance
         yield peak + np.array([[-shift, narrowing], [shift, narrowing]])
         if is_free:
             yield peak + np.array([[0.0, -0.4], [0.0, 0.25]])
@@ -198,8 +203,7 @@ class ColumnSurface(JointSurface):
         if self.rules.is_ladder or k not in self._known_moves:  # only a ladder's vary with sigmas
             moves = unknown_moves(self.rules, np.ones(k), np.exp(peaks[:, 1]))
             moves = moves[:, ~moves[LOG_WEIGHT::3].any(axis=0)]
-            self._known_moves[k] = moves = np.vstack([moves, np.zeros((3, moves.shape[1]))])
-            return moves[: 3 * max(rows, k)]
+            self._known_moves[k] = np.vstack([moves, np.zeros((3, moves.shape[1]))])
         return self._known_moves[k][: 3 * max(rows, k)]
 
 
@@ -210,7 +214,7 @@ def _thetas(peaks: Floats, weights: Floats) -> Floats:
     return thetas
 
 
-def _taken(data: Observations, points: Any) -> Observations:
+def _taken(data: Observations, points: slice | Bools) -> Observations:
     fields: dict[str, Any] = {
         name: frozen(each[points]) for name in _EACH_POINT if (each := getattr(data, name)).size
     }
@@ -243,8 +247,10 @@ def observe_group(
     # all the groups, so each gets the two extremes with no weight.
     ends, none = whole.values[[0, -1]], np.zeros(2)
     added = {"values": ends, "weights": none, "finest": none}
-    added |= {"lower": ends - 1e-3, "upper": ends + 1e-3} if data.lower.size else {}
-    added |= {"variances": none} if data.variances.size else {}
+    if data.lower.size:
+        added |= {"lower": ends - 1e-3, "upper": ends + 1e-3}
+    if data.variances.size:
+        added["variances"] = none
     fields: dict[str, Any] = {
         name: frozen(np.insert(two, 1, getattr(data, name))) for name, two in added.items()
     }

@@ -15,6 +15,7 @@ from pcfmix._util.errors import InputError
 from pcfmix.joint.solver.climb import climb
 from pcfmix.joint.solver.surface import JointSurface, Point
 
+# Chosen by hand.
 _FEWEST_GROUPS, _MOST_GROUPS, _ENOUGH_VALUES = 24, 256, 2e4
 _ODD_GROUPS = 2
 _MOST_SPLITS = 6
@@ -86,7 +87,8 @@ class JointSearch:
         if self.surface.unlabelled() is not self.surface:
             yield from ((few.labelled(point.peaks), even) for point in self._relaxed._maxima(k)[:2])
             return
-        for parent in self._maxima(k - 1)[:1] if k > 1 else []:
+        if k > 1 and (smaller := self._maxima(k - 1)):
+            parent = smaller[0]
             heaviest = np.argsort(-parent.terms.counts[:, : k - 1].sum(axis=0), kind="stable")
             for j in heaviest[:_MOST_SPLITS]:
                 yield from (_split(parent, j, rows) for rows in few.halves(parent, j))
@@ -105,9 +107,8 @@ def without(surface: JointSurface, point: Point, j: int, bar: float) -> Point | 
     """Refit with component j's weight given to its nearest neighbour."""
     rest = np.delete(np.arange(len(point.peaks)), j)
     weights = point.weights.copy()
-    weights[:, rest[surface.distances(point.peaks[[j]], point.peaks[rest]).argmin()]] += weights[
-        :, j
-    ]
+    nearest = rest[surface.distances(point.peaks[[j]], point.peaks[rest]).argmin()]
+    weights[:, nearest] += weights[:, j]
     return climb(surface.of(rest), point.peaks[rest], np.delete(weights, j, axis=1), 0.01, 60, bar)
 
 

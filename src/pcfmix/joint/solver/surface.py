@@ -29,7 +29,7 @@ class Terms(NamedTuple):
     pulls: Floats  # (g, p): each group's part of the gradient
     curvature: Floats  # (p, p)
     metric: Floats  # (p, p): the curvature if every value's component were known
-    is_held: Bools  # (p,): at a floor, with the data pressing on it
+    is_active: Bools  # (p,): the active set, of unknowns at a floor with the data pressing on it
     penalty: float  # what the log-likelihood owes to spikes
     window_penalties: Floats | float = 0.0  # already taken from `logliks`; see `evaluate`
 
@@ -66,7 +66,7 @@ class JointSurface(ABC):
     """`sizes` counts each group's values."""
 
     sizes: Floats
-    has_flat: bool = False
+    has_background: bool = False
 
     @abstractmethod
     def terms(self, peaks: Floats, weights: Floats) -> Terms: ...
@@ -123,7 +123,7 @@ class JointSurface(ABC):
         return peaks
 
     def even_weights(self, k: int) -> Floats:
-        row = np.append(np.ones(k), [0.05 * k] * self.has_flat)
+        row = np.append(np.ones(k), 0.05 * k) if self.has_background else np.ones(k)
         return np.tile(row / row.sum(), (self.sizes.size, 1))
 
     def deal(

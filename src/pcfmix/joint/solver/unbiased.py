@@ -16,6 +16,7 @@ from pcfmix.data.gate import pieces
 from pcfmix.joint.solver.climb import with_best_weights
 from pcfmix.joint.solver.surface import JointSurface, Nodes, Point, Terms
 
+# Chosen by hand. benchmarks/joint.py measures the coverage that they give.
 _FOLDS, _SEED = 4, 1894
 _MOST_STEPS, _SOLVED = 25, 0.05  # the latter in standard errors
 _LONGEST_STEP = 0.25  # in sigmas, about
@@ -46,7 +47,9 @@ def unbiased(surface: JointSurface, maximum: Point) -> Unbiased | None:
             working = _working_weights(folds, peaks, pooled, drawn)
             for _ in range(_MOST_STEPS):
                 nodes = _reweighted(surface.nodes(peaks, pooled), drawn)
-                equations = _holding(_equations(folds, peaks, working, nodes), maximum.terms)
+                equations = _with_active_set(
+                    _equations(folds, peaks, working, nodes), maximum.terms
+                )
                 step = np.linalg.solve(equations.jacobian, equations.scores.sum(axis=0))
                 if abs(step @ equations.jacobian @ step) < _SOLVED**2:
                     axes = _error_axes(equations)
@@ -94,7 +97,7 @@ def _working_weights(folds: JointSurface, peaks: Floats, pooled: Floats, nodes: 
 
 def _equations(folds: JointSurface, peaks: Floats, working: Floats, nodes: Nodes) -> _Equations:
     terms = folds.terms(peaks, working)
-    chances, changes, _ = nodes
+    chances, changes = nodes.chances, nodes.changes
     (q, m), p = chances.shape, changes.shape[2]
     # A window hides part of each component, so weights are scaled for each density to sum to one.
     working = working / (working @ chances.sum(axis=0))[:, None]
@@ -119,10 +122,10 @@ def _equations(folds: JointSurface, peaks: Floats, working: Floats, nodes: Nodes
     return _Equations(scores, tallies, variances, jacobian, terms.metric)
 
 
-def _holding(equations: _Equations, terms: Terms) -> _Equations:
+def _with_active_set(equations: _Equations, terms: Terms) -> _Equations:
     """A sigma that the data press on its floor stays there, as firmly as they press."""
-    is_free = ~terms.is_held
-    firmness = np.diag(terms.is_held * (terms.metric.diagonal() + terms.gradient**2))
+    is_free = ~terms.is_active
+    firmness = np.diag(terms.is_active * (terms.metric.diagonal() + terms.gradient**2))
     jacobian = equations.jacobian * np.outer(is_free, is_free) + firmness
     return equations._replace(scores=equations.scores * is_free, jacobian=jacobian)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pcfmix._compiled.jit import kernel
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix.data.rows import Block
 from pcfmix.model.covariances.structure import FULL, SPHERICAL, Constrained
-from pcfmix.model.model import FREE
+from pcfmix.model.model import FREE, Model
 from pcfmix.multivariate.solver import quasi_newton as qn
 from pcfmix.multivariate.solver.layout import (
     FEWEST_ROWS,
@@ -34,28 +34,26 @@ from pcfmix.multivariate.solver.layout import (
     unpack,
 )
 from pcfmix.multivariate.solver.passes import Sweeper, pass_cost
-from pcfmix.multivariate.solver.telling_columns import coarse_columns
 
-_MOST_REMEMBERED = 1 << 22  # numbers
+# Chosen by hand.
+_MEMORY, _MOST_REMEMBERED = 10, 1 << 22  # L-BFGS pairs in a search; numbers in any climb
 _FINEST_EM = 1e-7  # nats: plain EM gains too slowly to be asked for more
 _LONGEST_STEP = 2e8  # k·d³, for a step that may keep Ctrl-C waiting
-# Nats a row. A Gaussian fits a few values up to 0.5 worse than a spike does, clusters or none.
-_ONE_VALUE = 0.3
+_ONE_VALUE = 0.3  # nats a row: a Gaussian fits a few values up to 0.5 worse than a spike does
 CALL = 2.5e4  # what a few NumPy calls cost, in the units of `pass_cost`
-_NEGLIGIBLE = 1e-6
-_MEMORY = 10
+_NEGLIGIBLE = 1e-6  # a responsibility, in a search
 _GAP_CHARGE = 5.0  # a row with gaps costs more still, but a fair charge would starve the search
 
 
 class Solution(NamedTuple):
-    """Where a climb ended. If a component collapsed, it is `culprit` and the score is -inf."""
+    """Where a climb ended."""
 
     theta: Floats
     loglik: float
     score: float  # the log-likelihood, less what it owes to spikes
     converged: bool
     history: list[float]  # the log-likelihood after each pass
-    culprit: int | None = None
+    collapsed: int | None = None  # the component that did, if any. The score is then -inf.
 
     @property
     def passes(self) -> int:
@@ -66,16 +64,13 @@ class Climber:
     """Climbs with k components. What one climb learns of the curvature can serve the next."""
 
     def __init__(self, setting: Setting, k: int, memory: int) -> None:
-        size, width = setting.unknowns(k), setting.columns.shape[1]
+        size = setting.unknowns(k)
         memory = max(min(memory, _MOST_REMEMBERED // size), 3)
-        self._form, self._columns = setting.form, setting.columns
-        self._setting, self._is_rounded = setting, bool(setting.columns[STEP].any())
+        self._setting, self._form = setting, setting.form
+        self._is_rounded = bool(setting.columns[STEP].any())
         self._state = np.zeros(qn.STATE_SIZE)
-        self._room = (
-            np.zeros((qn.FIRST_PAIR + 2 * memory, size)),
-            np.zeros((2, memory)),
-            new_work(setting, width),
-        )
+        self._vectors = np.zeros((qn.FIRST_PAIR + 2 * memory, size))
+        self._products, self._work = np.zeros((2, memory)), new_work(setting)
 
     def climb(
         self,
@@ -93,14 +88,19 @@ class Climber:
         qn.begin(state, tolerance, bar)
         trial = points[qn.TRIAL]
         trial[:] = start
-        facts = (self._form, self._columns, state, *self._room)
         history = []
-        is_long = start.size * start.shape[1] > _LONGEST_STEP
-        advance = _advance_aside if is_long else qn.advance
+        facts = self._form, self._setting.columns, state, self._vectors, self._products, self._work
+
+        def advance(stats: Floats) -> int:
+            if start.size * start.shape[1] > _LONGEST_STEP:
+                return _on_another_thread(lambda: qn.advance(points, stats, *facts))
+            return qn.advance(points, stats, *facts)
+
+        step: Callable[[Floats], int] = advance
         if isinstance(self._setting.model.covariance, Constrained):
-            advance = _PlainEm(self._setting, advance, trial, tolerance, bar)
+            step = _PlainEm(self._setting.model, advance, trial, state)
         for _ in range(most_passes):
-            status = advance(points, measure(trial), *facts)
+            status = step(measure(trial))
             history.append(state.item(qn.BEST))
             if status != qn.RUNNING:
                 break
@@ -118,81 +118,73 @@ class _PlainEm:
     """`advance` for a structure that has no kernel: EM's step, and then the structure's M-step."""
 
     def __init__(
-        self,
-        setting: Setting,
-        advance: Callable[..., int],
-        start: Floats,
-        tolerance: float,
-        bar: float,
+        self, model: Model, advance: Callable[[Floats], int], trial: Floats, state: Floats
     ) -> None:
-        self._model, self._advance, self._bar = setting.model, advance, bar
-        self._tolerance, self._gain = max(tolerance, _FINEST_EM), math.inf
-        self._constrain(start, start[:, HEAD, WEIGHT])
+        self._model, self._advance, self._trial, self._state = model, advance, trial, state
+        self._tolerance, self._bar = max(state.item(qn.TOLERANCE), _FINEST_EM), state.item(qn.BAR)
+        self._gain = math.inf
+        self._constrain(trial[:, HEAD, WEIGHT])
 
-    def __call__(
-        self,
-        points: Floats,
-        stats: Floats,
-        form: Ints,
-        columns: Floats,
-        state: Floats,
-        *room: Floats,
-    ) -> int:
+    def __call__(self, stats: Floats) -> int:
+        state = self._state
         before, state[:] = state.item(qn.BEST), 0.0
         qn.begin(state, -math.inf, -math.inf)  # with no memory, its step is EM's
-        if (status := self._advance(points, stats, form, columns, state, *room)) != qn.RUNNING:
+        if (status := self._advance(stats)) != qn.RUNNING:
             return status
-        self._constrain(points[qn.TRIAL], stats[:, HEAD, WEIGHT])
+        self._constrain(stats[:, HEAD, WEIGHT])
         last, self._gain = self._gain, (gain := state.item(qn.BEST) - before)
         # Aitken's estimate of what is left, from the ratio of the last two gains.
         left = gain * last / (last - gain) if gain < last < math.inf else math.inf
         is_hopeless = state.item(qn.BEST) + 100 * left + 5 < self._bar
         return qn.CONVERGED if gain <= 0 or left < self._tolerance or is_hopeless else qn.RUNNING
 
-    def _constrain(self, theta: Floats, counts: Floats) -> None:
-        structure, (weights, means, covariances) = (
-            self._model.covariance,
-            unpack(self._model, theta),
-        )
-        assert isinstance(structure, Constrained)
+    def _constrain(self, counts: Floats) -> None:
+        model, theta = self._model, self._trial
+        weights, means, covariances = unpack(model, theta)
+        assert isinstance(model.covariance, Constrained)
         with suppress(np.linalg.LinAlgError):  # the next step will name the singular component
-            theta[:] = pack(self._model, weights, means, structure.m_step(covariances, counts))
+            theta[:] = pack(model, weights, means, model.covariance.m_step(covariances, counts))
 
 
-def _advance_aside(*arguments: Any) -> int:
-    """`advance` on another thread, which an interrupt leaves to end by itself."""
+def _on_another_thread(advance: Callable[[], int]) -> int:
+    """An interrupt leaves the thread to end by itself."""
     pool = ThreadPoolExecutor(1)
-    step = pool.submit(qn.advance, *arguments)
+    step = pool.submit(advance)
     pool.shutdown(wait=False)
     while not step.done():
         wait([step], timeout=0.1)
     return step.result()
 
 
-def new_work(setting: Setting, width: int) -> Floats:
-    """Working memory for a gradient or a step."""
+def new_work(setting: Setting) -> Floats:
+    """The workspace for a gradient or a step."""
+    width = setting.columns.shape[1]
     return np.zeros((2, width if setting.model.storage == FULL else 1, width))
 
 
-def held_narrow(setting: Setting, theta: Floats) -> np.ndarray:
+def is_at_floor(setting: Setting, theta: Floats) -> np.ndarray:
     """Where, (k, d), only the floor or the ridge keeps a component from collapsing."""
     d = setting.model.d
     least = np.maximum(setting.columns[FLOOR, :d], 4 * setting.columns[RIDGE, :d])
     return (root_diagonals(setting.model, theta) ** 2 * least > 0.999) & (not setting.sigma)
 
 
+def coarse_columns(setting: Setting) -> np.ndarray:
+    """Those with so few values, such as flags, that a component can collapse on one."""
+    return setting.columns[STEP, : setting.model.d] > 1.0
+
+
 def flag_columns(setting: Setting) -> np.ndarray:
     """Those with two values, one of which is the centre."""
     steps, log_widths = setting.columns[[STEP, LOG_WIDTH], : setting.model.d]
-    return (
-        (steps > 1.0) & (np.exp(log_widths) < 1.01 * steps) & (setting.model.storage != SPHERICAL)
-    )
+    has_two = coarse_columns(setting) & (np.exp(log_widths) < 1.01 * steps)
+    return has_two & (setting.model.storage != SPHERICAL)
 
 
 def rounding_gains(setting: Setting, theta: Floats) -> Floats:
     """For each component, the log-likelihood that a row owes to the recording grid."""
     is_flag = flag_columns(setting)
-    on_one_value = held_narrow(setting, theta) & coarse_columns(setting) & ~is_flag
+    on_one_value = is_at_floor(setting, theta) & coarse_columns(setting) & ~is_flag
     gains = grid_inflation(setting, theta, ~is_flag) + _ONE_VALUE * on_one_value.sum(axis=1)
     return gains + _flag_gains(setting, theta, is_flag) if is_flag.any() else gains
 
@@ -257,7 +249,7 @@ class Runner:
         self.has_gaps, self.is_sample = incomplete > 0, is_sample
         self._slowness = 1 + _GAP_CHARGE * incomplete
         self.spent = 0.0
-        self._tools: dict[tuple[object, ...], tuple[Sweeper, dict[int, Climber]]] = {}
+        self._tools: dict[tuple[Model, bool], tuple[Sweeper, dict[int, Climber]]] = {}
 
     def climb(
         self,
@@ -273,14 +265,14 @@ class Runner:
         if k not in climbers:
             climbers[k] = Climber(setting, k, _MEMORY)
         # A sample's own noise is half a nat for each unknown, so its last digits mean nothing.
-        tolerance = max(tolerance, 3e-4 * setting.unknowns(k) * self.is_sample)
+        if self.is_sample:
+            tolerance = max(tolerance, 3e-4 * setting.unknowns(k))
         solution = climbers[k].climb(partial(sweeper, block), theta, tolerance, most_passes, bar)
         cost = pass_cost(setting.model, len(block.values), k)
         self.spent += CALL + solution.passes * cost * self._slowness
         if self.is_sample and setting.model.sigma_kind == FREE:
-            return solution._replace(
-                score=solution.score - _sample_optimism(setting, block, solution.theta)
-            )
+            optimism = _sample_optimism(setting, block, solution.theta)
+            return solution._replace(score=solution.score - optimism)
         return solution
 
     def responsibilities(self, setting: Setting, block: Block, theta: Floats) -> Floats:

@@ -18,23 +18,23 @@ from pcfmix.model.model import Model
 
 HEAD, MEAN, MATRIX = 0, 1, 2
 # Places in row HEAD. The last two are totals, on the first page of `stats`.
-WEIGHT, LOGLIK, FLAT_COUNT = 0, 1, 2
+WEIGHT, LOGLIK, BACKGROUND_COUNT = 0, 1, 2
 # The rows of `Setting.columns`. Kernels work on (x - CENTRE) * PER_UNIT, and skip a row with a
 # cell outside LOW to HIGH. The rest are in those working units: the log of the background's
 # width, the recording step, the least variance given the earlier columns, and an added variance.
 CENTRE, PER_UNIT, LOW, HIGH, LOG_WIDTH, STEP, FLOOR, RIDGE = range(8)
 # The entries of `Setting.form`.
-D, SHAPE, SIGMA_KIND, EQUAL_WEIGHTS, HAS_FLAT, HAS_RIDGE, FEWEST_ROWS = range(7)
-PAD = 8
+D, SHAPE, SIGMA_KIND, EQUAL_WEIGHTS, HAS_BACKGROUND, HAS_RIDGE, FEWEST_ROWS = range(7)
+PAD = 8  # doubles in the widest vector that a row is read by
 
 
 class Setting(NamedTuple):
-    """A model, with the facts about the columns. `sigma` is the known one, in working units."""
+    """A model, with the facts about the columns."""
 
     model: Model
     columns: Floats
-    sigma: float = 0.0
-    has_flat: bool = False
+    sigma: float = 0.0  # the known one, in working units
+    has_flat: bool = False  # whether there is a flat background
 
     @property
     def has_ridge(self) -> bool:
@@ -115,3 +115,9 @@ def unpack(model: Model, theta: Floats) -> tuple[Floats, Floats, Floats]:
     else:
         covariances = theta[:, MATRIX, :d, None] ** -2 * np.eye(d)
     return theta[:, HEAD, WEIGHT], theta[:, MEAN, :d], covariances
+
+
+def without_background(theta: Floats) -> Floats:
+    theta = theta.copy()
+    theta[:, HEAD, WEIGHT] /= theta[:, HEAD, WEIGHT].sum()
+    return theta

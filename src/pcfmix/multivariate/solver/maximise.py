@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,9 @@ from pcfmix.multivariate.solver.passes import Pass, Sweeper, made_neutral, pass_
 from pcfmix.multivariate.solver.search import Search
 from pcfmix.univariate.solver.search import CLEAR_GAIN
 
+# Chosen by hand, as are the numbers in `_budget`, except that 9 is three standard errors squared.
 MOST_PASSES = 1000
-_MEMORY, _SLOW = 150, 15
+_MEMORY, _SLOW = 150, 15  # L-BFGS pairs; the passes of a slow climb
 _FEWEST_SEARCHED, _PASSES_SEARCHED = 2048, 800
 # Nats left to gain. Passes over rows in hand are cheap enough to go on to the last digits.
 _TOLERANCE, _TOLERANCE_IN_HAND = 3e-3, 1e-9
@@ -95,8 +97,8 @@ def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -
         search = search_rows(setting, survey.kept, k, survey.census.n)
         k = max((count for count in search.found if count <= k), default=1)
         for start in search.found.get(k, []):
-            solution = finish_found(survey, setting, start.theta, bar)
-            if solution.culprit is None:
+            solution = finish_found(survey, setting, start.theta, Effort(bar))
+            if solution.collapsed is None:
                 return solution if survey.is_whole else _with_strays(survey, search, solution)
         k -= 1
     return None
@@ -116,7 +118,7 @@ def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
     """Search a few rows, and then more of them, until the answer is clear or the work is done."""
     model, rows, fewest = setting.model, len(kept.values), fewest_searched(setting.model, k)
     search = new_search(setting, kept, fewest, n)
-    budget = _budget(model, k, n, search.sound(k))
+    budget = _budget(model, k, n, search.first_starts(k))
     each = (pass_cost(model, 2 * fewest, k) - pass_cost(model, fewest, k)) / fewest
     stages = ((budget / (_PASSES_SEARCHED * each), 0.15), (rows, 0.6))
     for size, share in stages:
@@ -148,48 +150,40 @@ def _budget(model: Model, k: int, n: float, passes: int) -> float:
     return base * (1 + min(passes, 45) / 9) * for_size
 
 
-def finish_found(
-    survey: Survey,
-    setting: Setting,
-    start: Floats,
-    bar: float = -math.inf,
-    most_passes: int = MOST_PASSES,
-    tolerance: float = 0.0,
-    warms: bool = True,
-) -> Solution:
+class Effort(NamedTuple):
+    """How far a climb on all the rows is taken."""
+
+    bar: float = -math.inf  # a log-likelihood far below it is not worth its last digits
+    most_passes: int = MOST_PASSES
+    tolerance: float = 0.0  # in nats; by default, one that suits the rows
+    warms: bool = True  # whether to climb on samples first, and so forget the details of the start
+
+
+def finish_found(survey: Survey, setting: Setting, start: Floats, effort: Effort) -> Solution:
     """`finish`, from a search's maximum, which may have run wild where it had no cells to go by."""
     if survey.has_gaps:
         is_unseen = unseen_columns(setting, survey.kept, start, survey.census.n)
         if is_unseen.any():  # then the last digits only drift
-            start, tolerance = made_neutral(setting, start, is_unseen), tolerance or _TOLERANCE
-    return finish(survey, setting, start, bar, most_passes, tolerance, warms)
+            start = made_neutral(setting, start, is_unseen)
+            effort = effort._replace(tolerance=effort.tolerance or _TOLERANCE)
+    return finish(survey, setting, start, effort)
 
 
-def finish(
-    survey: Survey,
-    setting: Setting,
-    start: Floats,
-    bar: float = -math.inf,
-    most_passes: int = MOST_PASSES,
-    tolerance: float = 0.0,
-    warms: bool = True,
-) -> Solution:
-    """Climb from `start` on all the rows, to a `tolerance` in nats that by default suits them.
-
-    If it `warms`, it climbs on samples first, and so forgets the details of `start`.
-    """
+def finish(survey: Survey, setting: Setting, start: Floats, effort: Effort) -> Solution:
+    """Climb from `start` on all the rows."""
     climber, kept = Climber(setting, len(start), _MEMORY), survey.kept
     is_cheap = survey.is_whole and pass_cost(setting.model, len(kept.values), len(start)) < 1e6
     is_many = survey.census.rows > 8 * len(kept.values) > 8 * _FEWEST_SEARCHED
-    if is_many and warms:
+    if is_many and effort.warms:
         # Climbs on samples learn the curvature, which saves passes over all the rows.
         sweeper, warm = Sweeper(setting, survey.has_gaps), start
         for block, gain in ((kept.thinned(len(kept.values) // 2), 1e-2), (kept, 1e-4)):
             solution = climber.climb(partial(sweeper, block), warm, gain, 60, resume=True)
             warm = solution.theta
-        start = start if solution.culprit is not None else warm
-    tolerance = tolerance or (_TOLERANCE_IN_HAND if is_cheap else _TOLERANCE)
-    return climber.climb(full_pass(survey, setting), start, tolerance, most_passes, bar, True)
+        start = start if solution.collapsed is not None else warm
+    tolerance = effort.tolerance or (_TOLERANCE_IN_HAND if is_cheap else _TOLERANCE)
+    measure = full_pass(survey, setting)
+    return climber.climb(measure, start, tolerance, effort.most_passes, effort.bar, resume=True)
 
 
 def _with_strays(survey: Survey, search: Search, solution: Solution) -> Solution:
@@ -200,9 +194,8 @@ def _with_strays(survey: Survey, search: Search, solution: Solution) -> Solution
     if len(solution.theta) == 1 or not len(strays.values):
         return solution
     points, counts = setting.inward(strays.values), strays.counts
-    white = (points - solution.theta[:, MEAN, None, : model.d]) @ layout.whiteners(
-        model, solution.theta
-    ).swapaxes(1, 2)
+    roots = layout.whiteners(model, solution.theta)
+    white = (points - solution.theta[:, MEAN, None, : model.d]) @ roots.swapaxes(1, 2)
     squares = np.einsum("jia,jia->ji", white, white)
     # By chance, the farthest of n rows is about this far.
     chance = model.d + 2 * math.sqrt(model.d * math.log(census.n)) + 2 * math.log(census.n)
@@ -215,15 +208,15 @@ def _with_strays(survey: Survey, search: Search, solution: Solution) -> Solution
     page = solution.theta[host : host + 1].copy()
     page[0, HEAD, WEIGHT] = counts[group].sum() / census.n
     page[0, MEAN, : model.d] = np.average(points[group], axis=0, weights=counts[group])
-    for merge in search.merges(solution.theta)[:1]:
-        start = moves.replaced(
-            model, solution.theta, merge.pair, np.concatenate([merge.page, page])
-        )
-        gain = counts[group] @ squares.min(axis=0)[group] / 2
-        if solution.loglik - full_pass(survey, setting)(start)[0, HEAD, LOGLIK] < gain:
-            other = finish(survey, setting, start, solution.loglik)
-            if other.score > solution.score:
-                return other
+    if not (merges := search.merges(solution.theta)):
+        return solution
+    pages = np.concatenate([merges[0].page, page])
+    start = moves.replaced(model, solution.theta, merges[0].pair, pages)
+    gain = counts[group] @ squares.min(axis=0)[group] / 2
+    if solution.loglik - full_pass(survey, setting)(start)[0, HEAD, LOGLIK] < gain:
+        other = finish(survey, setting, start, Effort(bar=solution.loglik))
+        if other.score > solution.score:
+            return other
     return solution
 
 
@@ -241,8 +234,8 @@ def nested_maximum(
     if smaller is None or solution.loglik >= smaller.loglik:
         return solution
     starts = islice(search.growths(smaller.theta), _GROWTHS)
-    grown = (finish_found(survey, setting, start) for start in starts)
-    likelier = (one for one in grown if one.culprit is None and one.loglik >= smaller.loglik)
+    grown = (finish_found(survey, setting, start, Effort()) for start in starts)
+    likelier = (one for one in grown if one.collapsed is None and one.loglik >= smaller.loglik)
     return max(likelier, key=lambda one: one.score, default=smaller)
 
 

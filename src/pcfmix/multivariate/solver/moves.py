@@ -18,6 +18,7 @@ from pcfmix.multivariate.solver.layout import (
     whiteners,
 )
 
+# Chosen by hand.
 _NEIGHBOURS = 3
 _MOST_ROWS = 4096  # for the overlap of a pair
 
@@ -28,10 +29,10 @@ class Merge(NamedTuple):
     page: Floats  # (1, rows, width)
 
 
-def find_merges(model: Model, theta: Floats, shares: Floats) -> list[Merge]:
-    """Each component with its nearest few, cheapest first. `shares` is (k, rows)."""
+def find_merges(model: Model, theta: Floats, responsibilities: Floats) -> list[Merge]:
+    """Each component with its nearest few, cheapest first. `responsibilities` is (k, rows)."""
     weights, means, covariances = unpack(model, theta)
-    k, counts = len(theta), shares.sum(axis=1) + 1e-300
+    k, counts = len(theta), responsibilities.sum(axis=1) + 1e-300
     white = (means - means[:, None]) @ whiteners(model, theta).swapaxes(1, 2)
     distances = np.einsum("ija,ija->ij", white, white)
     np.fill_diagonal(distances, np.inf)
@@ -54,8 +55,8 @@ def find_merges(model: Model, theta: Floats, shares: Floats) -> list[Merge]:
         pages[:, HEAD, WEIGHT], pages[:, MEAN, : model.d] = weights[i] + weights[j], centres
         losses = 0.5 * both * left * right * distances[i, j]
     # Labels that were certain cost their entropy, and those that were not cost less.
-    stride = -(-shares.shape[1] // _MOST_ROWS)
-    few = shares[:, ::stride] + 1e-300
+    stride = -(-responsibilities.shape[1] // _MOST_ROWS)
+    few = responsibilities[:, ::stride] + 1e-300
     own, joint = _x_log_x(few), _x_log_x(few[i] + few[j])
     mixed = (joint - own[i] - own[j]) / (few.sum(axis=1)[i] + few.sum(axis=1)[j])
     losses += both * (left * np.log(left) + right * np.log(right) + mixed)

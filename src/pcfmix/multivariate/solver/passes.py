@@ -1,7 +1,6 @@
 """A pass as a function of `theta`, over rows in hand or over any `Rows`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,19 +9,20 @@ from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix.data.rows import Block
 from pcfmix.model.covariances.structure import FULL, SPHERICAL
 from pcfmix.model.model import FREE, Model
-from pcfmix.multivariate.solver.gaps import new_gap_room, sweep_gaps
-from pcfmix.multivariate.solver.layout import Setting, pack, unpack
-from pcfmix.multivariate.solver.patterns import (
+from pcfmix.multivariate.solver.gaps import (
     MOST_PATTERN_COLUMNS,
-    PatternRoom,
-    new_pattern_room,
+    PatternWorkspace,
+    new_pattern_workspace,
+    new_row_workspace,
     sweep_patterns,
+    sweep_singly,
 )
-from pcfmix.multivariate.solver.sweep import new_room, sweep
+from pcfmix.multivariate.solver.layout import Setting, pack, unpack
+from pcfmix.multivariate.solver.sweep import new_workspace, sweep
 
 NEGLIGIBLE = 1e-12  # a responsibility; leaving these out moves no estimate by 1e-9 sigmas
-_NO_SHARES = np.empty((0, 0))
-_LONGEST_CALL = 1e9  # multiplications, so that Ctrl-C never waits
+_UNWANTED = np.empty((0, 0))
+_LONGEST_CALL = 1e9  # multiplications, so that Ctrl-C never waits; chosen by hand
 
 
 class Sweeper:
@@ -32,53 +32,56 @@ class Sweeper:
         self.setting, self.has_gaps = setting, has_gaps
         self._facts = setting.form, setting.columns, negligible
         self._k = 0
-        self._gap_room: tuple[Any, ...] = ()
-        self._pattern_room: PatternRoom | None = None
+        self._by_pattern: PatternWorkspace | None = None
 
-    def __call__(self, block: Block, theta: Floats, shares: Floats = _NO_SHARES) -> Floats:
+    def __call__(self, block: Block, theta: Floats, responsibilities: Floats = _UNWANTED) -> Floats:
         """The statistics of a block at `theta`."""
         if len(theta) > self._k:
-            self._k, self._room = len(theta), new_room(theta)
-            self._gap_room = new_gap_room(theta) if self.has_gaps else ()
+            self._k, self._tiles = len(theta), new_workspace(theta)
+            if self.has_gaps:
+                self._by_row = new_row_workspace(theta)
             d, columns = self.setting.model.d, self.setting.columns
             if self.has_gaps and d <= MOST_PATTERN_COLUMNS:
-                self._pattern_room = new_pattern_room(theta, d, columns)
+                self._by_pattern = new_pattern_workspace(theta, d, columns)
             work = theta.size * (theta.shape[2] if self.has_gaps else 1)
             self._most_rows = WIDE * (1 + int(_LONGEST_CALL / work / WIDE))
         values, weights = block
         if len(values) > self._most_rows:
             starts = range(0, len(values), self._most_rows)
             parts = (slice(start, start + self._most_rows) for start in starts)
-            return sum((self._part(block, part, theta, shares) for part in parts), np.zeros(()))
+            return sum(
+                (self._part(block, part, theta, responsibilities) for part in parts), np.zeros(())
+            )
         stats = np.empty(theta.shape)
-        sweep(values, weights, theta, *self._facts, *self._room, stats, shares)
+        sweep(values, weights, theta, *self._facts, *self._tiles, stats, responsibilities)
         if self.has_gaps:
-            self._add_gaps(block, theta, stats, shares)
+            self._add_gaps(block, theta, stats, responsibilities)
         return stats
 
-    def _part(self, block: Block, rows: slice, theta: Floats, shares: Floats) -> Floats:
-        own = np.ascontiguousarray(shares[:, rows])
+    def _part(self, block: Block, rows: slice, theta: Floats, responsibilities: Floats) -> Floats:
+        own = np.ascontiguousarray(responsibilities[:, rows])
         stats = self(Block(block.values[rows], block.weights[rows]), theta, own)
-        shares[:, rows] = own
+        responsibilities[:, rows] = own
         return stats
 
-    def _add_gaps(self, block: Block, theta: Floats, stats: Floats, shares: Floats) -> None:
-        given: Any = (*block, theta, *self._facts)
-        if self._pattern_room is None:
+    def _add_gaps(
+        self, block: Block, theta: Floats, stats: Floats, responsibilities: Floats
+    ) -> None:
+        given = block.values, block.weights, theta, *self._facts
+        if self._by_pattern is None:
             rows = np.arange(len(block.values))
         else:
             rows = np.empty(3 * len(block.values), dtype=np.int64)
-            room: Any = (*self._room, self._pattern_room, rows, stats, shares)
-            rows = rows[: sweep_patterns(*given, *room)]
+            workspace = *self._tiles, self._by_pattern
+            rows = rows[: sweep_patterns(*given, *workspace, rows, stats, responsibilities)]
         if rows.size:
-            room = (*self._gap_room, rows, stats, shares)
-            sweep_gaps(*given, *room)
+            sweep_singly(*given, *self._by_row, rows, stats, responsibilities)
 
     def responsibilities(self, block: Block, theta: Floats) -> Floats:
         """Each responsibility times its row's weight: (k, rows)."""
-        shares = np.zeros((len(theta), len(block.values)))
-        self(block, theta, shares)
-        return shares
+        responsibilities = np.zeros((len(theta), len(block.values)))
+        self(block, theta, responsibilities)
+        return responsibilities
 
 
 @dataclass(frozen=True)
@@ -115,17 +118,18 @@ def unseen_columns(setting: Setting, block: Block, theta: Floats, n: float) -> n
     model, is_known = setting.model, ~np.isnan(block.values)
     if is_known.all():
         return np.zeros((len(theta), model.d), dtype=bool)
-    shares = Sweeper(setting, True).responsibilities(block, theta) * (n / block.counts.sum())
+    responsibilities = Sweeper(setting, True).responsibilities(block, theta)
+    responsibilities *= n / block.counts.sum()
     fewest = 1 if model.storage == SPHERICAL else model.fewest_rows
-    seen = shares @ is_known
+    seen = responsibilities @ is_known
     # Cells seen only in rows that more likely belong to a neighbour are that neighbour's.
-    is_own = shares > 0.9 * shares.sum(axis=0)
-    is_few = (shares * is_own) @ is_known < fewest + 2
-    return is_few & (seen < 0.1 * (shares * is_own).sum(axis=1, keepdims=True))
+    is_own = responsibilities > 0.9 * responsibilities.sum(axis=0)
+    own = responsibilities * is_own
+    return (own @ is_known < fewest + 2) & (seen < 0.1 * own.sum(axis=1, keepdims=True))
 
 
 def made_neutral(setting: Setting, theta: Floats, is_unseen: np.ndarray) -> Floats:
-    """Give them the whole column's centre and spread, lest they collapse on a neighbour's rows."""
+    """Give unseen columns the data's centre and spread, lest they collapse on others' rows."""
     model = setting.model
     weights, means, covariances = unpack(model, theta)
     if model.sigma_kind == FREE and model.storage != SPHERICAL:

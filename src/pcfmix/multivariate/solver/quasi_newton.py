@@ -10,14 +10,14 @@ from pcfmix._compiled.jit import helper, kernel, plain_int, summing_helper
 from pcfmix._compiled.lanes import NARROW, item, narrow, store
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix.multivariate.solver.layout import (
+    BACKGROUND_COUNT,
     FEWEST_ROWS,
-    FLAT_COUNT,
     HAS_RIDGE,
     HEAD,
     LOGLIK,
     WEIGHT,
 )
-from pcfmix.multivariate.solver.steps import NO_CULPRIT, find_gradient, take_step
+from pcfmix.multivariate.solver.steps import SOUND_STEP, find_gradient, take_step
 
 # What `advance` returns, unless it is the number of a component that has collapsed.
 RUNNING, CONVERGED = -1, -2
@@ -26,11 +26,14 @@ TOLERANCE, BAR, BEST, _STRETCH, _CALM, _IS_EM, STORED, _NEWEST, _REFUSALS = rang
 STATE_SIZE = 9
 # Rows of `vectors`. Pairs of a step and its change in gradient follow.
 _GRADIENT, _COUNTS, _STEP, _FRESH, FIRST_PAIR = map(plain_int, range(5))
+# Rows of `products`, named as in the two-loop recursion: 1 / (s·y), and the first loop's factors.
+_RHO, _ALPHA = range(2)
 # Pages of `points`.
 TRIAL, ACCEPTED, ACCEPTED_STATS = range(3)
 
+# Chosen by hand.
 _LONGEST_REMEMBERED = 0.7  # beyond it, a step says little about the curvature at its end
-_LEAST_FACTOR = 0.3
+_LEAST_FACTOR = 0.3  # on a weight or a variance, in a step other than EM's
 _FAR_BELOW = 0.003  # of the distance to the bar: a slower climb will not reach it
 
 
@@ -56,7 +59,7 @@ def advance(
     loglik, size = stats[0, HEAD, LOGLIK], vectors.shape[1]
     gain = loglik - state[BEST]
     if state[_IS_EM] or gain > -1e-13 * abs(loglik):
-        n, lightest = stats[0, HEAD, FLAT_COUNT], 0
+        n, lightest = stats[0, HEAD, BACKGROUND_COUNT], 0
         for j in range(trial.shape[0]):
             n += stats[j, HEAD, WEIGHT]
             if stats[j, HEAD, WEIGHT] < stats[lightest, HEAD, WEIGHT]:
@@ -92,11 +95,11 @@ def advance(
             state[STORED] = state[_STRETCH] = 0.0
             _find_step(state, vectors, products)
         least = -1.0 if state[_IS_EM] else _LEAST_FACTOR
-        culprit = take_step(accepted, kept, vectors[_STEP], least, form, columns, work, trial)
-        if culprit == NO_CULPRIT or state[_IS_EM]:
+        collapsed = take_step(accepted, kept, vectors[_STEP], least, form, columns, work, trial)
+        if collapsed == SOUND_STEP or state[_IS_EM]:
             break
         _add(vectors, _STEP, -0.5, _STEP)
-    return RUNNING if culprit == NO_CULPRIT else culprit
+    return RUNNING if collapsed == SOUND_STEP else collapsed
 
 
 @helper
@@ -114,7 +117,7 @@ def _remember(state: Floats, vectors: Floats, products: Floats) -> None:
         for at in range(vectors.shape[1]):
             vectors[FIRST_PAIR + 2 * slot, at] = vectors[_STEP, at]
             vectors[FIRST_PAIR + 2 * slot + 1, at] = vectors[_GRADIENT, at] - vectors[_FRESH, at]
-        products[0, slot] = 1.0 / curvature
+        products[_RHO, slot] = 1.0 / curvature
         state[_NEWEST], state[STORED] = slot, min(state[STORED] + 1, products.shape[1])
         state[_STRETCH] = 0.0
     else:  # the slope is steepening, as it does on leaving a saddle
@@ -129,14 +132,14 @@ def _find_step(state: Floats, vectors: Floats, products: Floats) -> None:
         vectors[_STEP, at] = vectors[_GRADIENT, at]
     for age in range(stored):
         slot = (int(state[_NEWEST]) - age) % memory
-        products[1, slot] = products[0, slot] * _dot(vectors, FIRST_PAIR + 2 * slot, _STEP)
-        _add(vectors, _STEP, -products[1, slot], FIRST_PAIR + 2 * slot + 1)
+        products[_ALPHA, slot] = products[_RHO, slot] * _dot(vectors, FIRST_PAIR + 2 * slot, _STEP)
+        _add(vectors, _STEP, -products[_ALPHA, slot], FIRST_PAIR + 2 * slot + 1)
     for at in range(vectors.shape[1]):
         vectors[_STEP, at] /= vectors[_COUNTS, at]
     for age in range(stored - 1, -1, -1):
         slot = (int(state[_NEWEST]) - age) % memory
-        back = products[0, slot] * _dot(vectors, FIRST_PAIR + 2 * slot + 1, _STEP)
-        _add(vectors, _STEP, products[1, slot] - back, FIRST_PAIR + 2 * slot)
+        back = products[_RHO, slot] * _dot(vectors, FIRST_PAIR + 2 * slot + 1, _STEP)
+        _add(vectors, _STEP, products[_ALPHA, slot] - back, FIRST_PAIR + 2 * slot)
     _add(vectors, _STEP, 2.0 ** state[_STRETCH] - 1.0, _STEP)
     state[_IS_EM] = stored == 0 and state[_STRETCH] == 0.0
 

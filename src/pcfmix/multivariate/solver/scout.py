@@ -13,10 +13,17 @@ from pcfmix.model.model import FREE, SHARED, Model
 from pcfmix.multivariate.solver import moves
 from pcfmix.multivariate.solver.climb import Solution
 from pcfmix.multivariate.solver.layout import Setting
-from pcfmix.multivariate.solver.maximise import fewest_searched, finish_found, maximise, new_search
+from pcfmix.multivariate.solver.maximise import (
+    Effort,
+    fewest_searched,
+    finish_found,
+    maximise,
+    new_search,
+)
 from pcfmix.multivariate.solver.search import Search
-from pcfmix.multivariate.solver.starts import telling_start
+from pcfmix.multivariate.solver.starts import screened_start
 
+# Chosen by hand.
 _FRESH, _TRIAL, _LONGEST, _HOPELESS = 12, 6, 60, 6  # passes
 _TOLERANCE = 0.01  # of the noise in a log-likelihood's gain, which is about a nat
 
@@ -47,7 +54,7 @@ class Scout:
         trials.sort(key=lambda pair: -pair[0].score)
         tolerance = _TOLERANCE * max(1.0, survey.census.n / 1e4) ** 0.8
         for trial, start in trials[:2]:
-            if trial.culprit is not None:
+            if trial.collapsed is not None:
                 break
             gain = self._gain(search, trial, smaller) if smaller else math.inf
             is_far = is_hopeless and smaller is not None and smaller.loglik + 2 * gain < bar
@@ -55,8 +62,9 @@ class Scout:
             # Where the sample cannot show the gain, a climb on it only undoes what is known.
             is_shown = survey.is_whole or gain > self._noise(setting, k)
             theta = trial.theta if is_shown else start
-            solution = finish_found(survey, setting, theta, bar, most, tolerance, is_shown)
-            if solution.culprit is None:
+            effort = Effort(bar, most_passes=most, tolerance=tolerance, warms=is_shown)
+            solution = finish_found(survey, setting, theta, effort)
+            if solution.collapsed is None:
                 return self._keep(setting, k, solution)
         # With no sound start, k may be more than the rows can bear.
         return known or smaller or self.thoroughly(setting, k, bar)
@@ -68,7 +76,7 @@ class Scout:
         bar = known.score if known else -math.inf
         solution = None if is_subtle else maximise(survey, setting, k, bar)
         if known and (solution is None or solution.score < known.score - _TOLERANCE):
-            own = finish_found(survey, setting, known.theta, warms=False)
+            own = finish_found(survey, setting, known.theta, Effort(warms=False))
             if own.score > (solution.score if solution else -math.inf):
                 solution = own
         if solution is None and is_subtle:
@@ -90,8 +98,8 @@ class Scout:
     def _fresh_starts(self, setting: Setting, k: int, count: int) -> list[Floats]:
         search = self._search(setting, fewest_searched(setting.model, k))
         starts = [search.start(k, number) for number in range(count)]
-        if (telling := telling_start(setting, search.block, k)) is not None:
-            starts.append(telling)
+        if (screened := screened_start(setting, search.block, k)) is not None:
+            starts.append(screened)
         if search.block is self._survey.kept:
             return starts
         return [search.climb(start, _FRESH).theta for start in starts]

@@ -18,8 +18,9 @@ from pcfmix.multivariate.solver.climb import CALL, Runner, Solution
 from pcfmix.multivariate.solver.layout import HEAD, WEIGHT, Setting
 from pcfmix.multivariate.solver.passes import pass_cost
 from pcfmix.multivariate.solver.splits import Splitter
-from pcfmix.multivariate.solver.starts import new_start, telling_start
+from pcfmix.multivariate.solver.starts import new_start, screened_start
 
+# Chosen by hand.
 _TOLERANCE, _SAME = 0.02, 0.1  # nats
 _MOST_PASSES, _BRIEF = 150, 30
 _MOST_STARTS, _AGREEING, _HOPELESS = 40, 2, 3
@@ -44,21 +45,23 @@ class Search:
     def best(self, k: int) -> Solution | None:
         return self.found[k][0] if k in self.found else None
 
-    def sound(self, k: int) -> int:
+    def first_starts(self, k: int) -> int:
         """Make the first starts. Returns the passes that they took: overlap takes many."""
         solutions = [self.settle(self.start(k, number), k) for number in range(min(k, 2))]
-        if (telling := telling_start(self.setting, self.block, k)) is not None:
+        if (screened := screened_start(self.setting, self.block, k)) is not None:
             # It is not charged: a search that runs short goes on to more rows, which costs more.
             spent = self.spent
-            self.settle(telling, k)
+            self.settle(screened, k)
             self.runner.spent = spent
         return max((one.passes for one in solutions if one), default=_MOST_PASSES)
 
     def explore(self, k: int, budget: float) -> None:
         """Alternate moves from the best with fresh starts, until they agree or the work is done."""
         self.improve(k, 0.3 * self.spent + 0.7 * budget)
+        if k == 1:
+            return
         agreeing = 0
-        for number in range(2, _MOST_STARTS if k > 1 else 0):
+        for number in range(2, _MOST_STARTS):
             if self.spent > budget * (1 if k in self.found else 3) or agreeing >= _AGREEING:
                 break
             top, solution = self._bar(k), self.settle(self.start(k, number), k)
@@ -72,18 +75,16 @@ class Search:
     def settle(self, theta: Floats, k: int) -> Solution | None:
         """Climb to a maximum with k components, replacing any that collapse."""
         solution = self.climb(theta)
-        while solution.culprit is not None and len(solution.theta) > 1:
-            gone = (solution.culprit,)
-            solution = self.climb(
-                moves.replaced(self.model, solution.theta, gone, solution.theta[:0])
-            )
-        while solution.culprit is None and len(solution.theta) < k:
+        while solution.collapsed is not None and len(solution.theta) > 1:
+            gone, no_pages = (solution.collapsed,), solution.theta[:0]
+            solution = self.climb(moves.replaced(self.model, solution.theta, gone, no_pages))
+        while solution.collapsed is None and len(solution.theta) < k:
             grown = (self.climb(start) for start in self.growths(solution.theta))
-            larger = next((one for one in grown if one.culprit is None), None)
+            larger = next((one for one in grown if one.collapsed is None), None)
             if larger is None:
                 return None
             solution = larger
-        return solution if solution.culprit is None else None
+        return solution if solution.collapsed is None else None
 
     def improve(self, k: int, budget: float) -> None:
         """Make moves from the best maximum, until none of them helps."""
@@ -121,13 +122,13 @@ class Search:
 
     def _is_separate(self, theta: Floats) -> bool:
         """Whether each component has most of its rows to itself, so that losses are accurate."""
-        shares = self._responsibilities(theta)
-        return bool(((shares * shares) @ (1 / self.block.counts) > 0.75 * shares.sum(axis=1)).all())
+        responsibilities = self._responsibilities(theta)
+        own = (responsibilities * responsibilities) @ (1 / self.block.counts)
+        return bool((own > 0.75 * responsibilities.sum(axis=1)).all())
 
     def merges(self, theta: Floats) -> list[moves.Merge]:
-        self.runner.spent += 10 * CALL + 2 * pass_cost(
-            self.model, len(self.block.values), len(theta)
-        )
+        cost = pass_cost(self.model, len(self.block.values), len(theta))
+        self.runner.spent += 10 * CALL + 2 * cost
         with suppress(np.linalg.LinAlgError):  # components so far apart that their union is flat
             return moves.find_merges(self.model, theta, self._responsibilities(theta))
         return []
@@ -143,20 +144,19 @@ class Search:
         if solution.score > -math.inf:
             rivals = self.found.get(k, [])
             if all(abs(one.score - solution.score) > _SAME for one in rivals):
-                self.found[k] = sorted([*rivals, solution], key=lambda one: -one.score)[
-                    :_MOST_RIVALS
-                ]
+                ranked = sorted([*rivals, solution], key=lambda one: -one.score)
+                self.found[k] = ranked[:_MOST_RIVALS]
         return solution
 
     def _prune(self, larger: Solution, best: Solution) -> bool:
         """Merge pairs other than the one just split. False if none stands a chance."""
-        if larger.culprit is not None:
+        if larger.collapsed is not None:
             return True
-        k, room = len(best.theta), larger.score - best.score
+        k, gain = len(best.theta), larger.score - best.score
         options = [m for m in self.merges(larger.theta) if m.pair != (k - 1, k)]
         # A refit wins back much of a merge's loss, but not the part that is owed to chance.
         chance = 0.5 * self.model.covariance_size * (self.model.sigma_kind == FREE)
-        hopeful = [m for m in options[:2] if m.loss < 4 * max(room - chance, 0) + 2 * chance + 20]
+        hopeful = [m for m in options[:2] if m.loss < 4 * max(gain - chance, 0) + 2 * chance + 20]
         for merge in hopeful:
             start = moves.replaced(self.model, larger.theta, merge.pair, merge.page)
             if self.climb(start).score > best.score + _SAME:

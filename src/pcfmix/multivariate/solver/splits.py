@@ -11,16 +11,12 @@ from pcfmix._util.arrays import Floats, frozen
 from pcfmix.data.rows import Block
 from pcfmix.model.model import FREE
 from pcfmix.multivariate.solver import moves
-from pcfmix.multivariate.solver.climb import CALL, Runner
+from pcfmix.multivariate.solver.climb import CALL, Runner, coarse_columns
 from pcfmix.multivariate.solver.layout import HEAD, MEAN, WEIGHT, Setting, pack, unpack, whiteners
 from pcfmix.multivariate.solver.passes import pass_cost
-from pcfmix.multivariate.solver.telling_columns import (
-    FEWEST_COLUMNS,
-    best_cut,
-    clustering,
-    coarse_columns,
-)
+from pcfmix.multivariate.solver.starts import FEWEST_COLUMNS, clustering
 
+# Chosen by hand.
 _LOCAL_CELLS = 1 << 15  # enough to rank the ways to split a component
 _TOLERANCE, _PASSES = 0.1, 10
 _MOST_KNOWN = 200
@@ -41,38 +37,38 @@ class Splitter:
     def growths(self, theta: Floats) -> Iterator[Floats]:
         """Starts with one more component, the most promising first. The two halves are last."""
         model = self._setting.model
-        shares = self._runner.responsibilities(self._setting, self._block, theta)
+        responsibilities = self._runner.responsibilities(self._setting, self._block, theta)
         metric = moves.pooled_metric(model, theta) if len(theta) > 1 else np.eye(model.d)
         ranked = [
             (split.gain * 0.6**rank, j, split.pages)  # so that every component gets a turn
             for j, page in enumerate(theta)
-            for rank, split in enumerate(self._splits(page, shares[j], metric))
+            for rank, split in enumerate(self._splits(page, responsibilities[j], metric))
         ]
         for _, j, pages in sorted(ranked, key=lambda entry: -entry[0]):
             halves = pages.copy()
             halves[:, HEAD, WEIGHT] *= theta[j, HEAD, WEIGHT]
             yield moves.replaced(model, theta, (j,), halves)
 
-    def _splits(self, page: Floats, shares: Floats, metric: Floats) -> list[_Split]:
+    def _splits(self, page: Floats, responsibilities: Floats, metric: Floats) -> list[_Split]:
         weight = page.item(HEAD, WEIGHT)
         for known, splits in self._known:
             is_as_heavy = abs(known.item(HEAD, WEIGHT) / weight - 1) < 0.05
             if is_as_heavy and moves.are_alike(self._setting.model, known, page):
                 return splits
-        splits = sorted(self._try(page, shares, metric), key=lambda split: -split.gain)
+        splits = sorted(self._try(page, responsibilities, metric), key=lambda split: -split.gain)
         self._known = [(page, splits), *self._known[:_MOST_KNOWN]]
         return splits
 
-    def _try(self, page: Floats, shares: Floats, metric: Floats) -> list[_Split]:
+    def _try(self, page: Floats, responsibilities: Floats, metric: Floats) -> list[_Split]:
         """The distinct ways in which two components fit this one's rows."""
         setting, runner = self._setting._replace(has_flat=False), self._runner
         model, d = setting.model, setting.model.d
-        held = np.flatnonzero(shares > 0.02 * self._block.counts)
-        total = shares[held].sum()
-        if held.size < 2 or total < 2 * (0.9 if setting.has_ridge else model.fewest_rows):
+        rows = np.flatnonzero(responsibilities > 0.02 * self._block.counts)
+        total = responsibilities[rows].sum()
+        if rows.size < 2 or total < 2 * (0.9 if setting.has_ridge else model.fewest_rows):
             return []
-        held = held[:: 1 + held.size // max(_LOCAL_CELLS // (d + 2), 32 * d)]
-        block = Block(frozen(self._block.values[held]), frozen(shares[held]))
+        rows = rows[:: 1 + rows.size // max(_LOCAL_CELLS // (d + 2), 32 * d)]
+        block = Block(frozen(self._block.values[rows]), frozen(responsibilities[rows]))
         points = setting.inward(block.values)
         if runner.has_gaps:
             points = np.where(np.isnan(points), page[MEAN, :d], points)
@@ -80,8 +76,8 @@ class Splitter:
         whole[0, HEAD, WEIGHT] = 1.0
         alone = runner.climb(setting, block, whole, _TOLERANCE, 2)
         # If it collapses without its neighbours' rows, any sound split is as good as another.
-        before = alone.score if alone.culprit is None else alone.loglik
-        runner.spent += 10 * CALL + 8 * pass_cost(model, held.size, 2) + d**3
+        before = alone.score if alone.collapsed is None else alone.loglik
+        runner.spent += 10 * CALL + 8 * pass_cost(model, rows.size, 2) + d**3
         splits: list[_Split] = []
         with suppress(np.linalg.LinAlgError):  # it is all but singular
             for start in _split_starts(setting, page, points, block.weights, metric):
@@ -121,7 +117,7 @@ def _split_starts(
     if d >= FEWEST_COLUMNS:
         signs = clustering(setting, points[counts > 0.3 * counts.mean()]) * ~coarse_columns(setting)
         if signs.max() > 0.2:
-            sides.append(best_cut(points[:, signs.argmax()], shares))
+            sides.append(_best_cut(points[:, signs.argmax()], shares))
     parts = np.array([part for side in sides for part in (side, ~side)]) * shares
     weights = parts.sum(axis=1) + 1e-3
     shifts = parts @ offsets / weights[:, None]
@@ -137,6 +133,14 @@ def _split_starts(
     pages[:, HEAD, WEIGHT] = 0.5 if model.equal_weights else weights / 1.002
     pages[:, MEAN, :d] = page[MEAN, :d] + shifts
     return pages.reshape(len(sides), 2, *page.shape)
+
+
+def _best_cut(values: Floats, shares: Floats) -> np.ndarray:
+    """Which values lie above the cut that leaves the least variance on its two sides."""
+    order = np.argsort(values)
+    below = shares[order].cumsum()[:-1]
+    pulls = (shares * (values - shares @ values))[order].cumsum()[:-1]
+    return values > values[order[(pulls**2 / (below * (1 - below) + 1e-12)).argmax()]]
 
 
 def _signless(places: Floats, shares: Floats) -> Floats:

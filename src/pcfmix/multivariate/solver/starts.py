@@ -1,4 +1,11 @@
-"""Starting points: spread-out seeds, for a model whose components share one covariance."""
+"""Starting points: spread-out seeds, for a model whose components share one covariance.
+
+Standardised, a gap in a few columns is lost among the rest, so one start screens the columns first.
+"""
+
+import math
+from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -6,15 +13,17 @@ from pcfmix._util.arrays import Floats
 from pcfmix.data.rows import Block
 from pcfmix.model.covariances.structure import FULL, SPHERICAL, Constrained
 from pcfmix.model.model import SHARED
-from pcfmix.multivariate.solver.climb import CALL, Runner
-from pcfmix.multivariate.solver.layout import Setting, pack, unpack
+from pcfmix.multivariate.solver.climb import CALL, Runner, coarse_columns
+from pcfmix.multivariate.solver.layout import STEP, Setting, pack, unpack
 from pcfmix.multivariate.solver.moves import pooled_metric
-from pcfmix.multivariate.solver.telling_columns import FEWEST_COLUMNS, clustering, coarse_columns
 
-_MOST_ROWS = 2048
-_FIRST_FLAT = 0.05
 _SEED = 1894
-_K_MEANS_TURNS = 6
+# Chosen by hand.
+_MOST_ROWS, _K_MEANS_TURNS = 2048, 6
+_FIRST_BACKGROUND = 0.05  # its weight
+FEWEST_COLUMNS = 6  # with fewer, ordinary starts and splits find any gap
+_STRETCHES = 24  # between quantiles, for a column's entropy
+_PLAIN = 0.15  # nats: two equal peaks about four sigmas apart
 
 
 def new_start(
@@ -38,7 +47,7 @@ def new_start(
     runner.spent += (10 + count) * CALL
 
     rough = model._replace(shape=shape, sigma_kind=SHARED, equal_weights=False)
-    weights = np.full(count, (1 - _FIRST_FLAT * setting.has_flat) / count)
+    weights = np.full(count, (1 - _FIRST_BACKGROUND * setting.has_flat) / count)
     theta = pack(rough, weights, points[seeds], root @ root.T * max(variance, 1e-12))
     if k > 1:
         theta = runner.climb(setting._replace(model=rough), block, theta, 1.0, 6).theta
@@ -50,7 +59,7 @@ def new_start(
     return pack(model, weights, means, covariance)
 
 
-def telling_start(setting: Setting, block: Block, k: int) -> Floats | None:
+def screened_start(setting: Setting, block: Block, k: int) -> Floats | None:
     """k-means in the columns that show clusters, without the coarse ones. None if all are alike."""
     model, d, is_coarse = setting.model, setting.model.d, coarse_columns(setting)
     if k == 1 or model.storage == SPHERICAL or (d < FEWEST_COLUMNS and not is_coarse.any()):
@@ -77,7 +86,7 @@ def telling_start(setting: Setting, block: Block, k: int) -> Floats | None:
     offsets = points - means[nearest]
     covariance = (offsets.T * counts) @ offsets / counts.sum() + 1e-6 * np.eye(d)
     weights = np.full(k, 1 / k) if model.equal_weights else sizes / sizes.sum()
-    return pack(model, weights * (1 - _FIRST_FLAT * setting.has_flat), means, covariance)
+    return pack(model, weights * (1 - _FIRST_BACKGROUND * setting.has_flat), means, covariance)
 
 
 def _spread_seeds(
@@ -117,3 +126,29 @@ def _ward_merge(weights: Floats, means: Floats, metric: Floats, k: int) -> tuple
         is_kept = np.arange(weights.size) != j
         weights, means = weights[is_kept], means[is_kept]
     return weights, means
+
+
+def clustering(setting: Setting, points: Floats) -> Floats:
+    """For each column, from 0 if it looks Gaussian to 1 if it plainly does not.
+
+    The measure is how far its entropy, from the spacing of quantiles, falls short of a Gaussian's.
+    """
+    n, d = points.shape
+    if n < 2 * _STRETCHES:
+        return np.zeros(d)
+    ranks = ((np.arange(_STRETCHES + 1) + 0.25) / (_STRETCHES + 0.5) * n).astype(np.int64)
+    quantiles = np.sort(points.T, axis=1)[:, ranks]
+    spreads = quantiles.std(axis=1, keepdims=True) + 1e-300
+    spacings = np.diff(quantiles, axis=1) / spreads
+    # Ties are no sign of clusters, and are spread over their recording step.
+    least = np.where(spacings == 0, 0.15 + 0.2 * setting.columns[STEP, :d, None] / spreads, 0.0)
+    shortfalls = _gaussian_entropy() - np.log(spacings + least).mean(axis=1)
+    chance = (_STRETCHES + 3 * math.sqrt(2 * _STRETCHES)) / (2 * n) + 0.01
+    return ((shortfalls - chance) / _PLAIN).clip(0.0, 1.0)
+
+
+@cache
+def _gaussian_entropy() -> float:
+    shares = (np.arange(_STRETCHES + 1) + 0.25) / (_STRETCHES + 0.5)
+    quantiles = np.array([NormalDist().inv_cdf(share) for share in shares])
+    return float(np.log(np.diff(quantiles) / quantiles.std()).mean())

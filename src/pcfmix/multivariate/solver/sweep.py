@@ -28,9 +28,9 @@ from pcfmix._compiled.simd import exp, log
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix.model.covariances.structure import FULL
 from pcfmix.multivariate.solver.layout import (
+    BACKGROUND_COUNT,
     CENTRE,
-    FLAT_COUNT,
-    HAS_FLAT,
+    HAS_BACKGROUND,
     HEAD,
     HIGH,
     LOG_WIDTH,
@@ -45,15 +45,15 @@ from pcfmix.multivariate.solver.layout import (
     D,
 )
 
-TILE = 256
-_STRIDE = TILE + 8  # a power of two would put every column in the same sets of the cache
+TILE = 256  # rows; chosen by hand, as is the next limit
 _MOST_DENSE = 4  # columns; with more, it pays to pick out the rows that a component holds
+_STRIDE = TILE + 8  # a power of two would put every column in the same sets of the cache
 _WEIGHTS, _TOP, _SUM = 0, 1, 2  # rows of `lines`
 _ROWS, _CENTRED, _WEIGHTED = 0, 1, 2  # pages of `rows`
 LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 
 
-def new_room(theta: Floats) -> tuple[Floats, Floats, Floats]:
+def new_workspace(theta: Floats) -> tuple[Floats, Floats, Floats]:
     """Working memory for `sweep`, for this many components or fewer."""
     k, _, width = theta.shape
     return aligned(width + k + 4, _STRIDE), aligned(3, TILE, width), np.zeros((k + 1, width + 1))
@@ -71,15 +71,15 @@ def sweep(
     rows: Floats,
     offsets: Floats,
     stats: Floats,
-    shares: Floats,
+    responsibilities: Floats,
 ) -> None:
     """Fill `stats` from the rows that are complete and inside the fence.
 
-    Responsibilities below `negligible` may be left out. Unless it is empty, `shares` (k, rows)
-    receives each responsibility times its row's weight.
+    Responsibilities below `negligible` may be left out of the sums. Unless it is empty,
+    `responsibilities` (k, rows) receives each one times its row's weight.
     """
     d, k, width = form[D], theta.shape[0], theta.shape[2]
-    is_full, has_flat = form[SHAPE] == FULL, form[HAS_FLAT]
+    is_full, has_background = form[SHAPE] == FULL, form[HAS_BACKGROUND]
     is_sparse = is_full and d > _MOST_DENSE
     x, lines, terms = tile[:width], tile[width : width + 3], tile[width + 3 :]
     for j in range(k):
@@ -87,9 +87,9 @@ def sweep(
             for b in range(0, width, NARROW):
                 store(stats, (j, a, b), narrow_of(0.0))
     find_offsets(theta, form, offsets)
-    flat_height = offsets[k, width]
+    log_background = offsets[k, width]
     for a in range(d):
-        flat_height -= columns[LOG_WIDTH, a]
+        log_background -= columns[LOG_WIDTH, a]
     for start in range(0, values.shape[0], TILE):
         size = min(TILE, values.shape[0] - start)
         span = -(-size // WIDE) * WIDE
@@ -98,31 +98,33 @@ def sweep(
             _full_terms(x, d, span, theta, offsets, terms)
         else:
             _diagonal_terms(x, d, span, theta, offsets, terms)
-        for i in range(span * has_flat):
-            store(terms, (k, i), flat_height)
-        stats[0, HEAD, LOGLIK] += _normalise(terms, k + has_flat, span, lines)
-        for j in range(k + has_flat):
+        if has_background:
+            for i in range(span):
+                store(terms, (k, i), log_background)
+        stats[0, HEAD, LOGLIK] += _normalise(terms, k + has_background, span, lines)
+        for j in range(k + has_background):
             count = wide_of(0.0)
             for i in range(0, span, WIDE):
-                share = wide(terms, (j, i)) * wide(lines, (_SUM, i))
-                store(terms, (j, i), share)
-                count += share
+                weighted = wide(terms, (j, i)) * wide(lines, (_SUM, i))
+                store(terms, (j, i), weighted)
+                count += weighted
             if j == k:
-                stats[0, HEAD, FLAT_COUNT] += total(count)
+                stats[0, HEAD, BACKGROUND_COUNT] += total(count)
                 break
             stats[j, HEAD, WEIGHT] += total(count)
             if is_sparse:
-                held = _pick(terms, lines, span, negligible, j, theta, columns, rows, stats)
-                _add_outer_products(rows, held, j, stats)
+                picked = _pick(terms, lines, span, negligible, j, theta, columns, rows, stats)
+                _add_outer_products(rows, picked, j, stats)
             else:
                 _add_moments(x, terms, d, span, is_full, j, theta, stats)
-            for i in range(size if shares.size else 0):
-                store(shares, (j, start + i), item(terms, (j, i)))
+            if responsibilities.size:
+                for i in range(size):
+                    store(responsibilities, (j, start + i), item(terms, (j, i)))
 
 
 @helper
 def find_offsets(theta: Floats, form: Ints, offsets: Floats) -> None:
-    """For each component, -Wμ and then the log of its peak. Last, the background's log share."""
+    """For each component, -Wμ and then the log of its peak. Last, the background's log weight."""
     d, k, width = form[D], theta.shape[0], theta.shape[2]
     is_full, rest = form[SHAPE] == FULL, 1.0
     for j in range(k):
@@ -156,9 +158,10 @@ def _load(
         store(lines, (_WEIGHTS, i), item(weights, (start + i,)) if weights.size else 1.0)
     for i in range(size, span):
         store(lines, (_WEIGHTS, i), 0.0)
-    for i in range(size if keep_rows else 0):
-        for a in range(values.shape[1]):
-            store(rows, (_ROWS, i, a), item(values, (start + i, a)))
+    if keep_rows:
+        for i in range(size):
+            for a in range(values.shape[1]):
+                store(rows, (_ROWS, i, a), item(values, (start + i, a)))
     squared_rows, squared_columns = size // NARROW * NARROW, values.shape[1] // NARROW * NARROW
     for i in range(0, squared_rows, NARROW):
         for a in range(0, squared_columns, NARROW):
@@ -179,7 +182,7 @@ def _load(
 def _full_terms(
     x: Floats, d: int, span: int, theta: Floats, offsets: Floats, terms: Floats
 ) -> None:
-    """log(weight · density), from |Wx - Wμ|². Two rows of W share each load of x."""
+    """log(weight · density), from |Wx - Wμ|². Two rows of W weighted each load of x."""
     for i in range(0, span, WIDE):
         for j in range(theta.shape[0]):
             squares = wide_of(0.0)
@@ -209,7 +212,7 @@ def _diagonal_terms(
 
 @helper
 def _normalise(terms: Floats, count: int, span: int, lines: Floats) -> float:
-    """Exponentiate, and leave in _SUM what turns terms into weighted shares. Returns the loglik."""
+    """Exponentiate, leave each row's weight over its sum in _SUM, and return the loglik."""
     for i in range(span):
         store(lines, (_TOP, i), -np.inf)
         store(lines, (_SUM, i), 0.0)
@@ -248,7 +251,9 @@ def _add_moments(
             second += centred * wide(terms, (j, i)) * centred
         stats[j, MEAN, a] += total(first)
         stats[j, MATRIX + a * is_full, a] += total(second)
-        for b in range(a * is_full):
+        if not is_full:
+            continue
+        for b in range(a):
             other, cross = item(theta, (j, MEAN, b)), wide_of(0.0)
             for i in range(0, span, WIDE):
                 cross += (wide(x, (a, i)) - mean) * wide(terms, (j, i)) * (wide(x, (b, i)) - other)
@@ -268,7 +273,7 @@ def _pick(
     stats: Floats,
 ) -> int:
     """Centre and weight the rows that component j holds, add them up, and count them."""
-    held, width = 0, theta.shape[2]
+    picked, width = 0, theta.shape[2]
     for first in range(0, span, WIDE):
         bits = bits_above(wide(terms, (j, first)), wide(lines, (_WEIGHTS, first)) * negligible)
         while bits:
@@ -277,24 +282,26 @@ def _pick(
             for b in range(0, width, NARROW):
                 moved = narrow(rows, (_ROWS, i, b)) - narrow(columns, (CENTRE, b))
                 centred = moved * narrow(columns, (PER_UNIT, b)) - narrow(theta, (j, MEAN, b))
-                store(rows, (_CENTRED, held, b), centred)
-                store(rows, (_WEIGHTED, held, b), centred * item(terms, (j, i)))
-            held += 1
+                store(rows, (_CENTRED, picked, b), centred)
+                store(rows, (_WEIGHTED, picked, b), centred * item(terms, (j, i)))
+            picked += 1
     for b in range(0, width, NARROW):
         sums = narrow(stats, (j, MEAN, b))
-        for i in range(held):
+        for i in range(picked):
             sums += narrow(rows, (_WEIGHTED, i, b))
         store(stats, (j, MEAN, b), sums)
-    return held
+    return picked
 
 
 @helper
-def _add_outer_products(rows: Floats, held: int, j: int, stats: Floats) -> None:
+def _add_outer_products(rows: Floats, picked: int, j: int, stats: Floats) -> None:
     """The lower triangle of the scatter, in blocks of eight registers."""
-    for a in range(0, rows.shape[2] if held else 0, PAD):
+    if not picked:
+        return
+    for a in range(0, rows.shape[2], PAD):
         for b in range(0, a + PAD, NARROW):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = narrow_of(0.0)
-            for i in range(held):
+            for i in range(picked):
                 centred = narrow(rows, (_CENTRED, i, b))
                 s0 += centred * item(rows, (_WEIGHTED, i, a))
                 s1 += centred * item(rows, (_WEIGHTED, i, a + 1))
