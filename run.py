@@ -97,8 +97,8 @@ def check_installed() -> None:
 
 
 def main() -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036 (this script runs before pip can check)
-        sys.exit("pcfmix needs Python 3.11 or later.")
+    if sys.version_info < (3, 15):  # noqa: UP036 (this script runs before pip can check)
+        sys.exit("pcfmix needs Python 3.15 or later.")
     task, *options = sys.argv[1:] or [""]
     usual = Environment(ROOT / ".venv")
     if task == "example":

@@ -45,7 +45,7 @@ def main():
     report.header(f"{n:,} values", "Shape", *WAYS, "a file for each component")
     for name, truth in SHAPES.items():
         counts = generator.multinomial(n, np.divide(truth[0], np.sum(truth[0])))
-        groups = list(map(generator.normal, *truth[1:], counts))
+        groups = list(map(generator.normal, *truth[1:], counts, strict=True))
         x = generator.permutation(np.concatenate(groups))
         expected = pm.fit(x, len(groups))
         sketches = [way(x) for way in WAYS.values()] + [sum(finished(pm.sketch(g)) for g in groups)]

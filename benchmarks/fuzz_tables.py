@@ -75,7 +75,7 @@ def save(rng, rows):
         )
         return '"' + cell.replace('"', '""') + '"' if quote_all or is_unsafe else cell
 
-    body = [separator.join(map(written, row, header)) for row in rows]
+    body = [separator.join(map(written, row, header, strict=True)) for row in rows]
     if rng.random() < 0.2:
         body[0] = body[0].upper()
     for extra in ("", "# a comment", separator * (len(header) - 1)):

@@ -73,7 +73,7 @@ def _versus(tool, x, k, ours, fit):
     try:
         seconds, (weights, means, sigmas) = least(lambda: tool(x, k))
         loglik = pm.Mixture(means, sigmas, weights).logpdf(x).sum()
-    except (RuntimeError, pm.InputError):  # a component collapsed
+    except RuntimeError, pm.InputError:  # a component collapsed
         return "fails"
     return report.versus((ours, fit.mixture.logpdf(x).sum()), (seconds, loglik))
 

@@ -82,7 +82,9 @@ def best_without_spikes(x, k, seed=0, starts=60, steps=400):
 def peaks_on_scatter(generator, n=80):
     """Two narrow peaks on a wide one, as ages of mineral grains often are."""
     counts = np.rint(np.array([15, 48, 17]) * n / 80).astype(int)
-    return np.concatenate([*map(generator.normal, (620, 1050, 1250), (60, 120, 650), counts)])
+    return np.concatenate(
+        [*map(generator.normal, (620, 1050, 1250), (60, 120, 650), counts, strict=True)]
+    )
 
 
 def errors_apart(fit, weights, means, sigmas):

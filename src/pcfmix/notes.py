@@ -28,7 +28,7 @@ class Note(str):
     def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
         return type(self), (self.code, str(self))
 
-    def without_values(self) -> "Note":
+    def without_values(self) -> Note:
         """The note without the values of outliers that it lists."""
         return Note(self.code, re.sub(r"(?<=in no group) \(.*?\)", "", self))
 

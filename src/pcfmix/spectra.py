@@ -9,6 +9,7 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.special import chdtrc
 
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError, warn_of
@@ -280,8 +281,6 @@ class FittedSpectrum(FittedData):
 
     def goodness_of_fit(self, fit: FitRecord) -> float | None:
         """Whether neighbouring residuals are alike, and if the noise is known, too large."""
-        from scipy.special import chdtrc  # slow to import
-
         residuals, n = self.points[2], self.points.shape[1]
         squares = (residuals**2).sum() + 1e-300
         by_order = NormalDist().cdf(

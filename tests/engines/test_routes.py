@@ -4,7 +4,6 @@ import json
 
 import dask.array as da
 import dask.dataframe as dd
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -136,8 +135,6 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("dtype", TYPES)
 def test_every_route_gives_the_fit_in_memory(route, dtype, tmp_path_factory, monkeypatch, subtests):
-    if (dtype, route) == ("f2", "streamed parquet") and duckdb.__version__ < "1.3":
-        pytest.skip("this DuckDB does not read half precision")
     if "streamed" in route:
         monkeypatch.setattr(gather, "HELD_ROWS", 1000)
     for case in CASES:

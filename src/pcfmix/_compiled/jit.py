@@ -11,7 +11,7 @@ from functools import cache, partial
 from inspect import getfile
 from pathlib import Path
 from threading import RLock
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import llvmlite.binding
 import numba
@@ -20,10 +20,8 @@ from numba.extending import register_jitable
 
 from pcfmix._compiled.kernel_store import read_kernel, write_kernel
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # The minor versions of numba whose private classes were tested. Any other gets plain `njit`.
-_TESTED = {f"0.{minor}" for minor in range(62, 69)}
+_TESTED = {"0.68"}
 _IS_PLAIN = ".".join(numba.__version__.split(".")[:2]) not in _TESTED or bool(
     os.environ.get("PCFMIX_PLAIN_NUMBA")
 )
@@ -46,7 +44,7 @@ def plain_int(value: int) -> int:
 ZERO = plain_int(0)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
     dispatcher = _dispatcher(function, _EXACT, is_entry=True)
     key_of = partial(_key, function)
@@ -58,17 +56,17 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only compiled code calls."""
     return cast(Function, _dispatcher(function, _EXACT, is_entry=False))
 
 
-def summing_helper(function: Function) -> Function:
+def summing_helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `helper`, but sums may be reordered, which lets them vectorise."""
     return cast(Function, _dispatcher(function, _REORDERED, is_entry=False))
 
 
-def either(function: Function) -> Function:
+def either[Function: Callable[..., Any]](function: Function) -> Function:
     """Leave a function to the interpreter, and compile a copy only if a kernel calls it.
 
     One fit thus compiles no more than the kernels that it steers, and sees Ctrl-C between them.

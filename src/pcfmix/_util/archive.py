@@ -99,7 +99,7 @@ def _read_bytes(path: str | PathLike[str], kind: str, most_bytes: int) -> bytes:
             content = b"" if size > most_bytes else file.read(size or most_bytes + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"a {kind} is read from a path, and {path!r} is not one") from None
     if max(size, len(content)) > most_bytes:
         raise InputError(

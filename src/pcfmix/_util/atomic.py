@@ -75,7 +75,7 @@ def target_of(path: str | PathLike[str], is_result: IsResult, force: bool) -> Pa
     """The file that writing to `path` replaces. Call it early, to refuse a name before the work."""
     try:
         target = Path(os.path.realpath(path))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"a file is written to a path, and {path!r} is not one") from None
     if not os.path.isdir(target.parent) or not os.access(target.parent, os.W_OK):
         raise InputError(f"cannot write {path}; name a file in a writable folder")

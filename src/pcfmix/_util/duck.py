@@ -1,9 +1,9 @@
-"""DuckDB, set up to use local files and nothing else. It is slow to import, so import this late."""
+"""DuckDB, set up to use local files and nothing else. It is slow to import, so import it lazily."""
 
 import errno
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import duckdb
 
@@ -27,8 +27,7 @@ def connect(failure: str) -> Iterator[Engine]:
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false")  # it would print to stdout
             connection.execute("SET disable_parquet_prefetching = true")  # of whole row groups
-            with suppress(duckdb.CatalogException):  # before 1.3 there is no such cache
-                connection.execute("SET enable_external_file_cache = false")  # files are read once
+            connection.execute("SET enable_external_file_cache = false")  # files are read once
             yield connection
     except duckdb.Error as error:
         cause = str(error).strip().splitlines()[0]

@@ -7,11 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import nullcontext
-from typing import TypeVar
 
 from pcfmix._util.threads import WAKE_SECONDS, on_one_thread, started, thread_count
-
-Result = TypeVar("Result")
 
 QUIET_SECONDS, _BAR = 1.0, 20  # before a bar appears, and its width; chosen by hand
 
@@ -48,7 +45,7 @@ class Watch:
             self.done += groups
 
 
-def run_blocks(
+def run_blocks[Result](
     work: Callable[[range, Watch], Result], blocks: Sequence[range], progress: bool | None
 ) -> list[Result]:
     """Return `work`'s result for each block. No `progress` means a bar only at a terminal."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pcfmix._util.atomic import drafting, target_of
 from pcfmix._util.errors import InputError
+lazy from pcfmix._util.duck import connect, quoted
 
 _FORMATS = {
     ".csv": "csv",
@@ -42,8 +43,6 @@ def _format_of(path: str | PathLike[str]) -> str:
 
 
 def is_result_table(path: Path) -> bool:
-    from pcfmix._util.duck import connect
-
     with path.open("rb") as file:
         header = file.readline(_LONGEST_HEADER).decode("latin-1")
     names = {name.strip('"') for name in re.split(r"[,;\t\r\n]", header)}
@@ -60,8 +59,6 @@ def write_table(path: str | PathLike[str], columns: Mapping[str, Any], force: bo
     NaN, None and masked entries are left empty. In CSV, a name or text that a spreadsheet
     would run as a formula gets a leading apostrophe.
     """
-    from pcfmix._util.duck import connect, literal, quoted
-
     form = _format_of(path)
     arrays = {f"c{at}": _as_array(column) for at, column in enumerate(columns.values())}
     if len({array.shape for array in arrays.values()}) != 1 or arrays["c0"].ndim != 1:
@@ -71,25 +68,16 @@ def write_table(path: str | PathLike[str], columns: Mapping[str, Any], force: bo
         query = f"SELECT {text.format('name')} FROM unnest($names) AS names(name)"
         names = engine.execute(query, {"names": list(map(str, columns))}).fetchall()
         fields = []
-        for (key, array), (name,) in zip(list(arrays.items()), names, strict=True):
+        for (key, array), (name,) in zip(arrays.items(), names, strict=True):
             field = text.format(key) if array.dtype == object else key
-            if np.ma.isMaskedArray(array):  # DuckDB 1 ignores the mask, but reads NaN as empty
-                arrays[key] = np.ma.filled(array.astype(np.float64), np.nan)
-                if array.dtype.kind in "iu":
-                    field += "::BIGINT"
             fields.append(f"{field} AS {quoted(name or ' ')}")
         engine.register("arrays", arrays)
-        target = literal(str(draft))  # before DuckDB 1.4, it cannot be a parameter
-        engine.execute(
-            f"COPY (SELECT {', '.join(fields)} FROM arrays) TO {target} "
-            f"(FORMAT {form}, USE_TMP_FILE false)"
-        )
+        copy = f"COPY (SELECT {', '.join(fields)} FROM arrays) TO $target"
+        engine.execute(f"{copy} (FORMAT {form}, USE_TMP_FILE false)", {"target": str(draft)})
 
 
 def as_lines(chunks: Iterable[NDArray[np.float64]]) -> Iterator[bytes]:
     """Each chunk of numbers as text, one to a line, with the digits that give them back."""
-    from pcfmix._util.duck import connect
-
     with connect("cannot write the values") as engine:
         engine.execute("SET threads = 1")  # which keeps their order
         for chunk in chunks:

@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from pcfmix._util.errors import InputError
 
-Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 # All chosen by hand.
@@ -44,7 +43,7 @@ def thread_count() -> int:
     return int(setting)
 
 
-def started(work: Callable[[], Result], thread: type[Thread] = Thread) -> Future[Result]:
+def started[Result](work: Callable[[], Result], thread: type[Thread] = Thread) -> Future[Result]:
     """Run `work` on a daemon, which unlike a pool's thread holds up no interrupted program."""
     future = Future[Result]()
 
@@ -58,7 +57,7 @@ def started(work: Callable[[], Result], thread: type[Thread] = Thread) -> Future
     return future
 
 
-def interruptibly(work: Callable[[], Result], thread: type[Thread] = Thread) -> Result:
+def interruptibly[Result](work: Callable[[], Result], thread: type[Thread] = Thread) -> Result:
     """Make a long library call on another thread, since only this one can answer Ctrl-C."""
     future = started(work, thread)
     while not future.done():
@@ -66,7 +65,9 @@ def interruptibly(work: Callable[[], Result], thread: type[Thread] = Thread) -> 
     return future.result()
 
 
-def map_in_order(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+def map_in_order[Task, Result](
+    work: Callable[[Task], Result], tasks: Sequence[Task]
+) -> Iterator[Result]:
     """Yield `work(task)` for each task, in order, holding only a few results at a time."""
     threads = 1 if _is_alone.get() else min(thread_count(), len(tasks))
     if threads <= 1:

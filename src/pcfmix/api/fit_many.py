@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from pcfmix.results.fit import Fit
 from pcfmix.results.many_fits import Entries, ManyFits, entries_of, stacked
 from pcfmix.univariate.batch import BatchBlock, Seeds, rebuild, task_for
 from pcfmix.univariate.solver.batch import Task
+lazy from pcfmix.joint.problem import fit_jointly
 
 _BLOCK_GROUPS, _FEWEST_BLOCKS = 128, 64
 _OPTIONS = {*inspect.signature(fit).parameters, "criterion"} - {"data", "k"}
@@ -95,8 +97,6 @@ def fit_many(
     d = split.d if split.d > 1 else None
     fits: ManyFits
     if joint:
-        from pcfmix.joint.problem import fit_jointly  # separate fits do not wait for it
-
         fits = fit_jointly(for_data(request, d, "in a joint fit"), split)
     else:
         fits = _fit_separately(for_data(request, d), split, progress)
@@ -150,7 +150,7 @@ def _blocks(bounds: Ints) -> list[range]:
     step = min(max(count // _FEWEST_BLOCKS, 1), _BLOCK_GROUPS)
     long = np.flatnonzero(np.diff(bounds) > EXACT_ROWS)
     edges = np.unique(np.concatenate([np.arange(0, count, step), long, long + 1, [count]])).tolist()
-    return list(map(range, edges, edges[1:]))
+    return list(starmap(range, pairwise(edges)))
 
 
 class _Done(NamedTuple):
@@ -197,7 +197,7 @@ class _Builder:
     places: Ints  # (groups, 2): which seeds and where among them, or -1
 
     @classmethod
-    def of(cls, request: Request, groups: Groups, seeds: list[Seeds]) -> "_Builder":
+    def of(cls, request: Request, groups: Groups, seeds: list[Seeds]) -> _Builder:
         places = np.full((groups.count, 2), -1)
         for which, some in enumerate(seeds):
             places[some.at, 0], places[some.at, 1] = which, np.arange(some.at.size)
@@ -219,4 +219,4 @@ def _cautions(fits: ManyFits, request: Request) -> tuple[Note, ...]:
         notes["k_largest"] = (
             f"{count:,} of the fits have the largest k tried, so a larger may be right."
         )
-    return tuple(map(Note, notes, notes.values()))
+    return tuple(map(Note, notes, notes.values(), strict=True))

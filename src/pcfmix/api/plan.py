@@ -16,6 +16,7 @@ from pcfmix.results.fit import Fit
 from pcfmix.results.plan import Plan
 from pcfmix.univariate.fitted import FittedValues
 from pcfmix.univariate.planning import plan_column, planned_setup
+lazy from pcfmix.multivariate.planning import plan_table
 
 
 def plan(
@@ -93,8 +94,6 @@ def plan(
     request = for_data(request._replace(conditions=conditions), d, "in a plan")
     goal = Goal(precision, None if n is None else int(n), confidence, of)
     if d:
-        from pcfmix.multivariate.planning import plan_table  # one column does not wait for it
-
         return plan_table(truth, pilot, request.model, method, goal)
     return plan_column(truth, pilot, request, goal, refits=not is_known)
 

@@ -17,6 +17,8 @@ from pcfmix.results.selection import Selection
 from pcfmix.univariate.by_moments import fit_by_moments
 from pcfmix.univariate.sample import as_sample
 from pcfmix.univariate.treatments import treatments_of
+lazy from pcfmix.multivariate import by_moments, problem
+lazy from pcfmix.univariate.any_family import FamilyProblem
 
 _MOST_STRAY_ROUNDS = 4  # chosen by hand
 
@@ -44,8 +46,6 @@ def find_fit(request: Request, data: Any, sample_weight: Any) -> Fit:
     if k is None:
         return find_selection(request, data, sample_weight, 1).best
     if request.method == "moments" and model.shape:
-        from pcfmix.multivariate import by_moments  # a fit of one column does not wait for it
-
         return by_moments.fit_by_moments(_rows(data, sample_weight), model, k)
     if request.method == "moments":
         choose_method(model, k)  # which refuses before the data are read
@@ -73,16 +73,12 @@ def find_selection(request: Request, data: Any, sample_weight: Any, shown_up_to:
 def _treatments(request: Request, data: Any, sample_weight: Any) -> list[Treatment]:
     model, conditions = request.model, request.conditions
     if model.shape:
-        from pcfmix.multivariate import problem
-
         return problem.treatments_of(
             _rows(data, sample_weight), conditions.background, model, request.k
         )
     sample = as_sample(data, sample_weight, conditions)
     if model.family == "gaussian":
         return treatments_of(sample, conditions.background)
-    from pcfmix.univariate.any_family import FamilyProblem  # its own tails account for far values
-
     return [Treatment(partial(FamilyProblem, sample))]
 
 

@@ -1,15 +1,15 @@
 """`pcfmix fit --by`: one fit for each group of rows."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from pcfmix._util.errors import InputError
-
-if TYPE_CHECKING:
-    from pcfmix.files.read import Reading
-    from pcfmix.results.many_fits import ManyFits
+lazy from pcfmix.api.fit_many import fit_many
+lazy from pcfmix.data.rows import array_rows
+lazy from pcfmix.files.read import Reading
+lazy from pcfmix.results.many_fits import ManyFits
 
 By = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Fit each group of rows with one label here.")
@@ -43,10 +43,7 @@ class Grouping(NamedTuple):
         if self.by is not None and assign is not None:
             raise InputError("--assign cannot be used with --by")
 
-    def fit(self, reading: "Reading", ks: range | None, model: dict[str, Any]) -> "ManyFits":
-        from pcfmix.api.fit_many import fit_many
-        from pcfmix.data.rows import array_rows
-
+    def fit(self, reading: Reading, ks: range | None, model: dict[str, Any]) -> ManyFits:
         if reading.labels is None:
             raise InputError("--by needs rows of values, not a histogram or sketch")
         data: Any = reading.data

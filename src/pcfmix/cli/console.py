@@ -18,6 +18,7 @@ from pcfmix._util.atomic import discard_scratch
 from pcfmix._util.errors import FitWarning, InputError
 from pcfmix._util.progress import StatusLine
 from pcfmix.results.display import printable
+lazy from pcfmix._compiled.jit import on_first_compile
 
 _status_line = StatusLine()
 _PATIENCE = 0.3  # seconds for the handler to run by itself; chosen by hand
@@ -44,8 +45,6 @@ def show(result: Any, as_json: bool) -> None:
 @contextmanager
 def reporting() -> Iterator[None]:
     """Announce compiling, and exit with 2 on bad input or a lack of room."""
-    from pcfmix._compiled.jit import on_first_compile  # numba is slow to import
-
     notice = "Compiling for this machine. This happens once, and can take 20 seconds."
     try:
         with on_first_compile(lambda: say(notice)), warnings.catch_warnings():

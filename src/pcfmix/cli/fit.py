@@ -9,6 +9,10 @@ import typer
 import pcfmix
 from pcfmix.cli import by_group, options
 from pcfmix.cli.console import reporting, status
+lazy from pcfmix.cli.assign import write_assignments
+lazy from pcfmix.cli.inputs import fit_arguments, read_files
+lazy from pcfmix.cli.outputs import Outputs
+lazy from pcfmix.files.table import Choice
 
 
 def fit(
@@ -62,11 +66,6 @@ def fit(
     Without -k, the number of components is chosen.
     """
     with reporting():
-        # These import NumPy, so they are kept out of --help's start-up.
-        from pcfmix.cli.inputs import fit_arguments, read_files
-        from pcfmix.cli.outputs import Outputs
-        from pcfmix.files.table import Choice
-
         model = options.keywords(sigma=sigma, weights=weights, means=means, shape=shape)
         model |= options.keywords(window=window, censor=censor, background=background, step=step)
         model |= options.keywords(
@@ -96,8 +95,6 @@ def fit(
         result = _fit_or_select(data, ks, model | extras)
 
         def write_table(path: Path) -> None:
-            from pcfmix.cli.assign import write_assignments
-
             best = result if isinstance(result, pcfmix.Fit) else result.best
             write_assignments(path, best, reading, (model | extras).get("errors"), files, force)
 
@@ -116,7 +113,7 @@ def _ks(k: str | None, model: dict[str, Any]) -> range | None:
 
 def _fit_or_select(
     data: Any, ks: range | None, model: dict[str, Any]
-) -> "pcfmix.Fit | pcfmix.Selection":
+) -> pcfmix.Fit | pcfmix.Selection:
     only_k = ks[0] if ks and len(ks) == 1 else None
     if (
         only_k is not None

@@ -21,6 +21,10 @@ from pcfmix.cli.console import say, show, status
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.files.formats import STDIN
 from pcfmix.files.read import Reading
+lazy from pcfmix.cli.terminal import show_histogram
+lazy from pcfmix.plot import report, save
+lazy from pcfmix.plot.page import check_report_name
+lazy from pcfmix.plot.saving import check_picture_name
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz", ".npy", ".parquet", ".pq", ".xlsx", ".xls")
 
@@ -63,12 +67,8 @@ class Outputs(NamedTuple):
         if self.table is not None:
             check_table_name(self.table, self.force)
         if self.plot is not None:
-            from pcfmix.plot.saving import check_picture_name
-
             check_picture_name(self.plot, self.force)
         if self.report is not None:
-            from pcfmix.plot.page import check_report_name
-
             check_report_name(self.report, self.force)
 
     def deliver(
@@ -89,8 +89,6 @@ class Outputs(NamedTuple):
                 if self.plot is not None:
                     self._draw(getattr(result, "best", result), self.plot, label)
                 if self.report is not None:
-                    from pcfmix.plot import report
-
                     status("Writing the report ...")
                     command = shlex.join(self.typed)
                     report(result, self.report, label=label, command=command, force=self.force)
@@ -99,13 +97,9 @@ class Outputs(NamedTuple):
         finally:
             show(result if as_json else _readable(str(result)), as_json)
         if not as_json and sys.stdout.isatty():  # a pipe or a file gets the table alone
-            from pcfmix.cli.terminal import show_histogram
-
             show_histogram(result, label)
 
     def _draw(self, result: Any, path: Path, label: str | None) -> None:
-        from pcfmix.plot import save
-
         status("Drawing ...")
         options: dict[str, Any] = {"log": self.log, "label": label, "force": self.force}
         with warnings.catch_warnings(record=True) as caught:

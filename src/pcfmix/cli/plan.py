@@ -8,6 +8,9 @@ import typer
 import pcfmix
 from pcfmix.cli import options
 from pcfmix.cli.console import reporting
+lazy from pcfmix.cli.inputs import fit_arguments, read_files
+lazy from pcfmix.cli.outputs import Outputs
+lazy from pcfmix.files.table import Choice
 
 
 def plan(
@@ -63,11 +66,6 @@ def plan(
     resolves every component.
     """
     with reporting():
-        # These import NumPy, so they are kept out of --help's start-up.
-        from pcfmix.cli.inputs import fit_arguments, read_files
-        from pcfmix.cli.outputs import Outputs
-        from pcfmix.files.table import Choice
-
         model = options.keywords(
             sigma=sigma, method=method, window=window, censor=censor, step=step
         )

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy import numpy as np
 
 import pcfmix
 from pcfmix.cli import options
 from pcfmix.cli.console import reporting, say
+lazy from pcfmix._util.atomic import replacing
+lazy from pcfmix._util.table_file import as_lines
 
 _CHUNK, _MOST_VALUES = 1 << 18, 10**10  # chosen by hand
 
@@ -29,11 +32,6 @@ def simulate(
 ) -> None:
     """Draw values from a mixture, as CSV with the one column x."""
     with reporting():
-        import numpy as np  # kept out of --help's start-up
-
-        from pcfmix._util.atomic import replacing
-        from pcfmix._util.table_file import as_lines
-
         if not (n.is_integer() and 1 <= n <= _MOST_VALUES):
             raise pcfmix.InputError(
                 f"--n must be a whole number from 1 to {_MOST_VALUES:.0e}, not {n:g}"

@@ -8,6 +8,10 @@ import typer
 import pcfmix
 from pcfmix.cli import options
 from pcfmix.cli.console import reporting
+lazy from pcfmix.cli.inputs import read_files
+lazy from pcfmix.cli.outputs import check_sketch_name, save_sketch
+lazy from pcfmix.files.read import check_distinct
+lazy from pcfmix.files.table import Choice
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The sketch, such as all.sketch.")]
 
@@ -28,11 +32,6 @@ def sketch(
     A sketch holds the values themselves, or up to 16,384 points that stand for them.
     """
     with reporting():
-        # These import NumPy, so they are kept out of --help's start-up.
-        from pcfmix.cli.inputs import read_files
-        from pcfmix.cli.outputs import check_sketch_name, save_sketch
-        from pcfmix.files.table import Choice
-
         check_sketch_name(output, files, force)
         if column and len(column) > 1:
             raise pcfmix.InputError("a sketch holds one column; give -c once")
@@ -55,9 +54,6 @@ def merge(
 ) -> None:
     """Add sketches into one."""
     with reporting():
-        from pcfmix.cli.outputs import check_sketch_name, save_sketch
-        from pcfmix.files.read import check_distinct
-
         check_sketch_name(output, files, force)
         check_distinct(files)
         first, *others = files

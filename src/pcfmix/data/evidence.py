@@ -1,7 +1,7 @@
 """What a fit of one column is fitted to: a summary of the values, and how they were recorded."""
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,6 @@ _HEAVIEST = 8.0  # times the mean weight, so that one pile-up does not count as 
 _FEWEST = 20
 Source = Points | NoisyPoints | Histogram
 BACKGROUND_TERMS = {"flat": 1, "smooth": 3}
-Kind = TypeVar("Kind", bound=Points | NoisyPoints)
 
 
 @kernel
@@ -168,7 +167,7 @@ def cut(source: Source, low: float, high: float) -> tuple[Source, float, float]:
     return kept, float(weights[:first].sum()), float(weights[end:].sum())
 
 
-def take(points: Kind, rows: slice | np.ndarray) -> Kind:
+def take[Kind: Points | NoisyPoints](points: Kind, rows: slice | np.ndarray) -> Kind:
     return type(points)(*(frozen(field[rows]) for field in points))
 
 

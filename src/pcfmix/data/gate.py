@@ -125,7 +125,7 @@ def as_limits(value: Any, name: str) -> Limits:
         return OPEN
     try:
         sides = [OPEN[i] if side is None else side for i, side in enumerate(value)]
-    except (TypeError, IndexError):
+    except TypeError, IndexError:
         sides = []
     if len(sides) != 2 or not all(
         is_number_between(side, -LARGEST_VALUE, LARGEST_VALUE) or side in OPEN for side in sides
@@ -190,7 +190,7 @@ class Column:
     window: Limits = OPEN
     censor: Limits = OPEN
 
-    def within(self, low: float, high: float) -> "Column":
+    def within(self, low: float, high: float) -> Column:
         return replace(self, window=(low, high))
 
     @property
@@ -206,7 +206,7 @@ class Column:
             values = np.where(self.mask[rows], np.nan, values)
         return frozen(values, dtype), EMPTY if self.weights is None else frozen(self.weights[rows])
 
-    def part(self, rows: slice) -> "Column":
+    def part(self, rows: slice) -> Column:
         """Some of the rows, uncopied."""
         weights, mask = (None if a is None else a[rows] for a in (self.weights, self.mask))
         return replace(self, values=self.values[rows], weights=weights, mask=mask)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,6 @@ from pcfmix._util.errors import InputError
 from pcfmix._util.threads import map_in_order
 from pcfmix.data.gate import as_column, as_numbers, column_names, is_frame, numeric_columns
 
-Sum = TypeVar("Sum")
-
 # All chosen by hand. The split into blocks and tasks decides the last digits of a sum.
 _BLOCK_CELLS = 1 << 18  # once converted, a block is still in cache when its kernel reads it
 _BLOCK_ROWS = 1 << 16
@@ -25,7 +23,7 @@ _MOST_TASKS = 64
 SEED = 1894  # any fixed number
 
 
-def add_up(results: Iterable[Sum]) -> Sum:
+def add_up[Sum](results: Iterable[Sum]) -> Sum:
     return reduce(add, results)
 
 
@@ -40,11 +38,11 @@ class Block(NamedTuple):
         """The weights, written out."""
         return self.weights if self.weights.size else np.ones(len(self.values))
 
-    def take(self, rows: Any) -> "Block":
+    def take(self, rows: Any) -> Block:
         weights = frozen(self.weights[rows]) if self.weights.size else EMPTY
         return Block(frozen(self.values[rows]), weights)
 
-    def thinned(self, size: int) -> "Block":
+    def thinned(self, size: int) -> Block:
         """As `Rows.subsample`."""
         weights = self.weights if self.weights.size else None
         return ArrayRows((self.values,), weights, self.values.shape[1], None).subsample(size)
@@ -69,7 +67,7 @@ class Rows(ABC):
         """
 
     @abstractmethod
-    def total(self, work: Callable[[Block], Sum]) -> Sum:
+    def total[Sum](self, work: Callable[[Block], Sum]) -> Sum:
         """Apply `work` to every row, a block at a time, and add the results with `+`.
 
         `work` and its results can be pickled. It takes a block of any size, even an empty one.
@@ -109,7 +107,7 @@ class ArrayRows(Rows):
         count = 1 << (most.bit_length() - 1)
         return [range(i * self.size // count, (i + 1) * self.size // count) for i in range(count)]
 
-    def total(self, work: Callable[[Block], Sum]) -> Sum:
+    def total[Sum](self, work: Callable[[Block], Sum]) -> Sum:
         def subtotal(rows: range) -> Sum:
             return add_up(work(self.read(part)) for part in self.slices(rows))
 

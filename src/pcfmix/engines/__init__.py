@@ -2,15 +2,15 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pcfmix.data.gate import OPEN, Limits
 from pcfmix.data.sketch.sketch import Sketch
-
-if TYPE_CHECKING:
-    from pcfmix.engines.partitioned import Partitioned
+lazy from pcfmix.engines.on_dask import DaskRows
+lazy from pcfmix.engines.on_spark import SparkRows
+lazy from pcfmix.engines.partitioned import Partitioned
 
 # In Spark 3.5, Connect's frame is no subclass of the other.
 _SPARK = [("pyspark.sql", "DataFrame"), ("pyspark.sql.connect.dataframe", "DataFrame")]
@@ -22,14 +22,10 @@ def is_distributed(data: Any) -> bool:
     return not isinstance(data, np.ndarray) and _is_one_of(data, _SPARK + _DASK)
 
 
-def distributed_rows(data: Any, sample_weight: Any = None) -> "Partitioned":
+def distributed_rows(data: Any, sample_weight: Any = None) -> Partitioned:
     """Check a collection's shape and types, without reading it, and wrap it as `Rows`."""
     if _is_one_of(data, _SPARK):
-        from pcfmix.engines.on_spark import SparkRows
-
         return SparkRows(data, sample_weight)
-    from pcfmix.engines.on_dask import DaskRows
-
     return DaskRows(data, sample_weight)
 
 

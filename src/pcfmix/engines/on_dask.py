@@ -10,7 +10,7 @@ import numpy as np
 
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import as_numbers
-from pcfmix.data.rows import Sum, add_up
+from pcfmix.data.rows import add_up
 from pcfmix.engines.partitioned import Partitioned, Task, not_numbers, run_task, value_columns
 
 _FAN_IN = 16  # results that one task adds; chosen by hand
@@ -38,7 +38,7 @@ class DaskRows(Partitioned):
             self._weights = _partitions(_matching(table, sample_weight))
         self._tables = _partitions(table)
 
-    def fold(self, task: Task[Sum]) -> Sum:
+    def fold[Sum](self, task: Task[Sum]) -> Sum:
         run = dask.delayed(partial(_run, task, self._weight_column), pure=False)
         weights = self._weights or [None] * len(self._tables)
         level = [run(*pair, i) for i, pair in enumerate(zip(self._tables, weights, strict=True))]
@@ -48,7 +48,9 @@ class DaskRows(Partitioned):
         return level[0].compute()
 
 
-def _run(task: Task[Sum], weight_column: int | None, table: Any, weights: Any, number: int) -> Sum:
+def _run[Sum](
+    task: Task[Sum], weight_column: int | None, table: Any, weights: Any, number: int
+) -> Sum:
     if weight_column is not None:
         weights = table.iloc[:, weight_column]
         table = table.iloc[:, np.arange(table.shape[1]) != weight_column]

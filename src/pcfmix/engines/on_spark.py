@@ -15,7 +15,7 @@ from pyspark.sql import functions, types
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
 from pcfmix._util.threads import interruptibly
-from pcfmix.data.rows import Sum, add_up
+from pcfmix.data.rows import add_up
 from pcfmix.engines.partitioned import Partitioned, Task, not_numbers, run_task, value_columns
 
 # Both chosen by hand.
@@ -45,7 +45,7 @@ class SparkRows(Partitioned):
         self._frame = plain.select(*(functions.col(f"c{i}").cast("double") for i in places))
         self._width = len(places)
 
-    def fold(self, task: Task[Sum]) -> Sum:
+    def fold[Sum](self, task: Task[Sum]) -> Sum:
         run = partial(_run, task, self.d, self._width)
         leaves = self._frame.mapInArrow(run, _RESULTS)
         branches = leaves.repartition("branch").sortWithinPartitions("number")
@@ -73,7 +73,7 @@ def _collect(frame: Any) -> list[Any]:
         context.removeJobTag(tag)
 
 
-def _run(task: Task[Sum], d: int, width: int, batches: Iterable[Any]) -> Iterator[Any]:
+def _run[Sum](task: Task[Sum], d: int, width: int, batches: Iterable[Any]) -> Iterator[Any]:
     number = TaskContext.get().partitionId()
     try:
         result: Sum | InputError = run_task(task, _pieces(batches, d, width), number)

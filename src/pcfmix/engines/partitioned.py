@@ -12,22 +12,22 @@ from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix._util.errors import InputError
 from pcfmix._util.threads import on_one_thread
 from pcfmix.data.gate import Limits, as_column, as_limits
-from pcfmix.data.rows import SEED, ArrayRows, Block, Rows, Sum, add_up, array_rows
+from pcfmix.data.rows import SEED, ArrayRows, Block, Rows, add_up, array_rows
 from pcfmix.data.sketch.accumulator import Accumulator
 from pcfmix.data.sketch.sketch import Sketch
 
 # Takes a partition's pieces (at least one, perhaps empty) and its number.
-Task = Callable[[Iterable[ArrayRows], int], Sum]
+type Task[Sum] = Callable[[Iterable[ArrayRows], int], Sum]
 
 
 class Partitioned(Rows):
     """Rows that an engine holds in partitions."""
 
     @abstractmethod
-    def fold(self, task: Task[Sum]) -> Sum:
+    def fold[Sum](self, task: Task[Sum]) -> Sum:
         """Run `task` on every partition, and add the results in a tree that keeps their order."""
 
-    def total(self, work: Callable[[Block], Sum]) -> Sum:
+    def total[Sum](self, work: Callable[[Block], Sum]) -> Sum:
         return self.fold(partial(_total, work))
 
     def subsample(self, size: int) -> Block:
@@ -43,7 +43,7 @@ class Partitioned(Rows):
         return Sketch.holding(self.fold(partial(_accumulate, empty)))
 
 
-def run_task(task: Task[Sum], pieces: Iterable[tuple[Any, Any]], number: int) -> Sum:
+def run_task[Sum](task: Task[Sum], pieces: Iterable[tuple[Any, Any]], number: int) -> Sum:
     """Run a task on a worker, over pairs of (n, d) values and their weights or None."""
     with on_one_thread():  # the engine already has a task on every core
         return task((array_rows(*piece) for piece in pieces), number)
@@ -70,7 +70,7 @@ def not_numbers(column: Any, kind: Any) -> InputError:
     )
 
 
-def _total(work: Callable[[Block], Sum], pieces: Iterable[ArrayRows], _: int) -> Sum:
+def _total[Sum](work: Callable[[Block], Sum], pieces: Iterable[ArrayRows], _: int) -> Sum:
     return add_up(piece.total(work) for piece in pieces)
 
 
@@ -90,7 +90,7 @@ class Reservoir:
     weights: Floats
     priorities: Floats
 
-    def __add__(self, other: "Reservoir") -> "Reservoir":
+    def __add__(self, other: Reservoir) -> Reservoir:
         return _highest(
             self.size,
             np.concatenate([self.values, other.values]),

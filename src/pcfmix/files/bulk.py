@@ -40,7 +40,7 @@ def parse_block(
                 file.write(data.data)
             query = _query(layout, wanted, [s for s in _LAX if s[0] in block])
             found = cursor.execute(query, {"path": glob.escape(str(path))}).fetchnumpy()
-    except (duckdb.Error, OSError):
+    except duckdb.Error, OSError:
         return None, lines
     columns = list(found.values())
     is_plain = len(columns[0]) == rows and not any(map(np.ma.is_masked, columns))

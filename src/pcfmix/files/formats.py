@@ -18,6 +18,8 @@ from pcfmix.files.lines import SAMPLE_BYTES, as_text
 from pcfmix.files.npy import open_npy
 from pcfmix.files.table import Choice, Table
 from pcfmix.files.text import open_text
+lazy from pcfmix.files.parquet import open_parquet
+lazy from pcfmix.files.workbook import open_workbook
 
 STDIN = Path("-")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -43,7 +45,7 @@ def opened(path: Path, choice: Choice) -> Iterator[Table | Histogram | Sketch]:
             yield _open(path, _buffered(raw, stack), choice, stack)
     except FileNotFoundError:
         raise InputError(f"{path} does not exist") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except EOFError, zlib.error, gzip.BadGzipFile:
         raise InputError(f"{name_of(path)} is cut short or damaged") from None
     except OSError as error:
         raise InputError(f"cannot read {name_of(path)}: {error.strerror or error}") from None
@@ -53,8 +55,6 @@ def opened(path: Path, choice: Choice) -> Iterator[Table | Histogram | Sketch]:
 
 
 def _open_parquet(path: Path) -> Table:
-    from pcfmix.files.parquet import open_parquet  # DuckDB is slow to import
-
     return open_parquet(path)
 
 
@@ -71,8 +71,6 @@ def _open(
         raise InputError(f"{kind} files are not read; save the data as CSV, Parquet or NPY")
     # Instruments often give text the name .xls.
     if kind in _WORKBOOKS and start.startswith((b"PK", b"\xd0\xcf")):
-        from pcfmix.files.workbook import open_workbook
-
         return open_workbook(path, choice)
     if choice.sheet is not None:
         raise InputError("it is not a workbook, so --sheet does not apply")

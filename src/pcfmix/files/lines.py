@@ -6,6 +6,8 @@ import io
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TextIO
 
+lazy from charset_normalizer import from_bytes
+
 from pcfmix._util.errors import InputError
 from pcfmix.files.cells import is_number
 
@@ -48,8 +50,6 @@ codecs.register_error(AS_WINDOWS, _as_windows)
 
 def as_text(stream: io.BufferedReader) -> TextIO:
     """Decode a stream, with every kind of line end as a newline."""
-    from charset_normalizer import from_bytes
-
     sample = stream.peek()
     whole_lines = sample[: (max(map(sample.rfind, b"\r\n")) + 1) & ~1 or None]
     match = from_bytes(whole_lines, **_LIKELY).best()

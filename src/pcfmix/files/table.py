@@ -39,7 +39,7 @@ class Chunk(NamedTuple):
     done: float | None  # the share of the file that has been read, if its size is known
 
 
-Chunks = Generator[Chunk, None, None]
+Chunks = Generator[Chunk]
 
 
 @dataclass(frozen=True)

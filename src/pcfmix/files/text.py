@@ -15,6 +15,8 @@ from pcfmix.files.layout import Layout, find_layout
 from pcfmix.files.lines import blocks, check_line, read_lines, split
 from pcfmix.files.rows import RowReader, Wanted
 from pcfmix.files.table import Choice, Chunk, Chunks, Table
+lazy from pcfmix._util.duck import connect
+lazy from pcfmix.files.bulk import parse_block
 
 # All chosen by hand.
 _HEAD, _HEAD_LINES, _FEWEST_HEAD_LINES = 1 << 17, 1000, 5
@@ -80,9 +82,6 @@ def _parsed_ahead(
         for block, is_last in body:
             parsing = None
             if len(block) >= _BULK and not is_last and len(layout.names) <= _MOST_BULK_COLUMNS:
-                from pcfmix._util.duck import connect
-                from pcfmix.files.bulk import parse_block
-
                 if pool is None:
                     engine = stack.enter_context(connect("it cannot be parsed"))
                     pool = stack.enter_context(ThreadPoolExecutor(threads))

@@ -1,11 +1,10 @@
 """The one contest for k: fit the rivals, judge which may win, and say how the choice fell."""
 
 import math
-from typing import Generic
 
 from pcfmix._util.errors import InputError
 from pcfmix.inference.criteria import RULED_OUT, SUSPECT, is_overfitted, is_slight_gain, last_k
-from pcfmix.inference.problem import Found, Problem, Ranking
+from pcfmix.inference.problem import Candidate, Problem, Ranking
 from pcfmix.model.model import MOST_COMPONENTS, Model
 from pcfmix.notes import Note, listed
 from pcfmix.results.fit import Fit
@@ -19,7 +18,7 @@ CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
 Key = tuple[Model, int]
 
 
-def run_contest(
+def run_contest[Found: Candidate](
     problem: Problem[Found],
     models: list[Model],
     wanted: list[int] | None = None,
@@ -36,7 +35,7 @@ def run_contest(
             return ranking
 
 
-class _Contest(Generic[Found]):
+class _Contest[Found: Candidate]:
     def __init__(
         self, problem: Problem[Found], models: list[Model], wanted: list[int] | None, criterion: str
     ) -> None:
@@ -156,6 +155,6 @@ def choose(ranking: Ranking[Fit], criterion: str, wanted: list[int] | None) -> S
             f"With k = {listed(ks)}, the score is better only through a component on very "
             "few values or nearly all unseen, which is no evidence of a group."
         )
-    chosen = best.with_notes(*map(Note, notes, notes.values()), k_was_chosen=True)
+    chosen = best.with_notes(*map(Note, notes, notes.values(), strict=True), k_was_chosen=True)
     compared = tuple(chosen if fit is best else fit for fit in ranking.compared)
     return Selection(chosen, compared, criterion, p_values)

@@ -6,6 +6,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import chdtrc
 
 from pcfmix._util.arrays import Floats
 from pcfmix.data.evidence import Setup
@@ -69,8 +70,6 @@ def make_plan(goal: Goal, study: Study, assumption: str, pilot: Pilot | None) ->
 
 def worst_error(covariance: Floats, confidence: float) -> float:
     """The `confidence` quantile of the largest absolute error, for normal errors."""
-    from scipy.special import chdtrc  # slow to import
-
     variances, axes = np.linalg.eigh(covariance)
     draws = np.random.default_rng(0).standard_normal((_DRAWS, len(variances)))
     # Directions are drawn, and the radius is integrated exactly, so rare tails are right too.

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from pcfmix.inference.criteria import ALWAYS_TRIED
 from pcfmix.model.model import Model
@@ -21,10 +21,7 @@ class Candidate(Protocol):
     def merit(self, criterion: str) -> float: ...
 
 
-Found = TypeVar("Found", bound=Candidate)
-
-
-class Problem(ABC, Generic[Found]):
+class Problem[Found: Candidate](ABC):
     """It keeps what it has found, so asking twice costs little."""
 
     n: float
@@ -67,13 +64,13 @@ class Problem(ABC, Generic[Found]):
         """Whether none is a copy or a spike, as far as this problem can tell."""
         return False
 
-    def without_strays(self, fit: Found) -> "Problem[Found] | None":
+    def without_strays(self, fit: Found) -> Problem[Found] | None:
         """The same problem less any values that have a component to themselves."""
         return None
 
 
 @dataclass
-class Ranking(Generic[Found]):
+class Ranking[Found: Candidate]:
     """The fits of one problem. A suspect one is left out, unless that would leave its k untried:
     then it is passed over.
     """
@@ -91,6 +88,6 @@ class Ranking(Generic[Found]):
         return min(self.admitted, key=lambda fit: fit.merit(criterion))
 
 
-def fit_one(problem: Problem[Found], model: Model, k: int) -> Ranking[Found]:
+def fit_one[Found: Candidate](problem: Problem[Found], model: Model, k: int) -> Ranking[Found]:
     problem.check(model, k)
     return Ranking(problem, [problem.fit(model, k)], tried={k})

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from pcfmix.model.model import Model, Request
 from pcfmix.notes import NOT_CONVERGED, Note
 
 ReadGroups = ColumnGroups | RowGroups
-Read = TypeVar("Read")
 _MOST_VALUES = 200_000_000
 _MOST_GROUPS, _MOST_DERIVATIVES = 200_000, 20_000_000
 _MANY_GROUPS, _CLEAR_GAP = 12, 8.0  # the gap is in sigmas
@@ -142,7 +141,7 @@ def fit_jointly(request: Request, groups: Groups) -> JointFits:
     return JointFits.of(_solution(read, best, notes, not k), groups.labels, reasons)
 
 
-def _read_each(
+def _read_each[Read](
     groups: Groups, read: Callable[[Any, dict[str, Any]], Read]
 ) -> tuple[list[Read], dict[int, str]]:
     """The groups that can be read, and why each of the others cannot."""

@@ -194,7 +194,7 @@ class JointFits(ManyFits):
             [
                 str(self._keys[at]),
                 f"{self.n[at]:,.10g}",
-                *map(with_error, weights[at], by_weight[at]),
+                *map(with_error, weights[at], by_weight[at], strict=True),
                 *(share_text(share[at]) for share in shares.values()),
             ]
             for at in used[:_GROUPS_SHOWN]

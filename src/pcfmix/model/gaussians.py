@@ -14,6 +14,7 @@ from pcfmix._util.threads import map_in_order
 from pcfmix.data.gate import LARGEST_VALUE
 from pcfmix.data.rows import ArrayRows
 from pcfmix.model.families.gaussian import FAR, LABEL, LOG_DENSITY, LOG_TAU, POSTERIOR
+lazy from pcfmix.model.row_scores import score_ordinary_rows
 
 _MOST_CELLS = 1 << 18  # in a temporary array
 _MOST_WORK = 1 << 28  # multiplications in one call, so that Ctrl-C never waits
@@ -87,8 +88,6 @@ class Gaussians:
         if size <= self.most_uncompiled:
             left = np.arange(len(values))
         else:
-            from pcfmix.model.row_scores import score_ordinary_rows  # it loads the compiler
-
             arrays = frozen(self.means), frozen(self.roots), frozen(self.heights)
             left = score_ordinary_rows(values, *arrays, kind, out)
         step = max(_MOST_CELLS // self.means.size, 1)
@@ -143,7 +142,7 @@ class Gaussians:
             terms[:, rows] = self._marginal(is_seen)._against_the_best(seen)
         return terms
 
-    def _marginal(self, is_seen: NDArray[np.bool_]) -> "Gaussians":
+    def _marginal(self, is_seen: NDArray[np.bool_]) -> Gaussians:
         if is_seen.all():
             return self
         corners = np.linalg.inv(self.matrices)[:, is_seen]

@@ -156,7 +156,7 @@ class Mixture(Immutable):
         return len(self.means)
 
     @classmethod
-    def from_parameters(cls, parameters: Floats, standard: Family = GAUSSIAN) -> "Mixture":
+    def from_parameters(cls, parameters: Floats, standard: Family = GAUSSIAN) -> Mixture:
         """The inverse of `parameters`."""
         weights, means, scales = parameters.T
         mixture = cls(means, weights=weights)
@@ -190,7 +190,7 @@ class Mixture(Immutable):
             return float(np.diff(self.means).min(initial=np.inf))
         return float(self._distances()[~np.eye(self.k, dtype=bool)].min(initial=np.inf))
 
-    def marginal(self, columns: Any) -> "Mixture":
+    def marginal(self, columns: Any) -> Mixture:
         """The mixture of one column, or of a list of them, by position. It is sorted anew."""
         if self.means.ndim == 1:
             raise InputError("marginal is for a mixture of several columns")
@@ -256,7 +256,7 @@ class Mixture(Immutable):
         """Draw `n` values. `rng` is a seed or a NumPy generator."""
         try:
             generator = np.random.default_rng(rng)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"rng must be a seed, 0 or more, or a generator, not {rng!r}"
             ) from None

@@ -83,14 +83,14 @@ class Model(NamedTuple):
         own = len(FAMILIES[self.family].parameters)
         return max(weights - 1, 0) + (min(means, 2) if self.is_ladder else means) + spreads + own
 
-    def for_columns(self, d: int, shape: str | None = None) -> "Model":
+    def for_columns(self, d: int, shape: str | None = None) -> Model:
         """For a table. A known sigma holds in every direction, so it makes any shape spherical."""
         check_size(d)
         return self._replace(
             d=d, shape="spherical" if self.sigma_kind == KNOWN else shape or "full"
         )
 
-    def in_order(self, order: list[int]) -> "Model":
+    def in_order(self, order: list[int]) -> Model:
         """The same model, with its entries in another order."""
         weights, means, sigmas = (
             tuple(e[j] for j in order) if e else () for e in (self.weights, self.means, self.sigmas)

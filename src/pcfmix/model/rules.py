@@ -99,10 +99,10 @@ class Rules(NamedTuple):
             return len(self.given) > 3  # with fewer, the others' means would follow it
         return self.is_labelled and not math.isnan(self.given[j, MEAN])
 
-    def relaxed(self) -> "Rules":
+    def relaxed(self) -> Rules:
         return Rules(self.sigma_kind, self.known_sigma, False)
 
-    def of(self, rows: Any) -> "Rules":
+    def of(self, rows: Any) -> Rules:
         """The rules for some of the components, or for all in another order."""
         if not self.is_labelled:
             return self

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import leastsq
 
 from pcfmix._compiled.jit import kernel
 from pcfmix._util.arrays import Floats, frozen
@@ -162,8 +163,6 @@ def _starts(shared: Candidate) -> Iterator[Floats]:
 
 
 def _descend(start: Floats, target: Floats) -> Candidate:
-    from scipy.optimize import leastsq  # slow to import
-
     k = start.size // 2
     weights, target = np.full(k, 1 / k), frozen(target)
 

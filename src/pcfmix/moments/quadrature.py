@@ -7,6 +7,7 @@ by the nearest that one has, on the range of the data.
 import math
 
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from pcfmix._compiled.jit import helper, kernel
 from pcfmix._util.arrays import Floats
@@ -164,8 +165,6 @@ def _nearest_distribution(
 
 def _least_norm_weights(columns: Floats) -> Floats:
     """The convex combination of the columns that is nearest 0. Their first row is ignored."""
-    from scipy.optimize import nnls  # slow to import
-
     # Asking only roughly for a sum of 1 shrinks all the weights by one factor.
     nearest = max(np.abs(columns).max(axis=0).min(), 1.0)
     system = np.vstack([np.ones(columns.shape[1]), columns[1:] / nearest])

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+lazy from scipy.special import betainc, chdtrc
 
 from pcfmix._util.arrays import EMPTY, Floats, frozen, strict
 from pcfmix.data.gate import LARGEST_VALUE
@@ -101,8 +102,6 @@ def _radial_test(mixture: Mixture, kept: Block) -> float | None:
 
     Rows are shared among components by their posterior, which makes the test cautious.
     """
-    from scipy.special import betainc, chdtrc  # slow to import
-
     values, _ = rows = kept.take(~np.isnan(kept.values).any(axis=1))
     n, d = rows.counts.sum(), mixture.d
     edges = _EDGES[(np.minimum(_EDGES, 1 - _EDGES) * n >= _FEWEST_EXPECTED) | (_EDGES % 1 == 0)]

@@ -91,7 +91,7 @@ class TableStudy:
             error = largest * worst_error(moves.T @ moves, self.confidence)
         return error / math.sqrt(n or 1) if precision is None else (error / precision) ** 2
 
-    def at_the_limits_of(self, pilot: Fit) -> list["TableStudy"] | None:
+    def at_the_limits_of(self, pilot: Fit) -> list[TableStudy] | None:
         """Studies of a harder and an easier mixture that the pilot allows."""
         extremes, sigmas = pilot.assessment.extremes(), self.model.sigma_columns
         if extremes is None:

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
+lazy from matplotlib import pyplot
 
 from pcfmix._util.errors import InputError
 from pcfmix.results.display import printable
@@ -60,8 +61,6 @@ def label_text(name: object, longest: int = _LONGEST_LABEL) -> str:
 def axes_or_new(ax: Place, size: Size) -> Axes:
     """A new figure belongs to pyplot, so that `plt.show()` and notebooks display it."""
     if ax is None:
-        from matplotlib import pyplot
-
         return pyplot.figure(figsize=size, layout="constrained").add_subplot()
     axes = ax(size) if isfunction(ax) else ax
     if not isinstance(axes, Axes):

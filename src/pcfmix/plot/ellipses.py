@@ -67,7 +67,7 @@ def draw_columns(fit: Fit, ax: Axes, columns: list[int], labels: Sequence[str]) 
         ax.set_ylabel("Count")
         add_legend(ax)
         return
-    owners = fit.mixture.posterior(fit.rows).argmax(axis=1) if fit.has_data else []
+    owners = fit.mixture.posterior(fit.rows).argmax(axis=1).tolist() if fit.has_data else []
     if size == 2:
         _draw_pair(ax, fit, columns, owners)
         ax.set_xlabel(label_text(labels[0]), **PLAIN)

@@ -103,7 +103,7 @@ def draw_peaks(
     total, expected = curves.sum(axis=0), bars.expected.sum(axis=0) * bars.scales
     name = "Fit, blurred by the errors" if prediction.setup.errors else "Fit"
     ax.plot(x, total, color=INK, linewidth=1.5, label=name, zorder=3)
-    top = max(heights[is_closed].max(), expected[is_closed].max())
+    top = float(max(heights[is_closed].max(), expected[is_closed].max()))
     if total.max() > 1.25 * top:  # a peak is narrower than its bin, so the curve is no guide
         ax.stairs(expected[is_closed], inner, color=INK, linestyle=":", label="Fit, in the bins")
     if total.max() < 2 * top or heights.size < 5:  # a small stored fit has merged its bars

@@ -1,7 +1,7 @@
 """The picture of each kind of result. Each function accepts and returns matplotlib's `ax`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from matplotlib.axes import Axes
 
@@ -18,7 +18,6 @@ from pcfmix.results.many_fits import ManyFits
 from pcfmix.results.plan import Plan
 from pcfmix.results.selection import Selection
 
-Kind = TypeVar("Kind")
 _WIDE, _LOW = (7.0, 4.6), (6.0, 3.6)
 
 
@@ -125,7 +124,7 @@ def draw(result: Any, ax: Place = None, **options: Any) -> Axes:
     )
 
 
-def _checked(result: Any, kind: type[Kind], name: str) -> Kind:
+def _checked[Kind](result: Any, kind: type[Kind], name: str) -> Kind:
     if not isinstance(result, kind):
         raise InputError(f"plot.{name} takes a {kind.__name__}, not {type(result).__name__}")
     return result

@@ -52,7 +52,7 @@ def components(fit: Fit) -> list[str]:
         return []
     lines = []
     for j, weight in enumerate(fit.weights):
-        means = map(with_error, np.ravel(fit.means[j]), np.ravel(fit.stderr.means[j]))
+        means = map(with_error, np.ravel(fit.means[j]), np.ravel(fit.stderr.means[j]), strict=True)
         place = ", ".join(means)
         error = fit.stderr.weights[j]
         share = f"({with_error(100 * weight, 100 * error)})%" if error else f"{100 * weight:.3g}%"

@@ -87,7 +87,7 @@ def _text_table(table: Table) -> list[str]:
         if any(line)
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return ["   ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    return ["   ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines]
 
 
 def _html_table(table: Table) -> str:

@@ -81,7 +81,7 @@ def read_fit(path: str | PathLike[str]) -> FitRecord:
     try:
         saved = Saved(json.loads(arrays["facts"].item()), arrays)
         return _record(saved if "kind" in saved.facts else resolve_name(_UPGRADE)(saved))
-    except (LookupError, OverflowError, TypeError, ValueError, RecursionError):
+    except LookupError, OverflowError, TypeError, ValueError, RecursionError:
         raise damaged(path, _KIND) from None
 
 

@@ -278,7 +278,7 @@ class Fit(FitRecord, Displayed):
     def view(self) -> View:
         return self.fields().view()
 
-    def with_notes(self, *notes: Note, k_was_chosen: bool = False) -> "Fit":
+    def with_notes(self, *notes: Note, k_was_chosen: bool = False) -> Fit:
         """The same fit, with more to say."""
         is_chosen = self.k_was_chosen or k_was_chosen
         return replace(self, remarks=(*self.remarks, *notes), k_was_chosen=is_chosen)
@@ -289,7 +289,7 @@ class Fit(FitRecord, Displayed):
         return self.findings is None
 
     @cached_property
-    def without_data(self) -> "Fit":
+    def without_data(self) -> Fit:
         """The fit as it is stored. All that it prints is worked out first."""
         if self.findings:
             return self
@@ -332,7 +332,7 @@ class Fit(FitRecord, Displayed):
         write_fit(self if data else self.without_data, path, force)
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Fit":
+    def load(cls, path: str | PathLike[str]) -> Fit:
         """Read a fit that `save` wrote, in this release or an earlier one.
 
         Parameters

@@ -77,7 +77,9 @@ def fit_fields(
 
 
 def common_text(common: Common) -> str:
-    each = map(with_error, np.ravel(common.value).tolist(), np.ravel(common.stderr).tolist())
+    each = map(
+        with_error, np.ravel(common.value).tolist(), np.ravel(common.stderr).tolist(), strict=True
+    )
     return f"{common.label} {' to '.join(each)}"
 
 

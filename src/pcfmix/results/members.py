@@ -1,15 +1,13 @@
 """Checked access to what a saved fit holds. Anything amiss raises ValueError or LookupError."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pcfmix._util.arrays import Floats, frozen
 from pcfmix.notes import Note
-
-Kind = TypeVar("Kind")
 
 
 def require(condition: Any) -> None:
@@ -21,7 +19,7 @@ class Saved(NamedTuple):
     facts: Mapping[str, Any]  # parsed JSON
     arrays: Mapping[str, NDArray[Any]]
 
-    def fact(self, name: str, kind: type[Kind]) -> Kind:
+    def fact[Kind](self, name: str, kind: type[Kind]) -> Kind:
         value = self.facts[name]
         require(isinstance(value, kind))
         return value

@@ -26,7 +26,7 @@ class Study(Protocol):
     def rough_answer(self, precision: float | None, n: int | None) -> float:
         """What large-sample theory says, whether or not it holds."""
 
-    def afresh(self) -> "Study":
+    def afresh(self) -> Study:
         """A copy with no working memory, and a whole budget of work."""
 
 

@@ -108,11 +108,11 @@ class FittedData(ABC):
     noun: ClassVar[str]  # for one of them
 
     @abstractmethod
-    def entropy(self, fit: "FitRecord") -> float:
+    def entropy(self, fit: FitRecord) -> float:
         """Of their assignment to the components."""
 
     @abstractmethod
-    def without_values(self, fit: "FitRecord") -> Self:
+    def without_values(self, fit: FitRecord) -> Self:
         """What a stored fit keeps of them."""
 
     @abstractmethod
@@ -130,27 +130,27 @@ class FittedData(ABC):
         """How many times a typical value occurs with no rounding to explain it."""
         return 1.0
 
-    def goodness_of_fit(self, fit: "FitRecord") -> float | None:
+    def goodness_of_fit(self, fit: FitRecord) -> float | None:
         return None
 
-    def mode_count(self, fit: "FitRecord") -> int:
+    def mode_count(self, fit: FitRecord) -> int:
         return len(fit.mixture.modes())
 
-    def notes(self, fit: "FitRecord", is_poor: bool) -> list[Note]:
+    def notes(self, fit: FitRecord, is_poor: bool) -> list[Note]:
         """On how they depart from the fit."""
         return []
 
-    def log_terms(self, fit: "FitRecord", rows: Floats, errors: Floats) -> Floats:
+    def log_terms(self, fit: FitRecord, rows: Floats, errors: Floats) -> Floats:
         """For rows like those fitted, the log of each component's term and last the background's,
         up to a constant for each row: (k + 1, rows). It is NaN for a row that was not used.
         """
         raise InputError(f"a {self.noun} is not assigned to a component")
 
-    def curves(self, fit: "FitRecord") -> Curves | None:
+    def curves(self, fit: FitRecord) -> Curves | None:
         """Their picture, unless they are drawn as a histogram or as rows."""
         return None
 
-    def facts(self, fit: "FitRecord") -> dict[str, object]:
+    def facts(self, fit: FitRecord) -> dict[str, object]:
         """Their entries in `Fit.to_dict()`."""
         return {}
 

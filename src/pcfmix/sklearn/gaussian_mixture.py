@@ -2,7 +2,6 @@
 
 import warnings
 from copy import copy
-from inspect import signature
 from numbers import Integral
 from typing import Any, NamedTuple, cast
 
@@ -61,7 +60,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     [0, 1]
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "GaussianMixture":
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> GaussianMixture:
         """Estimate the mixture. `sample_weight` holds frequencies, and `y` is ignored."""
         self._validate_params()
         X = validate_data(
@@ -164,8 +163,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         if any(one is not None for one in given):
             # scikit-learn's check replaces the parameters by arrays, which `clone` would notice.
             checked = copy(self)
-            takes_namespace = "xp" in signature(checked._check_parameters).parameters  # from 1.8
-            checked._check_parameters(X, **({"xp": np} if takes_namespace else {}))
+            checked._check_parameters(X, xp=np)
             given = checked.weights_init, checked.means_init, checked.precisions_init
         k, d = self.n_components, X.shape[1]
         if self.warm_start and hasattr(self, "converged_"):

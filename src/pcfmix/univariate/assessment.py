@@ -9,6 +9,7 @@ from threading import Lock
 from typing import Self
 
 import numpy as np
+lazy from scipy.special import chdtri
 
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
@@ -217,8 +218,6 @@ class ProfileAssessment(Assessment):
 
     def _other_stories(self) -> list[Note]:
         """Notes on rival maxima, and on the other model of the sigmas."""
-        from scipy.special import chdtri  # slow to import
-
         data, best = self._summary
         k = len(best.theta)
         others = [("Another maximum", rival) for rival in self._region.rivals]

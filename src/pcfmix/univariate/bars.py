@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from pcfmix._util.arrays import EMPTY, Floats
 from pcfmix._util.errors import InputError
@@ -247,8 +248,6 @@ def _spread_below(cells: Points, edges: Floats, limits: Limits) -> Floats:
 
     The kernel is of the fourth order, which widens no peak, and is reflected at the ends.
     """
-    from scipy.special import ndtr  # slow to import
-
     values, weights, cell_sigmas = cells
     totals = np.append(0.0, weights.cumsum())
     low = max(limits[0], values[0] - _TO_CELL_END * cell_sigmas[0])

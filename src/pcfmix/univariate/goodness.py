@@ -1,6 +1,7 @@
 """Goodness of fit: could this mixture have given these data?"""
 
 import numpy as np
+lazy from scipy.special import chdtrc
 
 from pcfmix._util.arrays import Floats
 from pcfmix.data.evidence import Evidence
@@ -17,8 +18,6 @@ _EXTRA_GROUPS = 24
 
 def goodness_of_fit(evidence: Evidence, prediction: Prediction, rules: Rules) -> float | None:
     """A p-value, or None if the data are too few to test a model with this many parameters."""
-    from scipy.special import chdtrc  # slow to import
-
     weights, _, sigmas = prediction.parameters.T
     widths = np.hypot(sigmas, evidence.setup.base_error)
     moves = unknown_moves(rules, weights, widths / widths.max())

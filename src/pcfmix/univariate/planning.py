@@ -137,7 +137,7 @@ class ColumnStudy:
                 errors.append(self._errors(n))
             worst = np.max(errors, axis=(1, 2))
             value = float(np.quantile(worst, self.confidence, method="higher"))
-            blame = (np.array(errors) >= value).sum(axis=0)
+            blame = (np.array(errors) >= value).sum(axis=0, dtype=np.float64)
         elif precision is not None:
             value, blame = find_size(
                 trials,

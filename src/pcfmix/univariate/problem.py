@@ -87,9 +87,11 @@ class ColumnProblem(Problem[Fit]):
         )
         widths = np.log(np.hypot(fit.sigmas, evidence.setup.base_error) / spread)
         sizes = fit.n * (1 - fit.background) * fit.weights
-        return np.unique(fit.means).size == fit.k and not any(map(spikiness, sizes, widths))
+        return np.unique(fit.means).size == fit.k and not any(
+            map(spikiness, sizes, widths, strict=True)
+        )
 
-    def without_strays(self, fit: Fit) -> "ColumnProblem | None":
+    def without_strays(self, fit: Fit) -> ColumnProblem | None:
         strays = find_strays(self.sample, fit)
         return ColumnProblem(without_strays(self.sample, strays)) if strays.size else None
 

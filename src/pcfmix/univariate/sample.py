@@ -39,7 +39,7 @@ class Sample:
     remarks: tuple[Note, ...] = ()
     fences: Limits = OPEN  # finite if some values may be scatter
     column: Column | None = None  # the raw values, if they can be read again
-    reread: "Rereader | None" = None
+    reread: Rereader | None = None
     names: tuple[str, ...] | None = None
     # Those found so far, by model and k. A changed sample starts with none.
     maxima: dict[tuple[Model, int], Maximum] = field(default_factory=dict, init=False)
@@ -53,17 +53,17 @@ class Sample:
         return self.evidence.n
 
     @property
-    def sharpest(self) -> "Sample":
+    def sharpest(self) -> Sample:
         """This sample as it was last read. It is the same object until it is read again."""
         return self.reread.latest if self.reread and self.reread.latest else self
 
-    def changed(self, change: Callable[["Sample"], "Sample"]) -> "Sample":
+    def changed(self, change: Callable[[Sample], Sample]) -> Sample:
         """Apply `change` now, and whenever the values are read again."""
         again = self.reread
         reread = again and Rereader(lambda focus, rows: change(again(focus, rows)))
         return replace(change(self.sharpest), reread=reread)
 
-    def without_outliers(self, rest: Source, count: float, why: str) -> "Sample":
+    def without_outliers(self, rest: Source, count: float, why: str) -> Sample:
         """`rest` is the source, less outliers of this total count."""
         setup = self.evidence.setup
         if isinstance(rest, Histogram):

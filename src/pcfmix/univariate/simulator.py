@@ -141,7 +141,7 @@ def is_parabolic(simulator: Simulator, n: float) -> bool:
     if (best := finish(surface.data, simulator.truth, surface.work)).score == -math.inf:
         return False
     landscape = Landscape(surface, best, k)
-    return not landscape.smaller and bends(landscape.first_traces, k).max() < 0.15
+    return not landscape.smaller and float(bends(landscape.first_traces, k).max()) < 0.15
 
 
 def expected_covariance(simulator: Simulator) -> Floats:

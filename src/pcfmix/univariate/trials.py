@@ -5,6 +5,7 @@ from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
+lazy from scipy.special import log_ndtr
 
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
@@ -126,8 +127,6 @@ def find_size(
     The failure rate is modelled as that of a normal error whose margin grows as a power of n:
     about `steepness`, which is 1/2 in large samples. Each batch runs at the current best n.
     """
-    from scipy.special import log_ndtr  # slow to import
-
     fewest = 4 * trials.k
     centre = math.log(min(max(guess, fewest), LARGEST_N))
     sizes = centre + np.linspace(-9, 9, 601)[:, None]

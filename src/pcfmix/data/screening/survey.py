@@ -41,7 +41,7 @@ class Census:
     extreme: float
     strays: Block
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         low, high = zip(self.ranges, other.ranges, strict=True)
         strays = (np.concatenate(two) for two in zip(self.strays, other.strays, strict=True))
         return Census(

@@ -126,7 +126,7 @@ def _keep_exactly(column: Column) -> Summary:
 def _bin(column: Column, focus: Sequence[tuple[float, float]], detail: int) -> Summary:
     care = min(detail, _MOST_CARE)
     values, weights, _ = present(column, *column.read(pilot_rows(column.size, care)))
-    low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+    low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
     if not low < high:
         low, high = _range(column)
     check_magnitude(max(-low, high, 0.0))

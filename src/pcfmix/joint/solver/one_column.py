@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from pcfmix._compiled.jit import kernel
 from pcfmix._util.arrays import Bools, Floats, Ints, frozen
@@ -49,7 +50,10 @@ class ColumnSurface(JointSurface):
         """Pickling makes arrays writable, for which the kernels would compile again."""
 
         def refrozen(fields: Observations | Rules) -> Observations | Rules:
-            return fields._make(frozen(f) if isinstance(f, np.ndarray) else f for f in fields)
+            arrays: dict[str, Any] = {
+                name: frozen(f) for name, f in fields._asdict().items() if isinstance(f, np.ndarray)
+            }
+            return fields._replace(**arrays)
 
         vars(self).update(state, groups=[*map(refrozen, state["groups"])])
         vars(self).pop("_nodes", None)
@@ -185,8 +189,6 @@ class ColumnSurface(JointSurface):
         return replace(self, rules=self.rules.relaxed()) if self.rules.is_labelled else self
 
     def labelled(self, peaks: Floats) -> Floats:
-        from scipy.optimize import linear_sum_assignment  # slow to import
-
         peaks = peaks[np.argsort(peaks[:, 0])]
         if self.rules.is_ladder:
             return peaks

@@ -61,7 +61,7 @@ class JointSearch:
         return best
 
     @cached_property
-    def _relaxed(self) -> "JointSearch":
+    def _relaxed(self) -> JointSearch:
         return JointSearch(self.surface.unlabelled())
 
     def _pooled(self, k: int) -> list[Floats]:

@@ -63,7 +63,7 @@ class Family(ABC):
         by_values = self._by_values(lambda family: family.mass(lower, upper))
         return [low - high, lower * low - upper * high, *by_values]
 
-    def _by_values(self, function: Callable[["Family"], Floats]) -> Iterator[Floats]:
+    def _by_values(self, function: Callable[[Family], Floats]) -> Iterator[Floats]:
         for factors in np.exp(_NUDGE * np.eye(len(self.values))):
             up, down = (function(type(self)(*self.values * f)) for f in (factors, 1 / factors))
             yield (up - down) / (2 * _NUDGE)

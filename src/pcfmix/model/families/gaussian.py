@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from pcfmix._util.arrays import Floats
 from pcfmix.model.families.family import Family
@@ -22,8 +23,6 @@ class Gaussian(Family):
         return -z
 
     def cdf(self, z: Floats) -> Floats:
-        from scipy.special import ndtr  # slow to import
-
         return ndtr(z)
 
     def draw(self, generator: np.random.Generator, out: Floats) -> None:

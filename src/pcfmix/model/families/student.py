@@ -4,6 +4,7 @@ import math
 from typing import ClassVar
 
 import numpy as np
+lazy from scipy.special import stdtr
 
 from pcfmix._util.arrays import Floats
 from pcfmix.model.families.family import Family, ShapeParameter
@@ -24,8 +25,6 @@ class StudentT(Family):
         return -(df + 1) * z / (df + z * z)
 
     def cdf(self, z: Floats) -> Floats:
-        from scipy.special import stdtr  # slow to import
-
         return stdtr(*self.values, z)
 
     def draw(self, generator: np.random.Generator, out: Floats) -> None:

@@ -111,7 +111,7 @@ def fewest_searched(model: Model, k: int) -> int:
 def new_search(setting: Setting, kept: Block, size: float, n: float) -> Search:
     """A search on about `size` of the rows in hand, which stand for `n`."""
     block = kept if len(kept.values) < 1.5 * size else kept.thinned(int(size))
-    return Search(setting, block, block.counts.sum() < 0.999 * n)
+    return Search(setting, block, float(block.counts.sum()) < 0.999 * n)
 
 
 def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from pcfmix._util.arrays import Floats
 from pcfmix.model.model import FREE, KNOWN, SHARED
@@ -98,8 +99,6 @@ def _at_means(data: Observations, rules: Rules) -> Floats:
 
 def _matched(peaks: Floats, given: Floats, total: float) -> Floats:
     """Give each label the peak that suits it best. One that is left over gets a faint copy."""
-    from scipy.optimize import linear_sum_assignment  # slow to import
-
     misfits = (peaks - given[:, None]) * (1.0, 1.0, 2**0.5)
     misfits[..., MEAN] /= np.exp(peaks[:, LOG_SIGMA]) + 1e-30
     costs = np.nansum(misfits**2, axis=2) * total * np.exp(peaks[:, LOG_WEIGHT])

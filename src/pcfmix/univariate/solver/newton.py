@@ -62,7 +62,7 @@ class Iterate(NamedTuple):
     rules: Rules
     score: float = -math.inf
 
-    def at(self, theta: Floats) -> "Iterate":
+    def at(self, theta: Floats) -> Iterate:
         return Iterate(theta, self.background, self.rules)
 
 
