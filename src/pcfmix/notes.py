@@ -1,7 +1,7 @@
 """A result's notes: sentences for people, each with a code for programs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from pcfmix._util.arrays import as_count
@@ -31,6 +31,10 @@ class Note(str):
     def without_values(self) -> Note:
         """The note without the values of outliers that it lists."""
         return Note(self.code, re.sub(r"(?<=in no group) \(.*?\)", "", self))
+
+
+def notes_as_json(notes: Sequence[Note]) -> dict[str, list[str]]:
+    return {"notes": list(map(str, notes)), "note_codes": [note.code for note in notes]}
 
 
 NOT_CONVERGED = Note(

@@ -2,15 +2,22 @@ import doctest
 import re
 import shlex
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 from typer.testing import CliRunner
 
+import pcfmix as pm
 from pcfmix.cli.main import app
-from pcfmix.data import histogram
 
 ROOT = Path(__file__).parents[2]
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted((ROOT / "src").rglob("*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
 PAGES = [
     page
     for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
@@ -40,6 +47,14 @@ def test_the_readme_shows_what_the_example_prints():
     assert printed.stdout == blocks(ROOT / "README.md", "text")[0]
 
 
-def test_the_histograms_docstring_runs():
-    failed, attempted = doctest.testmod(histogram)
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_the_docstrings_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    failed, attempted = doctest.testmod(import_module(name))
+    pyplot.close("all")
     assert attempted and not failed
+
+
+@pytest.mark.parametrize("name", sorted(set(pm.__all__) - {"FitWarning", "InputError"}))
+def test_each_public_name_has_an_example(name):
+    assert "Examples\n--------\n" in getattr(pm, name).__doc__

@@ -60,7 +60,7 @@ def test_a_failure_in_the_last_output_leaves_the_old_files(monkeypatch, failure)
     def fail(*_, **__):
         raise failure
 
-    monkeypatch.setattr("pcfmix.plot.report", fail)
+    monkeypatch.setattr("pcfmix.cli.outputs.report", fail)
     Path("o.csv").write_text("x,component,posterior_1")
     before = contents()
     result = run("fit x.csv -c x -k 2 --assign o.csv --plot o.svg --report o.html")

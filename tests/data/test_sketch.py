@@ -93,7 +93,7 @@ def test_one_huge_value_costs_no_resolution():
 def test_a_large_input_is_not_copied(dtype, monkeypatch):
     monkeypatch.setenv("PCFMIX_THREADS", "2")
     x = np.tile((100 * mix(10**6, *SHAPES["overlapping"])).astype(dtype), 20)[::-1]
-    pm.fit(x[:100_000], 2)
+    pm.fit(x, 2)  # compiling would count
     tracemalloc.start()
     pm.fit(x, 2)
     peak = tracemalloc.get_traced_memory()[1]

@@ -163,7 +163,7 @@ def test_a_spare_component_is_not_resolved():
     for count in (3, 40):
         alike = oracle.titration(rng, np.zeros(count), 100, 0.0)
         fits = joint(alike)
-        assert not fits.resolved.all() and notes_of(fits, *Doubt)
+        assert not fits.resolved.all() and notes_of(fits.to_dict()["joint"], *Doubt)
         assert "not resolved" in repr(fits)
         assert set(joint(alike, None).k) == {1}
 

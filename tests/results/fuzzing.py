@@ -4,6 +4,7 @@ import io
 import json
 from collections import Counter
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ import pcfmix as pm
 from tests.data.fuzzing import arrays_in, change_array, change_bytes, change_header, cut, pick
 from tests.oracles import mix
 
+VERSION_1 = sorted(Path(__file__).parent.glob("version_1*.fit"))
 ODD_FACTS = [None, 7, -1.5, 1e400, "", "flat", True, [], [None], [[1]], [99], {}, {"a": "b"}]
 
 
@@ -32,12 +34,15 @@ def originals():
     yield pm.fit(pm.Histogram([-np.inf, -1, 0, 2, 3, 5, 7, 9], [9, 30, 50, 9, 40, 60, 4]), 2)
     yield pm.fit(x, 2, sigma=1.0, method="moments")
     yield pm.fit(np.c_[x, y], 2)
+    yield pm.fit(x, 2, family="t")
+    yield pm.fit(np.c_[x, y], 2, shape="VEV")
+    yield pm.fit_spectrum(x, pm.Mixture([0, 6]).pdf(x) + 0.01 * y, 2)
 
 
 def fuzz(folder, count, seed):
     """Return how many files of each kind were read and refused."""
     generator, path = np.random.default_rng(seed), folder / "fuzzed.fit"
-    wholes, outcomes = [], Counter()
+    wholes, outcomes = [old.read_bytes() for old in VERSION_1], Counter()
     for fit, data in product(originals(), (False, True)):
         fit.save(path, data=data, force=True)
         wholes.append(path.read_bytes())
@@ -67,11 +72,12 @@ def check(fit, arrays, is_changed):
         np.testing.assert_allclose(fit.covariances, arrays["covariances"], rtol=1e-5)
     else:
         np.testing.assert_allclose(fit.mixture.parameters, arrays["parameters"], rtol=1e-12)
-        source = fit.data.evidence.source
-        if "points" in arrays:
-            assert np.array_equal(source, arrays["points"])
+        if "baseline" in arrays:
+            assert np.array_equal(fit.data.points, arrays["points"])
+        elif "points" in arrays:
+            assert np.array_equal(fit.data.evidence.source, arrays["points"])
         else:
-            assert np.array_equal(source.counts, arrays["counts"])
+            assert np.array_equal(fit.data.evidence.source.counts, arrays["counts"])
     if is_changed:
         assert not np.isnan(fit.intervals().means).any() and fit.resolved.size == fit.k
         assert f"{fit.k} components" in str(fit)

@@ -161,10 +161,11 @@ class _Done(NamedTuple):
 
 def _fit(request: Request, task: Task | None, groups: Groups, block: range, watch: Watch) -> _Done:
     done, left = _Done([], [], {}), set(block)
-    for entries, seeds in BatchBlock(request, task, groups, block, watch).fit() if task else ():
-        done.entries.append(entries)
-        done.seeds.append(seeds)
-        left.difference_update(seeds.at.tolist())
+    if task:
+        for entries, seeds in BatchBlock(request, task, groups, block, watch).fit():
+            done.entries.append(entries)
+            done.seeds.append(seeds)
+            left.difference_update(seeds.at.tolist())
     watch.advance(len(block) - len(left))
     for at in sorted(left):
         try:

@@ -10,14 +10,13 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import typer
 
 from pcfmix._util.atomic import discard_scratch
 from pcfmix._util.errors import FitWarning, InputError
 from pcfmix._util.progress import StatusLine
-from pcfmix.results.display import printable
+from pcfmix.results.display import Displayed, printable
 lazy from pcfmix._compiled.jit import on_first_compile
 
 _status_line = StatusLine()
@@ -36,10 +35,16 @@ def status(message: str) -> None:
         _status_line.show(printable(message))
 
 
-def show(result: Any, as_json: bool) -> None:
-    text = json.dumps(result.to_dict(), allow_nan=False) if as_json else str(result)
+def show(result: Displayed, as_json: bool) -> None:
+    text = json.dumps(result.to_dict(), allow_nan=False) if as_json else _readable(str(result))
     status("")
     print(text, flush=True)
+
+
+def _readable(text: str) -> str:
+    """For an output that has no ±. The columns of a table stay in line."""
+    has_sign = "±".encode(sys.stdout.encoding or "utf-8", "ignore")
+    return text if has_sign else text.replace(" ± ", "+/-").replace("±", "+/-")
 
 
 @contextmanager

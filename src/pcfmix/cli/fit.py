@@ -1,6 +1,5 @@
 """`pcfmix fit`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -80,8 +79,18 @@ def fit(
         outputs = Outputs(context.meta["typed"], plot, report, assign or output, log_counts, force)
         outputs.check(files)
 
-        choice = Choice(column or (), sample_weight, errors, counts, bins, decimal, header, sheet)
-        choice = replace(choice, label=by, keep_empty=assign is not None)
+        choice = Choice(
+            columns=column or (),
+            weight=sample_weight,
+            errors=errors,
+            counts=counts,
+            bins=bins,
+            decimal=decimal,
+            header=header,
+            sheet=sheet,
+            label=by,
+            keep_empty=assign is not None,
+        )
         reading = read_files(files, choice, model, assign is not None or confidence is not None)
         if assign is not None and not reading.rows:
             raise pcfmix.InputError("--assign needs rows of values, not a histogram or sketch")

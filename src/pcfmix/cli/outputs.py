@@ -21,6 +21,7 @@ from pcfmix.cli.console import say, show, status
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.files.formats import STDIN
 from pcfmix.files.read import Reading
+from pcfmix.results.display import Displayed
 lazy from pcfmix.cli.terminal import show_histogram
 lazy from pcfmix.plot import report, save
 lazy from pcfmix.plot.page import check_report_name
@@ -73,7 +74,7 @@ class Outputs(NamedTuple):
 
     def deliver(
         self,
-        result: Any,
+        result: Displayed,
         as_json: bool,
         reading: Reading | None = None,
         write_table: Callable[[Path], None] | None = None,
@@ -95,11 +96,11 @@ class Outputs(NamedTuple):
             for path in self.paths:
                 say(f"Wrote {path}.")
         finally:
-            show(result if as_json else _readable(str(result)), as_json)
+            show(result, as_json)
         if not as_json and sys.stdout.isatty():  # a pipe or a file gets the table alone
             show_histogram(result, label)
 
-    def _draw(self, result: Any, path: Path, label: str | None) -> None:
+    def _draw(self, result: Displayed, path: Path, label: str | None) -> None:
         status("Drawing ...")
         options: dict[str, Any] = {"log": self.log, "label": label, "force": self.force}
         with warnings.catch_warnings(record=True) as caught:
@@ -107,12 +108,6 @@ class Outputs(NamedTuple):
             save(result, path, **{name: value for name, value in options.items() if value})
         if any("Glyph" in str(w.message) for w in caught):
             say("The font lacks some letters of a name. An .svg picture keeps them.")
-
-
-def _readable(text: str) -> str:
-    """For an output that has no ±. The columns of a table stay in line."""
-    has_sign = "±".encode(sys.stdout.encoding or "utf-8", "ignore")
-    return text if has_sign else text.replace(" ± ", "+/-").replace("±", "+/-")
 
 
 def check_sketch_name(output: Path, files: list[Path], force: bool) -> None:

@@ -71,7 +71,16 @@ def plan(
         )
         errors = options.take_one_error(errors, model)
         cleaning = options.keywords(background=background, ties=ties)
-        choice = Choice(column or (), sample_weight, errors, counts, bins, decimal, header, sheet)
+        choice = Choice(
+            columns=column or (),
+            weight=sample_weight,
+            errors=errors,
+            counts=counts,
+            bins=bins,
+            decimal=decimal,
+            header=header,
+            sheet=sheet,
+        )
         if not files and means is None:
             raise pcfmix.InputError("give a file of pilot data, or a guess with --means")
         if (sigmas or known_means) if files else (k is not None or cleaning or choice != Choice()):

@@ -35,7 +35,9 @@ def sketch(
         check_sketch_name(output, files, force)
         if column and len(column) > 1:
             raise pcfmix.InputError("a sketch holds one column; give -c once")
-        choice = Choice(column or (), sample_weight, decimal=decimal, header=header, sheet=sheet)
+        choice = Choice(
+            columns=column or (), weight=sample_weight, decimal=decimal, header=header, sheet=sheet
+        )
         limits = options.keywords(window=window)
         reading = read_files(files, choice, limits, hold=False)
         if isinstance(reading.data, pcfmix.Histogram):

@@ -3,11 +3,10 @@
 import codecs
 import shutil
 import sys
-from typing import Any
 
 import numpy as np
 
-from pcfmix.results.display import printable
+from pcfmix.results.display import Displayed, printable
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.bars import as_bars
 from pcfmix.univariate.fitted import FittedValues, values_of
@@ -16,7 +15,7 @@ _HEIGHT, _WIDEST, _NARROWEST = 8, 72, 24
 _BLOCKS, _ASCII = " ▁▂▃▄▅▆▇█•─", "  ..::###o-"  # eighths of a cell, the fit, and the axis
 
 
-def show_histogram(result: Any, label: str | None) -> None:
+def show_histogram(result: Displayed, label: str | None) -> None:
     fit = getattr(result, "best", result)
     width = min(shutil.get_terminal_size().columns - 1, _WIDEST)
     if isinstance(fit, Fit) and isinstance(fit.data, FittedValues) and width >= _NARROWEST:

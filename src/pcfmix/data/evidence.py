@@ -10,9 +10,10 @@ from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import OPEN, Limits
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points
+from pcfmix.data.points import Points, take
 from pcfmix.data.sketch.noisy import NoisyPoints
 
+# These limits are chosen by hand.
 _LEAST = 1.6  # below it, ties may be chance on a grid too fine to be found
 _RAGGED = 0.9  # the mean |log| of the ratio of neighbouring gaps: 0 on a grid, 1.39 at random
 _HEAVIEST = 8.0  # times the mean weight, so that one pile-up does not count as copies of all
@@ -165,10 +166,6 @@ def cut(source: Source, low: float, high: float) -> tuple[Source, float, float]:
                 weights[inner], weights[outer] = weights[inner] + moved, weights[outer] - moved
     kept = take(source._replace(weights=weights), slice(first, end))
     return kept, float(weights[:first].sum()), float(weights[end:].sum())
-
-
-def take[Kind: Points | NoisyPoints](points: Kind, rows: slice | np.ndarray) -> Kind:
-    return type(points)(*(frozen(field[rows]) for field in points))
 
 
 def _cut_bins(histogram: Histogram, low: float, high: float) -> tuple[Histogram, float, float]:

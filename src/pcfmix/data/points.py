@@ -25,6 +25,11 @@ class Points(NamedTuple):
     cell_sigmas: Floats
 
 
+def take[Kind: tuple[Floats, ...]](points: Kind, rows: slice | np.ndarray) -> Kind:
+    """Some of the points, which may have errors."""
+    return type(points)(*(frozen(field[rows]) for field in points))
+
+
 def tally(
     values: Floats, weights: Floats | None = None, cell_sigmas: Floats | None = None
 ) -> Points:

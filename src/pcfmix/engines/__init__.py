@@ -12,8 +12,7 @@ lazy from pcfmix.engines.on_dask import DaskRows
 lazy from pcfmix.engines.on_spark import SparkRows
 lazy from pcfmix.engines.partitioned import Partitioned
 
-# In Spark 3.5, Connect's frame is no subclass of the other.
-_SPARK = [("pyspark.sql", "DataFrame"), ("pyspark.sql.connect.dataframe", "DataFrame")]
+_SPARK = [("pyspark.sql", "DataFrame")]
 _DASK = [("dask.array", "Array"), ("dask.dataframe", "Series"), ("dask.dataframe", "DataFrame")]
 
 

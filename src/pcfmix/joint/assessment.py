@@ -20,6 +20,7 @@ from pcfmix.notes import Note
 from pcfmix.results.estimates import normal_depth
 from pcfmix.results.record import Assessment
 
+# These are chosen by hand.
 _FLAT = 1e-11  # of the information that labelled values would give
 _EMPTY = 1e-3  # of one value
 _OPEN = 10.0  # a larger error on a weight says nothing
@@ -179,15 +180,15 @@ class SharedAssessment(NormalAssessment):
     def _spare(self) -> set[int]:
         """Those that gain no more than chance would, over all the groups or in any one."""
         k, point, sizes = self.mixture.k, self.maximum, self.surface.sizes
-        alone = need.chance_gain(self.model, k)
-        if self.model.d == 1:
-            alone = chance_gain(self.model, k)
+        if k == 1:
+            return set()
+        alone = (chance_gain if self.model.d == 1 else need.chance_gain)(self.model, k)
         # Chance picks the best way to differ, and every further group has a weight to follow it:
         # the law of a random matrix's largest singular value. Small groups gain a little more.
         freedom = float((1 + 1 / np.maximum(sizes[1:], 1.0)).sum())
         together = (math.sqrt(2 * alone) + math.sqrt(freedom)) ** 2 / 2
         spare = set()
-        for j in range(k if k > 1 else 0):
+        for j in range(k):
             smaller = without(self.surface, point, j, point.score - together)
             if smaller is not None and (loss := point.score - smaller.score) < together:
                 most = (point.terms.logliks - smaller.terms.logliks).max()

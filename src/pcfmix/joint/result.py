@@ -15,7 +15,7 @@ from pcfmix.joint.assessment import GroupAssessment, SharedAssessment
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
 from pcfmix.multivariate.fitted import FittedRows
-from pcfmix.notes import Note
+from pcfmix.notes import Note, notes_as_json
 from pcfmix.results.display import Table, View, share_text, with_error
 from pcfmix.results.estimates import LEVEL, Common, as_level
 from pcfmix.results.fit import Fit
@@ -171,7 +171,7 @@ class JointFits(ManyFits):
             "bic": strict(self.total_bic),
             "parameters": self.solution.parameter_count,
             "resolved": self.resolved.tolist(),
-            "notes": list(map(str, self.solution.shared.notes())),
+            **notes_as_json(self.solution.shared.notes()),
         }
         return super().to_dict(verdicts) | {"joint": joint}
 

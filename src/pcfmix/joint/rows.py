@@ -18,7 +18,7 @@ from pcfmix.multivariate.checks import check_enough_rows, survey_remarks
 from pcfmix.multivariate.solver.maximise import new_setting
 from pcfmix.notes import Note
 
-_MOST_UNKNOWNS = 600
+_MOST_UNKNOWNS = 600  # chosen by hand, since each step solves for all of them
 
 
 def read_rows(data: Any, extras: Mapping[str, Any]) -> ArrayRows:

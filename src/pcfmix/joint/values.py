@@ -14,10 +14,10 @@ import numpy as np
 from pcfmix._util.arrays import Floats, as_count, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import Conditions
-from pcfmix.data.evidence import Evidence, Setup, as_points, cut, take
+from pcfmix.data.evidence import Evidence, Setup, as_points, cut
 from pcfmix.data.gate import OPEN, Limits, as_column
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, summary_bias
+from pcfmix.data.points import Points, summary_bias, take
 from pcfmix.data.screening.errors import with_errors
 from pcfmix.data.screening.screen import screen
 from pcfmix.data.screening.steps import with_ends_censored

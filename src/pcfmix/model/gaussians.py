@@ -16,6 +16,7 @@ from pcfmix.data.rows import ArrayRows
 from pcfmix.model.families.gaussian import FAR, LABEL, LOG_DENSITY, LOG_TAU, POSTERIOR
 lazy from pcfmix.model.row_scores import score_ordinary_rows
 
+# These limits are chosen by hand.
 _MOST_CELLS = 1 << 18  # in a temporary array
 _MOST_WORK = 1 << 28  # multiplications in one call, so that Ctrl-C never waits
 _TASK_WORK = 1 << 22  # less does not pay for waking a thread

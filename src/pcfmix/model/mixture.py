@@ -41,6 +41,7 @@ from pcfmix.model.landmarks import (
 from pcfmix.model.model import check_size
 from pcfmix.notes import listed
 
+# These limits are chosen by hand.
 _MOST_UNCOMPILED = 1 << 15  # more values than a fit's summary has, so printing compiles nothing
 _DRAWN_AT_ONCE = 1 << 14
 _MOST_COMPARED = 64  # up to here, comparing with every end beats a binary search

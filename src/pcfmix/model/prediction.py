@@ -1,7 +1,6 @@
 """What a mixture of one column predicts for the recorded values, given how they are recorded."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -14,8 +13,8 @@ from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.model.landmarks import log_terms, standardise
 from pcfmix.model.mixture import Mixture
 
+# The quadratures' sizes are chosen by hand.
 _SPAN = 3.0  # sigmas, beyond which the lattice thins out
-
 _PANEL_RULE, _BACKGROUND_RULE = map(np.polynomial.legendre.leggauss, (3, 24))
 _BACKGROUND_PANELS = 64
 
@@ -75,7 +74,7 @@ class Prediction:
         return np.add.reduce(
             [
                 share * self.masses(edges[:-1], edges[1:], error) / self.seen(error)
-                for error, share in zip(*self.errors[:2], strict=True)
+                for error, share in zip(self.errors.values, self.errors.weights, strict=True)
             ]
         )
 
@@ -84,20 +83,20 @@ class Prediction:
         low, high = self.setup.exact_range
         return ((x >= low) & (x <= high)) * sum(
             share * self.densities(x, error) / self.seen(error)
-            for error, share in zip(*self.errors[:2], strict=True)
+            for error, share in zip(self.errors.values, self.errors.weights, strict=True)
         )
 
-    def cdf(self, x: Floats, errors: Any) -> Floats:
+    def cdf(self, x: Floats, errors: Floats | float) -> Floats:
         """The chance that a value with this error is recorded below `x`."""
         low = np.full(x.shape, self.setup.window[0])
         return self.masses(low, x, errors).sum(axis=0) / self.seen(errors)
 
-    def seen(self, errors: Any) -> Floats:
+    def seen(self, errors: Floats | float) -> Floats:
         """The mass in the window, which divides all the others."""
         low, high = (np.full(np.shape(errors) or 1, side) for side in self.setup.window)
         return self.masses(low, high, errors).sum(axis=0)
 
-    def masses(self, lower: Floats, upper: Floats, errors: Any) -> Floats:
+    def masses(self, lower: Floats, upper: Floats, errors: Floats | float) -> Floats:
         weights, means, sigmas = self.parameters.T[..., None]
         a, b = ((side - means) / np.hypot(sigmas, errors) for side in (lower, upper))
         peaks = weights * self.family.mass(a, b)

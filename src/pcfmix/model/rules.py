@@ -102,7 +102,7 @@ class Rules(NamedTuple):
     def relaxed(self) -> Rules:
         return Rules(self.sigma_kind, self.known_sigma, False)
 
-    def of(self, rows: Any) -> Rules:
+    def of(self, rows: Ints | slice) -> Rules:
         """The rules for some of the components, or for all in another order."""
         if not self.is_labelled:
             return self
@@ -118,7 +118,8 @@ class Rules(NamedTuple):
 
 def rules_for(model: Model, k: int, frame: Frame) -> Rules:
     """`frame.unit` is about the range of the data."""
-    for sigma in model.sigmas or [model.known_sigma] * (model.sigma_kind == KNOWN):
+    stated = model.sigmas or ((model.known_sigma,) if model.sigma_kind == KNOWN else ())
+    for sigma in stated:
         if sigma == 0 and not frame.base_error:
             raise InputError("sigma can be 0 only if every one of the errors is above 0")
         if (
@@ -162,9 +163,11 @@ def assign_slots(rules: Rules, k: int, slots: Ints) -> int:
             else:
                 slots[3 * j + field] = count
                 count += 1
-    for j in range(k if is_shared else 0):  # last, since it would spoil the band of all after it
-        slots[3 * j + LOG_SIGMA] = count
-    return count + is_shared
+    if is_shared:  # last, since it would spoil the band of all after it
+        for j in range(k):
+            slots[3 * j + LOG_SIGMA] = count
+        count += 1
+    return count
 
 
 def unknown_moves(rules: Rules, weights: Floats, sigmas: Floats) -> Floats:

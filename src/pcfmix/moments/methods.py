@@ -21,6 +21,7 @@ from pcfmix.moments.matching import (
 from pcfmix.moments.power_sums import Basis
 from pcfmix.moments.quadrature import denoised_points, gauss_rule
 
+# These limits are chosen by hand.
 _MOST_NODES = 10  # Gauss rules from plain moments lose about a digit a node
 _MOST_IN_SYSTEM = 5  # the search grows slow, and the tenth moment is already very noisy
 _COMPLEX = "its root is complex at this sample size, and the real part is shown"

@@ -96,9 +96,11 @@ def ideal_sample(model: Model, theta: Floats) -> tuple[Setting, Block, Floats]:
 
 
 def _cheapest_for_each(search: Search, theta: Floats) -> list[moves.Merge]:
+    if len(theta) == 1:
+        return []
     chosen: list[moves.Merge] = []
     covered: set[int] = set()
-    for merge in search.merges(theta) if len(theta) > 1 else []:
+    for merge in search.merges(theta):
         if not covered.issuperset(merge.pair):
             chosen.append(merge)
             covered.update(merge.pair)

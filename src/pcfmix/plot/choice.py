@@ -25,7 +25,8 @@ def draw_choice(selection: Selection, ax: Axes) -> None:
         own = np.array(models) == model
         look: dict[str, Any] = {"color": colour(at), "marker": "os^"[at % 3], "markersize": 4.5}
         ax.plot(ks[own], scores[own], linewidth=1.3, label=f"{model.capitalize()} sigma", **look)
-    chosen = f"Chosen{' by the test' * (selection.criterion == 'test')}: k = {selection.k}"
+    chosen = "Chosen by the test" if selection.criterion == "test" else "Chosen"
+    chosen += f": k = {selection.k}"
     ax.plot(selection.k, best, "o", color=INK, markersize=13, fillstyle="none", label=chosen)
     ax.axhspan(0, _CLOSE, color=PALE, alpha=0.6, linewidth=0, label="About as good as the best")
 

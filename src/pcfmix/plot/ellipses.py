@@ -165,7 +165,9 @@ def _ellipse(centre: Floats, covariance: Floats, share: float) -> Floats:
 def _key(fit: Fit, shown: int) -> list[Line2D]:
     rows = count_text(fit.n, "row")
     rows = f"{len(fit.rows):,} of {rows}" if len(fit.rows) < round(fit.n) else rows
-    key = [Line2D([], [], color=GREY, marker=".", linestyle="", label=rows)] * fit.has_data
+    key = []
+    if fit.has_data:
+        key.append(Line2D([], [], color=GREY, marker=".", linestyle="", label=rows))
     key += [
         Line2D([], [], color=INK, linewidth=width, label=f"{share:.0%} of a component")
         for share, width in _REGIONS

@@ -35,7 +35,9 @@ def draw_overview(fits: ManyFits, ax: Axes, column: int | None, label: str) -> N
     if 1 < means.shape[1] <= len(COLOURS):
         # Only a joint fit has one verdict for all its groups.
         for j, is_resolved in enumerate(getattr(fits, "resolved", [True] * means.shape[1])):
-            name = "Component " * (j == 0) + f"{j + 1}" + "? Not resolved" * (not is_resolved)
+            name = str(j + 1) if j else "Component 1"
+            if not is_resolved:
+                name += "? Not resolved"
             key.append(Line2D([], [], color=colour(j), marker="s", linestyle="", label=name))
     above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
     ax.legend(

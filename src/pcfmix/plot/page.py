@@ -17,13 +17,14 @@ from pcfmix._util.errors import InputError
 from pcfmix.plot import pictures, wording
 from pcfmix.plot.canvas import Place, Size, detached_axes
 from pcfmix.plot.saving import encoded
-from pcfmix.results.display import as_html, html_text, printable
+from pcfmix.results.display import Displayed, as_html, html_text, printable
 from pcfmix.results.fit import Fit
 from pcfmix.results.plan import Plan
 from pcfmix.results.selection import Selection
 from pcfmix.univariate.fitted import FittedValues
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+# These are chosen by eye.
 _PHONE_INCHES = 4.3
 _FAINT = 0.03  # of the tallest peak: a lower one needs a log scale to be seen
 _MANY = 50_000  # values: with more, the tails are worth a look
@@ -43,7 +44,7 @@ def _is_page(path: Path) -> bool:
 
 
 def report(
-    result: Any,
+    result: Displayed,
     path: str | PathLike[str],
     *,
     title: str | None = None,
@@ -53,36 +54,50 @@ def report(
 ) -> None:
     """Write a result as one self-contained HTML page, whole or not at all.
 
-    Args:
-        result: From `fit`, `select`, `plan` or `fit_many`. A selection adds the choice of k.
-        path: A name that ends in .html.
-        title: By default, made from the columns' names.
-        label: The axis label, as for `plot.fit`.
-        command: The command or code that made the result, to be shown with it.
-        force: Whether to replace a file that `path` links to, if it is no page.
+    Parameters
+    ----------
+    result : Fit, Selection, Plan or ManyFits
+        A selection adds the choice of k.
+    path : path
+        A name that ends in .html.
+    title : str, optional
+        By default, made from the columns' names.
+    label : str or list of str, optional
+        The axis label, as for `plot.fit`.
+    command : str, optional
+        The command or code that made the result, to be shown with it.
+    force : bool
+        Whether to replace a file that `path` links to, if it is no page.
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> pm.plot.report(pm.fit(pm.Mixture([0, 5]).sample(500, rng=1), 2), "report.html")
     """
     check_report_name(path, force)
     best = result.best if isinstance(result, Selection) else result
-    if isinstance(best, Fit):
+    if isinstance(result, Fit | Selection) and isinstance(best, Fit):
         sections = _of_fit(best, label) | {"The choice of k": _choice(result)}
         sections["How much more data would help"] = as_html(wording.more_data(best))
         sections["What was set aside"] = as_html(wording.set_aside(best))
         names = [label] if isinstance(label, str) else label or best.names or ()
-        subject = "Mixture fit" + f" of {', '.join(map(str, names))}" * (0 < len(names) <= 4)
+        subject = "Mixture fit"
+        if 0 < len(names) <= 4:
+            subject += f" of {', '.join(map(str, names))}"
     else:
         is_plan = isinstance(result, Plan)
         subject = "Sample size plan" if is_plan else "Mixture fits"
         options: dict[str, Any] = {} if is_plan else {"label": label}
         figure = _figure(partial(pictures.draw, result, **options), "")
         first, *rest = result.view()
-        sections = {"": _answer([first]), "Details": as_html(rest), "Picture": figure}
+        sections = {"": _answer([str(first)]), "Details": as_html(rest), "Picture": figure}
     sections["To reproduce this"] = _origin(best, command)
     page = _page(str(title or subject), sections)
     with replacing(path, _is_page, force) as file:
         file.write(page.encode())
 
 
-def _of_fit(fit: Fit, label: Any) -> Sections:
+def _of_fit(fit: Fit, label: str | Sequence[str] | None) -> Sections:
     fields = fit.fields(every_interval=True)
     items = "".join(f"<li>{html_text(line)}</li>" for line in wording.components(fit))
     draw = partial(pictures.fit, fit, label=label)
@@ -99,7 +114,7 @@ def _of_fit(fit: Fit, label: Any) -> Sections:
             on_log = partial(draw, log=True, residuals=False)
             figures += _figure(on_log, "The same, on a log scale.", 0.8)
     return {
-        "": _answer(wording.answer(fit)) + f"<ol>{items}</ol>" * bool(items),
+        "": _answer(wording.answer(fit)) + (f"<ol>{items}</ol>" if items else ""),
         "Estimates": as_html([f"{fields.heading}.", *fields.estimates, fields.summary]),
         "Picture": figures,
         "Verdict": as_html(wording.verdict(fit)),
@@ -118,7 +133,7 @@ def _choice(result: Fit | Selection) -> str:
     return _choice(result.best) + figure + as_html(result.comparison())
 
 
-def _origin(result: Any, command: str | None) -> str:
+def _origin(result: Displayed, command: str | None) -> str:
     made = f"Made by pcfmix {pcfmix.__version__}"
     if command is not None:
         return f"<p>{made}, with:</p><pre>{html_text(str(command))}</pre>"
@@ -155,7 +170,7 @@ def _figure(draw: Callable[[Place], Axes], caption: str, height: float = 1.0) ->
 def _page(title: str, sections: Sections) -> str:
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     body = "\n".join(
-        "<section>" + f"<h2>{heading}</h2>\n" * bool(heading) + f"{content}</section>"
+        "<section>" + (f"<h2>{heading}</h2>\n" if heading else "") + f"{content}</section>"
         for heading, content in sections.items()
     )
     return f"""<!doctype html>

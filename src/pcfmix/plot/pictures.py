@@ -13,6 +13,7 @@ from pcfmix.plot.ellipses import as_columns, draw_columns, position_of
 from pcfmix.plot.histogram import draw_curves, draw_fit
 from pcfmix.plot.overview import MOST_NAMED, draw_overview
 from pcfmix.plot.precision import draw_precision
+from pcfmix.results.display import Displayed
 from pcfmix.results.fit import Fit
 from pcfmix.results.many_fits import ManyFits
 from pcfmix.results.plan import Plan
@@ -35,15 +36,36 @@ def fit(
 ) -> Axes:
     """Draw a fit over its data: a histogram for one column, and ellipses for several.
 
-    Args:
-        result: A fit, or a selection for its chosen fit.
-        ax: Where to draw. Further panels share its place. Left out, a figure is made.
-        label: The axis label, or one for each column shown. By default, the columns' names.
-        log: Put the counts on a log scale.
-        bins: About how many bins, or their edges. No recording step or given bin is split.
-        limits: (low, high) of the values to show. A side may be None.
-        residuals: Add the panel of residuals.
-        columns: For a fit of several, the names or positions of those to show.
+    Parameters
+    ----------
+    result : Fit or Selection
+        Of a selection, the chosen fit is drawn.
+    ax : Axes, optional
+        Where to draw. Further panels share its place. Left out, a figure is made.
+    label : str or list of str, optional
+        The axis label, or one for each column shown. By default, the columns' names.
+    log : bool
+        Put the counts on a log scale.
+    bins : int or array_like, optional
+        About how many bins, or their edges. No recording step or given bin is split.
+    limits : (low, high), optional
+        The values to show. A side may be None.
+    residuals : bool
+        Add the panel of residuals.
+    columns : list, optional
+        For a fit of several, the names or positions of those to show.
+
+    Returns
+    -------
+    Axes
+        The main panel.
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> ax = pm.plot.fit(pm.fit(pm.Mixture([0, 5]).sample(500, rng=1), 2), log=True)
+    >>> ax.get_yscale()
+    'log'
     """
     best = _checked(result.best if isinstance(result, Selection) else result, Fit, "fit")
     if not best.shape:
@@ -114,7 +136,7 @@ _PICTURES: dict[type, Callable[..., Axes]] = {
 }
 
 
-def draw(result: Any, ax: Place = None, **options: Any) -> Axes:
+def draw(result: Displayed, ax: Place = None, **options: Any) -> Axes:
     """Draw any result. `pm.plot(result)` calls this. Options are those of its own function."""
     for kind, picture in _PICTURES.items():
         if isinstance(result, kind):
@@ -124,7 +146,7 @@ def draw(result: Any, ax: Place = None, **options: Any) -> Axes:
     )
 
 
-def _checked[Kind](result: Any, kind: type[Kind], name: str) -> Kind:
+def _checked[Kind](result: object, kind: type[Kind], name: str) -> Kind:
     if not isinstance(result, kind):
         raise InputError(f"plot.{name} takes a {kind.__name__}, not {type(result).__name__}")
     return result

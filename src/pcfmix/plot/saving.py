@@ -13,6 +13,7 @@ from pcfmix._util.errors import InputError
 from pcfmix.data.gate import is_number_between
 from pcfmix.plot.canvas import detached_axes, own_settings
 from pcfmix.plot.pictures import draw
+from pcfmix.results.display import Displayed
 
 _LEAST_DPI, _MOST_DPI = 20, 1200
 # With no date in it, the same result gives the same file.
@@ -35,11 +36,31 @@ def _is_picture(path: Path) -> bool:
 
 
 def save(
-    result: Any, path: str | PathLike[str], *, dpi: float = 200, force: bool = False, **options: Any
+    result: Displayed,
+    path: str | PathLike[str],
+    *,
+    dpi: float = 200,
+    force: bool = False,
+    **options: Any,
 ) -> None:
     """Write a result's picture as PNG, SVG or PDF, whole or not at all. No window opens.
 
-    An earlier picture is replaced. A link to any other file needs `force`.
+    Parameters
+    ----------
+    result : Fit, Selection, Plan or ManyFits
+    path : path
+        Its ending gives the format. An earlier picture is replaced.
+    dpi : float
+        Dots per inch, from 20 to 1,200.
+    force : bool
+        Whether to replace a file that `path` links to, if it is no picture.
+    **options
+        Those of the result's own function, such as `plot.fit`.
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> pm.plot.save(pm.fit(pm.Mixture([0, 5]).sample(500, rng=1), 2), "fit.png", label="Mass")
     """
     check_picture_name(path, force)
     if not is_number_between(dpi, _LEAST_DPI - 1e-9, _MOST_DPI + 1e-9):

@@ -2,9 +2,10 @@
 
 import math
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _LINE = 88  # characters
 METHODS = {
@@ -31,11 +32,16 @@ class Table(NamedTuple):
 View = Sequence[str | Table]  # paragraphs and tables; "" is a gap
 
 
-class Displayed:
+class Displayed(ABC):
     """Gives a result its printed form and its notebook form, from one `view`."""
 
+    @abstractmethod
     def view(self) -> View:
-        raise NotImplementedError
+        """The paragraphs and tables to show."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """The same as plain data, for JSON."""
 
     def __repr__(self) -> str:
         return as_text(self.view())
@@ -57,7 +63,9 @@ def as_text(view: View) -> str:
             is_whole = isinstance(block, Heading)
             lines.append(text if is_whole else textwrap.fill(text, _LINE, subsequent_indent="  "))
         else:
-            lines += [*[""] * bool(lines and lines[-1]), *_text_table(block), ""]
+            if lines and lines[-1]:
+                lines.append("")
+            lines += [*_text_table(block), ""]
     return "\n".join(lines).rstrip()
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from pcfmix._util.arrays import Bools, Floats, frozen, strict
 from pcfmix._util.errors import InputError
 from pcfmix.model.prediction import Prediction
-from pcfmix.notes import Note
+from pcfmix.notes import Note, notes_as_json
 from pcfmix.results.display import Displayed, View
 from pcfmix.results.estimates import LEVEL, ByName, Estimate, as_level
 from pcfmix.results.file_format import read_fit, write_fit
@@ -266,8 +266,7 @@ class Fit(FitRecord, Displayed):
             **self.data.facts(self),
             "converged": self.converged,
             "resolved": self.resolved.tolist(),
-            "notes": list(map(str, self.notes)),
-            "note_codes": [note.code for note in self.notes],
+            **notes_as_json(self.notes),
         }
 
     def fields(self, every_interval: bool = False) -> FitFields:

@@ -22,6 +22,7 @@ from pcfmix.results.display import (
 from pcfmix.results.estimates import Common
 from pcfmix.results.record import FitRecord
 
+# These limits are chosen by hand.
 _MISLEADING = 0.25  # of the usual half-width
 _MOST_SHOWN = 12  # columns
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from pcfmix._util.arrays import EMPTY, Bools, Floats, Immutable, Ints, frozen, strict
 from pcfmix._util.errors import InputError
 from pcfmix._util.table_file import check_table_name, write_table
-from pcfmix.notes import Note
+from pcfmix.notes import Note, notes_as_json
 from pcfmix.results.display import Displayed, Table, View, share_text, with_error
 from pcfmix.results.estimates import ByName
 from pcfmix.results.fit import Fit
@@ -181,7 +181,7 @@ class ManyFits(Immutable, Displayed):
             entry |= values | {"stderr": errors}
             groups.append(entry | self.build(at).to_dict() if verdicts and k else entry)
         names = {"names": list(self.names)} if self.names else {}
-        return {"groups": groups, **names, "notes": list(map(str, self.notes))}
+        return {"groups": groups, **names, **notes_as_json(self.notes)}
 
     def view(self) -> View:
         ks = Counter(self.k[self.ok].tolist())

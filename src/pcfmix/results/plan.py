@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from pcfmix._util.arrays import strict
-from pcfmix.notes import Note, roughly
+from pcfmix.notes import Note, notes_as_json, roughly
 from pcfmix.results.display import Displayed, View
 
 
@@ -81,7 +81,7 @@ class Plan(Displayed):
         return (
             {name: value for name, value in vars(self).items() if name != "study"}
             | {name: strict(getattr(self, name)) for name in numbers}
-            | {"notes": list(map(str, self.notes))}
+            | notes_as_json(self.notes)
         )
 
     def view(self) -> View:

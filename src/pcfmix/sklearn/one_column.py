@@ -6,8 +6,7 @@ from typing import cast
 import numpy as np
 
 from pcfmix._util.errors import InputError
-from pcfmix.data.evidence import take
-from pcfmix.data.points import Points, summary_bias
+from pcfmix.data.points import Points, summary_bias, take
 from pcfmix.data.screening.artefacts import inspect
 from pcfmix.inference.problem import fit_one
 from pcfmix.model.model import FREE, Model, as_k, as_model

@@ -41,13 +41,24 @@ def parameter_covariance(
     The order is weight, mean, sigma for each component in turn. A given parameter has zeros.
     One that is not identifiable, or too nearly so for float64, has inf.
 
-    Args:
-        mixture: A Mixture or Fit, at whose own values the bound is taken.
-        sigma: What is unknown, as for `fit`: "free", "shared", a number if the sigmas are
-            known, or one entry for each component with None for the unknown ones.
-        weights: "free" if they are unknown; "equal", or numbers, if they are known.
-        method: "likelihood" attains the bound. With "moments" the result is instead the
-            covariance of the estimator that matches one moment for each unknown.
+    Parameters
+    ----------
+    mixture : Mixture or Fit
+        The bound is taken at its own values.
+    sigma : {"free", "shared"}, float or list
+        What is unknown, as for `fit`. A number says that the sigmas are known. A list has None
+        for each unknown one.
+    weights : {"free", "equal"} or list
+        All but "free" say that they are known.
+    method : {"likelihood", "moments"}
+        The likelihood attains the bound. With "moments" the result is instead the covariance of
+        the estimator that matches one moment for each unknown.
+
+    Examples
+    --------
+    >>> import pcfmix as pm
+    >>> pm.theory.parameter_covariance(pm.Mixture([0.0], 2.0)).diagonal().round(6)
+    array([0., 4., 2.])
     """
     method = as_method(method)
     mixture = as_mixture(mixture, MOST_COMPONENTS)

@@ -8,10 +8,10 @@ lazy from scipy.special import ndtr
 
 from pcfmix._util.arrays import EMPTY, Floats
 from pcfmix._util.errors import InputError
-from pcfmix.data.evidence import Evidence, as_points, take
+from pcfmix.data.evidence import Evidence, as_points
 from pcfmix.data.gate import OPEN, Limits, as_vector, as_whole_number
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points
+from pcfmix.data.points import Points, take
 from pcfmix.model.prediction import Prediction
 
 _MOST_UNASKED, _MOST_BINS = 200, 10_000

@@ -97,7 +97,7 @@ def _neyman(
         return (legendre * np.sqrt(2 * np.arange(order + 1) + 1))[:, 1:].astype(np.float64)
 
     tables, censored = [], np.zeros((2, 1 + order))
-    for error, share in zip(*prediction.errors[:2], strict=True):
+    for error, share in zip(prediction.errors.values, prediction.errors.weights, strict=True):
         x, chances, _ = prediction.quadrature(error, 2 + order / len(prediction.parameters) / 3)
         if not x.size:  # the mixture has next to no mass in the window
             return np.inf, order

@@ -19,6 +19,7 @@ from pcfmix.univariate.solver.moves import (
 from pcfmix.univariate.solver.newton import VANISHED, Iterate, Surface
 from pcfmix.univariate.solver.work import new_work
 
+# Both are chosen by hand.
 _MOST_RIVALS = 4
 _SAME = 0.1
 
@@ -33,8 +34,10 @@ def smaller_fits(
     the best starts are climbed at all.
     """
     k, rules = len(iterate.theta), iterate.rules
+    if k == 1:
+        return []
     starts: list[Iterate] = []
-    for j in range(k if k > 1 else 0):
+    for j in range(k):
         start = np.empty((k, 3))
         remove(rules, iterate.theta, j, True, start)
         order = np.argsort(start[:-1, MEAN])
@@ -117,9 +120,10 @@ def _grown(surface: Surface, parents: list[Iterate], bar: float) -> list[Iterate
                 split(rules, parent, j, skew, by_width, starts[count])
                 count += 1
         score_bank(bank, parent, iterate.background, data.support, total)
-        for _ in range(3 if bank.shape[1] else 0):
-            insert(rules, parent, *take_best_bump(bank, total)[1:], starts[count])
-            count += 1
+        if bank.shape[1]:
+            for _ in range(3):
+                insert(rules, parent, *take_best_bump(bank, total)[1:], starts[count])
+                count += 1
         if rules.equal_weights:
             starts[..., LOG_WEIGHT] = 0.0
         ends += [surface.climb(iterate.at(start), bar=bar) for start in starts[:count]]

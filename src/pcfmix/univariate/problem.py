@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import EMPTY, Floats
-from pcfmix.data.evidence import as_points, take
+from pcfmix.data.evidence import as_points
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, summary_bias
+from pcfmix.data.points import Points, summary_bias, take
 from pcfmix.inference.criteria import FEWEST_VALUES
 from pcfmix.inference.problem import Problem
 from pcfmix.model.mixture import Mixture

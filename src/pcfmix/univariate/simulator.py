@@ -7,9 +7,9 @@ from statistics import NormalDist
 import numpy as np
 
 from pcfmix._util.arrays import Floats, frozen
-from pcfmix.data.evidence import Evidence, Setup, Source, errors_of, take
+from pcfmix.data.evidence import Evidence, Setup, Source, errors_of
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, tally
+from pcfmix.data.points import Points, take, tally
 from pcfmix.data.sketch.condense import condense
 from pcfmix.data.sketch.noisy import in_order
 from pcfmix.inference.criteria import chance_gain

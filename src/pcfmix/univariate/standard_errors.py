@@ -9,7 +9,7 @@ from pcfmix.univariate.solver.maximise import Maximum
 from pcfmix.univariate.solver.newton import VANISHED
 from pcfmix.univariate.solver.spikes import INACTIVE
 
-_FLAT = 1e-13  # of the information that labelled data would give
+_FLAT = 1e-13  # of the information that labelled data would give; a little above rounding
 
 
 def error_axes(maximum: Maximum) -> tuple[Floats, Floats]:

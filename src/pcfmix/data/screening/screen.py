@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from pcfmix._util.arrays import Floats, as_count, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import Conditions
-from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, Setup, take
+from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, Setup
 from pcfmix.data.gate import OPEN, Limits, as_numbers
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points
+from pcfmix.data.points import Points, take
 from pcfmix.data.screening.artefacts import (
     UNEVEN,
     fences,

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from pcfmix._util.arrays import Floats
-from pcfmix.data.evidence import Evidence, Setup, errors_of, take
+from pcfmix.data.evidence import Evidence, Setup, errors_of
 from pcfmix.data.gate import OPEN, Limits
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, tally
+from pcfmix.data.points import Points, take, tally
 
 # These, and the thresholds on counts below, are chosen by hand.
 _FEWEST_STEPS, _MOST_STEPS = 4, 11  # of a short scale

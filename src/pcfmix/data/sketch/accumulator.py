@@ -14,9 +14,8 @@ import numpy as np
 
 from pcfmix._util.arrays import EMPTY
 from pcfmix._util.errors import InputError
-from pcfmix.data.evidence import take
 from pcfmix.data.gate import OPEN, Column, Limits, check_magnitude
-from pcfmix.data.points import Points, pool
+from pcfmix.data.points import Points, pool, take
 from pcfmix.data.precision import clipped, with_limits
 from pcfmix.data.sketch.condense import condense
 from pcfmix.data.sketch.summarise import EXACT_ROWS, present, summarise

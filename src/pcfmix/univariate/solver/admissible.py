@@ -14,6 +14,7 @@ from pcfmix.data.gate import Limits
 from pcfmix.inference.criteria import FEWEST_VALUES, RULED_OUT, SOUND, SUSPECT
 from pcfmix.univariate.solver.spikes import ONE_STEP, UNSEEN
 
+# Chosen by hand.
 _FEW, _RARE, _NARROW = 10.0, 0.02, 0.02  # values, of all values, and of the mixture's deviation
 
 
@@ -94,9 +95,10 @@ def _has_heap(parameters: Floats, step: float) -> bool:
     """Whether a component sits on a single step of a grid, right beside another."""
     found = False
     for j in range(parameters.shape[0]):
-        for other in range(parameters.shape[0] if parameters[j, 2] < ONE_STEP * step else 0):
-            reach = 2.5 * step + parameters[other, 2]
-            found |= other != j and abs(parameters[j, 1] - parameters[other, 1]) < reach
+        if parameters[j, 2] < ONE_STEP * step:
+            for other in range(parameters.shape[0]):
+                reach = 2.5 * step + parameters[other, 2]
+                found |= other != j and abs(parameters[j, 1] - parameters[other, 1]) < reach
     return found
 
 
