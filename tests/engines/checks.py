@@ -13,6 +13,7 @@ from tests.oracles import errors_apart, mix
 SPARKS_OWN_WARNINGS = pytest.mark.filterwarnings(
     # At every use of Arrow, even one like ours that makes no pandas object.
     "ignore:PySpark does not yet fully support pandas",
+    "ignore:unclosed <socket:ResourceWarning",  # in Spark 4.0, after every result
 )
 VALUES = mix(600_000, [0.3, 0.699, 0.001], [0, 3, 1], [1, 1, 1e-4])
 COUNTS = np.random.default_rng(1).integers(0, 4, VALUES.size)
