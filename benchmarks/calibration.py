@@ -13,6 +13,7 @@ COVERAGE = [
     (pm.Mixture([0, 1.5]), 200),
     (pm.Mixture([0, 1.5]), 2000),
     (pm.Mixture([0, 1.5], 1, [0.3, 0.7]), 10**6),
+    (pm.Mixture([0, 100]), 12),
     (pm.Mixture([0, 3]), 200),
     (pm.Mixture([0, 3]), 2000),
     (pm.Mixture([0, 4], 1, [0.95, 0.05]), 200),

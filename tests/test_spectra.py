@@ -77,7 +77,7 @@ def test_peaks_of_another_shape_are_a_poor_fit():
         ((X, 0 * Y, 1), {}, "constant"),
         ((X, Y, 2), {"errors": 0}, "errors must be positive"),
         ((X, Y, 2), {"baseline": "wavy"}, "baseline must be"),
-        ((X, Y, 2), {"family": "t"}, "family cannot be used"),
+        ((X, Y, 2), {"family": "t"}, "family 't' cannot be used"),
     ],
 )
 def test_bad_input_is_refused_by_name(arguments, options, cause):

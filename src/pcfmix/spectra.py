@@ -30,8 +30,10 @@ from pcfmix.results.estimates import Common
 from pcfmix.results.fit import Fit
 from pcfmix.results.members import Saved, require
 from pcfmix.results.record import Curves, FitRecord, FittedData, Members
+from pcfmix.univariate.sample import names_of
 
 _BASELINES = {None: 0, "flat": 1, "linear": 2, "exponential": 2}  # and their terms
+_LEFT_OUT = {"missing": "for a missing x or y", "outside": "outside the window"}
 _FWHM = math.sqrt(8 * math.log(2))  # sigmas
 # Chosen by hand: a bound on points × k, and the points and widths among which starts are sought.
 _MOST_CELLS, _SEARCHED, _WIDTHS = 2_000_000, 512, 8
@@ -90,7 +92,7 @@ def fit_spectrum(
     model = request.model._replace(derived=("areas", "heights", "fwhms"))
     fit = best_treatment(treatments, partial(fit_one, model=model, k=as_k(request.k))).best()
     warn_of(cautions_among(fit.remarks), stacklevel=2)
-    return fit
+    return replace(fit, names=names_of(x))
 
 
 def _as_points(
@@ -244,7 +246,7 @@ class _Problem(Problem[Fit]):
         under = np.array([frame.outward(grid), baseline(best, grid)])
         data = FittedSpectrum(np.vstack([self._points[:2], residuals]), under, squares.is_known)
         notes = [
-            Note(why, f"{counted(n, 'point')} left out, as {why}.")
+            Note(why, f"{counted(n, 'point')} left out, {_LEFT_OUT[why]}.")
             for why, n in self._left_out.items()
         ]
         return Fit(

@@ -22,7 +22,7 @@ OPTIONS = {
     "a list of weights": {"weights": [0.3, 0.7]},
     "a known sigma": {"sigma": 1.0},
     "sigma 'shared'": {"sigma": "shared"},
-    "family": {"family": "t"},
+    "a family other than 'gaussian'": {"family": "t"},
     "a shape other than 'spherical'": {"shape": "diag"},
     "a shape that ties the covariances": {"shape": "VEV"},
     "method 'moments'": {"method": "moments"},
@@ -64,4 +64,6 @@ CALLS = {
 def test_what_does_not_combine_is_refused(circumstance, option):
     with pytest.raises(pm.InputError) as caught:
         CALLS[circumstance](OPTIONS[option])
-    assert f"cannot be used {circumstance}" in str(caught.value)
+    named = circumstance.replace("a family other than 'gaussian'", "family 't'")
+    named = named.replace("a shape that ties the covariances", "shape 'VEV'")
+    assert f"cannot be used {named}" in str(caught.value)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import pcfmix as pm
 from tests import oracles
@@ -17,6 +17,7 @@ def limits(fit, level=0.95):
         (pm.Mixture([0, 2], 1, [0.3, 0.7]), 2000, 0.97),
         (pm.Mixture([0, 5], [1, 0.5], [0.9, 0.1]), 500, 0.97),
         (pm.Mixture([0, 1.5]), 200, 1),
+        (pm.Mixture([0, 100]), 12, 0.98),
     ],
 )
 def test_95_percent_intervals_hold_the_truth(truth, n, most):
@@ -25,6 +26,14 @@ def test_95_percent_intervals_hold_the_truth(truth, n, most):
     coverage = ((found[:, 0] <= truth.parameters) & (truth.parameters <= found[:, 1])).mean(axis=0)
     assert coverage.min() >= 0.92
     assert 0.93 <= coverage.mean() <= most
+
+
+def test_far_groups_of_few_values_get_the_intervals_of_separate_samples():
+    groups = np.array([[0, 0.3, -0.5, 0.8, 0.1], [100, 100.8, 98.6, 101.8, 99.9]])
+    found = pm.fit(groups.ravel(), 2).intervals()
+    exact = stats.t.interval(0.95, 4, groups.mean(axis=1), stats.sem(groups, axis=1))
+    np.testing.assert_allclose(np.diff(found.means)[:, 0], exact[1] - exact[0], rtol=0.07)
+    np.testing.assert_allclose(found.weights, 1 - found.weights[:, ::-1], atol=0.01)
 
 
 @pytest.mark.parametrize("field", range(3))

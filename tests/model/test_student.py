@@ -4,6 +4,7 @@ from scipy import stats
 from scipy.differentiate import hessian
 
 import pcfmix as pm
+from tests.notes import codes
 
 TRUTH = pm.Mixture([0, 6], weights=[0.6, 0.4], family="t", df=4, scales=[1, 1.5])
 X = TRUTH.sample(1500, 0)
@@ -76,3 +77,14 @@ def test_a_batch_has_each_groups_degrees_of_freedom():
 def test_what_is_not_offered_is_refused_by_name(options):
     with pytest.raises(pm.InputError, match="family"):
         pm.fit(X, 2, family="t", **options)
+
+
+def test_a_width_is_given_where_no_sigma_exists():
+    x = pm.Mixture([0, 10], family="t", df=1.2, scales=[1, 2]).sample(1500, rng=1)
+    fit, batch = pm.fit(x, 2, family="t"), pm.fit_many([x], 2, family="t")
+    assert np.isinf(fit.sigmas).all() and "no_sigma" in codes(fit)
+    assert (
+        abs(fit.scales - [1, 2]) < 3 * fit.stderr.scales
+    ).all() and fit.stderr.scales.max() < 0.2
+    assert batch.scales[0].tolist() == fit.scales.tolist() and batch.df[0, 0] == fit.df
+    assert "light_tails" in codes(pm.fit(np.random.default_rng(0).random(300), 1, family="t"))

@@ -15,7 +15,7 @@ HEIGHTS = 30 * pm.Mixture([0, 7]).pdf(PLACES) + np.random.default_rng(0).normal(
 KINDS = {
     "ladder": (lambda: pm.fit(X, 2, means="ladder"), {"spacing"}),
     "moments": (lambda: pm.fit(X, 2, sigma=1.0, method="moments"), set()),
-    "t": (lambda: pm.fit(X, 2, family="t"), {"df"}),
+    "t": (lambda: pm.fit(X, 2, family="t"), {"df", "scales"}),
     "table": (lambda: pm.fit(ROWS, 2), {"covariances"}),
     "VEV": (lambda: pm.fit(ROWS, 2, shape="VEV"), {"covariances"}),
     "spectrum": (

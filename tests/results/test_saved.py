@@ -65,7 +65,7 @@ def test_a_cut_or_newer_file_or_a_sketch_is_refused(tmp_path):
     with pytest.raises(pm.InputError, match="upgrade pcfmix"):
         pm.Fit.load(path)
     pm.sketch(X).save(path, force=True)
-    with pytest.raises(pm.InputError, match="not a fit"):
+    with pytest.raises(pm.InputError, match="a fit is needed"):
         pm.Fit.load(path)
 
 

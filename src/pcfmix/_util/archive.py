@@ -79,7 +79,7 @@ def read_archive(
     except _SIGNS_OF_DAMAGE:
         raise damaged(path, kind) from None
     if found_kind != kind:
-        raise InputError(f"{path} is a pcfmix file of kind {found_kind[:20]!r}, not a {kind}")
+        raise InputError(f"{path} is a saved {found_kind[:20]!r}, but a {kind} is needed here")
     if found_version > version:
         raise InputError(
             f"{path} is a version {found_version} {kind}, and this pcfmix reads up to version "

@@ -12,6 +12,7 @@ from pcfmix.model.families import FAMILIES
 from pcfmix.model.model import KNOWN, SHARED, Request, as_k, as_method, as_model
 
 _LISTS = "a ladder, or an entry for each component in means, sigma or weights,"
+_FAMILY, _TIED = "a family other than 'gaussian'", "a shape that ties the covariances"
 _RECORDING = ("window", "censor", "errors", "step")
 _BACKGROUNDS = ("background 'flat'", "background 'smooth'")
 _WEIGHTS = ("weights 'equal'", "a list of weights")
@@ -19,23 +20,23 @@ _WEIGHTS = ("weights 'equal'", "a list of weights")
 # For each circumstance, what cannot be used in it. `_asked` names both kinds.
 REFUSED = {
     "with method 'likelihood'": ("confidence",),
-    "with method 'moments'": (*_RECORDING, *_BACKGROUNDS, _LISTS, "a choice of k", "family"),
-    "with several columns": (*_RECORDING, "background 'smooth'", _LISTS, "confidence", "family"),
+    "with method 'moments'": (*_RECORDING, *_BACKGROUNDS, _LISTS, "a choice of k", _FAMILY),
+    "with several columns": (*_RECORDING, "background 'smooth'", _LISTS, "confidence", _FAMILY),
     "with several columns and method 'moments'": ("a shape other than 'spherical'",),
-    "with a family other than 'gaussian'": (
+    f"with {_FAMILY}": (
         *("errors", *_BACKGROUNDS, _LISTS, *_WEIGHTS, "a known sigma", "criterion 'test'"),
     ),
-    "with a shape that ties the covariances": ("a known sigma", "sigma 'shared'"),
+    f"with {_TIED}": ("a known sigma", "sigma 'shared'"),
     "in a joint fit": (
         *("method 'moments'", "criterion 'icl'", "criterion 'test'", "a range of k", *_WEIGHTS),
-        *("background 'smooth'", "family", "a shape that ties the covariances"),
+        *("background 'smooth'", _FAMILY, _TIED),
     ),
     "in a joint fit of several columns": ("background 'flat'",),
-    "in a plan": ("family",),
-    "for a spectrum": (_LISTS, "a known sigma", "a choice of k", "family"),
+    "in a plan": (_FAMILY,),
+    "for a spectrum": (_LISTS, "a known sigma", "a choice of k", _FAMILY),
 }
 _ADVICE = {
-    "a choice of k": ", which needs k",
+    "a choice of k": "; give k",
     "confidence": "; it applies only to method 'moments', for one column",
     "a shape other than 'spherical'": "; leave shape out",
 }
@@ -64,9 +65,8 @@ def as_request(
         raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}")
     conditions, k = as_conditions(**recording), k if k is None else as_k(k)
     model = as_model(sigma, weights, means, k, conditions.errors is not None)
-    model = model._replace(
-        family=as_word("gaussian" if family is None else family, "family", *FAMILIES)
-    )
+    if family is not None and as_word(family, "family", *FAMILIES) != "gaussian":
+        model = model._replace(family=family, derived=("scales",))
     wanted = None if ks is None else _as_ks(ks, criterion)
     if model.listed_k and wanted not in (None, [model.listed_k]):
         raise InputError(
@@ -94,7 +94,7 @@ def for_data(request: Request, d: int | None, *circumstances: str) -> Request:
     model, is_tied = request.model, False
     found = [f"with method {request.method!r}", *circumstances]
     if model.family != "gaussian":
-        found.append("with a family other than 'gaussian'")
+        found.append(f"with {_FAMILY}")
     if d:
         model = model.for_columns(
             d, request.shape or ("spherical" if request.method == "moments" else None)
@@ -102,13 +102,15 @@ def for_data(request: Request, d: int | None, *circumstances: str) -> Request:
         found += ["with several columns", f"with several columns and method {request.method!r}"]
         found += [f"{circumstance} of several columns" for circumstance in circumstances]
         if is_tied := isinstance(COVARIANCES[request.shape or "full"], Constrained):
-            found.append("with a shape that ties the covariances")
+            found.append(f"with {_TIED}")
     request = request._replace(model=model, tries_shared=request.tries_shared and not is_tied)
     asked = _asked(request)
     for circumstance in found:
         for option in REFUSED.get(circumstance, ()):
             if asked[option]:
-                raise InputError(f"{option} cannot be used {circumstance}{_ADVICE.get(option, '')}")
+                text = f"{option} cannot be used {circumstance}{_ADVICE.get(option, '')}"
+                text = text.replace(_FAMILY, f"family {model.family!r}")
+                raise InputError(text.replace(_TIED, f"shape {model.shape!r}"))
     return request
 
 
@@ -126,9 +128,9 @@ def _asked(request: Request) -> dict[str, object]:
         "a list of weights": model.weights,
         "a known sigma": model.sigma_kind == KNOWN,
         "sigma 'shared'": model.sigma_kind == SHARED,
-        "family": model.family != "gaussian",
+        _FAMILY: model.family != "gaussian",
         "a shape other than 'spherical'": model.shape != "spherical",
-        "a shape that ties the covariances": isinstance(model.covariance, Constrained),
+        _TIED: isinstance(model.covariance, Constrained),
         "method 'moments'": request.method == "moments",
         "confidence": request.confidence is not None,
         "criterion 'icl'": request.criterion == "icl" and request.k is None,

@@ -71,7 +71,7 @@ def not_resolved(j: int, doubt: Doubt, reason: str) -> Note:
 REASONS = {
     Doubt.COPY: "it is a copy of another, as the data give no sign of a split",
     Doubt.FAINT: "its weight is not clearly above 0",
-    Doubt.SPARE: "a fit that merges it with a neighbour is about as good",
+    Doubt.SPARE: "a fit with one component fewer is about as good",
     Doubt.UNSEEN: "too much of it lies outside the measured range, so its place is a guess",
     Doubt.LONE: "it accounts for a single value, which is no population",
     Doubt.UNDERSAMPLED: "it is narrower than the bins can show, so its sigma is only "
@@ -134,8 +134,9 @@ class NormalAssessment(Assessment):
         return factors
 
     def limits(self, level: float) -> Floats:
-        spread = self.errors, self.unresolved, level, self.is_even
-        return normal_limits(self.model, self.table, *spread)
+        return normal_limits(
+            self.model, self.table, self.errors, self.unresolved, level, self.is_even
+        )
 
     def notes(self) -> list[Note]:
         return [not_resolved(j, d, self.explain(j, d)) for j, d in sorted(self.doubts.items())]

@@ -11,11 +11,13 @@ lazy from scipy.special import chdtrc
 from pcfmix._util.arrays import Floats
 from pcfmix.data.evidence import Setup
 from pcfmix.data.gate import OPEN
+from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
 from pcfmix.notes import Note, listed
 from pcfmix.results.display import METHODS
 from pcfmix.results.plan import Plan, Study
 
+NOISY_GAP = 1.5  # by moments the estimated gap is noisy too, which costs about half as much again
 THEORY, SIMULATION = "large-sample theory", "simulation"
 LARGEST_N = 1e13  # beyond it, rounding in a log-likelihood exceeds the differences that matter
 _DRAWS = 4000  # chosen by hand
@@ -114,3 +116,12 @@ def assumption_of(model: Model, method: str, setup: Setup) -> str:
     if ways := [way for way, applies in recording.items() if applies]:
         parts.append(f"the values are {listed(ways)}")
     return f"that {', '.join(parts)}, and the fit is by {METHODS[method]}"
+
+
+def weights_mismatch(mixture: Mixture, model: Model) -> str:
+    """Why no plan can be made for these weights, or "" if one can."""
+    if mixture.weights.min() == 0:
+        return "a component has weight 0, so no sample would show it"
+    if model.equal_weights and np.ptp(mixture.weights) > 1e-6:
+        return "weights is 'equal', but the mixture's weights differ"
+    return ""

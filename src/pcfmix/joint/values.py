@@ -248,9 +248,9 @@ def _without_scatter(sample: Sample, background: str | None, model: Model, k: in
     if treated.evidence.setup.background and np.isinf(treated.evidence.setup.window).any():
         # The pooled summary's outermost points may lie just inside the outermost values.
         low, high = treated.evidence.setup.support
-        slack = (
-            1e-3 * (high - low) * bool(getattr(treated.source, "cell_sigmas", np.zeros(1)).any())
-        )
+        source = treated.source
+        is_summary = not isinstance(source, Histogram) and source.cell_sigmas.any()
+        slack = 1e-3 * (high - low) if is_summary else 0.0
         inner, outer = treated.evidence.setup.exact_range
         support = max(low - slack, inner), min(high + slack, outer)
         setup = treated.evidence.setup._replace(support=support)

@@ -247,10 +247,10 @@ class Mixture(Immutable):
 
     def thresholds(self) -> Thresholds:
         """Where the most probable component changes, and how often that rule is wrong."""
-        if self.means.ndim == 2 or self.family != "gaussian":
-            raise InputError(
-                "thresholds are for Gaussians of one column; use posterior, or marginal(column)"
-            )
+        if self.means.ndim == 2:
+            raise InputError("thresholds are for one column; use posterior, or marginal(column)")
+        if self.family != "gaussian":
+            raise InputError("thresholds are for Gaussians; use posterior")
         return find_thresholds(self.weights, self.means, self.sigmas)
 
     def sample(self, n: int, rng: Any = None) -> Floats:

@@ -6,7 +6,7 @@ from pcfmix._util.arrays import as_count
 from pcfmix._util.errors import InputError
 from pcfmix.data.screening.survey import Survey, leftovers
 from pcfmix.model.covariances.structure import FULL, SPHERICAL
-from pcfmix.model.model import FREE, KNOWN, Model, check_size
+from pcfmix.model.model import FREE, KNOWN, SHARED, Model, check_size
 from pcfmix.notes import Note, listed
 
 _MOST_NAMED = 8
@@ -39,8 +39,8 @@ def check_enough_rows(survey: Survey, model: Model, k: int) -> None:
         )
     if model.storage == FULL:
         _check_rank(survey)
-    pooled = (d if model.storage == FULL else 1) * (model.sigma_kind != KNOWN)
-    needed = k * model.fewest_rows if model.sigma_kind == FREE else k + pooled
+    shared = k + (d if model.storage == FULL else 1)
+    needed = {FREE: k * model.fewest_rows, SHARED: shared, KNOWN: k}[model.sigma_kind]
     if min(n, distinct) < needed:
         raise SingularError(
             f"the data have only {min(n, distinct):g} distinct rows, and k = {k} needs at least "

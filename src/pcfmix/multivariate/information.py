@@ -186,9 +186,10 @@ class Information:
         own = covariances.diagonal(axis1=1, axis2=2)
         pairs = covariances**2 + own[:, None] * own[:, :, None]
         variances = model.table(weights * (1 - weights) / self.n, own / counts, pairs)
-        variances[:, 0] *= not model.equal_weights
+        if model.equal_weights:
+            variances[:, 0] = 0.0
         variances[:, model.sigma_columns] = own / (model.d if model.storage == SPHERICAL else 1)
-        variances[:, model.sigma_columns] *= 0.5 * (model.sigma_kind != KNOWN)
+        variances[:, model.sigma_columns] *= 0.0 if model.sigma_kind == KNOWN else 0.5
         variances[:, 1 + model.d :] /= pooled
         return variances
 

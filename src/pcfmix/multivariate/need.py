@@ -24,7 +24,7 @@ def chance_gain(model: Model, k: int) -> float:
 
     Measured by the dimensions benchmark. More components offer chance more places.
     """
-    added = model.d + 1 + model.covariance_size * (model.sigma_kind == FREE)
+    added = model.d + 1 + (model.covariance_size if model.sigma_kind == FREE else 0)
     return 1.3 * added + 2 * math.sqrt(added) + math.log(max(k - 1, 1))
 
 

@@ -15,11 +15,13 @@ from pcfmix.data.rows import array_rows
 from pcfmix.inference.diagnose import NormalAssessment
 from pcfmix.inference.planning import (
     BEYOND_REACH,
+    NOISY_GAP,
     THEORY,
     Goal,
     Pilot,
     assumption_of,
     make_plan,
+    weights_mismatch,
     worst_error,
 )
 from pcfmix.inference.problem import fit_one
@@ -151,7 +153,7 @@ class TableStudy:
             return sizes
         fit = self._simulated_fit
         assert isinstance(fit.assessment, NormalAssessment)
-        return np.maximum(sizes, 1.5 * fit.n * fit.assessment.shortfalls() ** 2)
+        return np.maximum(sizes, NOISY_GAP * fit.n * fit.assessment.shortfalls() ** 2)
 
 
 def plan_table(truth: Mixture, pilot: Fit | None, model: Model, method: str, goal: Goal) -> Plan:
@@ -173,13 +175,12 @@ def plan_table(truth: Mixture, pilot: Fit | None, model: Model, method: str, goa
 
 def _mismatch(mixture: Mixture, model: Model) -> str:
     """Why the model cannot express the mixture, or "" if it can."""
+    if complaint := weights_mismatch(mixture, model):
+        return complaint
     sigmas = mixture.sigmas
     scaled = mixture.covariances / sigmas[0] / sigmas[0, :, None]
     shape = f"shape is {model.shape!r}, but the mixture's"
     faults = {
-        "a component has weight 0, so no sample would show it": mixture.weights.min() == 0,
-        "weights is 'equal', but the mixture's weights differ": model.equal_weights
-        and np.ptp(mixture.weights) > 1e-6,
         "sigma is shared or known, but the mixture's covariances differ": model.sigma_kind != FREE
         and np.ptp(scaled, axis=0).max() > 1e-6,
         f"sigma is {model.known_sigma:g}, but the mixture's sigmas are not": model.known_sigma

@@ -70,6 +70,12 @@ def draw_curves(curves: Curves, resolved: Bools, ax: Axes, label: str, residuals
         style: Any = "-" if resolved[j] else UNRESOLVED
         shown = np.where(part > 2e-3 * part.max(), part + parts[-1], np.nan)
         ax.plot(x, shown, color=colour(j), linewidth=1.3, linestyle=style, gid=f"component {j + 1}")
+        top, number = part.argmax(), f"{j + 1}{'' if resolved[j] else '?'}"
+        place = x[top], part[top] + parts[-1, top]
+        if len(resolved) <= _MOST_NUMBERED:
+            ax.annotate(
+                number, place, (0, 6), textcoords="offset points", ha="center", color=colour(j)
+            )
     ax.set_ylabel("Intensity")
     add_legend(ax)
     tidy(ax)

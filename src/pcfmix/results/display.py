@@ -118,7 +118,7 @@ def _html_table(table: Table) -> str:
 
 def with_error(value: float, error: float | None) -> str:
     """Two digits of the error, and the value to the same place. None is an unbounded error."""
-    if error == 0:
+    if error == 0 or value == math.inf:
         return f"{value:.6g}"
     if error is None or error == math.inf:
         return f"{value:.4g} ± inf"

@@ -160,9 +160,15 @@ def _assessment(saved: Saved, model: Model, table: Floats) -> StoredAssessment:
         ends = list(saved.array("extremes", None, len(table), model.d if model.shape else 3))
     if "intervals" in saved.arrays:
         intervals = saved.array("intervals", 2, *table.shape, 2)
-    verdict = frozenset(unresolved), saved.notes("verdict"), ends
     return StoredAssessment(
-        model, table, errors, *verdict, intervals, saved.fact("even_limits", bool)
+        model=model,
+        table=table,
+        errors=errors,
+        unresolved=frozenset(unresolved),
+        sentences=saved.notes("verdict"),
+        ends=ends,
+        intervals=intervals,
+        is_even=saved.fact("even_limits", bool),
     )
 
 

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import attrgetter
 from os import PathLike
 from typing import Any, Self, SupportsIndex
 
@@ -131,12 +130,12 @@ class Fit(FitRecord, Displayed):
     @property
     def rows(self) -> Floats:
         """For several columns, a seeded sample of at most 4,096 rows. A stored fit has none."""
-        return attrgetter("rows")(self.data)
+        return self.data.rows
 
     @property
     def prediction(self) -> Prediction:
         """For one column, what the fit predicts for the values as they were recorded."""
-        return attrgetter("prediction")(self.data)
+        return self.data.prediction
 
     @cached_property
     def _values(self) -> ByName:

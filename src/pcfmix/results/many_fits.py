@@ -57,7 +57,7 @@ class ManyFits(Immutable, Displayed):
     means: Floats
     sigmas: Floats
     stderr: ByName
-    common: Mapping[str, Floats]  # such as a family's own parameters, repeated for each component
+    common: Mapping[str, Floats]  # further estimates of each component, which are attributes too
     n: Floats
     loglik: Floats
     bic: Floats
@@ -71,7 +71,7 @@ class ManyFits(Immutable, Displayed):
 
     def __post_init__(self) -> None:
         none = {} if self.set_aside.size else {"set_aside": 0.0 * self.n}
-        self.__setstate__(vars(self) | none)
+        self.__setstate__({**vars(self), **self.common, **none})
 
     @cached_property
     def ok(self) -> Bools:
@@ -250,7 +250,7 @@ class Entries(NamedTuple):
 def entries_of(at: int, fit: Fit) -> Entries:
     own = fit.mixture.standard.parameters
     values, errors = (
-        {name: getattr(holder, name)[None] for name in _FIELDS}
+        {name: getattr(holder, name)[None] for name in (*_FIELDS, *fit.model.derived)}
         | {name: np.full((1, fit.k), getattr(holder, name)) for name in own}
         for holder in (fit, fit.stderr)
     )

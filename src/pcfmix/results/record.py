@@ -12,6 +12,7 @@ from pcfmix._util.arrays import Floats, Immutable
 from pcfmix._util.errors import InputError
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
+from pcfmix.model.prediction import Prediction
 from pcfmix.notes import Note
 from pcfmix.results.estimates import LEVEL, Common, normal_limits, table_of
 from pcfmix.results.members import Saved
@@ -71,13 +72,22 @@ class StoredAssessment(Assessment):
     @classmethod
     def of(cls, found: Assessment, model: Model, table: Floats) -> Self:
         kept = None if found.is_normal else np.stack([found.limits(LEVEL), found.printed_limits()])
-        verdict = frozenset(found.unresolved), tuple(found.notes()), found.extremes()
-        return cls(model, table, found.errors, *verdict, kept, found.is_even)
+        return cls(
+            model=model,
+            table=table,
+            errors=found.errors,
+            unresolved=frozenset(found.unresolved),
+            sentences=tuple(found.notes()),
+            ends=found.extremes(),
+            intervals=kept,
+            is_even=found.is_even,
+        )
 
     def limits(self, level: float) -> Floats:
         if self.intervals is None:
-            spread = self.errors, self.unresolved, level, self.is_even
-            return normal_limits(self.model, self.table, *spread)
+            return normal_limits(
+                self.model, self.table, self.errors, self.unresolved, level, self.is_even
+            )
         if level != LEVEL:
             raise needs_data(f"an interval at a level other than {LEVEL}")
         return self.intervals[0]
@@ -121,6 +131,14 @@ class FittedData(ABC):
     @classmethod
     @abstractmethod
     def from_members(cls, saved: Saved, mixture: Mixture) -> Self: ...
+
+    @property
+    def rows(self) -> Floats:
+        raise AttributeError("only a fit of several columns has rows")
+
+    @property
+    def prediction(self) -> Prediction:
+        raise AttributeError("only a fit of one column of values has a prediction")
 
     def reassessed(self, model: Model, stored: StoredAssessment) -> Assessment:
         """For a fit that was saved with its data, which may allow more than was stored."""

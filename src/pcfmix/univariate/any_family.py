@@ -21,7 +21,14 @@ from pcfmix.univariate.problem import circumstances
 from pcfmix.univariate.sample import Sample, check_enough
 from pcfmix.univariate.solver.admissible import standing
 from pcfmix.univariate.solver.maximise import maximise, summary_cells
-from pcfmix.univariate.solver.observations import Observations, observe, outward_loglik
+from pcfmix.univariate.solver.observations import (
+    COUNT,
+    LOWER,
+    UPPER,
+    Observations,
+    observe,
+    outward_loglik,
+)
 from pcfmix.univariate.solver.restrictions import confine
 from pcfmix.univariate.solver.spikes import INACTIVE
 
@@ -37,7 +44,7 @@ class Likelihood(Objective):
         super().__init__(model)
         self.data, self._gaussians = data, gaussians
         self.least[LOG_SIGMA] = math.log(np.diff(data.values).min(initial=1.0) / 8)
-        lower, upper, counts, _ = data.ends
+        lower, upper, counts = data.ends[LOWER], data.ends[UPPER], data.ends[COUNT]
         self._window = (lower[-1:], upper[-1:]) if (counts < 0).any() else None
         sides = [(lower[counts > 0], upper[counts > 0], counts[counts > 0])]
         if data.lower.size:
@@ -137,8 +144,9 @@ class FamilyProblem(Problem[Fit]):
             return values / (values[:, 0].sum(), 1, 1), origins
 
         def estimates(peaks: Peaks) -> Floats:
-            family = family_of(peaks.rest)
-            return np.append(parameters(peaks)[0] * (1, 1, family.deviation), family.values)
+            family, (weights, means, scales) = family_of(peaks.rest), parameters(peaks)[0].T
+            table = np.column_stack([weights, means, scales * family.deviation, scales])
+            return np.append(table, family.values)
 
         values, origins = parameters(best)
         mixture = Mixture.from_parameters(values, family := family_of(best.rest))
@@ -146,9 +154,10 @@ class FamilyProblem(Problem[Fit]):
         own = zip(
             family.parameters.items(),
             family.values,
-            assessment.all_errors[3 * k :].tolist(),
+            assessment.all_errors[assessment.table.size :].tolist(),
             strict=True,
         )
+        remarks = (*sample.remarks, *family.notes())
         return Fit(
             mixture=mixture,
             model=model,
@@ -157,7 +166,8 @@ class FamilyProblem(Problem[Fit]):
             parameter_count=model.parameter_count(k),
             data=FittedValues(sample.evidence, mixture, np.zeros(3)),
             assessment=assessment,
-            remarks=sample.remarks if best.converged else (*sample.remarks, NOT_CONVERGED),
+            remarks=remarks if best.converged else (*remarks, NOT_CONVERGED),
+            derived=mixture.scales[:, None],
             converged=best.converged,
             common={name: Common(p.label, value, error, True) for (name, p), value, error in own},
             counts_set_aside=tuple(sample.set_aside.items()),

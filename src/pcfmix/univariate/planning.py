@@ -17,12 +17,14 @@ from pcfmix.data.points import tally
 from pcfmix.inference.planning import (
     BEYOND_REACH,
     LARGEST_N,
+    NOISY_GAP,
     SIMULATION,
     THEORY,
     Goal,
     Pilot,
     assumption_of,
     make_plan,
+    weights_mismatch,
     worst_error,
 )
 from pcfmix.model.mixture import Mixture
@@ -204,9 +206,8 @@ class ColumnStudy:
             return resolving_sizes(self._simulator, self.confidence)
         mixture, model = as_mixture(self._simulator.truth.theta), self.model
         errors = np.sqrt(np.diag(self._covariance)).reshape(-1, 3)
-        # The estimated gap is noisy too, which costs about half as much again.
         return np.maximum(
-            1.5 * np.maximum(*shortfalls(mixture, errors, model)) ** 2, 4.0 * mixture.k
+            NOISY_GAP * np.maximum(*shortfalls(mixture, errors, model)) ** 2, 4.0 * mixture.k
         )
 
     @cached_property
@@ -282,10 +283,8 @@ def _at_the_limits(study: ColumnStudy, pilot: Fit) -> list[ColumnStudy] | None:
 
 def _mismatch(mixture: Mixture, model: Model) -> str:
     """Why the model cannot express the mixture, or "" if it can."""
-    if mixture.weights.min() == 0:
-        return "a component has weight 0, so no sample would show it"
-    if model.equal_weights and np.ptp(mixture.weights) > 1e-6:
-        return "weights is 'equal', but the mixture's weights differ"
+    if complaint := weights_mismatch(mixture, model):
+        return complaint
     widest = mixture.sigmas.max()
     given = model.given(mixture.k)
     if model.sigma_kind == SHARED:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import Floats
-from pcfmix.model.model import FREE
+from pcfmix.model.model import FREE, KNOWN
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, changes_between
 from pcfmix.results.estimates import LEVEL, normal_depth
 from pcfmix.univariate.neighbours import lacks_a_place, smaller_fits, without_spares
@@ -42,11 +42,13 @@ Traces = dict[tuple[int, int, int], Trace]  # by component, field and side
 
 
 class Profiler:
-    """Follows profiles from one maximum down to `depth` standard deviations below `top`."""
+    """Follows profiles from one maximum, to a depth below the score `top` or its own."""
 
     def __init__(self, surface: Surface, maximum: Maximum, top: float | None = None) -> None:
         self.surface, self.maximum = surface, maximum
-        self.top = maximum.score if top is None else top
+        # The penalty on spikes ranks maxima. Along a profile it would bend the limits, so it is
+        # held at this maximum's.
+        self._top = maximum.loglik if top is None else top + maximum.loglik - maximum.score
         self.axes, self.errors = error_axes(maximum)
         # The log of what the given weights leave for the free ones.
         self._room = math.log1p(
@@ -79,7 +81,7 @@ class Profiler:
             error /= max(-math.expm1(here[j, field] - self._room), 1e-300)
         if 0 < error < math.inf:
             slope = side * (self.axes @ (self.axes[j, field] / self.errors[j, field])) / error
-        fall = self._fall(self.maximum.score)
+        fall = self._fall(self.maximum.loglik)
         foretold = error * math.sqrt(max(depth**2 - fall**2, 0.01))
         step, gone, retreats = foretold, 0.0, 0
         for _ in range(_MOST_STEPS):
@@ -87,10 +89,10 @@ class Profiler:
             step = min(step, _LONGEST_STEP[field] * unit * (1 + len(points) / 4))
             start = self._moved(here, slope * step, j, field, side * step)
             reached = self.surface.climb(iterate.at(start), 3 * j + field)
-            there, score = reached.theta, reached.score
+            there = reached.theta
             if field == LOG_SIGMA and there[j, field] > start[j, field] + 1e-9:
                 break  # it has reached the floor
-            next_fall = self._fall(score)
+            next_fall = self._fall(reached.loglik) if reached.score > -math.inf else math.inf
             share = (depth - fall) / (next_fall - fall) if next_fall > fall else math.inf
             if next_fall > 1.15 * depth and share < 0.7 and retreats < 5:
                 step *= min(max(1.1 * share, 0.25), 0.7)
@@ -134,9 +136,9 @@ class Profiler:
                 points.insert(-1, crossing)
         return points
 
-    def _fall(self, score: float) -> float:
-        """How far a score lies below the top, in standard deviations."""
-        return math.sqrt(2 * max(self.top - score, 0.0))
+    def _fall(self, loglik: float) -> float:
+        """How far a log-likelihood lies below the top, in standard deviations."""
+        return math.sqrt(2 * max(self._top - loglik, 0.0))
 
     def _moved(self, theta: Floats, drift: Floats, j: int, field: int, step: float) -> Floats:
         """Move the pinned parameter by exactly `step`, and the others by a bounded `drift`."""
@@ -256,4 +258,13 @@ class Landscape:
         axes = self.profiler.axes.reshape(3 * size, -1)
         axes = axes / (np.linalg.norm(axes, axis=1, keepdims=True) + 1e-300)
         ties = np.abs(axes @ axes.T).reshape(size, 3, size, 3)[:, 1:, :, 1:].max(axis=(1, 3))
-        return 1 + (np.minimum(2.5 * ties, 1.0) * trouble).max(axis=1)
+        return np.maximum(1 + (np.minimum(2.5 * ties, 1.0) * trouble).max(axis=1), self._bartlett)
+
+    @property
+    def _bartlett(self) -> Floats:
+        """Bartlett's correction for a sigma from few values, as a factor on the depth."""
+        counts, kind = self.best.counts, self.best.rules.sigma_kind
+        if kind == KNOWN:
+            return np.ones(counts.size)
+        freedom = counts - 1 if kind == FREE else np.full(counts.size, counts.sum() - counts.size)
+        return np.sqrt(1 + 11 / 6 / np.maximum(freedom, 1.0)).clip(max=MOST_DEEPENING)

@@ -149,11 +149,11 @@ def as_sample(
         screened.fences,
         column,
         again,
-        _names(data),
+        names_of(data),
     )
 
 
-def _names(data: Any) -> tuple[str, ...] | None:
+def names_of(data: Any) -> tuple[str, ...] | None:
     """Of a pandas or Polars series, or of a frame's one column."""
     columns = column_names(data) if is_frame(data) else []
     name = columns[0] if len(columns) == 1 else getattr(data, "name", None)

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import Floats
+from pcfmix.notes import Note
 
 _NUDGE = 1e-4  # of a log: central differences are then good to about 1e-8
 
@@ -47,6 +48,10 @@ class Family(ABC):
     @abstractmethod
     def deviation(self) -> float:
         """The standard deviation, which may be infinite."""
+
+    def notes(self) -> list[Note]:
+        """On what its fitted values mean."""
+        return []
 
     def mass(self, lower: Floats, upper: Floats) -> Floats:
         side = np.where(lower > 0, -1.0, 1.0)  # the nearer tail keeps its digits

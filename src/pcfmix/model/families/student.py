@@ -8,6 +8,7 @@ lazy from scipy.special import stdtr
 
 from pcfmix._util.arrays import Floats
 from pcfmix.model.families.family import Family, ShapeParameter
+from pcfmix.notes import Note
 
 
 class StudentT(Family):
@@ -34,3 +35,16 @@ class StudentT(Family):
     def deviation(self) -> float:
         (df,) = self.values
         return math.sqrt(df / (df - 2)) if df > 2 else math.inf
+
+    def notes(self) -> list[Note]:
+        if self.deviation == math.inf:
+            text = "The tails are so heavy that no sigma exists. Read each width from its scale."
+            return [Note("no_sigma", text)]
+        if math.isclose(self.values[0], self.parameters["df"].high):
+            return [
+                Note(
+                    "light_tails",
+                    "The tails are no heavier than a Gaussian's, so Gaussians will do.",
+                )
+            ]
+        return []

@@ -226,7 +226,7 @@ def spike_penalty(theta: Floats, stats: Floats, form: Ints) -> float:
     proportion to the log of its narrowness, and this share of that fades for a real population.
     """
     d, k, is_full = form[D], theta.shape[0], form[SHAPE] == FULL
-    handful = 0.8 * form[FEWEST_ROWS] * (form[FEWEST_ROWS] + 1) * (form[SIGMA_KIND] == FREE)
+    handful = 0.8 * form[FEWEST_ROWS] * (form[FEWEST_ROWS] + 1) if form[SIGMA_KIND] == FREE else 0.0
     penalty = 0.0
     for a in range(d):
         row, usual = MATRIX + a * is_full, 0.0

@@ -115,9 +115,3 @@ def unpack(model: Model, theta: Floats) -> tuple[Floats, Floats, Floats]:
     else:
         covariances = theta[:, MATRIX, :d, None] ** -2 * np.eye(d)
     return theta[:, HEAD, WEIGHT], theta[:, MEAN, :d], covariances
-
-
-def without_background(theta: Floats) -> Floats:
-    theta = theta.copy()
-    theta[:, HEAD, WEIGHT] /= theta[:, HEAD, WEIGHT].sum()
-    return theta

@@ -155,7 +155,7 @@ class Search:
         k, gain = len(best.theta), larger.score - best.score
         options = [m for m in self.merges(larger.theta) if m.pair != (k - 1, k)]
         # A refit wins back much of a merge's loss, but not the part that is owed to chance.
-        chance = 0.5 * self.model.covariance_size * (self.model.sigma_kind == FREE)
+        chance = 0.5 * self.model.covariance_size if self.model.sigma_kind == FREE else 0.0
         hopeful = [m for m in options[:2] if m.loss < 4 * max(gain - chance, 0) + 2 * chance + 20]
         for merge in hopeful:
             start = moves.replaced(self.model, larger.theta, merge.pair, merge.page)

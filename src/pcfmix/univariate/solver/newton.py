@@ -61,6 +61,7 @@ class Iterate(NamedTuple):
     background: Floats
     rules: Rules
     score: float = -math.inf
+    loglik: float = -math.inf
 
     def at(self, theta: Floats) -> Iterate:
         return Iterate(theta, self.background, self.rules)
@@ -81,7 +82,7 @@ class Surface(NamedTuple):
         loglik, score, _ = climb(self.data, start.rules, theta, background, self.work, effort)
         # A component that has faded away leaves a sound fit of the others.
         has_faded = not start.rules.is_labelled and self.work.counts[: len(theta)].min() < 0.5
-        return Iterate(theta, background, start.rules, loglik if has_faded else score)
+        return Iterate(theta, background, start.rules, loglik if has_faded else score, loglik)
 
 
 @either
