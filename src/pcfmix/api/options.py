@@ -36,7 +36,7 @@ REFUSED = {
     "for a spectrum": (_LISTS, "a known sigma", "a choice of k", _FAMILY),
 }
 _ADVICE = {
-    "a choice of k": "; give k",
+    "a choice of k": "; it needs k to be given",
     "confidence": "; it applies only to method 'moments', for one column",
     "a shape other than 'spherical'": "; leave shape out",
 }
@@ -110,7 +110,7 @@ def for_data(request: Request, d: int | None, *circumstances: str) -> Request:
             if asked[option]:
                 text = f"{option} cannot be used {circumstance}{_ADVICE.get(option, '')}"
                 text = text.replace(_FAMILY, f"family {model.family!r}")
-                raise InputError(text.replace(_TIED, f"shape {model.shape!r}"))
+                raise InputError(text.replace(_TIED, f"shape {request.shape!r}"))
     return request
 
 
