@@ -1,12 +1,13 @@
 """Every feature through every interface, from 100 to 10⁸ values and from 1 to 64 components.
 
-sweep [SEED [components] [features] [commands]]
+sweep [SEED [components] [spare] [features] [commands]]
 """
 
 import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from pcfmix.sklearn import GaussianMixture
 
 SIZES = (100, 10**4, 10**6, 10**8)
 _HEADS = ("100", "10⁴", "10⁶", "10⁸")
+_SPARE_KS = (3, 4, 8, 16)
 _PEER_SCRIPT = """
 import sys, pandas, sklearn.mixture
 sklearn.mixture.GaussianMixture(3).fit(pandas.read_csv(sys.argv[1], usecols=["x"]))
@@ -67,6 +69,13 @@ def components(generator):
                 is_run = name in tools and (n < 10**8 or name == "histogram + EM")
                 cells.append(_versus(tools[name], x, k, ours, fit) if is_run else "not run")
             report.row(head, k, *cells)
+
+
+def spare(generator):
+    report.header("Three peaks, fitted with more", "n", *(f"k = {k}" for k in _SPARE_KS))
+    for head, n in zip(_HEADS[:3], SIZES[:3], strict=True):
+        x = uneven(3, generator).sample(n, generator)
+        report.row(head, *(shown(seconds_of(partial(pm.fit, x, k))) for k in _SPARE_KS))
 
 
 def _versus(tool, x, k, ours, fit):
@@ -177,7 +186,7 @@ def _tabulate(title, first, table):
 
 
 def main():
-    seed, parts = report.seed_of_run(), (components, features, commands)
+    seed, parts = report.seed_of_run(), (components, features, commands, spare)
     warnings.simplefilter("ignore")
     for k, n in ((2, 10**7), (16, 10**4)):  # compiling is counted apart
         GaussianMixture(k).fit(uneven(k, np.random.default_rng(0)).sample(n, 0)[:, None])

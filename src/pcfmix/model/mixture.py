@@ -159,13 +159,12 @@ class Mixture(Immutable):
     @classmethod
     def from_parameters(cls, parameters: Floats, standard: Family = GAUSSIAN) -> Mixture:
         """The inverse of `parameters`."""
-        weights, means, scales = parameters.T
-        mixture = cls(means, weights=weights)
-        # With known errors on the values, a fitted sigma may be 0.
-        own = scales[np.argsort(means, kind="stable")]
-        mixture.__setstate__(
-            {"scales": own, "sigmas": own * standard.deviation, "standard": standard}
-        )
+        # Not through __init__: with known errors on the values, a fitted sigma may be 0.
+        mixture, order = cls.__new__(cls), parameters[:, 1].argsort(kind="stable")
+        _, means, scales = parameters[order].T
+        weights = as_shares(parameters[:, 0], order.size)[order]
+        mixture.__setstate__({"weights": weights, "means": means, "standard": standard})
+        mixture.__setstate__({"scales": scales, "sigmas": scales * standard.deviation})
         return mixture
 
     @property
