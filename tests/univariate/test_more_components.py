@@ -91,3 +91,9 @@ def test_small_samples_seldom_miss_their_best_maximum(n):
     gaps = [best_without_spikes(x, 3) - pm.fit(x, 3, background=None).loglik for x in samples]
     assert np.count_nonzero(np.array(gaps) > 1) <= 1
     assert np.median(np.abs(gaps)) < 0.01  # or the oracle would be no test
+
+
+def test_a_small_group_is_not_given_up_for_a_background_and_a_bump():
+    truth, generator = pm.Mixture([0, 4], 1, [0.95, 0.05]), np.random.default_rng(5)
+    fits = [pm.fit(truth.sample(200, generator), 2) for _ in range(200)]
+    assert np.mean([fit.background > 0 for fit in fits]) < 0.06

@@ -50,11 +50,13 @@ def best_treatment(
     leader, *others = sorted(rankings, key=_rank)
     best = leader.best()
     rival = next((other for other in others if _is_likelier(other.best(), best)), None)
-    if rival and smaller and rival.problem.has_sound_components(rival.best()):
-        again = [Treatment(partial(attrgetter("problem"), ranking)) for ranking in rankings]
-        if _is_likelier(best_treatment(again, smaller[0], smaller[1:]).best(), best):
-            return rival
-    return leader
+    if not (rival and smaller and rival.problem.has_sound_components(rival.best())):
+        return leader
+    again = [Treatment(partial(attrgetter("problem"), ranking)) for ranking in rankings]
+    if not _is_likelier(best_treatment(again, smaller[0], smaller[1:]).best(), best):
+        return leader
+    # A group that is resolved is a better answer than a chance bump on a background.
+    return leader if best.resolved.all() and not rival.best().resolved.all() else rival
 
 
 def _rank(ranking: Ranking[Fit]) -> tuple[bool, float]:
