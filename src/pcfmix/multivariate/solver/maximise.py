@@ -221,16 +221,19 @@ def _with_strays(survey: Survey, search: Search, solution: Solution) -> Solution
 
 
 def nested_maximum(
-    survey: Survey, setting: Setting, k: int, bar: float = -math.inf
+    survey: Survey, setting: Setting, k: int, bar: float = -math.inf, larger: float = -math.inf
 ) -> Solution | None:
-    """As `maximise`. Unless the k-th component gains clearly, k - 1 is fitted too."""
+    """As `maximise`, but smaller fits are made too, until they fall clearly behind.
+
+    `larger` is the best score so far with more than k components.
+    """
     solution = maximise(survey, setting, k, bar)
     if solution is None or k <= 2 or setting.model.equal_weights or not survey.is_whole:
         return solution
-    search = Search(setting, survey.kept)
-    if len(solution.theta) == k and _gains_clearly(search, solution):
+    search, larger = Search(setting, survey.kept), max(larger, solution.score)
+    if len(solution.theta) == k and _outruns_smaller(search, solution, larger):
         return solution
-    smaller = nested_maximum(survey, setting, k - 1)
+    smaller = nested_maximum(survey, setting, k - 1, larger=larger)
     if smaller is None or solution.loglik >= smaller.loglik:
         return solution
     starts = islice(search.growths(smaller.theta), _GROWTHS)
@@ -239,11 +242,12 @@ def nested_maximum(
     return max(likelier, key=lambda one: one.score, default=smaller)
 
 
-def _gains_clearly(search: Search, solution: Solution) -> bool:
+def _outruns_smaller(search: Search, solution: Solution, score: float) -> bool:
+    """Whether `score` is clearly above the solution with two of its components merged."""
     model = search.model
     clear = CLEAR_GAIN + _PER_PARAMETER * (model.parameter_count(2) - model.parameter_count(1))
     merges = search.merges(solution.theta)
     if not merges or merges[0].loss > _BEYOND_REFIT * clear:
         return True
     start = moves.replaced(model, solution.theta, merges[0].pair, merges[0].page)
-    return solution.score - search.climb(start).loglik > clear
+    return score - search.climb(start).loglik > clear
