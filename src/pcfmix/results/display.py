@@ -152,6 +152,7 @@ def _to_the_place_of(error: float, pattern: str, *numbers: float) -> str:
     place = int(f"{error:.1e}".split("e")[1]) - 1
     size = math.floor(math.log10(max([error, *(abs(x) for x in numbers if math.isfinite(x))])))
     if size < -4 or place > 4:
+        size = max(size, -323)  # a lower power would be 0
         unit = 10.0**size
         return f"({_to_the_place_of(error / unit, pattern, *(x / unit for x in numbers))})e{size}"
     return pattern.format(*(f"{round(x, -place):z.{max(-place, 0)}f}" for x in numbers))

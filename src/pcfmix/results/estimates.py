@@ -62,9 +62,9 @@ class Common(NamedTuple):
     is_positive: bool = False
 
     def limits(self, level: float) -> Floats:
-        value, reach = np.array(self.value)[..., None], normal_depth(level) * np.array(self.stderr)
-        sides = reach[..., None] * (-1, 1)
+        value, error = np.array(self.value)[..., None], np.array(self.stderr)[..., None]
         with np.errstate(over="ignore"):
+            sides = normal_depth(level) * error * (-1, 1)
             return value * np.exp(sides / value) if self.is_positive else value + sides
 
 
@@ -97,7 +97,7 @@ def normal_limits(
     reach[list(doubted)] *= NEAR_A_TIE
     sides, width = reach[..., None] * (-1, 1), table.shape[1]
     positive = np.r_[model.sigma_columns, width - len(model.derived) : width]
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         limits, weights = values + sides, values[:, 0].clip(1e-300, 1 - 1e-16)
         if is_even:
             limits[:, 0], limits[:, positive] = limits[:, 0].clip(0, 1), limits[:, positive].clip(0)

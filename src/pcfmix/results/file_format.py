@@ -29,6 +29,7 @@ _UPGRADE = "pcfmix.api.version_1:upgraded"
 _KIND, _VERSION = "fit", 2
 _MOST_BYTES = 1 << 28
 _LARGEST = 1e6 * LARGEST_VALUE
+_FARTHEST = 1e140  # sigmas between means, so that squared distances do not overflow
 
 
 def write_fit(fit: FitRecord, path: str | PathLike[str], force: bool) -> None:
@@ -95,6 +96,7 @@ def model_and_mixture(saved: Saved) -> tuple[Model, Mixture]:
         weights, covariances = saved.array("weights", k), saved.array("covariances", k, d, d)
         require(np.abs(covariances) <= _LARGEST)
         mixture = Mixture(means, weights=weights, covariances=covariances)
+        require(np.ptp(means / _FARTHEST, axis=0) <= mixture.sigmas.min(axis=0))
         model = as_model(**saved.fact("model", dict)).for_columns(d, shape)
         require((mixture.means == means).all() and shape in COVARIANCES and not model.is_labelled)
     else:

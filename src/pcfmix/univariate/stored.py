@@ -133,7 +133,7 @@ def restored_evidence(saved: Saved) -> Evidence:
     require(0 < saved.number("n") < np.inf)
     evidence = Evidence(source, as_count(saved.number("n")), setup, (low, high))
     values, counts = evidence.places
-    unbinned = 1 - (counts.sum() + sum(evidence.censored_counts)) / evidence.n
+    unbinned = 1 - (float(counts.sum()) + sum(evidence.censored_counts)) / evidence.n
     if saved.has_data:
         require(values.size > 1 and values[0] < values[-1] and abs(unbinned) < 1e-6)
     else:  # a picture's bins leave out a thin, far tail
