@@ -24,7 +24,7 @@ def trial(generator, d, k):
     """For each way to choose a direction: the true means' least PCF along it, and the error."""
     truth = Mixture(generator.normal(size=(k, d)) * 2.5 / np.sqrt(d))
     survey = take_survey(array_rows(truth.sample(_N, generator)))
-    projector, origin, unit, _ = new_projector(survey, as_model(1.0, "equal"), k)
+    projector, origin, unit, _ = new_projector(survey, as_model(1.0, "equal").for_columns(d), k)
     anywhere = generator.normal(size=d)
     estimates = [
         projector.best(),

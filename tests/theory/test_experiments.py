@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
 import pytest
 
+from experiments import projection
 from experiments.simulate import PAPER, Goal, from_gaps, measured_need, predicted_need
 from pcfmix import Mixture
 
@@ -24,3 +26,8 @@ def test_the_measurement_does_not_echo_the_prediction():
 
 def test_a_need_beyond_reach_is_not_reported():
     assert math.isnan(measured_need(from_gaps(1e-3, 1e-3), PAPER, Goal(1e-4)))
+
+
+def test_the_chosen_direction_places_the_means():
+    (_, error), *_ = projection.trial(np.random.default_rng(0), 3, 3)
+    assert error < 0.05

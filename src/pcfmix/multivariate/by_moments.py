@@ -197,7 +197,7 @@ def _line_model(model: Model, k: int) -> Model:
     return Model(kind, model.known_sigma, model.equal_weights)
 
 
-def _new_projector(survey: Survey, model: Model, k: int) -> tuple[Projector, Floats, float, Floats]:
+def new_projector(survey: Survey, model: Model, k: int) -> tuple[Projector, Floats, float, Floats]:
     """A projector for the complete rows; its origin and unit; and the axes that gave its sigma."""
     d, unit = survey.rows.d, float(survey.units.max())
     check_known_sigma(model, model.known_sigma / unit)
@@ -222,7 +222,7 @@ def fit_by_moments(rows: Rows, model: Model, k: int) -> Fit:
     check_projection(model, k)
     survey = take_survey(rows)
     check_enough_rows(survey, model, k)
-    projector, origin, unit, noise = _new_projector(survey, model, k)
+    projector, origin, unit, noise = new_projector(survey, model, k)
     estimate = projector.best()
     line, means = estimate.line, origin + unit * estimate.means
     order, n = sorted_order(means), as_count(estimate.sums[0, 0])
