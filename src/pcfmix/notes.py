@@ -33,8 +33,11 @@ class Note(str):
         return Note(self.code, re.sub(r"(?<=in no group) \(.*?\)", "", self))
 
 
-def notes_as_json(notes: Sequence[Note]) -> dict[str, list[str]]:
-    return {"notes": list(map(str, notes)), "note_codes": [note.code for note in notes]}
+def notes_as_json(
+    notes: Sequence[Note], texts: str = "notes", codes: str = "note_codes"
+) -> dict[str, object]:
+    """Their sentences and their codes, as two lists under these names."""
+    return {texts: list(map(str, notes)), codes: [note.code for note in notes]}
 
 
 NOT_CONVERGED = Note(

@@ -64,6 +64,7 @@ CALLS = {
 def test_what_does_not_combine_is_refused(circumstance, option):
     with pytest.raises(pm.InputError) as caught:
         CALLS[circumstance](OPTIONS[option])
-    named = circumstance.replace("a family other than 'gaussian'", "family 't'")
+    named = f"{option} cannot be used {circumstance}"
+    named = named.replace("a family other than 'gaussian'", "family 't'")
     named = named.replace("a shape that ties the covariances", "shape 'VEV'")
-    assert f"cannot be used {named}" in str(caught.value)
+    assert named in str(caught.value)

@@ -24,7 +24,7 @@ REFUSED = {
     "with several columns": (*_RECORDING, "background 'smooth'", _LISTS, "confidence", _FAMILY),
     "with several columns and method 'moments'": ("a shape other than 'spherical'",),
     f"with {_FAMILY}": (
-        *("errors", *_BACKGROUNDS, _LISTS, *_WEIGHTS, "a known sigma", "criterion 'test'"),
+        *("errors", *_BACKGROUNDS, _LISTS, "weights 'equal'", "a known sigma", "criterion 'test'"),
     ),
     f"with {_TIED}": ("a known sigma", "sigma 'shared'"),
     "in a joint fit": (

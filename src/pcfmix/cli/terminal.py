@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from pcfmix.results.display import Displayed, printable
+from pcfmix.results.display import Displayed, component_mark, printable
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.bars import as_bars
 from pcfmix.univariate.fitted import FittedValues, values_of
@@ -47,7 +47,7 @@ def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -
 
     axis = [dash] * width
     for j, mean in enumerate(fit.means):
-        mark = f"{j + 1}{'' if fit.resolved[j] else '?'}"
+        mark = component_mark(j, fit.resolved[j])
         column = min(int(np.abs(places - mean).argmin()), width - len(mark))
         if edges[0] <= mean <= edges[-1] and set(axis[column : column + len(mark)]) == {dash}:
             axis[column : column + len(mark)] = mark

@@ -30,7 +30,7 @@ from pcfmix.plot.canvas import (
     tidy,
 )
 from pcfmix.plot.histogram import draw_peaks
-from pcfmix.results.display import count_text
+from pcfmix.results.display import component_mark, count_text
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.bars import Bars, as_bars
 
@@ -151,7 +151,7 @@ def _draw_pair(ax: Axes, fit: Fit, pair: list[int], owners: Any) -> None:
         apart = np.abs(fit.means[:, pair] - centre) / np.ptp(limits, axis=1)
         if np.count_nonzero(apart.max(axis=1) < 0.05) > 1:
             continue  # two numbers here would hide each other
-        number = f"{j + 1}{'' if fit.resolved[j] else '?'}"
+        number = component_mark(j, fit.resolved[j])
         ax.annotate(number, centre, ha="center", va="center", fontweight="bold", path_effects=halo)
     tidy(ax)
 

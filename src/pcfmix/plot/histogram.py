@@ -22,7 +22,7 @@ from pcfmix.plot.canvas import (
     plain_log_ticks,
     tidy,
 )
-from pcfmix.results.display import count_text
+from pcfmix.results.display import component_mark, count_text
 from pcfmix.results.fit import Fit
 from pcfmix.results.record import Curves
 from pcfmix.univariate.bars import Bars, as_bars, seen_sigmas
@@ -70,7 +70,7 @@ def draw_curves(curves: Curves, resolved: Bools, ax: Axes, label: str, residuals
         style: Any = "-" if resolved[j] else UNRESOLVED
         shown = np.where(part > 2e-3 * part.max(), part + parts[-1], np.nan)
         ax.plot(x, shown, color=colour(j), linewidth=1.3, linestyle=style, gid=f"component {j + 1}")
-        top, number = part.argmax(), f"{j + 1}{'' if resolved[j] else '?'}"
+        top, number = part.argmax(), component_mark(j, resolved[j])
         place = x[top], part[top] + parts[-1, top]
         if len(resolved) <= _MOST_NUMBERED:
             ax.annotate(
@@ -175,7 +175,7 @@ def _number_peaks(ax: Axes, x: Floats, curves: Floats, skyline: Floats, resolved
                 up = other + 0.055
         taken.append((x[at] / span, up))
         ax.annotate(
-            f"{j + 1}{'' if resolved[j] else '?'}",
+            component_mark(j, resolved[j]),
             (x[at], min(up, 0.95)),
             xycoords=ax.get_xaxis_transform(),
             xytext=(4 * is_cut, 3),

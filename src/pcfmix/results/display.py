@@ -137,6 +137,11 @@ def interval_text(value: float, low: float, high: float) -> str:
     return _to_the_place_of(nearest, "[{}, {}]", low, high)
 
 
+def component_mark(j: int, is_resolved: bool) -> str:
+    """A component's number in a picture."""
+    return f"{j + 1}{'' if is_resolved else '?'}"
+
+
 def share_text(share: float) -> str:
     return f"{100 * round(share, 9):.3g}%"
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcfmix._util.arrays import Floats, frozen
-from pcfmix.notes import Note
+from pcfmix.notes import Note, notes_as_json
 
 
 def require(condition: Any) -> None:
@@ -50,4 +50,4 @@ class Saved(NamedTuple):
 
 
 def note_facts(name: str, notes: Sequence[Note]) -> dict[str, object]:
-    return {name: list(map(str, notes)), f"{name}_codes": [note.code for note in notes]}
+    return notes_as_json(notes, name, f"{name}_codes")

@@ -42,7 +42,7 @@ class Maximum(NamedTuple):
 
     @property
     def iterate(self) -> Iterate:
-        return Iterate(self.theta, self.background, self.rules, self.score)
+        return Iterate(self.theta, self.background, self.rules, self.score, self.loglik)
 
 
 class Race(NamedTuple):
