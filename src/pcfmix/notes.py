@@ -8,8 +8,8 @@ from pcfmix._util.arrays import as_count
 
 # A report places each note by its topic. Any other code belongs to the verdict.
 ON_DATA = {"missing", "incomplete", "outside", "censored", "ties", "step", "scale_ends", "rounding"}
-ON_DATA |= {"merged_bins", "outliers", "scatter", "background", "data"}
-ON_CHOICE = {"k_chosen", "k_largest", "k_smallest", "repeats", "passed_over"}
+ON_DATA |= {"merged_bins", "outliers", "scatter", "background", "non_detects", "data"}
+ON_CHOICE = {"k_chosen", "k_largest", "k_smallest", "repeats", "passed_over", "family_chosen"}
 # These are also given as a `FitWarning`.
 CAUTIONS = {"not_converged", "coarse_summary", "collapsed", "at_floor", "unseen_cells", "singular"}
 CAUTIONS |= {"k_largest", "k_smallest", "biased"}

@@ -20,8 +20,7 @@ from pcfmix.inference.criteria import SOUND
 from pcfmix.inference.objective import Objective, ObjectiveAssessment, Peaks, Search
 from pcfmix.inference.problem import Problem, fit_one
 from pcfmix.inference.treatments import Treatment, best_treatment
-from pcfmix.model.families.gaussian import GAUSSIAN
-from pcfmix.model.landmarks import log_terms
+from pcfmix.model.families.gaussian import GAUSSIAN, standard_logpdf
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model, as_k, fill_out
 from pcfmix.model.rules import LOG_SIGMA, MEAN, frame_of
@@ -145,8 +144,8 @@ class _LeastSquares(Objective):
     def residuals(self, theta: Floats, rest: Floats) -> tuple[Floats, Floats]:
         """Over the noise, and the fit's slopes in the same units."""
         z = (self.x - theta[:, MEAN, None]) / np.exp(theta[:, LOG_SIGMA, None])
-        peaks = np.exp(theta[:, :1] - theta[:, 2:] + GAUSSIAN.logpdf(z))
-        slopes = np.stack([peaks, *(peaks * score for score in GAUSSIAN.scores(z))], axis=1)
+        peaks = np.exp(theta[:, :1] - theta[:, 2:] + standard_logpdf(z))
+        slopes = np.stack([peaks, peaks * z, peaks * (z * z - 1)], axis=1)
         under, by_rest = self.baseline(rest, self.x)
         return (self.y - peaks.sum(axis=0) - under) / self.noise, np.vstack(
             [*slopes, by_rest]
@@ -185,7 +184,7 @@ class _LeastSquares(Objective):
         x = np.add.reduceat(self.x * self.noise**-2, firsts) / weights
         found = []
         for width in np.geomspace(2 * math.exp(self.least[LOG_SIGMA]), np.ptp(self.x) / 5, _WIDTHS):
-            bumps = np.exp(GAUSSIAN.logpdf((x - x[:, None]) / width)) / width
+            bumps = np.exp(standard_logpdf((x - x[:, None]) / width)) / width
             pulls, sizes = bumps @ sums, bumps**2 @ weights
             at = (pulls / np.sqrt(sizes)).argmax()
             area = max(pulls[at] / sizes[at], 1e-6 * width)
@@ -305,7 +304,9 @@ class FittedSpectrum(FittedData):
         grid, heights = self.baseline
         near = means + np.linspace(-5, 5, 61)[:, None] * sigmas
         places = np.union1d(grid, near.clip(grid[0], grid[-1]))
-        peaks = np.exp(log_terms(fit.derived[:, 0], means, sigmas, places))
+        peaks = np.exp(
+            GAUSSIAN.log_terms(np.column_stack([fit.derived[:, 0], means, sigmas]), places)
+        )
         x, y, residuals = self.points
         return Curves(x, y, residuals, places, np.vstack([peaks, np.interp(places, grid, heights)]))
 

@@ -9,7 +9,6 @@ from pcfmix.api.solve import column_count_of, find_fit, find_selection
 from pcfmix.data.conditions import Each, Pair
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.engines import is_distributed, sketch_distributed
-from pcfmix.inference.criteria import ALWAYS_TRIED
 from pcfmix.notes import cautions_among
 from pcfmix.results.fit import Fit
 from pcfmix.results.selection import Selection
@@ -20,9 +19,10 @@ def fit(
     k: int | None = None,
     *,
     sigma: Literal["free", "shared"] | float | Each | None = None,
-    weights: Literal["free", "equal"] | Each = "free",
-    means: Literal["free", "ladder"] | Each = "free",
+    weights: Literal["free", "equal"] | Each | None = None,
+    means: Literal["free", "ladder"] | Each | None = None,
     family: str | None = None,
+    log: bool | None = None,
     shape: str | None = None,
     method: Literal["likelihood", "moments"] = "likelihood",
     confidence: float | None = None,
@@ -49,8 +49,13 @@ def fit(
     weights : {"free", "equal"} or list, default "free"
     means : {"free", "ladder"} or list, default "free"
         On a ladder they are equally spaced.
-    family : {"gaussian", "t"}, default "gaussian"
-        The components' shape, for one column.
+    family : {"gaussian", "t", "skewed", "gamma", "auto"}, optional
+        The components' shape, for one column. Left out, it is chosen along with k, and is
+        "gaussian" if k, `sigma`, `weights`, `means`, `shape` or `errors` is given. Naming a family
+        asserts it, so the verdict asks no more whether one skewed population would do.
+    log : bool, optional
+        Whether the logarithms of the values have that shape. Left out, it is chosen whenever
+        the family is. Options and results stay in the data's units, but for a given `sigma`.
     shape : {"full", "diag", "spherical", "VEV"}, default "full"
         Of the covariances, for several columns. A known sigma or moments imply "spherical".
     method : {"likelihood", "moments"}, default "likelihood"
@@ -103,9 +108,10 @@ def select(
     ks: Iterable[int] | None = None,
     *,
     sigma: Literal["free", "shared"] | float | Each | None = None,
-    weights: Literal["free", "equal"] | Each = "free",
-    means: Literal["free", "ladder"] | Each = "free",
+    weights: Literal["free", "equal"] | Each | None = None,
+    means: Literal["free", "ladder"] | Each | None = None,
     family: str | None = None,
+    log: bool | None = None,
     shape: str | None = None,
     criterion: Literal["bic", "icl", "test"] = "bic",
     sample_weight: Any = None,
@@ -146,7 +152,7 @@ def select(
     if (request := as_request(**options)).k:  # from a list with an entry for each component
         request = request._replace(k=None, ks=[request.k])
     request = for_data(request, column_count_of(data, sample_weight))
-    result = find_selection(request, data, sample_weight, ALWAYS_TRIED)
+    result = find_selection(request, data, sample_weight, True)
     warn_of(cautions_among(result.best.remarks), stacklevel=2)
     return result
 

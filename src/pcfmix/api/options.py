@@ -8,11 +8,14 @@ from pcfmix.data.gate import OPEN, is_number_between
 from pcfmix.inference.contest import CRITERIA
 from pcfmix.model.covariances import COVARIANCES
 from pcfmix.model.covariances.structure import Constrained
-from pcfmix.model.families import FAMILIES
+from pcfmix.model.families import EVERY_FAMILY, FAMILIES
+from pcfmix.model.families.arguments import as_family
 from pcfmix.model.model import KNOWN, SHARED, Request, as_k, as_method, as_model
 
 _LISTS = "a ladder, or an entry for each component in means, sigma or weights,"
 _FAMILY, _TIED = "a family other than 'gaussian'", "a shape that ties the covariances"
+_FLEXIBLE, _AUTO = "a family with tails of its own", "family 'auto'"
+_OTHERS = (_FAMILY, _AUTO, "log")
 _RECORDING = ("window", "censor", "errors", "step")
 _BACKGROUNDS = ("background 'flat'", "background 'smooth'")
 _WEIGHTS = ("weights 'equal'", "a list of weights")
@@ -20,20 +23,21 @@ _WEIGHTS = ("weights 'equal'", "a list of weights")
 # For each circumstance, what cannot be used in it. `_asked` names both kinds.
 REFUSED = {
     "with method 'likelihood'": ("confidence",),
-    "with method 'moments'": (*_RECORDING, *_BACKGROUNDS, _LISTS, "a choice of k", _FAMILY),
-    "with several columns": (*_RECORDING, "background 'smooth'", _LISTS, "confidence", _FAMILY),
+    "with method 'moments'": (*_RECORDING, *_BACKGROUNDS, _LISTS, "a choice of k", *_OTHERS),
+    "with several columns": (*_RECORDING, "background 'smooth'", _LISTS, "confidence", *_OTHERS),
     "with several columns and method 'moments'": ("a shape other than 'spherical'",),
-    f"with {_FAMILY}": (
-        *("errors", *_BACKGROUNDS, _LISTS, "weights 'equal'", "a known sigma", "criterion 'test'"),
-    ),
+    f"with {_FAMILY}": ("errors", _LISTS, "criterion 'test'"),
+    f"with {_FLEXIBLE}": ("a known sigma",),
+    f"with {_AUTO}": ("errors", _LISTS, "a known sigma", "criterion 'test'"),
+    "with log": (_LISTS, "criterion 'test'"),
     f"with {_TIED}": ("a known sigma", "sigma 'shared'"),
     "in a joint fit": (
         *("method 'moments'", "criterion 'icl'", "criterion 'test'", "a range of k", *_WEIGHTS),
-        *("background 'smooth'", _FAMILY, _TIED),
+        *("background 'smooth'", _TIED),
     ),
     "in a joint fit of several columns": ("background 'flat'",),
-    "in a plan": (_FAMILY,),
-    "for a spectrum": (_LISTS, "a known sigma", "a choice of k", _FAMILY),
+    "in a plan": (_AUTO,),
+    "for a spectrum": (_LISTS, "a known sigma", "a choice of k", *_OTHERS),
 }
 _ADVICE = {
     "a choice of k": "; it needs k to be given",
@@ -47,9 +51,10 @@ def as_request(
     ks: Iterable[int] | None = None,
     *,
     sigma: object = None,
-    weights: object = "free",
-    means: object = "free",
+    weights: object = None,
+    means: object = None,
     family: str | None = None,
+    log: object = None,
     shape: str | None = None,
     method: str = "likelihood",
     confidence: float | None = None,
@@ -64,17 +69,37 @@ def as_request(
     if confidence is not None and not is_number_between(confidence, 0.0, 1.0):
         raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}")
     conditions, k = as_conditions(**recording), k if k is None else as_k(k)
+    is_open = all(option is None for option in (sigma, weights, means, shape, family))
+    weights, means = ("free" if option is None else option for option in (weights, means))
     model = as_model(sigma, weights, means, k, conditions.errors is not None)
-    if family is not None and as_word(family, "family", *FAMILIES) != "gaussian":
-        model = model._replace(family=family, derived=("scales",))
+    name = "gaussian" if family is None else as_word(family, "family", *FAMILIES, "auto")
+    standard = as_family("gaussian" if name == "auto" else name, False if log is None else log)
+    is_known = model.sigma_kind == KNOWN or any(each is not None for each in model.sigmas)
+    model = model.of(standard)._replace(is_asserted=is_known or family not in (None, "auto"))
+    conditions = conditions._replace(
+        are_errors_relative=standard.log and conditions.errors is not None
+    )
     wanted = None if ks is None else _as_ks(ks, criterion)
     if model.listed_k and wanted not in (None, [model.listed_k]):
         raise InputError(
             f"the options have entries for {model.listed_k} components, so k is not open"
         )
     k = None if wanted else k or model.listed_k
+    is_open &= k is None and conditions.errors is None and criterion != "test"
+    rivals = [each for each in EVERY_FAMILY if log is None or each.log == standard.log]
+    families = tuple(rivals) if name == "auto" or is_open else ()
     return Request(
-        model, k, conditions, wanted, sigma is None, shape, method, confidence, criterion
+        model,
+        k,
+        conditions,
+        wanted,
+        sigma is None,
+        shape,
+        method,
+        confidence,
+        criterion,
+        families,
+        name == "auto",
     )
 
 
@@ -93,8 +118,8 @@ def for_data(request: Request, d: int | None, *circumstances: str) -> Request:
     """The request for a table of `d` columns, or for plain values, if its options combine."""
     model, is_tied = request.model, False
     found = [f"with method {request.method!r}", *circumstances]
-    if model.family != "gaussian":
-        found.append(f"with {_FAMILY}")
+    asked = _asked(request)
+    found += [f"with {name}" for name in (_FLEXIBLE, *_OTHERS) if asked[name]]
     if d:
         model = model.for_columns(
             d, request.shape or ("spherical" if request.method == "moments" else None)
@@ -104,12 +129,14 @@ def for_data(request: Request, d: int | None, *circumstances: str) -> Request:
         if is_tied := isinstance(COVARIANCES[request.shape or "full"], Constrained):
             found.append(f"with {_TIED}")
     request = request._replace(model=model, tries_shared=request.tries_shared and not is_tied)
+    request = request._replace(families=()) if d else request
     asked = _asked(request)
     for circumstance in found:
         for option in REFUSED.get(circumstance, ()):
             if asked[option]:
                 text = f"{option} cannot be used {circumstance}{_ADVICE.get(option, '')}"
-                text = text.replace(_FAMILY, f"family {model.family!r}")
+                for kind in (_FAMILY, _FLEXIBLE):
+                    text = text.replace(kind, f"family {model.family!r}")
                 raise InputError(text.replace(_TIED, f"shape {request.shape!r}"))
     return request
 
@@ -129,6 +156,9 @@ def _asked(request: Request) -> dict[str, object]:
         "a known sigma": model.sigma_kind == KNOWN,
         "sigma 'shared'": model.sigma_kind == SHARED,
         _FAMILY: model.family != "gaussian",
+        _FLEXIBLE: model.standard.own,
+        _AUTO: request.is_auto,
+        "log": model.standard.log,
         "a shape other than 'spherical'": model.shape != "spherical",
         _TIED: isinstance(model.covariance, Constrained),
         "method 'moments'": request.method == "moments",

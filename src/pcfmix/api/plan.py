@@ -78,7 +78,7 @@ def plan(
     if pilot and not isinstance(pilot.data, FittedValues) and not pilot.shape:
         raise InputError(f"a plan counts values or rows, and this fit is of {pilot.data.noun}s")
     method = method or ("moments" if pilot and pilot.method == "moments" else "likelihood")
-    options: dict[str, Any] = (pilot.model if pilot else Model()).options | {"family": truth.family}
+    options: dict[str, Any] = (pilot.model if pilot else Model()).options | {}
     asked = {"sigma": sigma, "weights": weights, "means": means}
     options |= {name: given for name, given in asked.items() if given is not None}
     if is_known := is_one_of(sigma, "known"):

@@ -1,5 +1,6 @@
 """From a request and the data to a result, by whichever solver suits them."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -7,18 +8,17 @@ from pcfmix.data.conditions import Conditions
 from pcfmix.data.gate import column_names, is_frame
 from pcfmix.data.rows import Rows, as_rows
 from pcfmix.engines import column_count, distributed_rows, is_distributed
-from pcfmix.inference.contest import choose, run_contest
-from pcfmix.inference.problem import Problem, Ranking, fit_one
+from pcfmix.inference.contest import choose, run_contest, with_family_chosen
+from pcfmix.inference.problem import Problem, Ranking, fit_each
 from pcfmix.inference.treatments import Treatment, best_treatment
 from pcfmix.model.model import Request
 from pcfmix.moments.methods import choose_method
 from pcfmix.results.fit import Fit
 from pcfmix.results.selection import Selection
 from pcfmix.univariate.by_moments import fit_by_moments
+from pcfmix.univariate.family_choice import Outcome, Solver, choose_family, family_treatments
 from pcfmix.univariate.sample import as_sample
-from pcfmix.univariate.treatments import treatments_of
 lazy from pcfmix.multivariate import by_moments, problem
-lazy from pcfmix.univariate.any_family import FamilyProblem
 
 _MOST_STRAY_ROUNDS = 4  # chosen by hand
 
@@ -44,42 +44,56 @@ def find_fit(request: Request, data: Any, sample_weight: Any) -> Fit:
     """`request` has been through `for_data`."""
     model, k = request.model, request.k
     if k is None:
-        return find_selection(request, data, sample_weight, 1).best
+        return find_selection(request, data, sample_weight, False).best
     if request.method == "moments" and model.shape:
         return by_moments.fit_by_moments(_rows(data, sample_weight), model, k)
     if request.method == "moments":
         choose_method(model, k)  # which refuses before the data are read
         sample = as_sample(data, sample_weight, Conditions())
         return fit_by_moments(sample, model, k, request.confidence)
-    sizes = range(k, 0, -1) if model.is_nested else [k]
-    solve, *smaller = (partial(fit_one, model=model, k=size) for size in sizes)
-    return best_treatment(_treatments(request, data, sample_weight), solve, smaller).compared[0]
+
+    def solve(asked: Request, treatments: Sequence[Treatment]) -> Ranking[Fit]:
+        sizes = range(k, 0, -1) if model.is_nested else [k]
+        first, *smaller = (partial(fit_each, models=asked.models, k=size) for size in sizes)
+        return best_treatment(treatments, first, smaller)
+
+    ranking, rivals = _solved(request, data, sample_weight, solve)
+    return ranking.best() if rivals is None else with_family_chosen(ranking.best())
 
 
-def find_selection(request: Request, data: Any, sample_weight: Any, shown_up_to: int) -> Selection:
-    def contest(problem: Problem[Fit]) -> Ranking[Fit]:
-        return run_contest(problem, request.models, request.ks, request.criterion, shown_up_to)
+def find_selection(request: Request, data: Any, sample_weight: Any, is_shown: bool) -> Selection:
+    """If the result `is_shown`, it has candidates that could not win too."""
 
-    ranking = best_treatment(_treatments(request, data, sample_weight), contest)
-    if request.conditions.background == "auto":
-        for _ in range(_MOST_STRAY_ROUNDS):
-            best = ranking.best()
-            if best.k == min(ranking.tried) or not (rest := ranking.problem.without_strays(best)):
-                break
-            ranking = contest(rest)
-    return choose(ranking, request.criterion, request.ks)
+    def solve(asked: Request, treatments: Sequence[Treatment]) -> Ranking[Fit]:
+        def contest(problem: Problem[Fit]) -> Ranking[Fit]:
+            shown = problem.always_shown if is_shown else 1
+            return run_contest(problem, asked.models, asked.ks, asked.criterion, shown)
+
+        ranking = best_treatment(treatments, contest)
+        if asked.conditions.background == "auto":
+            for _ in range(_MOST_STRAY_ROUNDS):
+                best = ranking.best()
+                if best.k == min(ranking.tried) or not (
+                    rest := ranking.problem.without_strays(best)
+                ):
+                    break
+                ranking = contest(rest)
+        return ranking
+
+    ranking, rivals = _solved(request, data, sample_weight, solve)
+    return choose(ranking, request.criterion, request.ks, rivals)
 
 
-def _treatments(request: Request, data: Any, sample_weight: Any) -> list[Treatment]:
+def _solved(request: Request, data: Any, sample_weight: Any, solve: Solver) -> Outcome:
     model, conditions = request.model, request.conditions
     if model.shape:
-        return problem.treatments_of(
-            _rows(data, sample_weight), conditions.background, model, request.k
-        )
+        rows = _rows(data, sample_weight)
+        treatments = problem.treatments_of(rows, conditions.background, model, request.k)
+        return Outcome(solve(request, treatments))
     sample = as_sample(data, sample_weight, conditions)
-    if model.family == "gaussian":
-        return treatments_of(sample, conditions.background)
-    return [Treatment(partial(FamilyProblem, sample))]
+    if request.families:
+        return choose_family(sample, request, solve)
+    return Outcome(solve(request, family_treatments(sample, request)))
 
 
 def _rows(data: Any, sample_weight: Any) -> Rows:

@@ -21,6 +21,7 @@ class Conditions(NamedTuple):
     background: str | None = None
     step: float | None = 0.0  # None is for finding it, and 0 for doing without
     finds_ties: bool = False
+    are_errors_relative: bool = False  # whether each is to be taken as a share of its value
 
     @property
     def has_own_errors(self) -> bool:

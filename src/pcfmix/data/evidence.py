@@ -66,6 +66,7 @@ class Setup(NamedTuple):
     base_error: float = 0.0  # a small one of those errors; see `Frame`
     background: str | None = None
     support: Limits = OPEN
+    are_errors_relative: bool = False  # as shares of the values, for a fit on a log scale
     is_uneven: bool = False  # the bins are recording steps, so `loglik` is that of a density
 
     @property
@@ -132,6 +133,16 @@ class Evidence(NamedTuple):
         if isinstance(source, Histogram) or self.setup.step or source.cell_sigmas.any():
             return 1.0
         return repetition(source.values, source.weights) if source.weights.max() > 1 else 1.0
+
+    @property
+    def has_logarithms(self) -> bool:
+        """Whether every value or bin, the censored ones too, reaches above 0."""
+        source, setup = self.source, self.setup
+        if isinstance(source, Histogram):
+            least = source.edges[np.flatnonzero(source.counts)[0] + 1]
+        else:
+            least = source.values[0] + setup.step / 4
+        return bool(least > 0 and (setup.censor[0] > 0 or not self.censored_counts[0]))
 
     @property
     def extent(self) -> Limits:

@@ -1,6 +1,7 @@
 """The one contest for k: fit the rivals, judge which may win, and say how the choice fell."""
 
 import math
+from collections.abc import Sequence
 
 from pcfmix._util.errors import InputError
 from pcfmix.inference.criteria import RULED_OUT, SUSPECT, is_overfitted, is_slight_gain, last_k
@@ -35,6 +36,29 @@ def run_contest[Found: Candidate](
             return ranking
 
 
+def rough_bics[Found: Candidate](
+    problem: Problem[Found], models: list[Model], limit: int = MOST_COMPONENTS
+) -> dict[Key, float]:
+    """For every k and model, up to a constant. It is infinite where there is no fit to see."""
+    most, needed = 0, problem.always_tried
+    problem.check(models[0], 1)
+    rough = {(m, k): math.inf for k in range(1, MOST_COMPONENTS + 1) for m in models}
+    while most < min(needed, limit):
+        most = min(max(needed, 2 * most), limit)
+        for model in models:
+            allowed = 1 + sum(_is_affordable(problem, model, k) for k in range(2, most + 1))
+            if not (logliks := problem.scout(model, allowed, most)):
+                return {}
+            for k, loglik in enumerate(logliks, 1):
+                rough[model, k] = problem.price(model, k) - 2 * loglik
+        needed = last_k(min(rough, key=rough.__getitem__)[1], problem.always_tried)
+    return rough
+
+
+def _is_affordable[Found: Candidate](problem: Problem[Found], model: Model, k: int) -> bool:
+    return not is_overfitted(model.parameter_count(k), problem.n * model.d)
+
+
 class _Contest[Found: Candidate]:
     def __init__(
         self, problem: Problem[Found], models: list[Model], wanted: list[int] | None, criterion: str
@@ -45,7 +69,11 @@ class _Contest[Found: Candidate]:
 
     def run(self, shown_up_to: int) -> Ranking[Found]:
         """With a scout, only those that it puts near the best are fitted, and the smallest."""
-        if self.wanted or self.criterion != "bic" or not (rough := self._rough_bics()):
+        if (
+            self.wanted
+            or self.criterion != "bic"
+            or not (rough := rough_bics(self.problem, self.models))
+        ):
             return self._compare(set())
         skipped = {key for key in rough if key[1] > 1} - {min(rough, key=rough.__getitem__)}
         found = self._widen(rough, skipped)
@@ -66,22 +94,6 @@ class _Contest[Found: Candidate]:
                 return found
             skipped -= hopeful
 
-    def _rough_bics(self) -> dict[Key, float]:
-        """For every k and model, up to a constant. It is infinite where there is no fit to see."""
-        problem, most, needed = self.problem, 0, self.problem.always_tried
-        problem.check(self.models[0], 1)
-        rough = {(m, k): math.inf for k in range(1, MOST_COMPONENTS + 1) for m in self.models}
-        while most < min(needed, MOST_COMPONENTS):
-            most = min(max(needed, 2 * most), MOST_COMPONENTS)
-            for model in self.models:
-                allowed = 1 + sum(self._is_affordable(model, k) for k in range(2, most + 1))
-                if not (logliks := problem.scout(model, allowed, most)):
-                    return {}
-                for k, loglik in enumerate(logliks, 1):
-                    rough[model, k] = problem.price(model, k) - 2 * loglik
-            needed = last_k(min(rough, key=rough.__getitem__)[1], problem.always_tried)
-        return rough
-
     def _compare(self, skipped: set[Key], least_reach: int = 1) -> Ranking[Found]:
         problem, found, best_merit = self.problem, Ranking(self.problem), math.inf
         best: Found | None = None
@@ -91,7 +103,7 @@ class _Contest[Found: Candidate]:
             if not self.wanted and k > reach:
                 break
             for model in self.models:
-                if best and k > 1 and not self._is_affordable(model, k):
+                if best and k > 1 and not _is_affordable(problem, model, k):
                     continue
                 try:
                     problem.check(model, k)
@@ -114,9 +126,6 @@ class _Contest[Found: Candidate]:
                 found.compared.append(fit)
         return found
 
-    def _is_affordable(self, model: Model, k: int) -> bool:
-        return not is_overfitted(model.parameter_count(k), self.problem.n * model.d)
-
     def _fit(self, model: Model, k: int, best_merit: float) -> Found:
         if (model, k) not in self._fits:
             # The log-likelihood that would bring BIC, and so ICL, anywhere near the best.
@@ -125,8 +134,16 @@ class _Contest[Found: Candidate]:
         return self._fits[model, k]
 
 
-def choose(ranking: Ranking[Fit], criterion: str, wanted: list[int] | None) -> Selection:
-    """Pick from the ranking, and note on the chosen fit how that was done."""
+def choose(
+    ranking: Ranking[Fit],
+    criterion: str,
+    wanted: list[int] | None,
+    rivals: Sequence[Fit] | None = None,
+) -> Selection:
+    """Pick from the ranking, and note on the chosen fit how that was done.
+
+    `rivals` are the best of other families, if the family was chosen too. They are only shown.
+    """
     best, p_values = ranking.best(criterion), dict[int, float | None]()
     if criterion == "test":  # it chooses k only, and leaves the model of the sigmas to BIC
         best, *larger = (fit for fit in ranking.admitted if fit.model == best.model)
@@ -156,5 +173,16 @@ def choose(ranking: Ranking[Fit], criterion: str, wanted: list[int] | None) -> S
             "few values or nearly all unseen, which is no evidence of a group."
         )
     chosen = best.with_notes(*map(Note, notes, notes.values(), strict=True), k_was_chosen=True)
+    if rivals is not None:
+        chosen = with_family_chosen(chosen)
     compared = tuple(chosen if fit is best else fit for fit in ranking.compared)
-    return Selection(chosen, compared, criterion, p_values)
+    return Selection(chosen, (*compared, *(rivals or ())), criterion, p_values)
+
+
+def with_family_chosen(fit: Fit) -> Fit:
+    text = (
+        f"The family and scale were chosen by BIC: {fit.model.standard.title} components fit best. "
+        "For Gaussians, give family='gaussian'."
+    )
+    notes = [] if fit.model.standard.is_plain else [Note("family_chosen", text)]
+    return fit.with_notes(*notes, family_was_chosen=True)

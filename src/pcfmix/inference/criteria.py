@@ -38,4 +38,5 @@ def chance_gain(model: Model | Rules, k: int) -> float:
     Measured by the calibration benchmark. More components offer chance more places.
     """
     if_free, otherwise = (4.0, 2.5) if model.equal_weights else (7.5, 4.0)
-    return (if_free if model.sigma_kind == FREE else otherwise) + math.log(max(k - 1, 1))
+    own = model.own_kinds.count(FREE) if isinstance(model, Model) else 0
+    return (if_free + own if model.sigma_kind == FREE else otherwise) + math.log(max(k - 1, 1))

@@ -11,13 +11,15 @@ from typing import ClassVar, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcfmix._util.arrays import Floats
+from pcfmix._util.arrays import Floats, Ints
 from pcfmix.inference.criteria import FEWEST_VALUES
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, Model
 from pcfmix.notes import Note, roughly
 from pcfmix.results.estimates import LEVEL, normal_depth, normal_limits, table_of
 from pcfmix.results.record import Assessment
+
+FLAT = 1e-7  # of a unit of information; chosen by hand, as about the noise in differences
 
 
 class Doubt(StrEnum):
@@ -116,13 +118,18 @@ class NormalAssessment(Assessment):
     def compare(self, points: Set[int]) -> Mapping[int, Doubt]:
         return dict.fromkeys(where(self.shortfalls(points) >= 1), Doubt.CROWDED)
 
+    @property
+    def compared(self) -> Ints:
+        """The columns of the table in which two components can differ."""
+        end = self.table.shape[1] - len(self.model.derived)
+        return np.r_[slice(1, end) if self.model.sigma_kind == FREE else self.model.mean_columns]
+
     def shortfalls(self, points: Iterable[int] = ()) -> Floats:
         """By what factor each component's errors are too large to part it from the others.
 
         It passes below 1.
         """
-        end = self.table.shape[1] - len(self.model.derived)
-        compared = slice(1, end) if self.model.sigma_kind == FREE else self.model.mean_columns
+        compared = self.compared
         values, reach = self.table[:, compared], self.gap_depth * self.errors[:, compared]
         reach[list(points)] = 0.0
         factors = np.zeros(len(values))
@@ -169,6 +176,27 @@ class NormalAssessment(Assessment):
         """The distance between each two means, in the sigmas of whichever is wider that way."""
         squares = self.mixture.squared_distances(self.mixture.means.reshape(self.mixture.k, -1))
         return np.sqrt(np.minimum(squares, squares.T)) + np.diag(np.full(len(squares), np.inf))
+
+
+def scaled_eigh(curvature: Floats, least: float) -> tuple[Floats, Floats]:
+    """Values and axes with inverse = Σ axis ⊗ axis / value, for rows of any scale above `least`."""
+    scales = (np.abs(curvature.diagonal()) + least) ** -0.5
+    curvatures, axes = np.linalg.eigh(curvature * scales * scales[:, None])
+    return curvatures, axes * scales[:, None]
+
+
+def delta_errors(information: Floats, slopes: Floats, held: Floats) -> Floats:
+    """Standard errors of estimates, from their slopes in each unknown and in each that a bound
+    holds. An estimate that is open, or that only a bound sets, has inf.
+    """
+    curvatures, axes = scaled_eigh(information, 1e-9)
+    curvatures = np.abs(curvatures)
+    with np.errstate(invalid="ignore", over="ignore"):
+        along = np.abs(axes.T @ slopes)
+        errors = np.hypot.reduce(along / np.sqrt(np.maximum(curvatures, FLAT))[:, None], axis=0)
+        is_open = (curvatures <= FLAT) @ along > 1e-4 * along.sum(axis=0)
+        is_open |= (errors == 0) & (np.abs(held).sum(axis=0) > 0)
+    return np.where(is_open | ~np.isfinite(errors), np.inf, errors)
 
 
 def samples_needed(sizes: Floats, n: float, noun: str = "values") -> str:

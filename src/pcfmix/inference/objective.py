@@ -1,7 +1,7 @@
-"""`Objective`, and a solver in NumPy for any objective of one column's peaks, of any family.
+"""`Objective`, and a solver in NumPy for any objective of one column's Gaussian peaks.
 
 Peaks are a `theta` (k, 3) of log-weight, mean and log-scale, in a `Frame`. The weights are free in
-size. `rest` holds the logs of the family's own parameters, and then any of the objective's.
+size. `rest` holds any parameters of the objective's own.
 """
 
 import math
@@ -9,25 +9,28 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
-from pcfmix.inference.criteria import chance_gain
-from pcfmix.inference.diagnose import Doubt, NormalAssessment, where
-from pcfmix.model.families import FAMILIES
-from pcfmix.model.families.family import Family
+from pcfmix.inference.diagnose import (
+    FLAT,
+    Doubt,
+    NormalAssessment,
+    delta_errors,
+    scaled_eigh,
+    where,
+)
 from pcfmix.model.model import SHARED, Model
 from pcfmix.model.rules import LOG_SIGMA, MEAN, changes_between
 
 # These were chosen by hand.
-_NUDGE = 1e-4  # for differences of the gradient, in the units of a step
 _TOLERANCE, _ROUGH_TOLERANCE = 1e-7, 1e-2  # nats left to gain
 _MOST_STEPS = 200
 _WIDEST = 1.0  # a log-scale: e times the range of the data
-_FLAT = 1e-7  # of a unit of information: about the noise in those differences
 
 
 class Peaks(NamedTuple):
@@ -43,12 +46,8 @@ class Objective(ABC):
     without_peaks = -math.inf  # the value that no peak at all gives
 
     def __init__(self, model: Model) -> None:
-        self.model, self.family_type = model, FAMILIES[model.family]
+        self.model = model
         self.least, self.most = np.full(3, -np.inf), np.array([np.inf, np.inf, _WIDEST])
-        own = self.family_type.parameters.values()
-        self.first, self.low, self.high = (
-            np.log([[p.start, p.low, p.high] for p in own]).reshape(-1, 3).T
-        )
 
     @abstractmethod
     def evaluate(self, theta: Floats, rest: Floats) -> tuple[float, Floats, Floats]:
@@ -58,28 +57,13 @@ class Objective(ABC):
     def starts(self, k: int, smaller: Peaks | None) -> Iterable[Peaks]:
         """With k peaks, beside those that come from splitting the best with one fewer."""
 
-    def penalty(self, peaks: Peaks) -> float:
-        """What a maximum owes to spikes."""
-        return 0.0
-
+    @abstractmethod
     def chance_gain(self, k: int) -> float:
         """What a k-th peak gains by chance in fewer than 1 sample in 20."""
-        return chance_gain(self.model, k)
 
+    @abstractmethod
     def curvature(self, peaks: Peaks, moves: Floats) -> Floats:
-        """Minus the Hessian along `moves`. By default, from differences of the gradient."""
-
-        def gradient(change: Floats) -> Floats:
-            at = self.moved(peaks, change)
-            _, by_theta, by_rest = self.evaluate(at.theta, at.rest)
-            by_theta[:, MEAN] *= np.exp(peaks.theta - at.theta)[:, LOG_SIGMA]
-            return np.append(by_theta, by_rest)
-
-        rows = np.array([gradient(-move) - gradient(move) for move in _NUDGE * moves.T]) @ moves
-        return (rows + rows.T) / (4 * _NUDGE)
-
-    def family(self, rest: Floats) -> Family:
-        return self.family_type(*np.exp(rest[: self.first.size]).tolist())
+        """Minus the Hessian along `moves`."""
 
     def moves(self, peaks: Peaks) -> Floats:
         """How each unknown moves `theta` and `rest`, laid end to end."""
@@ -94,11 +78,10 @@ class Objective(ABC):
         return Peaks(peaks.theta + steps, peaks.rest + change[peaks.theta.size :])
 
     def bounded(self, peaks: Peaks) -> Peaks:
-        theta, rest, own = peaks.theta.copy(), peaks.rest.copy(), self.first.size
+        theta, rest = peaks.theta.copy(), peaks.rest
         if self.model.sigma_kind == SHARED and len(theta):
             theta[:, LOG_SIGMA] = theta[:, LOG_SIGMA].mean()
         theta = theta.clip(self.least, self.most)
-        rest[:own] = rest[:own].clip(self.low, self.high)
         with np.errstate(all="ignore"):
             return Peaks(
                 theta,
@@ -108,13 +91,11 @@ class Objective(ABC):
 
     def derivatives(self, peaks: Peaks) -> tuple[Floats, Floats, Floats]:
         """The moves of the unknowns that no bound holds, and the gradient and curvature in them."""
-        moves, size, own = self.moves(peaks), peaks.theta.size, self.first.size
+        moves, size = self.moves(peaks), peaks.theta.size
         gradient = np.append(*self.evaluate(peaks.theta, peaks.rest)[1:])
         pushed = self.moved(peaks, 1e-9 * moves @ np.sign(gradient @ moves))
         is_active = np.zeros(gradient.size, dtype=bool)
-        values = pushed.rest[:own]
         is_active[:size] = ((pushed.theta < self.least) | (pushed.theta > self.most)).ravel()
-        is_active[size : size + own] = (values < self.low) | (values > self.high)
         moves = moves[:, ~moves[is_active].any(axis=0)]
         return moves, gradient @ moves, self.curvature(peaks, moves)
 
@@ -126,9 +107,9 @@ class Objective(ABC):
                 moves, gradient, curvature = self.derivatives(here)
             if not np.isfinite(curvature).all():
                 break
-            curvatures, axes = _scaled_eigh(curvature)
+            curvatures, axes = scaled_eigh(curvature, 1e-3)
             pulls = gradient @ axes
-            if pulls @ (pulls / (np.abs(curvatures) + _FLAT)) < 2 * tolerance + 1e-13 * abs(
+            if pulls @ (pulls / (np.abs(curvatures) + FLAT)) < 2 * tolerance + 1e-13 * abs(
                 here.value
             ):
                 return here._replace(converged=True)
@@ -146,36 +127,26 @@ class Objective(ABC):
         return here
 
 
-def _scaled_eigh(curvature: Floats) -> tuple[Floats, Floats]:
-    scales = (np.abs(curvature.diagonal()) + 1e-3) ** -0.5
-    curvatures, axes = np.linalg.eigh(curvature * scales * scales[:, None])
-    return curvatures, axes * scales[:, None]
-
-
 class Search:
     """The best maximum for each k. It may have fewer peaks, if k distinct ones do no better."""
 
-    def __init__(self, objective: Objective, summary: Objective | None = None) -> None:
-        """`summary` is nearly the same as `objective`, and quicker."""
-        self.objective, self._summary = objective, summary or objective
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
         self._found: dict[int, Peaks] = {}
 
     def best(self, k: int) -> Peaks:
         if k not in self._found:
             smaller = self.best(k - 1) if k > 1 else None
-            starts = [*self._summary.starts(k, smaller), *(_splits(smaller) if smaller else ())]
-            ends = [self._summary.climb(start, _ROUGH_TOLERANCE) for start in starts]
-            ends = [self.objective.climb(end) for end in sorted(ends, key=self._score)[-2:]]
-            best = max(ends, key=self._score)
-            if smaller and not self._score(best) > max(self._score(smaller), smaller.value) + 1e-4:
+            objective, value = self.objective, attrgetter("value")
+            starts = [*objective.starts(k, smaller), *(_splits(smaller) if smaller else ())]
+            ends = [objective.climb(start, _ROUGH_TOLERANCE) for start in starts]
+            best = max(map(objective.climb, sorted(ends, key=value)[-2:]), key=value)
+            if smaller and not best.value > smaller.value + 1e-4:
                 best = smaller
-            if not self._score(best) > -math.inf:
+            if not best.value > -math.inf:
                 raise InputError("these data have no fit under this model, apart from spikes")
             self._found[k] = best._replace(theta=best.theta[np.argsort(best.theta[:, MEAN])])
         return self._found[k]
-
-    def _score(self, peaks: Peaks) -> float:
-        return peaks.value - self.objective.penalty(peaks) if peaks.value > -math.inf else -math.inf
 
 
 def _splits(parent: Peaks) -> Iterator[Peaks]:
@@ -206,17 +177,9 @@ class ObjectiveAssessment(NormalAssessment):
             ]
             return np.array([up - down for down, up in ends]).reshape(len(ends), values.size) / 2e-6
 
-        values, (curvatures, axes) = self.estimates(best), _scaled_eigh(curvature)
-        every = objective.moves(best)
-        with np.errstate(invalid="ignore"):
-            along = np.abs(axes.T @ slopes(moves))
-            held = np.abs(slopes(every[:, ~every[moves.any(axis=1)].any(axis=0)])).sum(axis=0)
-            errors = np.hypot.reduce(
-                along / np.sqrt(np.maximum(curvatures, _FLAT))[:, None], axis=0
-            )
-            is_open = (curvatures <= _FLAT) @ along > 1e-4 * along.sum(axis=0)
-            is_open |= (errors == 0) & (held > 0)
-        return np.where(is_open | ~np.isfinite(errors), np.inf, errors)
+        values, every = self.estimates(best), objective.moves(best)
+        held = every[:, ~every[moves.any(axis=1)].any(axis=0)]
+        return delta_errors(curvature, slopes(moves), slopes(held))
 
     @cached_property
     def table(self) -> Floats:

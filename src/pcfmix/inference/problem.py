@@ -28,6 +28,7 @@ class Problem[Found: Candidate](ABC):
     repeats = 1.0  # see `repetition`
     cost = 0.0  # what the values that it has set aside add to BIC
     always_tried = ALWAYS_TRIED  # the k up to which a choice looks in any case
+    always_shown = ALWAYS_TRIED  # and that up to which `select` fits every one
 
     @abstractmethod
     def check(self, model: Model, k: int) -> None:
@@ -89,5 +90,11 @@ class Ranking[Found: Candidate]:
 
 
 def fit_one[Found: Candidate](problem: Problem[Found], model: Model, k: int) -> Ranking[Found]:
-    problem.check(model, k)
-    return Ranking(problem, [problem.fit(model, k)], tried={k})
+    return fit_each(problem, [model], k)
+
+
+def fit_each[Found: Candidate](
+    problem: Problem[Found], models: list[Model], k: int
+) -> Ranking[Found]:
+    problem.check(models[0], k)
+    return Ranking(problem, [problem.fit(model, k) for model in models], tried={k})

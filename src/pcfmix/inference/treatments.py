@@ -56,7 +56,9 @@ def best_treatment(
     if not _is_likelier(best_treatment(again, smaller[0], smaller[1:]).best(), best):
         return leader
     # A group that is resolved is a better answer than a chance bump on a background.
-    return leader if best.resolved.all() and not rival.best().resolved.all() else rival
+    return (
+        leader if not best.assessment.unresolved and rival.best().assessment.unresolved else rival
+    )
 
 
 def _rank(ranking: Ranking[Fit]) -> tuple[bool, float]:

@@ -1,38 +1,18 @@
 """A mixture's terms, its modes, and the thresholds that sort values into its components."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from pcfmix._util.arrays import Bools, Floats, Immutable, Ints
-from pcfmix.model.families.family import Family
-from pcfmix.model.families.gaussian import GAUSSIAN
+from pcfmix.model.families.family import Family, standardised, widths
 from pcfmix.model.gaussians import Gaussians, shares
 
-
-def widths(means: Floats, sigmas: Floats) -> Floats:
-    """The sigmas, with a sliver of the mixture's own scale for any that is 0."""
-    if sigmas.all():
-        return sigmas
-    scale = max(np.ptp(means), sigmas.max()) or abs(means[0]) or 1.0
-    return np.where(sigmas > 0, sigmas, max(1e-6 * scale, 1e3 * np.spacing(np.abs(means).max())))
-
-
-def standardise(means: Floats, sigmas: Floats, x: Floats) -> Floats:
-    """(x - mean) / sigma."""
-    column = (-1,) + (1,) * x.ndim
-    return (x - means.reshape(column)) / widths(means, sigmas).reshape(column)
-
-
-def log_terms(
-    weights: Floats, means: Floats, scales: Floats, x: Floats, family: Family = GAUSSIAN
-) -> Floats:
-    """log(weight × density)."""
-    with np.errstate(divide="ignore", over="ignore"):
-        heights = np.log(weights) - np.log(widths(means, scales))
-        return (heights + family.logpdf(standardise(means, scales, x)).T).T
+_NORMAL_GRID = np.linspace(-7.0, 7.0, 281)  # each component is searched at these of its quantiles
+_HALVINGS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,23 +42,57 @@ class Thresholds(Immutable):
         return self.values[index]
 
 
-def find_modes(weights: Floats, means: Floats, sigmas: Floats, family: Family) -> Floats:
-    """A mode lies within one scale of some mean, since only there is any term concave."""
+def find_modes(parameters: Floats, family: Family) -> Floats:
+    if family.is_plain:
+        return _gaussian_modes(*parameters.T)
+
+    def heights(x: Floats) -> Floats:
+        return np.logaddexp.reduce(family.log_terms(parameters, x), axis=0)
+
+    grid = spanning_grid(parameters, family)
+    logs = heights(grid)
+    rising = np.append(True, np.diff(logs) > 0)  # a gamma may fall from 0 on
+    turns = np.flatnonzero(rising[:-1] & ~rising[1:])
+    low, high = grid[np.maximum(turns - 1, 0)], grid[turns + 1]
+    for _ in range(6):
+        finer = np.linspace(low, high, 33)
+        top = heights(finer.ravel()).reshape(finer.shape).argmax(axis=0)
+        low, high = (finer[(top + side).clip(0, 32), np.arange(top.size)] for side in (-1, 1))
+    return np.where(turns == 0, 0.0 if family.is_positive else low, (low + high) / 2)
+
+
+def spanning_grid(parameters: Floats, family: Family) -> Floats:
+    """Increasing places that lie close together wherever any component has mass."""
+    grid = np.unique(family.quantiles(parameters, ndtr(_NORMAL_GRID)))
+    grid = grid[np.isfinite(grid) & ((grid > 0) | (not family.is_positive))]
+    gaps = np.diff(grid)  # places that differ by rounding would show chance turns
+    is_apart = gaps > 1e-3 * np.minimum(np.append(gaps[1:], 0.0), np.append(0.0, gaps[:-1]))
+    return grid[np.append(True, is_apart)]
+
+
+def _gaussian_modes(weights: Floats, means: Floats, sigmas: Floats) -> Floats:
+    """A mode lies within one sigma of some mean, since only there is any term concave."""
     sigmas = widths(means, sigmas)
+    with np.errstate(divide="ignore"):
+        heights, factors = np.log(weights / sigmas)[:, None], (sigmas.min() / sigmas)[:, None]
 
     def is_rising(x: Floats) -> Bools:
-        terms = log_terms(weights, means, sigmas, x, family)
-        slopes = family.slope(standardise(means, sigmas, x)) * (sigmas.min() / sigmas)[:, None]
-        return (np.exp(terms - terms.max(axis=0)) * slopes).sum(axis=0) > 0
+        z = standardised(x, means[:, None], sigmas[:, None])
+        terms = heights - 0.5 * z * z
+        return (np.exp(terms - terms.max(axis=0)) * z * factors).sum(axis=0) < 0
 
     grid = np.unique(means[:, None] + sigmas[:, None] * np.linspace(-1.01, 1.01, 102))
     rising = is_rising(grid)
     turns = np.flatnonzero(rising[:-1] & ~rising[1:])
-    low, high = grid[turns], grid[turns + 1]
-    for _ in range(50):
-        middle = (low + high) / 2
-        rising = is_rising(middle)
-        low, high = np.where(rising, middle, low), np.where(rising, high, middle)
+    return bisected(is_rising, grid[turns], grid[turns + 1])
+
+
+def bisected(is_short: Callable[[Floats], Bools], low: Floats, high: Floats) -> Floats:
+    """The places, one between each `low` and `high`, from which `is_short` no longer holds."""
+    for _ in range(_HALVINGS):
+        middle = low / 2 + high / 2
+        is_low = is_short(middle)
+        low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
     return high
 
 
@@ -105,7 +119,30 @@ def sorted_order(means: Floats) -> Ints:
     return np.lexsort(means.T[::-1])
 
 
-def find_thresholds(weights: Floats, means: Floats, sigmas: Floats) -> Thresholds:
+def find_thresholds(parameters: Floats, family: Family) -> Thresholds:
+    def winners(x: Floats) -> Ints:
+        return family.log_terms(parameters, x).argmax(axis=0)
+
+    if family.is_plain:
+        crossings, between = _gaussian_crossings(*parameters.T)
+        leaders = winners(between)
+    else:
+        leaders = winners(grid := spanning_grid(parameters, family))
+        crossings = bisected(lambda x: winners(x) == leaders[:-1], grid[:-1], grid[1:])
+    changes = np.flatnonzero(np.diff(leaders))
+    values, components = crossings[changes], leaders[np.append(changes, -1)]
+
+    edges, weights = np.concatenate([[-np.inf], values, [np.inf]]), parameters[:, 0]
+    whole = np.column_stack([np.ones(weights.size), parameters[:, 1:]])
+    masses = family.masses(whole, edges[:-1], edges[1:])
+    rates = (masses * (components != np.arange(weights.size)[:, None])).sum(axis=1)
+    for array in (values, components, rates):
+        array.setflags(write=False)
+    return Thresholds(values, components, rates, float(weights @ rates))
+
+
+def _gaussian_crossings(weights: Floats, means: Floats, sigmas: Floats) -> tuple[Floats, Floats]:
+    """Where any two terms are equal, and a place before, between and after those."""
     sigmas = widths(means, sigmas)
     # Two terms are equal at the roots of a quadratic in the first one's z.
     i, j = np.triu_indices(means.size, 1)
@@ -121,13 +158,4 @@ def find_thresholds(weights: Floats, means: Floats, sigmas: Floats) -> Threshold
     crossings = crossings[(crossings > means[0] - reach) & (crossings < means[-1] + reach)]
     ends = crossings if crossings.size else means[:1]
     fence = np.concatenate([[ends[0] - sigmas.max()], crossings, [ends[-1] + sigmas.max()]])
-    winners = log_terms(weights, means, sigmas, (fence[:-1] + fence[1:]) / 2).argmax(axis=0)
-    changes = np.flatnonzero(np.diff(winners))
-    values, components = crossings[changes], winners[np.append(changes, -1)]
-
-    z = standardise(means, sigmas, np.concatenate([[-np.inf], values, [np.inf]]))
-    masses = GAUSSIAN.mass(z[:, :-1], z[:, 1:])
-    rates = (masses * (components != np.arange(means.size)[:, None])).sum(axis=1)
-    for array in (values, components, rates):
-        array.setflags(write=False)
-    return Thresholds(values, components, rates, float(weights @ rates))
+    return crossings, (fence[:-1] + fence[1:]) / 2

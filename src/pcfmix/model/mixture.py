@@ -1,7 +1,7 @@
 """`Mixture`: components of one family, over one column or several."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -12,34 +12,29 @@ from numpy.typing import ArrayLike
 
 from pcfmix._util.arrays import Floats, Immutable
 from pcfmix._util.errors import InputError
-from pcfmix.data.conditions import as_word
 from pcfmix.data.gate import (
     as_numbers,
     as_whole_number,
     check_magnitude,
     column_names,
     is_frame,
-    is_number_between,
     with_columns,
 )
 from pcfmix.data.rows import ArrayRows, array_rows
 from pcfmix.model.covariances.structure import as_covariances, diagonal_covariances, one_for_each
-from pcfmix.model.families import FAMILIES
-from pcfmix.model.families.family import Family
+from pcfmix.model.families.arguments import as_family, as_forms
+from pcfmix.model.families.family import Family, widths
 from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.model.gaussians import Gaussians, in_blocks, new_draws, place, shares, whiteners_of
 from pcfmix.model.landmarks import (
     Thresholds,
+    bisected,
     find_modes,
     find_thresholds,
-    log_terms,
     modes_of_columns,
     sorted_order,
-    standardise,
-    widths,
 )
 from pcfmix.model.model import check_size
-from pcfmix.notes import listed
 
 # These limits are chosen by hand.
 _MOST_UNCOMPILED = 1 << 15  # more values than a fit's summary has, so printing compiles nothing
@@ -60,15 +55,20 @@ class Mixture(Immutable):
         They are scaled to sum to 1, and are equal if left out.
     covariances : array of shape (d, d) or (k, d, d), optional
         For several columns, in place of `sigmas`.
-    family : {"gaussian", "t"}, default "gaussian"
-        For one column. Its own parameters are given by name, such as ``df=4``.
-    scales : float or array, optional
-        For one column, the family's own widths, in place of `sigmas`.
+    family : {"gaussian", "t", "skewed", "gamma"}, default "gaussian"
+        For one column. Its own parameters are given by name, one for all or one each: `df` for
+        "t", and `tail` and `skew` for "skewed".
+    log : bool, default False
+        Whether the logarithms of the values have that shape. Means and sigmas are still those of
+        the values.
+    medians, scales : float or array, optional
+        For one column, in place of `means` and `sigmas`. Scales are the family's own widths, and
+        with `log` are on the log scale. If both forms are given, they must agree.
 
     Attributes
     ----------
-    weights, means, sigmas, scales : ndarray
-        For Gaussians, `scales` are the sigmas.
+    weights, means, sigmas, medians, scales : ndarray
+        Where there is no variance, a mean is the median and a sigma is infinite.
     covariances : ndarray of shape (k, d, d)
         Only for several columns. Methods then take rows, and a NaN cell is integrated out.
     names : tuple of str, or None
@@ -84,67 +84,82 @@ class Mixture(Immutable):
 
     means: Floats
     sigmas: Floats
+    medians: Floats
     scales: Floats
     weights: Floats
     covariances: Floats
-    standard: Family = GAUSSIAN  # a component at centre 0 and scale 1
+    forms: Floats  # for one column, `parameters` without the weights
+    standard: Family = GAUSSIAN
     names: tuple[str, ...] | None = None
 
     def __init__(
         self,
-        means: ArrayLike,
-        sigmas: ArrayLike = 1.0,
+        means: ArrayLike | None = None,
+        sigmas: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         *,
         covariances: ArrayLike | None = None,
         family: str = "gaussian",
+        log: bool = False,
+        medians: ArrayLike | None = None,
         scales: ArrayLike | None = None,
-        **parameters: float,
+        **parameters: ArrayLike,
     ) -> None:
-        standard = _as_standard(family, parameters)
-        places = np.array(as_numbers(means, "means"), dtype=np.float64, ndmin=1)
+        standard = as_family(family, log)
+        name = "medians" if means is None and medians is not None else "means"
+        places = np.array(as_numbers(medians if means is None else means, name), float, ndmin=1)
         if not (places.ndim <= 2 and places.size and np.isfinite(places).all()):
-            raise InputError("means must be one or more finite numbers, of shape (k,) or (k, d)")
-        k, order = len(places), sorted_order(places.reshape(len(places), -1))
-        has_sigmas = not (np.ndim(sigmas) == 0 and sigmas in (1.0, None))
-        if has_sigmas and not (covariances is None and scales is None):
-            raise InputError(
-                f"give sigmas or {'covariances' if scales is None else 'scales'}, not both"
+            raise InputError(f"{name} must be one or more finite numbers, of shape (k,) or (k, d)")
+        k, shares = len(places), as_shares(weights, len(places))
+        if places.ndim == 1:
+            if covariances is not None:
+                raise InputError(
+                    "covariances need means of shape (k, d); for one column give sigmas"
+                )
+            if sigmas is None and scales is None:
+                sigmas = 1.0
+            given = {"means": means, "sigmas": sigmas, "medians": medians, "scales": scales}
+            self._hold(
+                np.column_stack([shares, as_forms(standard, k, given, parameters)]), standard
             )
-        if places.ndim == 2:
-            if family != "gaussian" or scales is not None:
-                raise InputError("family and scales are for one column")
-            check_size(places.shape[1], k)
-            if covariances is None:
-                covariances = diagonal_covariances(sigmas, *places.shape)
-            self.__setstate__({"covariances": as_covariances(covariances, *places.shape)[order]})
-            own = np.sqrt(self.covariances.diagonal(axis1=1, axis2=2))
-        elif covariances is not None:
-            raise InputError("covariances need means of shape (k, d); for one column give sigmas")
-        elif scales is not None:
-            own = one_for_each(scales, "scales", k)[order]
-        elif standard.deviation == math.inf:
-            raise InputError("these components have no variance, so give scales and not sigmas")
-        else:
-            own = one_for_each(sigmas, "sigmas", k)[order] / standard.deviation
+            return
+        if not standard.is_plain or parameters or not (scales is None and medians is None):
+            raise InputError("family, log, medians and scales are for one column")
+        check_size(places.shape[1], k)
+        if covariances is None:
+            covariances = diagonal_covariances(1.0 if sigmas is None else sigmas, *places.shape)
+        elif not (np.ndim(sigmas) == 0 and sigmas in (1.0, None)):
+            raise InputError("give sigmas or covariances, not both")
+        order = sorted_order(places)
+        matrices = as_covariances(covariances, *places.shape)[order]
+        own = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
         if not 0 < own.min() <= own.max() < math.inf:
-            raise InputError(
-                f"{'sigmas' if scales is None else 'scales'} must be positive and finite"
-            )
-        self.__setstate__({"means": places[order], "weights": as_shares(weights, k)[order]})
-        self.__setstate__({"scales": own, "sigmas": own * standard.deviation, "standard": standard})
+            raise InputError("sigmas must be positive and finite")
+        self.__setstate__({"covariances": matrices, "weights": shares[order]})
+        self.__setstate__({"means": places[order], "medians": places[order]})
+        self.__setstate__({"scales": own, "sigmas": own})
+
+    def _hold(self, parameters: Floats, standard: Family) -> None:
+        estimates = standard.estimates(parameters)
+        order = estimates["means"].argsort(kind="stable")
+        self.__setstate__({name: values[order] for name, values in estimates.items()})
+        self.__setstate__({"forms": parameters[order, 1:], "standard": standard})
 
     def __repr__(self) -> str:
-        shown = {"means": self.means, "sigmas": self.sigmas, "weights": self.weights}
-        if self.means.ndim == 2:
-            shown["covariances"] = self.covariances
-        own = {"family": self.family, **self.standard.by_name} if self.standard.values else {}
-        return f"Mixture({', '.join(f'{name}={x!r}' for name, x in {**shown, **own}.items())})"
+        names = ["means", "sigmas", "weights", *["covariances"] * (self.means.ndim == 2)]
+        if not self.standard.is_plain:
+            names += ["family", "log", *self.standard.derived]
+        return f"Mixture({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
     @property
     def family(self) -> str:
         """The name of the components' shape."""
         return self.standard.name
+
+    @property
+    def log(self) -> bool:
+        """Whether it is the logarithms of the values that have that shape."""
+        return self.standard.log
 
     @property
     def d(self) -> int:
@@ -160,17 +175,17 @@ class Mixture(Immutable):
     def from_parameters(cls, parameters: Floats, standard: Family = GAUSSIAN) -> Mixture:
         """The inverse of `parameters`."""
         # Not through __init__: with known errors on the values, a fitted sigma may be 0.
-        mixture, order = cls.__new__(cls), parameters[:, 1].argsort(kind="stable")
-        _, means, scales = parameters[order].T
-        weights = as_shares(parameters[:, 0], order.size)[order]
-        mixture.__setstate__({"weights": weights, "means": means, "standard": standard})
-        mixture.__setstate__({"scales": scales, "sigmas": scales * standard.deviation})
+        mixture, shares = cls.__new__(cls), as_shares(parameters[:, 0], len(parameters))
+        mixture._hold(np.column_stack([shares, parameters[:, 1:]]), standard)
         return mixture
 
     @property
     def parameters(self) -> Floats:
-        """For one column, a row of weight, mean and scale for each component: shape (k, 3)."""
-        return np.column_stack([self.weights, self.means, self.scales])
+        """For one column, a row of weight, mean and sigma for each component: shape (k, 3).
+
+        Other families have a weight, centre and scale, and then their own parameters.
+        """
+        return np.column_stack([self.weights, self.forms])
 
     @property
     def pcf(self) -> Floats:
@@ -207,7 +222,7 @@ class Mixture(Immutable):
     def logpdf(self, x: Any) -> Floats:
         """The log of the density, in the shape of `x`."""
         rows, shape = self._rows(x)
-        if self.family == "gaussian":
+        if self.standard.is_plain:
             return self._gaussians.logpdf(rows).reshape(shape)[()]
         logs = self._each(rows, lambda x: np.logaddexp.reduce(self._log_terms(x), axis=0))
         return logs.reshape(shape)[()]
@@ -223,34 +238,45 @@ class Mixture(Immutable):
         if self.means.ndim == 2:
             raise InputError("cdf is for one column; use marginal(column).cdf")
 
-        def below(x: Floats) -> Floats:
-            each = self.standard.cdf(standardise(self.means, self.scales, x))
-            return np.einsum("j,ji->i", self.weights, each)
-
         rows, shape = self._rows(x)
-        return self._each(rows, below).reshape(shape)[()]
+        return self._each(rows, self._below).reshape(shape)[()]
+
+    def ppf(self, q: ArrayLike) -> Floats:
+        """The value at or below which each share `q` lies, in the shape of `q`."""
+        if self.means.ndim == 2:
+            raise InputError("ppf is for one column; use marginal(column).ppf")
+        shares = np.array(as_numbers(q, "q"), dtype=np.float64)
+        if ((shares < 0) | (shares > 1)).any():
+            raise InputError("q must lie from 0 to 1")
+        flat = shares.ravel()
+        # It lies between the components' own, and a second search gains the digits of a wide range.
+        each = self.standard.quantiles(self.parameters[self.weights > 0], flat)
+        low, high = each.min(axis=0), each.max(axis=0)
+        with np.errstate(invalid="ignore"):
+            found = bisected(lambda x: self._below(x) < flat, low, high)
+            low = np.maximum(found - (high - low) * 1e-14, low)
+            found = bisected(lambda x: self._below(x) < flat, low, found)
+        return np.where(np.isfinite(high), found, high).reshape(shares.shape)[()]
 
     def posterior(self, x: Any) -> Floats:
         """The probability that each value came from each component: shape `x.shape + (k,)`."""
         rows, shape = self._rows(x)
-        if self.family == "gaussian":
+        if self.standard.is_plain:
             return self._gaussians.posterior(rows).reshape(*shape, self.k)
-        found = self._each(rows, lambda x: shares(self._log_terms(x)).T, self.k)
+        found = self._each(rows, lambda x: shares(self._log_shares(x)).T, self.k)
         return found.reshape(*shape, self.k)
 
     def modes(self) -> Floats:
         """The places where the density has a local maximum, in increasing order."""
         if self.means.ndim == 2:
             return modes_of_columns(self._gaussians, self.sigmas.min(axis=0))
-        return find_modes(self.weights, self.means, self.scales, self.standard)
+        return find_modes(self.parameters, self.standard)
 
     def thresholds(self) -> Thresholds:
         """Where the most probable component changes, and how often that rule is wrong."""
         if self.means.ndim == 2:
             raise InputError("thresholds are for one column; use posterior, or marginal(column)")
-        if self.family != "gaussian":
-            raise InputError("thresholds are for Gaussians; use posterior")
-        return find_thresholds(self.weights, self.means, self.sigmas)
+        return find_thresholds(self.parameters, self.standard)
 
     def sample(self, n: int, rng: Any = None) -> Floats:
         """Draw `n` values. `rng` is a seed or a NumPy generator."""
@@ -267,7 +293,13 @@ class Mixture(Immutable):
         for part in parts:
             labels[part] = _pick(self.weights, generator.random(len(labels[part])))
         for part in parts:
-            self.standard.draw(generator, rows[part])
+            if self.standard.is_plain:
+                generator.standard_normal(out=rows[part])
+            else:
+                drawn = self.standard.draw(generator, *self.forms[labels[part]].T)
+                rows[part, 0] = self.standard.outward(drawn)
+        if not self.standard.is_plain:
+            return rows[:, 0]
         is_table = self.means.ndim == 2
         factors = np.linalg.cholesky(self.covariances) if is_table else self.scales[:, None, None]
         in_blocks(lambda part: place(rows[part], labels[part], means, factors), n, d, 50 + d * d)
@@ -294,7 +326,14 @@ class Mixture(Immutable):
         return Gaussians(self.weights, self.means, roots, _check_cells)
 
     def _log_terms(self, x: Floats) -> Floats:
-        return log_terms(self.weights, self.means, self.scales, x, self.standard)
+        return self.standard.log_terms(self.parameters, x)
+
+    def _log_shares(self, x: Floats) -> Floats:
+        """A value that no component can give, such as 0, goes with the nearest that they can."""
+        return self._log_terms(np.maximum(x, 1e-300) if self.standard.is_positive else x)
+
+    def _below(self, x: Floats) -> Floats:
+        return self.standard.masses(self.parameters, np.full(1, -np.inf), x).sum(axis=0)
 
     def _each(self, rows: ArrayRows, function: Callable[[Floats], Floats], *more: int) -> Floats:
         """A function of one column's values, in blocks and on all cores."""
@@ -338,17 +377,6 @@ class Mixture(Immutable):
     def _distances(self) -> Floats:
         means = self.means.reshape(self.k, -1)
         return np.hypot.reduce(means[:, None] - means, axis=2, initial=0.0)
-
-
-def _as_standard(family: str, given: Mapping[str, float]) -> Family:
-    kind = FAMILIES[as_word(family, "family", *FAMILIES)]
-    if given.keys() != kind.parameters.keys():
-        wanted = listed(kind.parameters or ["no parameter of its own"])
-        raise InputError(f"family {family!r} takes {wanted}, not {listed(given or ['none'])}")
-    for name, value in given.items():
-        if not is_number_between(value, 0.0, math.inf):
-            raise InputError(f"{name} must be one positive number, not {value!r}")
-    return kind(*(float(given[name]) for name in kind.parameters))
 
 
 def _check_cells(values: Floats) -> None:

@@ -11,7 +11,8 @@ from pcfmix.data.conditions import Conditions, as_word, is_one_of
 from pcfmix.data.gate import LARGEST_VALUE, as_whole_number, is_number_between
 from pcfmix.model.covariances import COVARIANCES
 from pcfmix.model.covariances.structure import FULL, Covariance
-from pcfmix.model.families import FAMILIES
+from pcfmix.model.families.family import Family
+from pcfmix.model.families.gaussian import GAUSSIAN
 
 FREE, SHARED, KNOWN = 0, 1, 2
 MOST_COMPONENTS, MOST_COLUMNS = 64, 1000
@@ -32,10 +33,40 @@ class Model(NamedTuple):
     weights: Entries = ()
     means: Entries = ()
     sigmas: Entries = ()
-    family: str = "gaussian"
+    standard: Family = GAUSSIAN
+    has_own_tails: bool = False  # with free sigmas; otherwise one weight of the tails serves all
+    is_asserted: bool = False  # whether the user vouches for the family
     shape: str = ""  # of the covariances. Plain values have none, unlike a table of one column.
     d: int = 1
-    derived: tuple[str, ...] = ()  # the names of further positive estimates
+    derived: tuple[str, ...] = ()  # the names of further estimates
+
+    @property
+    def family(self) -> str:
+        return self.standard.name
+
+    def of(self, family: Family) -> Model:
+        return self._replace(standard=family, derived=family.derived)
+
+    @property
+    def own_kinds(self) -> tuple[int, ...]:
+        """Whether each of the family's own parameters is FREE or SHARED. One sigma is one shape."""
+        is_free = self.sigma_kind == FREE
+        kinds = (FREE if is_free and self.has_own_tails else SHARED, FREE if is_free else SHARED)
+        return kinds[: len(self.standard.own)]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the columns of a table, for plain values."""
+        return ("weights", "means", "sigmas", *self.derived)
+
+    def positive_columns(self, width: int) -> Ints:
+        """Of a table that is so wide, those that can take any value above 0, and no other."""
+        signed = {"weights", "skew"} | (
+            set() if self.standard.is_positive else {"means", "medians"}
+        )
+        if self.shape:
+            return np.r_[self.sigma_columns]
+        return np.flatnonzero([name not in signed for name in self.names[:width]])
 
     @property
     def listed_k(self) -> int | None:
@@ -80,7 +111,7 @@ class Model(NamedTuple):
         means = k * self.d - sum(mean is not None for mean in self.means)
         count = self.covariance_count(k) - sum(sigma is not None for sigma in self.sigmas)
         spreads = self.covariance.parameter_count(self.d, count)
-        own = len(FAMILIES[self.family].parameters)
+        own = sum(k if kind == FREE else 1 for kind in self.own_kinds)
         return max(weights - 1, 0) + (min(means, 2) if self.is_ladder else means) + spreads + own
 
     def for_columns(self, d: int, shape: str | None = None) -> Model:
@@ -125,8 +156,10 @@ class Model(NamedTuple):
         words = {name: _in_words(option) for name, option in self.options.items()}
         if self.shape:
             words["shape"] = self.shape
-        if self.family != "gaussian":
-            words["family"] = self.family
+        if not self.standard.is_plain:
+            words["family"] = self.standard.title
+        if self.has_own_tails:
+            words["tails"] = "free"
         return words
 
     @property
@@ -156,8 +189,7 @@ class Model(NamedTuple):
         and are by default the squares of its sigmas.
         """
         if not self.shape:
-            names = ("weights", "means", "sigmas", *self.derived)
-            return dict(zip(names, table.swapaxes(0, 1), strict=True))
+            return dict(zip(self.names, table.swapaxes(0, 1), strict=True))
         d, sigmas, (first, second) = self.d, table[:, self.sigma_columns], self.pairs
         covariances = np.zeros((len(table), d, d, *table.shape[2:]))
         covariances[:, first, second] = covariances[:, second, first] = table[:, 1 + 2 * d :]
@@ -271,10 +303,16 @@ class Request(NamedTuple):
     method: str = "likelihood"
     confidence: float | None = None
     criterion: str = "bic"
+    families: tuple[Family, ...] = ()  # if they are to be chosen among, beginning with the model's
+    is_auto: bool = False  # whether that was asked for, and is not merely the default
 
     @property
     def models(self) -> list[Model]:
         """Those that compete."""
-        if self.k is None and self.tries_shared:
-            return [self.model._replace(sigma_kind=SHARED), self.model]
-        return [self.model]
+        model = self.model
+        shared = [model._replace(sigma_kind=SHARED)] if self.k is None and self.tries_shared else []
+        has_choice = len(model.own_kinds) > 1 and model.sigma_kind == FREE and self.k != 1
+        return [*shared, model, *[model._replace(has_own_tails=True)] * has_choice]
+
+    def of(self, family: Family) -> Request:
+        return self._replace(model=self.model.of(family), families=())

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix.data.evidence import Setup, errors_of
@@ -10,7 +11,6 @@ from pcfmix.data.points import Points
 from pcfmix.data.sketch.condense import condense
 from pcfmix.model.families.family import Family
 from pcfmix.model.families.gaussian import GAUSSIAN
-from pcfmix.model.landmarks import log_terms, standardise
 from pcfmix.model.mixture import Mixture
 
 # The quadratures' sizes are chosen by hand.
@@ -54,8 +54,8 @@ class Lattice:
 class Prediction:
     """Rows of results are the components, and last the background. All is in the data's units.
 
-    `parameters` has a row of weight, mean and scale for each component, and `background` holds the
-    background's terms. Only Gaussians can have errors.
+    `parameters` are the family's, and `background` holds the background's terms. Only Gaussians can
+    have errors, which with `log` are shares of the values.
     """
 
     def __init__(
@@ -97,9 +97,7 @@ class Prediction:
         return self.masses(low, high, errors).sum(axis=0)
 
     def masses(self, lower: Floats, upper: Floats, errors: Floats | float) -> Floats:
-        weights, means, sigmas = self.parameters.T[..., None]
-        a, b = ((side - means) / np.hypot(sigmas, errors) for side in (lower, upper))
-        peaks = weights * self.family.mass(a, b)
+        peaks = self.family.masses(self.parameters, lower, upper, errors)
         if not self.setup.background:
             return np.vstack([peaks, np.zeros(lower.size)])
         lower, upper = np.clip([lower, upper], *self.setup.support)
@@ -107,35 +105,33 @@ class Prediction:
         return np.vstack([peaks, (self._background(x) * widths).sum(axis=1)])
 
     def densities(self, x: Floats, error: float) -> Floats:
-        weights, means, sigmas = self.parameters.T
-        peaks = np.exp(log_terms(weights, means, np.hypot(sigmas, error), x, self.family))
+        peaks = np.exp(self.family.log_terms(self.parameters, x, error))
         return np.vstack([peaks, self._background(x)])
 
     def scores(self, x: Floats, error: float) -> Floats:
         """How the log-density moves with each weight, mean / sigma and log-sigma, and then with
-        the background's terms and the family's own parameters, each up to a constant.
+        the background's terms and each component's own parameters, each up to a constant.
         """
-        weights, means, sigmas = self.parameters.T
-        widths = np.hypot(sigmas, error)
+        weights, _, sigmas = self.parameters.T[:3]
         densities = self.densities(x, error)
         shares = densities / (densities.sum(axis=0) + 1e-300)
-        z = standardise(means, widths, x)
-        own = (np.hypot(sigmas, self.setup.base_error) / widths)[:, None]
-        by_weight = np.broadcast_to(1 / np.maximum(weights, 1e-100)[:, None], z.shape)
-        by_mean, by_sigma, *by_own = self.family.scores(z)
+        by_mean, by_sigma, *by_own = self.family.scores(self.parameters, x, error)
+        own = (np.hypot(sigmas, self.setup.base_error) / np.hypot(sigmas, error))[:, None]
+        by_weight = np.broadcast_to(1 / np.maximum(weights, 1e-100)[:, None], by_mean.shape)
         peaks = shares[:-1, None] * np.stack([by_weight, own * by_mean, own**2 * by_sigma], axis=1)
         common = [shares[-1] * self._place(x) ** power for power in range(self.setup.terms)]
-        common += [(shares[:-1] * scores).sum(axis=0) for scores in by_own]
+        common += [shares[:-1] * scores for scores in by_own]
         return np.vstack([peaks.reshape(-1, x.size), *common]).T
 
     def panels(self, error: float, per_sigma: float) -> Floats:
         """Edges that cover the window wherever there is mass, and include every limit."""
-        _, means, sigmas = self.parameters.T
-        edges = Lattice(Mixture(means, np.hypot(sigmas, error)), per_sigma).values
-        setup = self.setup
-        if self.family.parameters:  # its tails may reach far beyond a Gaussian's
-            reach = np.ptp(edges) / 2 * 1.5 ** np.arange(1, 60)
-            edges = np.append(edges, (edges[0] + edges[-1]) / 2 + np.append(-reach, reach))
+        setup, (_, means, sigmas) = self.setup, self.parameters.T[:3]
+        if self.family.is_plain:
+            edges = Lattice(Mixture(means, np.hypot(sigmas, error)), per_sigma).values
+        else:
+            normals = np.sinh(np.linspace(-1, 1, 2 * round(5 * per_sigma) + 17) * math.asinh(2.5))
+            edges = self.family.quantiles(self.parameters, ndtr(_SPAN * normals), error).ravel()
+            edges = edges[np.abs(edges) < 1e300].clip(1e-300 if self.family.is_positive else None)
         if setup.background:
             edges = np.append(edges, np.linspace(*setup.support, _BACKGROUND_PANELS + 1))
         limits = [side for side in setup.censor if edges.min() < side < edges.max()]
@@ -144,7 +140,11 @@ class Prediction:
     def quadrature(self, error: float, per_sigma: float) -> tuple[Floats, Floats, Floats]:
         """Places in the window, their chances for a value with this error, and their widths."""
         edges = self.panels(error, per_sigma)
+        if is_logged := self.family.is_positive and edges[0] > 0:  # a panel may span decades
+            edges = np.log(edges)
         x, widths = (part.ravel() for part in _nodes(edges[:-1], edges[1:], _PANEL_RULE))
+        if is_logged:
+            x, widths = np.exp(x), widths * np.exp(x)
         masses = self.densities(x, error).sum(axis=0) * widths
         if not masses.any():
             return EMPTY, EMPTY, EMPTY

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from pcfmix.plot.canvas import INK, PALE, add_legend, colour, tidy
+from pcfmix.results.fit import Fit
 from pcfmix.results.selection import Selection
 
 _CLOSE = 2.0  # a difference in BIC that is hardly worth a mention
@@ -17,14 +18,14 @@ def draw_choice(selection: Selection, ax: Axes) -> None:
     """BIC, or ICL if that made the choice, with a line for each model of the sigmas."""
     name = "ICL" if selection.criterion == "icl" else "BIC"
     fits = selection.candidates
-    ks, models = np.array([fit.k for fit in fits]), [fit.model.words["sigma"] for fit in fits]
+    ks, models = np.array([fit.k for fit in fits]), list(map(_name, fits))
     scores = np.array([fit.merit(selection.criterion) for fit in fits])
     best = selection.best.merit(selection.criterion) - scores.min()
     scores -= scores.min()
     for at, model in enumerate(sorted(set(models))):
         own = np.array(models) == model
         look: dict[str, Any] = {"color": colour(at), "marker": "os^"[at % 3], "markersize": 4.5}
-        ax.plot(ks[own], scores[own], linewidth=1.3, label=f"{model.capitalize()} sigma", **look)
+        ax.plot(ks[own], scores[own], linewidth=1.3, label=model, **look)
     chosen = "Chosen by the test" if selection.criterion == "test" else "Chosen"
     chosen += f": k = {selection.k}"
     ax.plot(selection.k, best, "o", color=INK, markersize=13, fillstyle="none", label=chosen)
@@ -44,3 +45,9 @@ def draw_choice(selection: Selection, ax: Axes) -> None:
     ax.set_ylabel(f"{name} above the best")
     add_legend(ax, labelspacing=0.8)
     tidy(ax)
+
+
+def _name(fit: Fit) -> str:
+    words = fit.model.words
+    parts = [words.get("family"), f"{words['sigma']} sigma", "tails" in words and "own tails"]
+    return ", ".join(part for part in parts if part).capitalize()

@@ -49,6 +49,11 @@ class ByName(Immutable):
     def __init__(self, parts: Mapping[str, object]) -> None:
         self.__setstate__(dict(parts))
 
+    def __getattr__(self, name: str) -> Floats:
+        if name == "medians":  # it is listed only where it differs
+            return self.means
+        raise AttributeError(f"there is no estimate named {name!r}")
+
     def __repr__(self) -> str:
         return f"ByName({', '.join(f'{name}={part!r}' for name, part in vars(self).items())})"
 
@@ -59,13 +64,11 @@ class Common(NamedTuple):
     label: str
     value: float | Floats
     stderr: float | Floats
-    is_positive: bool = False
 
     def limits(self, level: float) -> Floats:
         value, error = np.array(self.value)[..., None], np.array(self.stderr)[..., None]
         with np.errstate(over="ignore"):
-            sides = normal_depth(level) * error * (-1, 1)
-            return value * np.exp(sides / value) if self.is_positive else value + sides
+            return value + normal_depth(level) * error * (-1, 1)
 
 
 def as_level(level: float) -> float:
@@ -83,7 +86,8 @@ def table_of(model: Model, mixture: Mixture) -> Floats:
     """Its parameters, as the model lays them out."""
     if model.shape:
         return model.table(mixture.weights, mixture.means, mixture.covariances)
-    return np.column_stack([mixture.weights, mixture.means, mixture.sigmas])
+    names = ("weights", "means", "sigmas", *mixture.standard.derived)
+    return np.column_stack([getattr(mixture, name) for name in names])
 
 
 def normal_limits(
@@ -96,7 +100,7 @@ def normal_limits(
     values, reach = table[..., None], normal_depth(level) * errors
     reach[list(doubted)] *= NEAR_A_TIE
     sides, width = reach[..., None] * (-1, 1), table.shape[1]
-    positive = np.r_[model.sigma_columns, width - len(model.derived) : width]
+    positive = model.positive_columns(width)
     with np.errstate(all="ignore"):
         limits, weights = values + sides, values[:, 0].clip(1e-300, 1 - 1e-16)
         if is_even:
@@ -105,4 +109,6 @@ def normal_limits(
         odds = np.exp(-sides[:, 0] / (weights * (1 - weights))) * (1 - weights) / weights
         limits[:, 0] = 1 / (1 + odds)
         limits[:, positive] = values[:, positive] * np.exp(sides[:, positive] / values[:, positive])
+        if "skew" in model.derived:
+            limits[:, -1] = limits[:, -1].clip(-1, 1)
     return np.where(sides == 0, values, np.where(np.isnan(limits), (0.0, np.inf), limits))

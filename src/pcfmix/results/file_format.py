@@ -9,14 +9,15 @@ import numpy as np
 from pcfmix._util.archive import damaged, read_archive, write_archive
 from pcfmix._util.arrays import Floats, as_count
 from pcfmix._util.errors import InputError
-from pcfmix.data.gate import LARGEST_VALUE, is_number_between
+from pcfmix.data.gate import LARGEST_VALUE
 from pcfmix.model.covariances import COVARIANCES
-from pcfmix.model.families import FAMILIES
+from pcfmix.model.families.arguments import as_family
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model, as_k, as_model
 from pcfmix.results.display import METHODS
-from pcfmix.results.estimates import Common, table_of
+from pcfmix.results.estimates import ByName, Common, table_of
 from pcfmix.results.members import Saved, note_facts, require
+from pcfmix.results.peaks import Peaks
 from pcfmix.results.record import Findings, FitRecord, FittedData, Members, StoredAssessment
 
 # Each kind of data lives with its solver, and is loaded only for a file that names it.
@@ -39,19 +40,27 @@ def write_fit(fit: FitRecord, path: str | PathLike[str], force: bool) -> None:
         "kind": fit.data.noun,
         "method": fit.method,
         "model": model.options,
-        "family": [model.family, *fit.mixture.standard.values],
+        "family": model.family,
+        "log": model.standard.log,
+        "own_tails": model.has_own_tails,
+        "asserted": model.is_asserted,
         "shape": model.shape,
         "derived": model.derived,
         "common": {name: common.label for name, common in fit.common.items()},
         "parameter_count": fit.parameter_count,
         "converged": bool(fit.converged),
         "k_was_chosen": fit.k_was_chosen,
+        "family_was_chosen": fit.family_was_chosen,
         **note_facts("remarks", fit.remarks),
         "set_aside": dict(fit.counts_set_aside),
         "names": fit.names or (),
     }
     if fit.findings:
-        facts["findings"] = fit.findings._asdict() | note_facts("notes", fit.findings.notes)
+        found = fit.findings._asdict() | note_facts("notes", fit.findings.notes)
+        if peaks := found.pop("found_peaks"):
+            found["peaks"] = peaks.members
+            arrays["peaks"] = np.array([peaks.modes, peaks.stderr.weights, peaks.stderr.modes])
+        facts["findings"] = found | {"unproven": sorted(fit.findings.unproven)}
     if model.shape:
         arrays |= {name: getattr(fit.mixture, name) for name in ("weights", "means", "covariances")}
     else:
@@ -72,9 +81,13 @@ def members_of(stored: StoredAssessment) -> Members:
     if stored.intervals is not None:
         arrays["intervals"] = stored.intervals
     if stored.ends is not None:
-        width = stored.model.d if stored.model.shape else 3
+        width = _extreme_width(stored.model)
         arrays["extremes"] = np.reshape(stored.ends, (-1, len(stored.table), width))
     return facts | {"even_limits": stored.is_even}, arrays
+
+
+def _extreme_width(model: Model) -> int:
+    return model.d if model.shape else 3 + len(model.standard.own)
 
 
 def read_fit(path: str | PathLike[str]) -> FitRecord:
@@ -87,9 +100,7 @@ def read_fit(path: str | PathLike[str]) -> FitRecord:
 
 
 def model_and_mixture(saved: Saved) -> tuple[Model, Mixture]:
-    family, *own = saved.fact("family", list)
-    standard = FAMILIES[family](*own)
-    require([is_number_between(value, 0.0, _LARGEST) for value in own])
+    standard = as_family(saved.fact("family", str), saved.fact("log", bool))
     if shape := saved.fact("shape", str):
         means = saved.array("means", None, None)
         k, d = as_k(len(means)), means.shape[1]
@@ -98,23 +109,38 @@ def model_and_mixture(saved: Saved) -> tuple[Model, Mixture]:
         mixture = Mixture(means, weights=weights, covariances=covariances)
         require(np.ptp(means / _FARTHEST, axis=0) <= mixture.sigmas.min(axis=0))
         model = as_model(**saved.fact("model", dict)).for_columns(d, shape)
-        require((mixture.means == means).all() and shape in COVARIANCES and not model.is_labelled)
+        require(
+            (mixture.means == means).all()
+            and standard.is_plain
+            and shape in COVARIANCES
+            and not model.is_labelled
+        )
     else:
-        parameters = saved.array("parameters", None, 3)
+        parameters = saved.array("parameters", None, 3 + len(standard.own))
+        for values, (low, high) in zip(parameters.T[3:], standard.own.values(), strict=True):
+            require((values > low) & (values < high))
+        require(standard.is_plain or (parameters[:, 2] > 0).all() or standard.log)
+        require(not standard.is_positive or (standard.outward(parameters[:, 1]) > 0).all())
         require((np.abs(parameters) <= _LARGEST).all() and (parameters[:, 2] >= 0).all())
         mixture, weights = Mixture.from_parameters(parameters, standard), parameters[:, 0]
         require(np.abs(mixture.parameters - parameters) <= 1e-12 * np.abs(parameters))
         model = as_model(**saved.fact("model", dict), k=as_k(mixture.k), has_errors=True)
     require(np.abs(mixture.weights - weights) <= 1e-12)
     mixture.__setstate__({"weights": weights})  # as they were, to the last digit
-    return model._replace(family=family, derived=saved.texts("derived")), mixture
+    flags = {
+        "has_own_tails": saved.fact("own_tails", bool),
+        "is_asserted": saved.fact("asserted", bool),
+    }
+    derived = saved.texts("derived")
+    require(standard.is_plain or (derived == standard.derived and not model.is_labelled))
+    return model._replace(standard=standard, derived=derived, **flags), mixture
 
 
 def _record(saved: Saved) -> FitRecord:
     model, mixture = model_and_mixture(saved)
     kind: type[FittedData] = resolve_name(KINDS[saved.fact("kind", str)])
     data, table, derived = kind.from_members(saved, mixture), table_of(model, mixture), None
-    if model.derived:
+    if model.derived != model.standard.derived:
         derived = saved.array("derived", mixture.k, len(model.derived))
         table = np.hstack([table, derived])
     stored = _assessment(saved, model, table)
@@ -130,7 +156,7 @@ def _record(saved: Saved) -> FitRecord:
             and np.isfinite(value).all()
             and name not in FitRecord.__annotations__
         )
-        common[name] = Common(str(label), value, error, name in mixture.standard.parameters)
+        common[name] = Common(str(label), value, error)
     set_aside = saved.fact("set_aside", dict).items()
     return FitRecord(
         mixture=mixture,
@@ -149,7 +175,10 @@ def _record(saved: Saved) -> FitRecord:
         background=background,
         names=names or None,
         k_was_chosen=saved.fact("k_was_chosen", bool),
-        findings=None if saved.has_data else _findings(Saved(saved.fact("findings", dict), {})),
+        family_was_chosen=saved.fact("family_was_chosen", bool),
+        findings=None
+        if saved.has_data
+        else _findings(Saved(saved.fact("findings", dict), saved.arrays), mixture),
     )
 
 
@@ -159,7 +188,7 @@ def _assessment(saved: Saved, model: Model, table: Floats) -> StoredAssessment:
     require([type(j) is int and 0 <= j < len(table) for j in unresolved])
     ends = intervals = None
     if "extremes" in saved.arrays:
-        ends = list(saved.array("extremes", None, len(table), model.d if model.shape else 3))
+        ends = list(saved.array("extremes", None, len(table), _extreme_width(model)))
     if "intervals" in saved.arrays:
         intervals = saved.array("intervals", 2, *table.shape, 2)
     return StoredAssessment(
@@ -174,8 +203,22 @@ def _assessment(saved: Saved, model: Model, table: Floats) -> StoredAssessment:
     )
 
 
-def _findings(found: Saved) -> Findings:
+def _findings(found: Saved, mixture: Mixture) -> Findings:
     p_value, modes = found.facts["goodness_of_fit"], found.fact("mode_count", int)
     require(p_value is None or 0 <= found.fact("goodness_of_fit", float) <= 1)
     require(modes >= 0 and 1 <= (repeats := found.fact("repeats", float)) < np.inf)
-    return Findings(found.fact("icl", float), p_value, modes, repeats, found.notes("notes"))
+    peaks, unproven = None, found.fact("unproven", list)
+    require([type(j) is int and 0 <= j < mixture.k for j in unproven])
+    if "peaks" in found.facts:
+        members = tuple(map(tuple, found.fact("peaks", list)))
+        every = [j for each in members for j in each]
+        require(
+            all(members) and set(map(type, every)) == {int} and sorted(every) == [*range(mixture.k)]
+        )
+        places, by_weight, by_mode = table = found.array("peaks", 3, len(members))
+        require(np.isfinite(places).all() and (table[1:] >= 0).all())
+        peaks = Peaks(mixture, members, places, ByName({"weights": by_weight, "modes": by_mode}))
+    notes = found.notes("notes")
+    return Findings(
+        found.fact("icl", float), p_value, modes, repeats, notes, peaks, frozenset(unproven)
+    )

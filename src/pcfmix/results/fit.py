@@ -16,7 +16,16 @@ from pcfmix.results.display import Displayed, View
 from pcfmix.results.estimates import LEVEL, ByName, Estimate, as_level
 from pcfmix.results.file_format import read_fit, write_fit
 from pcfmix.results.fit_fields import FitFields, fit_fields
-from pcfmix.results.record import POOR_FIT, Findings, FitRecord, StoredAssessment, needs_data
+from pcfmix.results.peaks import Peaks
+from pcfmix.results.record import (
+    POOR_FIT,
+    Findings,
+    FitRecord,
+    StoredAssessment,
+    Unproven,
+    needs_data,
+    verdicts_of,
+)
 from pcfmix.theory.geometry import variance_aware_pcf
 
 
@@ -37,8 +46,14 @@ class Fit(FitRecord, Displayed):
         Every parameter by name, each with its `value`, `stderr` and `interval`.
     stderr
         Standard errors by name, such as ``stderr.means``: 0 if given, and inf if left open.
+    family : str
+        With `log`, what was fitted. `medians` has each component's median.
+    peaks : Peaks
+        For one column, the separate peaks that the data show, with no shape assumed.
+    verdicts : tuple of str
+        For each component "yes", "no", or such as "if gaussian" if that rests on its shape.
     resolved : ndarray of bool
-        For each component, whether the data need it and tell it from its neighbours.
+        Where the verdict is "yes".
     notes : tuple of str
         What was left out, what is not resolved, and what else would fit. Each has a `code`.
     mixture : Mixture
@@ -86,6 +101,16 @@ class Fit(FitRecord, Displayed):
     def family(self) -> str:
         """The name of the components' shape, such as "gaussian"."""
         return self.model.family
+
+    @property
+    def log(self) -> bool:
+        """Whether it is the logarithms of the values that have the family's shape."""
+        return self.model.standard.log
+
+    @property
+    def medians(self) -> Floats:
+        """Each component's median."""
+        return self.mixture.medians
 
     @property
     def shape(self) -> str | None:
@@ -184,11 +209,6 @@ class Fit(FitRecord, Displayed):
         """The count of values not used, by reason: "missing", "outside", "ties" or "outliers"."""
         return dict(self.counts_set_aside)
 
-    @property
-    def bic(self) -> float:
-        """-2 loglik + (estimated parameters) · log n. Lower is better."""
-        return -2 * self.loglik + self.parameter_count * math.log(self.n)
-
     @cached_property
     def icl(self) -> float:
         """BIC plus twice the entropy of the data's assignment, which favours separate groups."""
@@ -217,23 +237,52 @@ class Fit(FitRecord, Displayed):
         """How many peaks the fitted density has."""
         return self.data.mode_count(self)
 
+    @cached_property
+    def found_peaks(self) -> Peaks | None:
+        """`peaks`, or None for data that have none."""
+        return self.data.peaks(self, self.stderr)
+
+    @property
+    def peaks(self) -> Peaks:
+        """The components, joined unless a significant dip in the data parts them."""
+        if self.found_peaks is None:
+            raise AttributeError("only a fit of one column of values has peaks")
+        return self.found_peaks
+
+    @cached_property
+    def _unproven_splits(self) -> list[Unproven]:
+        if self.model.is_asserted or self.found_peaks is None:
+            return []
+        return self.data.unproven(self, self.found_peaks, lambda: self.goodness_of_fit)
+
+    @cached_property
+    def unproven(self) -> frozenset[int]:
+        """The components that are resolved only if their family is the true shape."""
+        return frozenset(j for split in self._unproven_splits for j in split.components)
+
+    @property
+    def verdicts(self) -> tuple[str, ...]:
+        """For each component: do the data need it, and tell it from its neighbours?"""
+        return verdicts_of(self.k, self.assessment.unresolved, self.unproven, self.family)
+
     @property
     def resolved(self) -> Bools:
-        """For each component: do the data need it, and tell it from its neighbours?"""
-        return frozen([j not in self.assessment.unresolved for j in range(self.k)], np.bool_)
+        """Where the verdict is "yes"."""
+        return frozen([verdict == "yes" for verdict in self.verdicts], np.bool_)
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         """Plain sentences on what was left out, what is not resolved, and what else would fit."""
         notes, k = list(self.remarks), self.k
-        if self.k_was_chosen and (modes := self.mode_count) < k:
+        if self.k_was_chosen and self.found_peaks is None and (modes := self.mode_count) < k:
             text = (
                 f"The {k} components make only {'one mode' if modes == 1 else f'{modes} modes'}. "
                 f"They may describe a skewed or heavy-tailed shape rather than {k} separate groups."
             )
             notes.append(Note("fewer_modes", text))
         is_poor = self.goodness_of_fit is not None and self.goodness_of_fit < POOR_FIT
-        return (*notes, *self.data.notes(self, is_poor), *self.assessment.notes())
+        notes += [*self.data.notes(self, is_poor), *(split.note for split in self._unproven_splits)]
+        return (*notes, *self.assessment.notes())
 
     def to_dict(self) -> dict[str, Any]:
         """The fit as strict JSON data, in which a number that is not finite is None.
@@ -252,7 +301,9 @@ class Fit(FitRecord, Displayed):
             "n": self.n,
             "method": self.method,
             "model": self.model.words,
-            **{"spacing": None} | values,
+            "family": self.family,
+            "log": self.log,
+            **{"spacing": None, "medians": strict(self.medians)} | values,
             "stderr": errors,
             "intervals": limits,
             "pcf": strict(self.pcf),
@@ -264,6 +315,8 @@ class Fit(FitRecord, Displayed):
             "background": self.background,
             **self.data.facts(self),
             "converged": self.converged,
+            "peaks": self.found_peaks and self.found_peaks.to_dict(),
+            "verdicts": list(self.verdicts),
             "resolved": self.resolved.tolist(),
             **notes_as_json(self.notes),
         }
@@ -271,15 +324,14 @@ class Fit(FitRecord, Displayed):
     def fields(self, every_interval: bool = False) -> FitFields:
         """The parts that the printed form, a notebook and the report all show."""
         limits = self._around_estimates(self.assessment.printed_limits(), LEVEL)
-        return fit_fields(self, self.to_dict(), vars(limits), every_interval)
+        return fit_fields(self, self.to_dict(), vars(limits), self.found_peaks, every_interval)
 
     def view(self) -> View:
         return self.fields().view()
 
-    def with_notes(self, *notes: Note, k_was_chosen: bool = False) -> Fit:
-        """The same fit, with more to say."""
-        is_chosen = self.k_was_chosen or k_was_chosen
-        return replace(self, remarks=(*self.remarks, *notes), k_was_chosen=is_chosen)
+    def with_notes(self, *notes: Note, **facts: Any) -> Fit:
+        """The same fit, with more to say of how it was chosen."""
+        return replace(self, remarks=(*self.remarks, *notes), **facts)
 
     @property
     def has_data(self) -> bool:
@@ -294,7 +346,15 @@ class Fit(FitRecord, Displayed):
         notes, remarks = (tuple(map(Note.without_values, n)) for n in (self.notes, self.remarks))
         return replace(
             self,
-            findings=Findings(self.icl, self.goodness_of_fit, self.mode_count, self.repeats, notes),
+            findings=Findings(
+                self.icl,
+                self.goodness_of_fit,
+                self.mode_count,
+                self.repeats,
+                notes,
+                self.found_peaks,
+                self.unproven,
+            ),
             remarks=remarks,
             data=self.data.without_values(self),
             assessment=StoredAssessment.of(self.assessment, self.model, self._table),

@@ -20,6 +20,7 @@ from pcfmix.results.display import (
     with_error,
 )
 from pcfmix.results.estimates import Common
+from pcfmix.results.peaks import Peaks
 from pcfmix.results.record import FitRecord
 
 # These limits are chosen by hand.
@@ -41,6 +42,7 @@ def fit_fields(
     record: FitRecord,
     fit: dict[str, Any],
     limits: Mapping[str, Floats],
+    peaks: Peaks | None,
     every_interval: bool = False,
 ) -> FitFields:
     """From `Fit.to_dict()` and the 95% `limits`, which are shown where ± would mislead."""
@@ -57,11 +59,12 @@ def fit_fields(
 
     model = record.model
     names = (record.names or [str(a + 1) for a in range(model.d)])[:_MOST_SHOWN]
-    shown = ("means", "sigmas", *model.derived)
+    apart = [name for name in model.standard.derived if name != "medians"]  # to keep lines short
+    shown = [name for name in model.names[1:] if name not in apart]
     rows: list[list[str | Cell]] = []
     for j, pcf in enumerate(fit["variance_aware_pcf" if model.shape else "pcf"]):
         before: list[str | Cell] = [str(j + 1), cell("weights", j)]
-        after = [_number(pcf, ".3g"), "yes" if fit["resolved"][j] else "no"]
+        after = [_number(pcf, ".3g"), fit["verdicts"][j]]
         if not model.shape:
             rows.append([*before, *(cell(field, j) for field in shown), *after])
             continue
@@ -71,10 +74,19 @@ def fit_fields(
     first = ["", "weight", "column"] if model.shape else ["", "weight"]
     header = [*first, *(field.removesuffix("s") for field in shown), "PCF", "resolved"]
     estimates: list[str | Table] = [Table(header, rows)]
+    if apart:
+        own = [[str(j + 1), *(cell(field, j) for field in apart)] for j in range(fit["k"])]
+        of_log = " of the log" * model.standard.log
+        estimates.append(Table(["", f"scale{of_log}", *apart[1:]], own))
+        rows = [*rows, *own]
+    if peaks and 1 < peaks.count < fit["k"]:
+        estimates.insert(0, peaks.table())
     if record.common:
         estimates += [*map(common_text, record.common.values()), ""]
     estimates.append(_key(rows, model, every_interval))
-    return FitFields(_heading(record, fit["modes"]), estimates, _summary(fit), tuple(fit["notes"]))
+    return FitFields(
+        _heading(record, fit["modes"], peaks), estimates, _summary(fit), tuple(fit["notes"])
+    )
 
 
 def common_text(common: Common) -> str:
@@ -84,19 +96,23 @@ def common_text(common: Common) -> str:
     return f"{common.label} {' to '.join(each)}"
 
 
-def _heading(fit: FitRecord, modes: int) -> str:
+def _heading(fit: FitRecord, modes: int, peaks: Peaks | None) -> str:
     words, d = fit.model.words, fit.model.d
     data = f"{count_text(fit.n, 'row')} of {d} columns"
     if d == 1:
         data = count_text(fit.n, "value" if fit.model.shape else fit.data.noun)
-    named = ("family", "shape", "sigma", "weights")
-    parts = [f"{words[part]} {part}" for part in named if part in words]
+    parts = [
+        f"{words[part]} {part}" for part in ("shape", "sigma", "tails", "weights") if part in words
+    ]
     if (means := words["means"]) != "free":
         parts.append("means on a ladder" if means == "ladder" else f"{means} means")
-    return (
-        f"{count_text(fit.mixture.k, 'component')} ({count_text(modes, 'mode')}) from "
-        f"{data}, by {METHODS[fit.method]}: {', '.join(parts)}"
+    found = count_text(fit.mixture.k, f"{words.get('family', '')} component".strip())
+    found = (
+        f"{count_text(peaks.count, 'peak')}, {found}"
+        if peaks
+        else f"{found} ({count_text(modes, 'mode')})"
     )
+    return f"{found} from {data}, by {METHODS[fit.method]}: {', '.join(parts)}"
 
 
 def _key(rows: list[list[str | Cell]], model: Model, every_interval: bool) -> str:

@@ -248,11 +248,9 @@ class Entries(NamedTuple):
 
 
 def entries_of(at: int, fit: Fit) -> Entries:
-    own = fit.mixture.standard.parameters
+    names = (*_FIELDS, *fit.model.derived)
     values, errors = (
-        {name: getattr(holder, name)[None] for name in (*_FIELDS, *fit.model.derived)}
-        | {name: np.full((1, fit.k), getattr(holder, name)) for name in own}
-        for holder in (fit, fit.stderr)
+        {name: getattr(holder, name)[None] for name in names} for holder in (fit, fit.stderr)
     )
     return Entries(np.array([at]), values, errors, {name: getattr(fit, name) for name in _TOTALS})
 

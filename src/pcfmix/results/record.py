@@ -1,7 +1,8 @@
 """What a solver hands over: the fields of a `Fit`, and the two parts that are the solver's own."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
@@ -14,8 +15,9 @@ from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
 from pcfmix.model.prediction import Prediction
 from pcfmix.notes import Note
-from pcfmix.results.estimates import LEVEL, Common, normal_limits, table_of
+from pcfmix.results.estimates import LEVEL, ByName, Common, normal_limits, table_of
 from pcfmix.results.members import Saved
+from pcfmix.results.peaks import Peaks
 
 POOR_FIT = 0.001  # a p-value, so 1 clean sample in 1,000 is called a poor fit
 Members = tuple[dict[str, object], dict[str, Floats]]  # of a saved fit: JSON facts, and arrays
@@ -102,6 +104,13 @@ class StoredAssessment(Assessment):
         return self.ends
 
 
+class Unproven(NamedTuple):
+    """Components that are resolved only if their family is the populations' true shape."""
+
+    components: tuple[int, ...]
+    note: Note
+
+
 class Curves(NamedTuple):
     """Data that are drawn as points, which may be none, under a fit that is drawn at `places`."""
 
@@ -154,6 +163,15 @@ class FittedData(ABC):
     def mode_count(self, fit: FitRecord) -> int:
         return len(fit.mixture.modes())
 
+    def peaks(self, fit: FitRecord, stderr: ByName) -> Peaks | None:
+        return None
+
+    def unproven(
+        self, fit: FitRecord, peaks: Peaks, p_value: Callable[[], float | None]
+    ) -> list[Unproven]:
+        """Among the components that the solver's own tests resolve."""
+        return []
+
     def notes(self, fit: FitRecord, is_poor: bool) -> list[Note]:
         """On how they depart from the fit."""
         return []
@@ -181,6 +199,8 @@ class Findings(NamedTuple):
     mode_count: int
     repeats: float
     notes: tuple[Note, ...]
+    found_peaks: Peaks | None
+    unproven: frozenset[int]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -195,12 +215,13 @@ class FitRecord(Immutable):
     remarks: tuple[Note, ...]  # the notes that were known when the fit was made
     method: str = "likelihood"
     converged: bool = True
-    derived: Floats | None = None  # a column for each name in `model.derived`
+    derived: Floats | None = None  # a column for each of `model.derived` that the mixture lacks
     common: Mapping[str, Common] = field(default_factory=dict)
     counts_set_aside: tuple[tuple[str, float], ...] = ()
     background: float = 0.0
     names: tuple[str, ...] | None = None
     k_was_chosen: bool = False
+    family_was_chosen: bool = False
     is_joint: bool = False  # whether other groups' data helped to place the components
     findings: Findings | None = None  # in place of the data
 
@@ -208,6 +229,17 @@ class FitRecord(Immutable):
     def _table(self) -> Floats:
         table = table_of(self.model, self.mixture)
         return table if self.derived is None else np.hstack([table, self.derived])
+
+    @property
+    def bic(self) -> float:
+        """-2 loglik + (estimated parameters) · log n. Lower is better."""
+        return -2 * self.loglik + self.parameter_count * math.log(self.n)
+
+
+def verdicts_of(k: int, unresolved: Set[int], unproven: Set[int], family: str) -> tuple[str, ...]:
+    return tuple(
+        "no" if j in unresolved else f"if {family}" if j in unproven else "yes" for j in range(k)
+    )
 
 
 def entropies(responsibilities: Floats) -> Floats:

@@ -20,7 +20,8 @@ class Selection(Displayed):
     best : Fit
         The chosen fit. `k` and `notes` are its own.
     candidates : tuple of Fit
-        Every fit that was compared, by k and then by model of the sigmas.
+        Every fit that was compared, by k and then by model of the sigmas. Last come the best of
+        any other families that came near.
     criterion : str
 
     Examples
@@ -42,8 +43,9 @@ class Selection(Displayed):
 
     @property
     def fits(self) -> Mapping[int, Fit]:
-        """For each k that was tried, its best fit."""
-        ranked = sorted(self.candidates, key=lambda fit: (fit.k, -fit.merit(self.criterion)))
+        """For each k that was tried, its best fit of the chosen family."""
+        own = (fit for fit in self.candidates if fit.model.standard == self.best.model.standard)
+        ranked = sorted(own, key=lambda fit: (fit.k, -fit.merit(self.criterion)))
         return {fit.k: fit for fit in ranked} | {self.best.k: self.best}
 
     @property
@@ -69,7 +71,9 @@ class Selection(Displayed):
         return [
             {
                 "k": fit.k,
-                "sigma": fit.model.words["sigma"],
+                "family": fit.family,
+                "log": fit.log,
+                "sigma": sigma_word(fit),
                 "loglik": strict(fit.loglik),
                 "bic": strict(fit.bic),
                 "icl": strict(fit.icl),
@@ -78,8 +82,17 @@ class Selection(Displayed):
                 "p_value": self._p_values.get(fit.k) if fit.model == self.best.model else None,
                 "chosen": fit is self.best,
             }
-            for fit in self.candidates
-            if fit.k > 1 or fit.model == self.best.model  # one sigma is the same, shared or free
+            for fit in self._shown
+        ]
+
+    @property
+    def _shown(self) -> list[Fit]:
+        """One sigma is the same, shared or free."""
+        best = self.best.model
+        return [
+            f
+            for f in self.candidates
+            if f.k > 1 or f.model == best or f.model.standard != best.standard
         ]
 
     def _run_quick_tests(self) -> None:
@@ -103,25 +116,44 @@ class Selection(Displayed):
 
     def comparison(self) -> View:
         """The table of candidates as it is shown, and its key."""
-        rows = self.table
+        rows, titles = self.table, [fit.model.standard.title for fit in self._shown]
+        has_families = any(not fit.model.standard.is_plain for fit in self._shown)
         least = {name: min(row[name] for row in rows) for name in ("bic", "icl")}
         lines = [
             [
                 "*" if row["chosen"] else "",
+                *[title] * has_families,
                 *(str(row[name]) for name in ("k", "sigma", "modes")),
                 *(f"{row[name] - least[name]:+.1f}" for name in least),
                 *("" if p is None else p_text(p) for p in (row["goodness_of_fit"], row["p_value"])),
             ]
-            for row in rows
+            for row, title in zip(rows, titles, strict=True)
         ]
         key = (
             "BIC and ICL are shown above their least; lower is better. The last column is a "
             "bootstrap test, whose p is never below 0.01."
         )
         return [
-            Table(["", "k", "sigma", "modes", "BIC", "ICL", "fit", "against k - 1"], lines),
+            Table(
+                [
+                    "",
+                    *["family"] * has_families,
+                    "k",
+                    "sigma",
+                    "modes",
+                    "BIC",
+                    "ICL",
+                    "fit",
+                    "against k - 1",
+                ],
+                lines,
+            ),
             key,
         ]
 
     def view(self) -> View:
         return [*self.comparison(), "", *self.best.view()]
+
+
+def sigma_word(fit: Fit) -> str:
+    return fit.model.words["sigma"] + ", own tails" * fit.model.has_own_tails

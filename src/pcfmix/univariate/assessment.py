@@ -16,7 +16,7 @@ from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence
 from pcfmix.data.histogram import Histogram
 from pcfmix.inference.criteria import chance_gain
-from pcfmix.inference.diagnose import REASONS, Doubt, diagnose, not_resolved, samples_needed
+from pcfmix.inference.diagnose import REASONS, Doubt, diagnose, not_resolved, samples_needed, where
 from pcfmix.inference.sequential import sequential_p_value
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, KNOWN, SHARED
@@ -26,7 +26,7 @@ from pcfmix.results.display import with_error
 from pcfmix.results.estimates import LEVEL
 from pcfmix.results.record import Assessment, StoredAssessment
 from pcfmix.theory.geometry import local_pcf
-from pcfmix.univariate.intervals import Region, explore
+from pcfmix.univariate.intervals import Region, are_disjoint, explore
 from pcfmix.univariate.profile import Landscape
 from pcfmix.univariate.simulator import DRAWING_DETAIL, Simulator, resolving_sizes
 from pcfmix.univariate.solver.labelled import labelled_maxima
@@ -40,6 +40,7 @@ from pcfmix.univariate.standard_errors import error_axes, likelihood_errors
 from pcfmix.univariate.verdict import Components
 
 _MOST_TESTED_UNASKED = 8  # components: with more, a hundred searches take seconds
+_BEYOND_RIVALS = 30.0  # standard errors between two means; chosen by hand
 
 
 @dataclass(eq=False)
@@ -62,10 +63,10 @@ class ProfileAssessment(Assessment):
         return self._outward(region.limits)
 
     def printed_limits(self) -> Floats:
-        """A resolved peak keeps its own limits, though a spare component might renumber it."""
+        """A resolved peak keeps its own limits, though a doubtful neighbour might renumber it."""
         limits = self.limits(LEVEL)
-        resolved = [j for j in range(self.origins.size) if j not in self._doubts]
-        if self._has_spare:
+        resolved = [j for j in range(self.origins.size) if j not in self._own_doubts]
+        if self._own_doubts:
             limits[resolved] = self._outward(self._region.local_limits)[self.origins[resolved]]
         return limits
 
@@ -162,6 +163,20 @@ class ProfileAssessment(Assessment):
 
     @cached_property
     def _doubts(self) -> dict[int, Doubt]:
+        """A rival maximum can widen the printed intervals until they overlap, which counts too."""
+        doubts = self._own_doubts
+        gaps, errors = (
+            np.diff(self.maximum.theta[self.origins, MEAN]),
+            self.errors[:, MEAN] / self.frame.unit,
+        )
+        near = where(gaps < _BEYOND_RIVALS * (errors[:-1] + errors[1:]))
+        if not (pairs := [j for j in near if j not in doubts and j + 1 not in doubts]):
+            return doubts
+        are_apart = are_disjoint(self.printed_limits())[:, MEAN:].any(axis=1)
+        return doubts | {i: Doubt.CROWDED for j in pairs if not are_apart[j] for i in (j, j + 1)}
+
+    @cached_property
+    def _own_doubts(self) -> dict[int, Doubt]:
         with self._lock:
             doubts = diagnose(Components(self._landscape))
         doubts |= dict.fromkeys(np.flatnonzero(np.bincount(self.origins) > 1).tolist(), Doubt.SPARE)
@@ -169,7 +184,7 @@ class ProfileAssessment(Assessment):
 
     @property
     def _has_spare(self) -> bool:
-        return Doubt.SPARE in self._doubts.values()
+        return Doubt.SPARE in self._own_doubts.values()
 
     def _outward(self, limits: Floats) -> Floats:
         return self.frame.parameters(limits.swapaxes(1, 2)).swapaxes(1, 2)

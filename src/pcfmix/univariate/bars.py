@@ -11,7 +11,10 @@ from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence, as_points
 from pcfmix.data.gate import OPEN, Limits, as_vector, as_whole_number
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, take
+from pcfmix.data.points import Points, take, tally
+from pcfmix.data.sketch.noisy import NoisyPoints
+from pcfmix.model.families.family import Family
+from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.model.prediction import Prediction
 
 _MOST_UNASKED, _MOST_BINS = 200, 10_000
@@ -27,35 +30,38 @@ class Bars(NamedTuple):
     """The first and last edge are infinite where values are censored or a bin is open.
 
     `expected` has a row for each component, and last the background. `hidden` counts the values
-    beyond the edges.
+    beyond the edges. Widths are on the `scale` of the fit's family, which may be a log scale.
     """
 
     edges: Floats
     counts: Floats
     expected: Floats
     hidden: float
+    scale: Family = GAUSSIAN
 
     @property
     def width(self) -> float:
         """Of a usual bin. Heights are counts for this width, so that areas are right."""
-        widths = np.diff(self.edges)
+        widths = np.diff(self.scale.inward(self.edges))
         return float(np.quantile(widths[np.isfinite(widths)], 0.5, method="higher"))
 
     @property
     def scales(self) -> Floats:
         """From each bin's count to its height. An open bin shows its count."""
-        widths = np.diff(self.edges)
+        widths = np.diff(self.scale.inward(self.edges))
         return np.where(np.isfinite(widths), self.width / widths, 1.0)
 
     @property
     def closed_edges(self) -> Floats:
         """The edges, with each open bin given the usual width."""
-        reach = self.edges[1] - self.width, self.edges[-2] + self.width
-        return np.nan_to_num(self.edges, neginf=reach[0], posinf=reach[1])
+        reach = self.scale.inward(self.edges[[1, -2]]) + np.array([-1, 1]) * self.width
+        low, high = self.scale.outward(reach).tolist()
+        return np.nan_to_num(self.edges, neginf=low, posinf=high)
 
     def edge_text(self, edge: float) -> str:
         """An edge, to as many digits as tell it from the next."""
-        return f"{edge:.{int(np.log10(abs(edge) / self.width + 1)) + 3}g}"
+        size = 1.0 if self.scale.log else abs(edge)
+        return f"{edge:.{int(np.log10(size / self.width + 1)) + 3}g}"
 
     @property
     def residuals(self) -> Floats:
@@ -74,14 +80,16 @@ def as_bars(
     most: int | None = None,
 ) -> Bars:
     """`bins` is a number of bins, or their edges. Either gives way to how values were recorded."""
-    source, setup = evidence.source, evidence.setup
+    source, setup, family = evidence.source, evidence.setup, prediction.family
     most = most or (_MOST_UNASKED if bins is None else _MOST_BINS)
     if np.ndim(bins) == 1:
         edges = _snapped(evidence, _given_edges(bins).clip(*limits))
     else:
         low, high = np.where(np.isfinite(limits), limits, _span(evidence, prediction)).tolist()
         low, high = max(low, setup.exact_range[0]), min(high, setup.exact_range[1])
-        edges = _even_edges(evidence, prediction, low, high, bins, most) if low < high else EMPTY
+        spaced = _log_edges if family.log else _even_edges
+        edges = spaced(evidence, prediction, low, high, bins, most) if low < high else EMPTY
+    edges = edges[edges > 0] if family.log else edges
     if edges.size < 2:
         first, last = evidence.extent
         raise InputError(f"there is nothing to draw there: values run from {first:g} to {last:g}")
@@ -90,6 +98,8 @@ def as_bars(
     if isinstance(source, Histogram):
         inner = source.edges[[1, -2]]
         ends = tuple(np.where(np.isinf(source.edges[[0, -1]]), inner, ends))
+    if family.log and evidence.extent[0] <= 0 and not np.isfinite(limits[0]):
+        ends = edges[0], ends[1]  # the bin that holds 0 has no lower edge on this scale
     # A stored fit has counted some values that are in none of its bins.
     total = min(evidence.places[1].sum() + sum(evidence.censored_counts), evidence.n)
     below = np.concatenate([[0.0], _counts_below(evidence, edges), [total]])
@@ -98,7 +108,7 @@ def as_bars(
     is_kept[-1] &= below[-2] < total * (1 - 1e-12)
     edges, counts = np.concatenate([[-np.inf], edges, [np.inf]])[is_kept], np.diff(below[is_kept])
     expected = evidence.n * prediction.bins(edges)
-    return Bars(edges, np.maximum(counts, 0.0), expected, round(evidence.n - counts.sum()))
+    return Bars(edges, np.maximum(counts, 0.0), expected, round(evidence.n - counts.sum()), family)
 
 
 def _given_edges(bins: Any) -> Floats:
@@ -109,47 +119,71 @@ def _given_edges(bins: Any) -> Floats:
 
 
 def seen_sigmas(prediction: Prediction) -> Floats:
-    """The components' sigmas as they are seen, with a typical error."""
+    """The components' scales as they are seen, with a typical error."""
     errors = prediction.errors
     return np.hypot(prediction.parameters[:, 2], errors.values @ errors.weights)
 
 
 def _span(evidence: Evidence, prediction: Prediction) -> Limits:
     """The range of the values, less any thin, far tail that would squeeze the peaks."""
-    (low, high), setup = evidence.extent, evidence.setup
-    weights, means, _ = prediction.parameters.T
+    setup, family, (values, counts) = evidence.setup, prediction.family, evidence.places
+    (low, high), values = family.inward(np.array(evidence.extent)), family.inward(values)
+    is_seen = np.isfinite(values)
+    values, counts = values[is_seen], counts[is_seen]
+    low = low if low > -math.inf else values[0] - math.log(2)
+    weights, means, _ = prediction.parameters.T[:3]
     is_filled = (weights * evidence.n > 1.5) | (weights == weights.max())
     reach = 4 * seen_sigmas(prediction)
     first, last = (means - reach)[is_filled].min(), (means + reach)[is_filled].max()
-    values, counts = evidence.places
     share = 0.005 if not setup.background else 0.0 if np.isfinite(setup.window).all() else 0.1
     tails = values[np.searchsorted(counts.cumsum()[:-1] / counts.sum(), [share, 1 - share])]
     first, last = min(first, tails[0]), max(last, tails[1])
     room = last - first
-    if not isinstance(evidence.source, Histogram):  # few values stop short of the peaks' feet
+    if not isinstance(evidence.source, Histogram) and family.is_symmetric:
+        # Few values stop short of the peaks' feet.
         low = min(low, max((means - reach / 2)[is_filled].min(), low - (high - low) / 4))
         high = max(high, min((means + reach / 2)[is_filled].max(), high + (high - low) / 4))
     low = low if low > first - room else first - 0.2 * room
     high = high if high < last + room else last + 0.2 * room
     floor, cap = setup.exact_range  # a near limit is shown, and so is one with values beyond it
     floored, capped = evidence.censored_counts
-    near = 0.15 * (high - low)
-    low = floor if floored or low - floor < near else low
-    return low, cap if capped or cap - high < near else high
+    near, (least, most) = 0.15 * (high - low), family.inward(np.array(setup.exact_range))
+    return (
+        floor
+        if (floored and least > -math.inf) or low - least < near
+        else float(family.outward(low)),
+        cap if capped or most - high < near else float(family.outward(high)),
+    )
+
+
+def _bin_count(
+    evidence: Evidence, prediction: Prediction, span: float, bins: Any, most: int
+) -> int:
+    if bins is not None:
+        if (count := as_whole_number(bins, "bins", 1)) > _MOST_BINS:
+            raise InputError(f"bins can be at most {_MOST_BINS:,}, not {bins}")
+        return count
+    # Scott's rule for the component that needs the finest bins.
+    counts = np.maximum(prediction.parameters[:, 0] * evidence.n, 1.0)
+    widths = seen_sigmas(prediction) * np.minimum(3.0 / np.cbrt(counts), 1.0)
+    width = widths[counts >= min(10, counts.max())].min()
+    wanted = min(span / max(width, 1e-300), 5 * math.sqrt(evidence.n))
+    return round(min(max(wanted, _FEWEST_UNASKED, 2 * np.cbrt(evidence.n)), most))
+
+
+def _log_edges(
+    evidence: Evidence, prediction: Prediction, low: float, high: float, bins: Any, most: int
+) -> Floats:
+    if low <= 0:
+        raise InputError(f"a fit with log is drawn on a log axis, which cannot reach {low:g}")
+    count = _bin_count(evidence, prediction, math.log(high) - math.log(low), bins, most)
+    return _snapped(evidence, np.geomspace(low, high, count + 1))
 
 
 def _even_edges(
     evidence: Evidence, prediction: Prediction, low: float, high: float, bins: Any, most: int
 ) -> Floats:
-    if bins is None:
-        # Scott's rule for the component that needs the finest bins.
-        counts = np.maximum(prediction.parameters[:, 0] * evidence.n, 1.0)
-        widths = seen_sigmas(prediction) * np.minimum(3.0 / np.cbrt(counts), 1.0)
-        width = widths[counts >= min(10, counts.max())].min()
-        wanted = min((high - low) / max(width, 1e-300), 5 * math.sqrt(evidence.n))
-        count = round(min(max(wanted, _FEWEST_UNASKED, 2 * np.cbrt(evidence.n)), most))
-    elif (count := as_whole_number(bins, "bins", 1)) > _MOST_BINS:
-        raise InputError(f"bins can be at most {_MOST_BINS:,}, not {bins}")
+    count = _bin_count(evidence, prediction, high - low, bins, most)
     if isinstance(evidence.source, Histogram):
         own = evidence.source.edges[np.isfinite(evidence.source.edges)]
         first = max(int(np.searchsorted(own, low, "right")) - 1, 0)
@@ -259,7 +293,7 @@ def _spread_below(cells: Points, edges: Floats, limits: Limits) -> Floats:
         steps = ndtr(z) + z * np.exp(-z * z / 2) / math.sqrt(8 * math.pi)
         return totals[first] + weights[first:end] @ steps
 
-    below = _side_by_side(cells, totals, edges)
+    below = np.interp(edges, _side_by_side(cells), totals.repeat(2)[1:-1])
     below[edges <= low], below[edges >= high] = 0.0, totals[-1]
     for i, at in enumerate(values.searchsorted(edges).tolist()):
         edge, near = edges[i], slice(max(at - _NEIGHBOURS, 0), at + _NEIGHBOURS)
@@ -275,12 +309,27 @@ def _spread_below(cells: Points, edges: Floats, limits: Limits) -> Floats:
     return below
 
 
-def _side_by_side(cells: Points, totals: Floats, edges: Floats) -> Floats:
-    """Rougher: each point is spread evenly over its half of a cell, up to the next point's."""
+def cumulative(evidence: Evidence) -> tuple[Floats, Floats]:
+    """Places and the counts below them, between which a line shares out each bin, step or cell."""
+    source, (step, _) = evidence.source, _grid(evidence)
+    if isinstance(source, Histogram):
+        is_closed = np.isfinite(source.edges)
+        return source.edges[is_closed], np.append(0.0, source.counts.cumsum())[is_closed]
+    points = tally(*as_points(source)) if isinstance(source, NoisyPoints) else source
+    totals = np.append(0.0, points.weights.cumsum()).repeat(2)[1:-1]
+    if not step:
+        return _side_by_side(points), totals
+    knots = (points.values[:, None] + (-step / 2, step / 2)).ravel()
+    return np.maximum.accumulate(knots).clip(*evidence.setup.exact_range), totals
+
+
+def _side_by_side(cells: Points) -> Floats:
+    """The two ends of each point, if it is spread over its half of a cell, up to the next one's."""
     values, _, cell_sigmas = cells
-    gaps = np.diff(values) / (cell_sigmas[:-1] + cell_sigmas[1:])
+    with np.errstate(divide="ignore", over="ignore"):
+        gaps = np.diff(values) / (cell_sigmas[:-1] + cell_sigmas[1:])
     reaches = np.minimum(np.concatenate([[_TO_CELL_END], gaps, [_TO_CELL_END]]), 2.0)
     knots = np.column_stack(
         [values - reaches[:-1] * cell_sigmas, values + reaches[1:] * cell_sigmas]
-    ).ravel()
-    return np.interp(edges, np.maximum.accumulate(knots), totals.repeat(2)[1:-1])
+    )
+    return np.maximum.accumulate(knots.ravel())

@@ -1,5 +1,7 @@
 """One column as its fit holds it: how well it is fitted, and where each value came from."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -16,18 +18,26 @@ from pcfmix.model.model import Model
 from pcfmix.model.prediction import Prediction
 from pcfmix.model.rules import Frame, rules_for
 from pcfmix.notes import Note
+from pcfmix.results.estimates import ByName
 from pcfmix.results.members import Saved, require
+from pcfmix.results.peaks import Peaks
 from pcfmix.results.record import (
     Assessment,
     FitRecord,
     FittedData,
     Members,
     StoredAssessment,
+    Unproven,
     entropies,
 )
 from pcfmix.univariate.assessment import ReopenedAssessment
+from pcfmix.univariate.dips import find_peaks
 from pcfmix.univariate.goodness import goodness_of_fit, misfit
+from pcfmix.univariate.populations import at_stake, better_family, unproven_splits
 from pcfmix.univariate.stored import anonymous_evidence, evidence_members, restored_evidence
+
+# A p-value. A fit that is below it need not be poor, but cannot vouch for a split with no dip.
+DOUBTFUL_FIT = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +61,9 @@ class FittedValues(FittedData):
             return self.mixture
         mixture, errors = self.mixture, self.prediction.errors
         typical = errors.values[np.searchsorted(np.cumsum(errors.weights), 0.5)]
-        return Mixture(mixture.means, np.hypot(mixture.sigmas, typical), mixture.weights)
+        parameters = mixture.parameters
+        parameters[:, 2] = np.hypot(mixture.scales, typical)
+        return Mixture.from_parameters(parameters, mixture.standard)
 
     def entropy(self, fit: FitRecord) -> float:
         values, counts = self.evidence.places
@@ -69,12 +81,40 @@ class FittedValues(FittedData):
             return None
         if fit.is_joint:  # only the weights were fitted to this group
             present = self.mixture.parameters[self.mixture.weights > 0]
-            _, means, sigmas = map(tuple, present.T.tolist())
+            _, means, sigmas = map(tuple, present.T[:3].tolist())
             model = Model(means=means, sigmas=sigmas)
-            prediction = Prediction(present, self.background_terms, setup)
+            prediction = Prediction(present, self.background_terms, setup, self.mixture.standard)
         frame = Frame(0.0, float(self._as_recorded.scales.max()), setup.base_error)
         rules = rules_for(model, len(prediction.parameters), frame)
-        return goodness_of_fit(self.evidence, prediction, rules)
+        return goodness_of_fit(self.evidence, prediction, rules, model.own_kinds)
+
+    def peaks(self, fit: FitRecord, stderr: ByName) -> Peaks:
+        return find_peaks(self.evidence, self._as_recorded, self.mixture, stderr)
+
+    def unproven(
+        self, fit: FitRecord, peaks: Peaks, p_value: Callable[[], float | None]
+    ) -> list[Unproven]:
+        if not (stakes := at_stake(peaks, fit.assessment.unresolved)):
+            return []
+        objection = ""
+        if self._sharp_sides:
+            objection = "the values stop at a sharp edge"
+        elif fit.method == "likelihood" and (p_value() or 0.0) < DOUBTFUL_FIT:
+            objection = (
+                "the data are too few to test the fit"
+                if p_value() is None
+                else "the mixture does not fit well"
+            )
+        return list(unproven_splits(fit, self.evidence, self.background_terms, stakes, objection))
+
+    @cached_property
+    def _sharp_sides(self) -> list[int]:
+        """0 for the low end, and 1 for the high one, if the values stop short of the fit there."""
+        evidence = self.evidence
+        low, high = evidence.extent
+        beyond = evidence.n * self.prediction.bins(np.array([-np.inf, low, high, np.inf]))
+        is_open = np.isinf(evidence.setup.exact_range) & (beyond.sum(axis=0)[::2] > 2)
+        return where(is_open & sharp_edges(*evidence.places))
 
     def notes(self, fit: FitRecord, is_poor: bool) -> list[Note]:
         evidence, notes = self.evidence, []
@@ -88,11 +128,12 @@ class FittedValues(FittedData):
             notes.append(Note("poor_fit", text))
         if fit.method != "likelihood" or not evidence.places[0].size:
             return notes
+        if not (fit.model.is_asserted or fit.family_was_chosen or fit.is_joint):
+            surcharge = (evidence.repeats - 1) * fit.parameter_count * math.log(fit.n)
+            notes += better_family(fit, evidence, fit.bic + surcharge, is_poor)
         low, high = evidence.extent
-        beyond = evidence.n * self.prediction.bins(np.array([-np.inf, low, high, np.inf]))
-        is_open = np.isinf(evidence.setup.exact_range) & (beyond.sum(axis=0)[::2] > 2)
         options = (f"({low:.3g}, None)", f"(None, {high:.3g})")
-        for side in where(is_open & sharp_edges(*evidence.places)):
+        for side in self._sharp_sides:
             text = (
                 f"The values stop at a sharp edge, at {evidence.extent[side]:.3g}. If those beyond "
                 "could not be seen, this fit is biased: give that limit as the window, such as "
@@ -116,7 +157,7 @@ class FittedValues(FittedData):
     def from_members(cls, saved: Saved, mixture: Mixture) -> Self:
         evidence, scales = restored_evidence(saved), mixture.scales
         require(mixture.means.ndim == 1 and ((scales > 0).all() or evidence.setup.base_error > 0))
-        span = np.ptp([*evidence.extent, *mixture.means])
+        span = 1.0 if mixture.log else np.ptp([*evidence.extent, *mixture.means])
         require((scales == 0) | (scales > 1e-150 * span))  # so that z² is finite
         return cls(evidence, mixture, saved.array("background_terms", 3))
 
@@ -129,9 +170,12 @@ class FittedValues(FittedData):
     def log_terms(self, fit: FitRecord, rows: Floats, errors: Floats) -> Floats:
         evidence, prediction, setup = self.evidence, self.prediction, self.evidence.setup
         x = _at_limits(rows, setup)
-        weights, means, scales = self.mixture.parameters.T[..., None]
-        widths = np.hypot(scales, errors)
-        peaks = np.log(weights / widths) + prediction.family.logpdf((x - means) / widths)
+        if setup.are_errors_relative:
+            errors = errors / x
+        peaks = prediction.family.log_terms(self.mixture.parameters, x, errors)
+        if prediction.family.is_positive and setup.step:  # 0 stands for a step
+            lowest = prediction.masses(np.zeros(1), np.full(1, setup.step / 2), 0.0)[:-1]
+            peaks[:, x <= 0] = np.log(lowest / setup.step)
         # The background ends at the outermost point of the summary, a little short of the values.
         under = prediction.densities(x.clip(*setup.support), 0.0)[-1] if setup.background else 0 * x
         logs = np.vstack([peaks, np.log(under)])

@@ -1,5 +1,7 @@
 """Goodness of fit: could this mixture have given these data?"""
 
+from collections.abc import Sequence
+
 import numpy as np
 lazy from scipy.special import chdtrc
 
@@ -8,6 +10,7 @@ from pcfmix.data.evidence import Evidence
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, tally
 from pcfmix.data.sketch.noisy import NoisyPoints
+from pcfmix.model.model import FREE
 from pcfmix.model.prediction import Prediction
 from pcfmix.model.rules import Rules, unknown_moves
 
@@ -16,14 +19,16 @@ _LEAST_EXPECTED = 5.0
 _EXTRA_GROUPS = 24
 
 
-def goodness_of_fit(evidence: Evidence, prediction: Prediction, rules: Rules) -> float | None:
+def goodness_of_fit(
+    evidence: Evidence, prediction: Prediction, rules: Rules, own_kinds: Sequence[int]
+) -> float | None:
     """A p-value, or None if the data are too few to test a model with this many parameters."""
-    weights, _, sigmas = prediction.parameters.T
-    widths = np.hypot(sigmas, evidence.setup.base_error)
-    moves = unknown_moves(rules, weights, widths / widths.max())
-    if terms := evidence.setup.terms + len(prediction.family.parameters):
-        moves = np.pad(moves, (0, terms))
-        moves[-terms:, -terms:] = np.eye(terms)
+    weights, _, sigmas = prediction.parameters.T[:3]
+    widths, k = np.hypot(sigmas, evidence.setup.base_error), weights.size
+    usual = unknown_moves(rules, weights, widths / widths.max())
+    own = [np.eye(k) if kind == FREE else np.ones((k, 1)) for kind in own_kinds]
+    own += [np.empty((k, 0))] * (len(prediction.family.own) - len(own))
+    moves = _along_diagonal(usual, np.eye(evidence.setup.terms), *own)
     if isinstance(evidence.source, Histogram) or evidence.setup.step:
         statistic, freedom = _pearson(evidence, prediction, moves.shape[1], _LEAST_EXPECTED)
         if freedom <= 0:  # a short scale, where a gross misfit may lie in the thin ends
@@ -31,6 +36,14 @@ def goodness_of_fit(evidence: Evidence, prediction: Prediction, rules: Rules) ->
     else:
         statistic, freedom = _neyman(evidence, evidence.source, prediction, moves)
     return float(chdtrc(freedom, statistic)) if freedom > 0 else None
+
+
+def _along_diagonal(*blocks: Floats) -> Floats:
+    ends = np.cumsum([block.shape for block in blocks], axis=0)
+    matrix = np.zeros(ends[-1])
+    for block, (row, column) in zip(blocks, ends, strict=True):
+        matrix[row - block.shape[0] : row, column - block.shape[1] : column] = block
+    return matrix
 
 
 def misfit(evidence: Evidence, prediction: Prediction) -> float:
@@ -96,25 +109,29 @@ def _neyman(
         legendre = np.polynomial.legendre.legvander(2 * prediction.cdf(x, errors) - 1, order)
         return (legendre * np.sqrt(2 * np.arange(order + 1) + 1))[:, 1:].astype(np.float64)
 
-    tables, censored = [], np.zeros((2, 1 + order))
+    tables, censored = [], np.zeros((2, 1 + order + moves.shape[1]))
     for error, share in zip(prediction.errors.values, prediction.errors.weights, strict=True):
         x, chances, _ = prediction.quadrature(error, 2 + order / len(prediction.parameters) / 3)
         if not x.size:  # the mixture has next to no mass in the window
             return np.inf, order
         table = np.hstack([terms(x, error), prediction.scores(x, error) @ moves])
-        table -= chances @ table
+        table -= (centre := chances @ table)
         for side, is_beyond in enumerate((x < floor, x > cap)):
             if mass := chances[is_beyond].sum():  # such values cannot be told apart
                 table[is_beyond] = mean = chances[is_beyond] @ table[is_beyond] / mass
-                censored[side] += share * mass * np.append(1.0, mean[:order])
+                censored[side] += share * mass * np.append(1.0, mean)
         tables.append(np.sqrt(share * chances)[:, None] * table)
     on_nodes, scores = np.hsplit(np.vstack(tables), [order])
-    scores /= np.linalg.norm(scores, axis=0) + 1e-300
-    left = on_nodes - scores @ np.linalg.lstsq(scores, on_nodes, rcond=1e-8)[0]
+    sizes = np.linalg.norm(scores, axis=0) + 1e-300
+    absorbed = np.linalg.lstsq(scores / sizes, on_nodes, rcond=1e-8)[0] / sizes[:, None]
+    left = on_nodes - scores @ absorbed
     variances, directions = np.linalg.eigh(left.T @ left)
-    # The scores themselves sum to zero over the data, at a maximum of the likelihood.
     errors = points.errors if isinstance(points, NoisyPoints) else evidence.setup.base_error
-    sums = points.weights @ terms(points.values, errors)
-    sums += evidence.censored_counts @ (censored[:, 1:] / (censored[:, :1] + 1e-300))
+    beyond = evidence.censored_counts @ (censored[:, 1:] / (censored[:, :1] + 1e-300))
+    sums = points.weights @ terms(points.values, errors) + beyond[:order]
+    # The scores sum to zero over the data at a maximum, unless a family's own bounds hold it.
+    if prediction.family.own:
+        slopes = points.weights @ (prediction.scores(points.values, 0.0) @ moves - centre[order:])
+        sums -= (slopes + beyond[order:]) @ absorbed
     sums = (sums @ directions)[variances > 0.1]
     return float((sums**2 / variances[variances > 0.1]).sum() / evidence.n), sums.size

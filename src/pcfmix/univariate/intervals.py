@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats
+from pcfmix._util.arrays import Bools, Floats
 from pcfmix.inference.criteria import chance_gain
 from pcfmix.model.model import FREE
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN
@@ -79,7 +79,7 @@ def _hull(profiler: Profiler, traces: Traces, k: int) -> Floats:
     if not rules.is_labelled:  # a labelled component stays itself
         order = np.argsort(cloud[..., MEAN], kind="stable")
         cloud = np.take_along_axis(cloud, order[..., None], axis=1)
-    for j in _told_apart_by_width_alone(profiler):
+    for j in _told_apart_by_width_alone(maximum, traces):
         widening = maximum.theta[j + 1, LOG_SIGMA] - maximum.theta[j, LOG_SIGMA]
         crossed = widening * cloud[:, j + 1, LOG_SIGMA] < widening * cloud[:, j, LOG_SIGMA]
         cloud[crossed, j : j + 2] = cloud[crossed, j : j + 2][:, ::-1]
@@ -102,16 +102,17 @@ def _hull(profiler: Profiler, traces: Traces, k: int) -> Floats:
     return limits
 
 
-def _told_apart_by_width_alone(profiler: Profiler) -> list[int]:
+def _told_apart_by_width_alone(maximum: Maximum, traces: Traces) -> list[int]:
     """Neighbours j and j + 1 whose order by mean is chance, but whose sigmas clearly differ."""
-    if profiler.maximum.rules.is_labelled:
+    if maximum.rules.is_labelled:
         return []
-    gaps = np.abs(np.diff(profiler.maximum.theta, axis=0))
-    errors = profiler.errors[:-1] + profiler.errors[1:]
-    by_width = (gaps[:, LOG_SIGMA] > 5 * errors[:, LOG_SIGMA]) & (
-        gaps[:, MEAN] < 3 * errors[:, MEAN]
-    )
-    return np.flatnonzero(by_width).tolist()
+    are_apart = are_disjoint(_own_limits(maximum, traces))
+    return np.flatnonzero(are_apart[:, LOG_SIGMA] & ~are_apart[:, MEAN]).tolist()
+
+
+def are_disjoint(limits: Floats) -> Bools:
+    """For each component and the next, in each field."""
+    return np.maximum(limits[:-1], limits[1:])[..., 0] > np.minimum(limits[:-1], limits[1:])[..., 1]
 
 
 def _widest(a: Floats, b: Floats) -> Floats:

@@ -1,11 +1,13 @@
 """The maxima near a fit: those with one component fewer, and rivals with as many."""
 
+import math
+
 import numpy as np
 
 from pcfmix._util.arrays import Floats
 from pcfmix.inference.criteria import chance_gain
 from pcfmix.model.model import FREE
-from pcfmix.model.rules import LOG_WEIGHT, MEAN, changes_between
+from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, changes_between
 from pcfmix.univariate.solver.labelled import labelled_maxima
 from pcfmix.univariate.solver.maximise import Maximum, finish, log_likelihood
 from pcfmix.univariate.solver.moves import (
@@ -17,11 +19,13 @@ from pcfmix.univariate.solver.moves import (
     take_best_bump,
 )
 from pcfmix.univariate.solver.newton import VANISHED, Iterate, Surface
+from pcfmix.univariate.solver.spikes import host_of
 from pcfmix.univariate.solver.work import new_work
 
-# Both are chosen by hand.
+# These are chosen by hand.
 _MOST_RIVALS = 4
 _SAME = 0.1
+_FAR_FROM = 6.0  # sigmas
 
 
 def smaller_fits(
@@ -66,6 +70,17 @@ def without_spares(surface: Surface, iterate: Iterate) -> Iterate:
             break
         iterate = fits[0]
     return iterate
+
+
+def absorbing(theta: Floats, smaller: Floats, gone: int) -> set[int]:
+    """Component `gone`, and those that take its place in a smaller fit: all that change much, and
+    the one that it lies on. A peak that it lies far from, and that stays as it is, is in no doubt.
+    """
+    host, changes = host_of(theta, gone), changes_between(theta, smaller)
+    is_far = abs(theta[host, MEAN] - theta[gone, MEAN]) > _FAR_FROM * math.exp(
+        theta[host, LOG_SIGMA]
+    )
+    return {gone, *np.flatnonzero(changes > 0.5).tolist(), *([] if is_far else [host])}
 
 
 def missing_from(larger: Iterate, smaller: Iterate) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import EMPTY, Floats
-from pcfmix.data.evidence import as_points
+from pcfmix.data.evidence import Evidence, as_points
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, summary_bias, take
 from pcfmix.inference.criteria import FEWEST_VALUES
@@ -23,15 +23,22 @@ from pcfmix.univariate.assessment import ProfileAssessment
 from pcfmix.univariate.fitted import FittedValues, values_of
 from pcfmix.univariate.sample import Rereader, Sample, check_enough
 from pcfmix.univariate.solver.admissible import Circumstances, standing, step_count
-from pcfmix.univariate.solver.maximise import Maximum, maximise, scout, summary_cells
-from pcfmix.univariate.solver.observations import observe, outward_loglik
+from pcfmix.univariate.solver.maximise import (
+    Maximum,
+    log_likelihood,
+    maximise,
+    scout,
+    summary_cells,
+)
+from pcfmix.univariate.solver.observations import Observations, observe, outward_loglik
+from pcfmix.univariate.solver.search import Maxima
 from pcfmix.univariate.solver.spikes import spikiness
 from pcfmix.univariate.solver.starts import MANY
 from pcfmix.univariate.standard_errors import likelihood_errors, spacing_error
 
 # In standard errors: the summary's bias that is worth another pass, and that worth a warning.
 # The chunking benchmark measures what is left.
-_REFOCUS, _WARN = 0.003, 0.05
+REFOCUS, _WARN = 0.003, 0.05
 _EXACT_AS_LAST_RESORT = 1 << 19  # rows; sorting more would take too much memory
 
 
@@ -49,6 +56,8 @@ class ColumnProblem(Problem[Fit]):
 
     def __post_init__(self) -> None:
         self.n = self.sample.n
+        self._observed: dict[int, tuple[Observations, Observations, Frame]] = {}
+        self._scouted: dict[tuple[Model, int, int], Maxima] = {}
 
     @cached_property
     def repeats(self) -> float:  # type: ignore[override]
@@ -63,13 +72,30 @@ class ColumnProblem(Problem[Fit]):
         loglik = outward_loglik(found.maximum.loglik, found.sample.evidence, found.frame)
         if self.sample.reread and loglik > bar:
             found = _in_focus(found, self.sample.reread, model, k)
-        return as_fit(found.sample, model, k, found.maximum, found.frame, _cautions(found))
+        means = found.frame.outward(found.maximum.theta[:, MEAN])
+        notes = cautions(found.maximum.converged, found.bias, means, found.sample)
+        return as_fit(found.sample, model, k, found.maximum, found.frame, notes)
 
     def scout(self, model: Model, k: int, most: int) -> list[float]:
         if model.is_labelled or model.equal_weights:
             return []
-        _, summary, frame = observe(self.sample.evidence, summary_cells(most, self.n), k=most)
-        return scout(summary, rules_for(model, k, frame), k).tolist()
+        if (model, k, most) not in self._scouted:
+            if most not in self._observed:
+                cells = summary_cells(most, self.n)
+                self._observed[most] = observe(self.sample.evidence, cells, k=most)
+            _, summary, frame = self._observed[most]
+            self._scouted[model, k, most] = scout(summary, rules_for(model, k, frame), k)
+        return self._scouted[model, k, most].logliks[1 : k + 1].tolist()
+
+    def glimpse(self, model: Model, k: int) -> tuple[Floats, float] | None:
+        """The parameters of the best that a scout saw with k components, and its log-likelihood."""
+        for (other, size, most), maxima in reversed(self._scouted.items()):
+            full, _, frame = self._observed[most]
+            rules = rules_for(model, k, frame)
+            for iterate in maxima.iterates(k, rules) if other == model and size >= k else ():
+                loglik = outward_loglik(log_likelihood(full, iterate), self.sample.evidence, frame)
+                return frame.parameters(iterate.theta), loglik
+        return None
 
     def standing(self, fit: Fit, best: Fit | None) -> int:
         return standing(fit.mixture.parameters, circumstances(fit))
@@ -121,7 +147,7 @@ def circumstances(fit: Fit) -> Circumstances:
 
 
 def as_fit(
-    sample: Sample, model: Model, k: int, maximum: Maximum, frame: Frame, cautions: list[Note]
+    sample: Sample, model: Model, k: int, maximum: Maximum, frame: Frame, notes: list[Note]
 ) -> Fit:
     """Take a maximum with up to k components back to the data's units."""
     evidence, remarks = sample.evidence, list(sample.remarks)
@@ -138,16 +164,9 @@ def as_fit(
     if distinct < k:
         is_open = [not model.equal_weights, True, model.sigma_kind == FREE]
         errors[np.outer(np.bincount(origins)[origins] > 1, is_open)] = np.inf
-        spikes = ", apart from spikes on a few values or on tied ones" if is_open[-1] else ""
-        text = f"No fit with {k} distinct components beats this one with {distinct}{spikes}."
-        remarks.append(Note("fewer_components", text))
-    if kind := evidence.setup.background:
-        share = maximum.background_share
-        text = (
-            f"The {kind} background accounts for {share * evidence.n:,.0f} values "
-            f"({100 * share:.3g}%). Weights refer to the peaks alone."
-        )
-        remarks.append(Note("background", text))
+        remarks.append(fewer_note(model, k, distinct))
+    if evidence.setup.background:
+        remarks.append(background_note(evidence, maximum.background_share))
     common, mixture = {}, Mixture.from_parameters(values)
     if model.is_ladder and k > 1:
         spacing = float(np.ptp(mixture.means)) / (k - 1)
@@ -160,7 +179,7 @@ def as_fit(
         parameter_count=model.parameter_count(k) + evidence.setup.terms,
         data=FittedValues(evidence, mixture, maximum.background),
         assessment=ProfileAssessment(evidence, maximum, frame, origins, errors),
-        remarks=(*remarks, *cautions),
+        remarks=(*remarks, *notes),
         converged=maximum.converged,
         common=common,
         counts_set_aside=tuple(sample.set_aside.items()),
@@ -172,9 +191,9 @@ def as_fit(
 def _in_focus(solution: _Solution, reread: Rereader, model: Model, k: int) -> _Solution:
     """Read the values again if the sketch has proved too coarse for a component."""
     for exact_rows in (0, _EXACT_AS_LAST_RESORT):
-        if solution.bias.max() <= _REFOCUS:
+        if solution.bias.max() <= REFOCUS:
             break
-        coarse = _as_recorded(solution.maximum, solution.frame)[solution.bias > _REFOCUS]
+        coarse = _as_recorded(solution.maximum, solution.frame)[solution.bias > REFOCUS]
         focus = [(mean - 8 * sigma, mean + 8 * sigma) for _, mean, sigma in coarse]
         solution = _solve(reread(focus, exact_rows), model, k, solution)
     return solution
@@ -208,21 +227,31 @@ def _as_recorded(maximum: Maximum, frame: Frame) -> Floats:
     return parameters
 
 
-def _cautions(solution: _Solution) -> list[Note]:
-    cautions = []
-    if not solution.maximum.converged:
-        cautions.append(NOT_CONVERGED)
-    worst = solution.bias.argmax()
-    if solution.bias[worst] > _WARN:
-        mean = solution.frame.outward(solution.maximum.theta[worst, MEAN])
+def fewer_note(model: Model, k: int, distinct: int) -> Note:
+    spikes = ", apart from spikes on a few values or on tied ones" * (model.sigma_kind == FREE)
+    text = f"No fit with {k} distinct components beats this one with {distinct}{spikes}."
+    return Note("fewer_components", text)
+
+
+def background_note(evidence: Evidence, share: float) -> Note:
+    text = (
+        f"The {evidence.setup.background} background accounts for {share * evidence.n:,.0f} values "
+        f"({100 * share:.3g}%). Weights refer to the peaks alone."
+    )
+    return Note("background", text)
+
+
+def cautions(converged: bool, bias: Floats, places: Floats, sample: Sample) -> list[Note]:
+    notes, worst = [] if converged else [NOT_CONVERGED], bias.argmax()
+    if bias[worst] > _WARN:
         text = (
-            f"The sketch is too coarse for the component at {mean:g}, "
-            f"whose estimates may be off by {solution.bias[worst]:.1g} standard errors."
+            f"The sketch is too coarse for the component at {places[worst]:g}, "
+            f"whose estimates may be off by {bias[worst]:.1g} standard errors."
         )
-        if solution.sample.column is None:
+        if sample.column is None:
             text += " Fit the values themselves, or sketch larger chunks."
-        cautions.append(Note("coarse_summary", text))
-    return cautions
+        notes.append(Note("coarse_summary", text))
+    return notes
 
 
 def find_strays(sample: Sample, fit: Fit) -> Floats:

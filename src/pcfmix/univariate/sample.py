@@ -1,7 +1,7 @@
 """Whatever `fit` is given, as one kind of thing, checked to be enough for the model."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -41,8 +41,10 @@ class Sample:
     column: Column | None = None  # the raw values, if they can be read again
     reread: Rereader | None = None
     names: tuple[str, ...] | None = None
+    piles: Mapping[float, float] = field(default_factory=dict)  # the count set aside at each value
     # Those found so far, by model and k. A changed sample starts with none.
     maxima: dict[tuple[Model, int], Maximum] = field(default_factory=dict, init=False)
+    memory: dict[Hashable, Any] = field(default_factory=dict, init=False)  # other work, likewise
 
     @property
     def source(self) -> Source:
@@ -150,6 +152,7 @@ def as_sample(
         column,
         again,
         names_of(data),
+        screened.piles,
     )
 
 

@@ -129,7 +129,10 @@ def restored_evidence(saved: Saved) -> Evidence:
     setup = Setup(
         window, censor, step, on_grid, edges, spread, base_error, background or None, support
     )
-    setup = setup._replace(is_uneven=saved.fact("uneven_steps", bool))
+    is_relative = saved.fact("log", bool) and spread is not None
+    setup = setup._replace(
+        are_errors_relative=is_relative, is_uneven=saved.fact("uneven_steps", bool)
+    )
     require(0 < saved.number("n") < np.inf)
     evidence = Evidence(source, as_count(saved.number("n")), setup, (low, high))
     values, counts = evidence.places

@@ -13,6 +13,8 @@ from pcfmix.data.gate import OPEN, Limits
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.screening.artefacts import FAR, fences, has_heavy_tails
 from pcfmix.inference.treatments import TAILS, Treatment, tail_cost, tail_densities
+from pcfmix.model.families.family import Family
+from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.notes import Note
 from pcfmix.univariate.problem import ColumnProblem
 from pcfmix.univariate.sample import Sample
@@ -51,7 +53,7 @@ def treatments_of(sample: Sample, background: str | None) -> list[Treatment]:
         has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * TAILS / FAR
         has_tails |= limits[1] < high or is_heavy
         for kind in [asked] if asked or not has_tails else [None, "flat"]:
-            cost = _cost_outside(sample, limits) + (
+            cost = cost_outside(sample, limits) + (
                 0 if (limits, kind) == (OPEN, asked) else handicap
             )
             treatments.append(
@@ -105,15 +107,16 @@ def _are_grouped(offsets: Floats, counts: Floats) -> bool:
     return bool(np.median(np.diff(deciles) / (np.abs(deciles[1:]) + 1e-300)) < 0.015)
 
 
-def _cost_outside(sample: Sample, limits: Limits) -> float:
+def cost_outside(sample: Sample, limits: Limits, scale: Family = GAUSSIAN) -> float:
     """What the values beyond `limits` add to BIC, as scatter that falls off by a power law."""
     values, counts = sample.evidence.places
     is_far = (values < limits[0]) | (values > limits[1])
     if not is_far.any():
         return 0.0
-    centre, reach = (limits[0] + limits[1]) / 2, (limits[1] - limits[0]) / 2
-    logs, share = np.log(np.abs(values[is_far] - centre) / reach), counts[is_far].sum() / sample.n
-    densities = tail_densities(logs, counts[is_far], share, math.log(2 * reach))
+    (low, high), far = scale.inward(np.array(limits)), scale.inward(values[is_far])
+    centre, reach = (low + high) / 2, (high - low) / 2
+    logs, share = np.log(np.abs(far - centre) / reach), counts[is_far].sum() / sample.n
+    densities = tail_densities(logs, counts[is_far], share, math.log(2 * reach) + scale.log * far)
     if isinstance(sample.source, Histogram):
         widths = np.diff(sample.source.closed_edges())[sample.source.counts > 0][is_far]
         densities = np.minimum(densities + np.log(widths), math.log(share))
@@ -124,11 +127,11 @@ def _treated(
     sample: Sample, limits: Limits, background: str | None, is_scatter: bool, cost: float
 ) -> ColumnProblem:
     """Set aside the values beyond `limits`, and lay a background under the rest."""
-    treated = sample.changed(lambda read: _treat(read, limits, background, is_scatter))
+    treated = sample.changed(lambda read: treat(read, limits, background, is_scatter))
     return ColumnProblem(treated, cost)
 
 
-def _treat(sample: Sample, limits: Limits, background: str | None, is_scatter: bool) -> Sample:
+def treat(sample: Sample, limits: Limits, background: str | None, is_scatter: bool) -> Sample:
     beyond = [0.0, 0.0]
     if limits != OPEN:
         rest, *beyond = cut(sample.source, *limits)

@@ -11,13 +11,13 @@ from pcfmix._util.arrays import Floats
 from pcfmix.inference.criteria import chance_gain
 from pcfmix.inference.diagnose import Doubt, diagnose, where
 from pcfmix.model.model import FREE
-from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, changes_between, distances
+from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, distances
 from pcfmix.results.estimates import LEVEL, normal_depth
-from pcfmix.univariate.neighbours import lacks_a_place, missing_from
+from pcfmix.univariate.neighbours import absorbing, lacks_a_place, missing_from
 from pcfmix.univariate.profile import MOST_DEEPENING, Landscape, Trace
 from pcfmix.univariate.solver.maximise import Maximum, finish
 from pcfmix.univariate.solver.newton import Iterate
-from pcfmix.univariate.solver.spikes import ONE_VALUE, TOO_FINE, UNSEEN, host_of
+from pcfmix.univariate.solver.spikes import ONE_VALUE, TOO_FINE, UNSEEN
 
 _DEPTH = normal_depth(LEVEL)
 _OPEN_WEIGHT = 10.0  # a relative standard error; chosen by hand
@@ -105,11 +105,7 @@ def _spare_components(best: Maximum, smaller_fits: list[Iterate]) -> set[int]:
     spare: set[int] = set()
     for smaller in smaller_fits:
         if smaller.score > bar:
-            changes, gone = (
-                changes_between(theta, smaller.theta),
-                missing_from(best.iterate, smaller),
-            )
-            spare |= {gone, host_of(theta, gone), *np.flatnonzero(changes > 0.5).tolist()}
+            spare |= absorbing(theta, smaller.theta, missing_from(best.iterate, smaller))
     return spare
 
 

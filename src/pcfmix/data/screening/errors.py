@@ -23,7 +23,7 @@ from pcfmix.data.gate import (
 )
 from pcfmix.data.points import Points
 from pcfmix.data.precision import as_stored
-from pcfmix.data.sketch.condense import condense, group_starts
+from pcfmix.data.sketch.condense import condense, group_starts, starts_on_both_scales
 from pcfmix.data.sketch.noisy import gather_noisy, in_order
 from pcfmix.data.sketch.summarise import EXACT_ROWS, sort_out, summarise
 
@@ -44,22 +44,33 @@ def with_errors(
     evidence: Evidence, conditions: Conditions, column: Column | None, piles: Collection[float]
 ) -> Evidence:
     """`piles` are the values that the evidence has set aside."""
-    if not conditions.has_own_errors:
+    if not (conditions.has_own_errors or conditions.are_errors_relative):
         return _with_one_error(evidence, conditions.errors)
+    if column is None and conditions.are_errors_relative:
+        raise InputError(
+            "errors cannot be used with log unless the values themselves are in memory"
+        )
     if column is None:
         raise InputError(
             "an error for each value needs the values themselves, in memory; "
             "for other data, errors can be one number"
         )
-    errors = as_column(conditions.errors, name="errors")
+    given = conditions.errors
+    errors = as_column(
+        given if conditions.has_own_errors else np.full(column.size, given), name="errors"
+    )
     if errors.size != column.size:
         raise InputError(f"errors has {errors.size} entries for {column.size} values")
     guide = evidence.source
     if not (isinstance(guide, Points) and guide.values.size):
         return evidence
 
-    setup = evidence.setup
+    setup = evidence.setup._replace(are_errors_relative=conditions.are_errors_relative)
+    evidence = evidence._replace(setup=setup)
     masks, span = _sort_rows(column, errors, setup, piles)
+    if conditions.are_errors_relative:
+        errors = _as_shares(errors, column, masks.unused)
+        masks, span = _sort_rows(column, errors, setup, piles)
 
     def spread(is_skipped: Bools | None) -> Points:
         points = summarise(Column(errors.values, column.weights, is_skipped)).points
@@ -82,7 +93,8 @@ def with_errors(
 
     used = replace(column, mask=masks.not_measured)
     if column.size > EXACT_ROWS:
-        source = gather_noisy(used, errors, guide, group_starts(guide, _CELLS), scale, span)
+        runs = starts_on_both_scales if conditions.are_errors_relative else group_starts
+        source = gather_noisy(used, errors, guide, runs(guide, _CELLS), scale, span)
     else:
         values, weights = used.read(slice(None))
         weights = weights if weights.size else np.ones(values.size)
@@ -90,6 +102,14 @@ def with_errors(
         source = in_order(*(field[~np.isnan(values)] for field in fields))
     setup = setup._replace(errors=usual, base_error=base_error)
     return Evidence(source, evidence.n, setup, (low, high))
+
+
+def _as_shares(errors: Column, column: Column, is_unused: Bools | None) -> Column:
+    """Each error over its value, which is the error of the logarithm."""
+    values = np.where(False if is_unused is None else is_unused, 1.0, column.read(slice(None))[0])
+    if (least := values.min()) <= 0:
+        raise InputError(f"errors with log need values above 0, but one is {least:g}")
+    return Column(errors.read(slice(None))[0] / values)
 
 
 def _with_one_error(evidence: Evidence, error: object) -> Evidence:

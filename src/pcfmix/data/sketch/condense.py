@@ -7,7 +7,7 @@ import numpy as np
 from pcfmix._compiled.jit import ZERO, helper, kernel
 from pcfmix._util.arrays import Floats, Ints, frozen
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, write_cell, write_point, written_points
+from pcfmix.data.points import Points, take, write_cell, write_point, written_points
 
 _BELOW, _SIGMA_BELOW, _BORDERS, _WIDEST = range(4)  # the rows of the workspace of `find_runs`
 # These limits, and the margins that make a peak significant, are chosen by hand.
@@ -37,10 +37,24 @@ def group_starts(points: Points, cells: int, bluntness: float = 1.0) -> Ints:
     return starts[: count + 1]
 
 
+def starts_on_both_scales(points: Points, cells: int, bluntness: float = 1.0) -> Ints:
+    """As `group_starts`, with runs that are narrow on a log scale too, if no value is negative."""
+    starts, first = group_starts(points, cells, bluntness), int(points.values[0] == 0)
+    values, weights, cell_sigmas = take(points, slice(first, None))
+    if values.size < 2 or not 0 < 4 * values[0] < values[-1]:
+        return starts
+    logs = Points(frozen(np.log(values)), weights, frozen(np.minimum(cell_sigmas / values, 1.0)))
+    return np.union1d(starts, first + group_starts(logs, cells // 2, bluntness))
+
+
 def condense(points: Points, cells: int, bluntness: float = 1.0) -> Points:
     """Replace each run of `group_starts` by two points with the same first three moments."""
+    return condensed_runs(points, group_starts(points, cells, bluntness))
+
+
+def condensed_runs(points: Points, starts: Ints) -> Points:
     out = np.empty((3, points.values.size))
-    return written_points(out, write_runs(points, group_starts(points, cells, bluntness), out))
+    return written_points(out, write_runs(points, starts, out))
 
 
 @kernel

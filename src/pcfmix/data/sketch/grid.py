@@ -24,6 +24,7 @@ _BASE_BINS = 1024
 _MOST_STEPS = 8 * _BASE_BINS
 _MOST_CLUSTERS = 16
 _NEIGHBOURS = 128
+_NEAR_ZERO = 8  # bins
 
 
 class Window(NamedTuple):
@@ -137,7 +138,19 @@ def first_windows(low: float, high: float, pilot: Floats) -> list[Window]:
     step = gaps.min(where=gaps > 0, initial=np.inf)
     if high - low < _MOST_STEPS * step and looks_rounded(ordered):
         return [Window(low, high, max(_BASE_BINS, math.ceil(1.05 * (high - low) / step)))]
-    return [Window(low, high, _BASE_BINS), *_cluster_windows(ordered)]
+    near_zero = _windows_near_zero(ordered, (high - low) / _BASE_BINS)
+    return [Window(low, high, _BASE_BINS), *near_zero, *_cluster_windows(ordered)]
+
+
+def _windows_near_zero(ordered: Floats, width: float) -> list[Window]:
+    """If values that are not negative come close to 0, bins stay narrow on a log scale too."""
+    windows: list[Window] = []
+    first = ordered.searchsorted(0.0, "right")
+    if first < ordered.size and ordered[0] >= 0:
+        while ordered[first] < _NEAR_ZERO * width and len(windows) < _MOST_CLUSTERS:
+            windows.append(Window(0.0, _NEAR_ZERO * width, WINDOW_BINS))
+            width *= _NEAR_ZERO / WINDOW_BINS
+    return windows
 
 
 def _cluster_windows(ordered: Floats) -> list[Window]:

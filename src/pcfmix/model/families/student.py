@@ -4,47 +4,34 @@ import math
 from typing import ClassVar
 
 import numpy as np
-lazy from scipy.special import stdtr
+lazy from scipy.special import betaln, stdtr, stdtrit
 
 from pcfmix._util.arrays import Floats
-from pcfmix.model.families.family import Family, ShapeParameter
-from pcfmix.notes import Note
+from pcfmix.model.families.family import Family, Range, standardised
 
 
 class StudentT(Family):
-    name = "t"
-    # Chosen by hand. At the upper limit it is all but a Gaussian.
-    parameters: ClassVar = {"df": ShapeParameter("Degrees of freedom", 6.0, low=0.5, high=1000.0)}
+    name = adjective = "t"
+    own: ClassVar = {"df": Range(0.0, math.inf)}
 
-    def logpdf(self, z: Floats) -> Floats:
-        (df,) = self.values
-        height = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - 0.5 * math.log(math.pi * df)
-        return height - (df + 1) * np.log(np.hypot(1.0, z / math.sqrt(df)))
+    def logpdf(self, u: Floats, *columns: Floats) -> Floats:
+        centres, scales, df = columns
+        height = -betaln(df / 2, 0.5) - 0.5 * np.log(df) - np.log(scales)
+        return height - (df + 1) * np.log(np.hypot(1.0, (u - centres) / scales / np.sqrt(df)))
 
-    def slope(self, z: Floats) -> Floats:
-        (df,) = self.values
-        return -(df + 1) * z / (df + z * z)
+    def tail(self, u: Floats, side: Floats | float, *columns: Floats) -> Floats:
+        centres, scales, df = columns
+        return stdtr(df, side * standardised(u, centres, scales))
 
-    def cdf(self, z: Floats) -> Floats:
-        return stdtr(*self.values, z)
+    def ppf(self, q: Floats, *columns: Floats) -> Floats:
+        centres, scales, df = columns
+        return centres + scales * stdtrit(df, q)
 
-    def draw(self, generator: np.random.Generator, out: Floats) -> None:
-        out[:] = generator.standard_t(self.values[0], out.shape)
+    def draw(self, generator: np.random.Generator, *columns: Floats) -> Floats:
+        centres, scales, df = columns
+        return centres + scales * generator.standard_t(df)
 
-    @property
-    def deviation(self) -> float:
-        (df,) = self.values
-        return math.sqrt(df / (df - 2)) if df > 2 else math.inf
-
-    def notes(self) -> list[Note]:
-        if self.deviation == math.inf:
-            text = "The tails are so heavy that no sigma exists. Read each width from its scale."
-            return [Note("no_sigma", text)]
-        if math.isclose(self.values[0], self.parameters["df"].high):
-            return [
-                Note(
-                    "light_tails",
-                    "The tails are no heavier than a Gaussian's, so Gaussians will do.",
-                )
-            ]
-        return []
+    def standard_moments(self, *own: Floats) -> tuple[float, Floats]:
+        (df,) = own
+        with np.errstate(divide="ignore"):
+            return 0.0, np.sqrt(df / np.maximum(df - 2, 0.0))

@@ -166,8 +166,8 @@ def log_likelihood(data: Observations, iterate: Iterate) -> float:
     return climb(data, iterate.rules, theta, background, new_work(len(theta)), effort).loglik
 
 
-def scout(data: Observations, rules: Rules, k: int) -> Floats:
-    """Rough log-likelihoods with 1 to k components, from growing once and pruning once.
+def scout(data: Observations, rules: Rules, k: int) -> search.Maxima:
+    """Rough maxima with 1 to k components, from growing once and pruning once.
 
     Overlapping peaks of one width gain little until the last is in place, so k-means gives a
     start at each size too.
@@ -185,4 +185,4 @@ def scout(data: Observations, rules: Rules, k: int) -> Floats:
             search.climb_from(state, start[:size], is_hasty=True)
     for size in range(k, 2, -1):
         search.climb_move(state, size, search.PRUNE)
-    return state.maxima.logliks[1 : k + 1]
+    return state.maxima

@@ -5,7 +5,7 @@ Levenberg–Marquardt method. Their factors, and the constants here, are chosen 
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -36,6 +36,21 @@ VANISHED = 0.02  # of one value
 _HOPE, _SLACK = 10.0, 1.5
 _LONGEST_CALL = 10**9  # in the units of `Work.spent`; Ctrl-C is seen only between calls
 _PER_CLIMB = 100_000  # the interpreter's share of a step, in the units of `Work.spent`
+
+
+class System(Protocol):
+    """The part of a workspace in which a step is solved for, as in `Work`."""
+
+    @property
+    def system(self) -> Floats: ...
+    @property
+    def factor(self) -> Floats: ...
+    @property
+    def gradient(self) -> Floats: ...
+    @property
+    def scale(self) -> Floats: ...
+    @property
+    def step(self) -> Floats: ...
 
 
 class Effort(NamedTuple):
@@ -199,13 +214,11 @@ def _climb(
                 return loglik, -np.inf, False, ZERO
         elif reached > loglik - noise:
             ratio = (reached - loglik + noise) / (predicted + noise)
-            damping *= 0.1 if ratio > 0.7 else 0.5 if ratio > 0.3 else 2.0
-            if shortened and ratio > 0.7:
-                radius *= 2.0
+            damping, radius = after_gain(ratio, damping, radius, shortened)
             stalled = stalled and predicted < 2.0 * effort.tolerance
         else:
-            damping, radius, stalled = max(8.0 * damping, 1e-9), max(0.25 * radius, 0.25), True
-            is_accepted = False
+            damping, radius = after_loss(damping, radius)
+            stalled, is_accepted = True, False
 
         if is_accepted:
             loglik, window_penalty, work.counts[POPULATION] = value
@@ -225,18 +238,15 @@ def _climb(
             _move(trial, k, work)
             continue
 
-        damping, slope, remaining = _newton_step(size, damping, work)
-        least = max(effort.tolerance, (effort.bar - loglik - _SLACK) / _HOPE)
-        if remaining < least and not stalled:
-            # Damping hides gain along flat directions, so judge the end without it.
-            damping, slope, remaining = _newton_step(size, 1e-5 * damping, work)
+        least = least_gain(effort, loglik)
+        damping, slope, remaining = next_step(size, damping, 0.0 if stalled else least, work)
         converged = remaining < max(effort.tolerance, noise)
         is_hopeless = remaining < least and not (converged or stalled)
         # A careful climb takes one more step, which squares the error that is left.
         is_done = converged and (effort.rough_start or remaining < 1e-6 * effort.tolerance)
         if is_done or is_hopeless or remaining != remaining:
             break
-        fraction = _shorten(size, radius, work)
+        fraction = shorten(size, radius, work)
         shortened = fraction < 1.0
         predicted = fraction * (slope - fraction * (slope - remaining))
         _move(trial, k, work)
@@ -282,7 +292,34 @@ def _accept(data: Observations, rules: Rules, theta: Floats, work: Work) -> bool
 
 
 @helper
-def _newton_step(size: int, damping: float, work: Work) -> tuple[float, float, float]:
+def after_gain(ratio: float, damping: float, radius: float, was_short: bool) -> tuple[float, float]:
+    """The next damping and radius, from the ratio of a step's gain to what it promised."""
+    factor = 0.1 if ratio > 0.7 else 0.5 if ratio > 0.3 else 2.0
+    return factor * damping, 2.0 * radius if was_short and ratio > 0.7 else radius
+
+
+@helper
+def after_loss(damping: float, radius: float) -> tuple[float, float]:
+    return max(8.0 * damping, 1e-9), max(0.25 * radius, 0.25)
+
+
+@helper
+def least_gain(effort: Effort, loglik: float) -> float:
+    """What a step must promise for the climb to go on."""
+    return max(effort.tolerance, (effort.bar - loglik - _SLACK) / _HOPE)
+
+
+@helper
+def next_step(size: int, damping: float, least: float, work: System) -> tuple[float, float, float]:
+    """Damping hides gain along flat directions, so a promise below `least` is checked without."""
+    damping, slope, remaining = _newton_step(size, damping, work)
+    if remaining < least:
+        return _newton_step(size, 1e-5 * damping, work)
+    return damping, slope, remaining
+
+
+@helper
+def _newton_step(size: int, damping: float, work: System) -> tuple[float, float, float]:
     """Solve for the step, with more damping if the surface is not concave.
 
     Returns the damping used, the slope along the step, and the gain that it predicts.
@@ -318,7 +355,7 @@ def _em_step(k: int, least_variance: float, work: Work) -> None:
 
 
 @helper
-def _shorten(size: int, radius: float, work: Work) -> float:
+def shorten(size: int, radius: float, work: System) -> float:
     """Undo the step's scaling, and cut it to `radius`. Return the fraction that is kept."""
     scale, step = work.scale, work.step
     longest = radius

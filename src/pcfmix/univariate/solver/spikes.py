@@ -39,8 +39,6 @@ def hold_at_floor(data: Observations, rules: Rules, theta: Floats, active_bounds
     The floor is local and has no units of its own: two distinct values must lie within two
     sigmas of the mean.
     """
-    values = data.values
-    last = values.size - 1
     can_narrow = theta.shape[0] > 1 or data.lower.size > 0 or data.ends.size > 0
     can_spike = rules.sigma_kind == FREE and can_narrow
     for j in range(theta.shape[0]):
@@ -51,19 +49,24 @@ def hold_at_floor(data: Observations, rules: Rules, theta: Floats, active_bounds
             theta[j, LOG_SIGMA], active_bounds[j] = math.log(data.least_sigma), NO_WIDTH
         if not can_spike:
             continue
-        mean = theta[j, MEAN]
-        above = min(max(count_below(values, mean), 1), last)
-        nearest = above - 1 if mean - values[above - 1] < values[above] - mean else above
-        floor, reason = data.finest[nearest], TOO_FINE
-        if floor == 0.0 and data.least_sigma == 0.0:
-            before = abs(mean - values[nearest - 1]) if nearest > 0 else np.inf
-            after = abs(values[nearest + 1] - mean) if nearest < last else np.inf
-            floor, reason = 0.499 * min(before, after), ONE_VALUE
-        elif abs(mean - values[nearest]) >= 8.0 * floor:
-            continue
-        if theta[j, LOG_SIGMA] < math.log(floor):
+        floor, reason = floor_near(data.values, data.finest, theta[j, MEAN], data.least_sigma > 0.0)
+        if floor > 0.0 and theta[j, LOG_SIGMA] < math.log(floor):
             theta[j, LOG_SIGMA] = math.log(floor)
             active_bounds[j] = reason
+
+
+@helper
+def floor_near(values: Floats, finest: Floats, mean: float, has_errors: bool) -> tuple[float, int]:
+    """The least sigma for a component at this mean, or 0, and the reason for it."""
+    last = values.size - 1
+    above = min(max(count_below(values, mean), 1), last)
+    nearest = above - 1 if mean - values[above - 1] < values[above] - mean else above
+    floor = finest[nearest]
+    if floor == 0.0 and not has_errors:
+        before = abs(mean - values[nearest - 1]) if nearest > 0 else np.inf
+        after = abs(values[nearest + 1] - mean) if nearest < last else np.inf
+        return 0.499 * min(before, after), ONE_VALUE
+    return (floor if abs(mean - values[nearest]) < 8.0 * floor else 0.0), TOO_FINE
 
 
 @kernel
@@ -100,7 +103,8 @@ def spike_penalty(
         if rules.sigma_kind != FREE or is_given(rules, j, LOG_SIGMA) or is_faint:
             continue
         host = host_of(theta, j)
-        narrowness = max(theta[host, LOG_SIGMA] - theta[j, LOG_SIGMA], 0.0)
+        log_width = _log_width(data, theta[j])
+        narrowness = max(theta[host, LOG_SIGMA] - log_width, 0.0)
         if active_bounds[j] == ONE_VALUE and narrowness > 0.0 and not has_place:
             return np.inf
         # On a grid, one step that stands out on a wider peak is heaping, not a population.
@@ -112,10 +116,19 @@ def spike_penalty(
             penalty += _LONE_PENALTY
         if data.support.size:  # the background is a host too
             spread = (data.support[UPPER] - data.support[LOWER]) * min(counts[k] / counts[j], 0.3)
-            narrowness = max(narrowness, math.log(spread) - theta[j, LOG_SIGMA])
-        narrowness *= spikiness(counts[j], theta[j, LOG_SIGMA] - log_spread)
+            narrowness = max(narrowness, math.log(spread) - log_width)
+        narrowness *= spikiness(counts[j], log_width - log_spread)
         penalty += narrowness * _HANDFUL * (1.0 + _SMALL_SAMPLE / data.total) / counts[j]
     return penalty
+
+
+@helper
+def _log_width(data: Observations, component: Floats) -> float:
+    """With the error of the values there, since no component is seen any narrower."""
+    if not (data.least_sigma > 0.0 and data.variances.size):
+        return component[LOG_SIGMA]
+    near = min(count_below(data.values, component[MEAN]), data.values.size - 1)
+    return 0.5 * math.log(math.exp(2.0 * component[LOG_SIGMA]) + max(data.variances[near], 0.0))
 
 
 @either

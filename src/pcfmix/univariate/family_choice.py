@@ -1,0 +1,214 @@
+"""The choice of family and scale. Only those that a first look puts near the best are fitted."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats, frozen
+from pcfmix._util.errors import InputError
+from pcfmix.data.evidence import Evidence
+from pcfmix.inference.contest import rough_bics
+from pcfmix.inference.criteria import ALWAYS_TRIED
+from pcfmix.inference.problem import Ranking
+from pcfmix.inference.treatments import Treatment
+from pcfmix.model.families.family import Family
+from pcfmix.model.families.gaussian import GAUSSIAN, Gaussian
+from pcfmix.model.model import MOST_COMPONENTS, Request
+from pcfmix.results.fit import Fit
+from pcfmix.univariate.dips import peak_members
+from pcfmix.univariate.families.scan import handicap, scan
+from pcfmix.univariate.family_problem import FamilyProblem, reading_of
+from pcfmix.univariate.family_treatments import negative_count, problems_of
+from pcfmix.univariate.problem import ColumnProblem
+from pcfmix.univariate.sample import Sample
+from pcfmix.univariate.solver.departure import may_be_another_family
+from pcfmix.univariate.treatments import treatments_of
+
+# In BIC, and chosen by hand: what a full search may gain over a first look. Many Gaussians on one
+# peak converge slowly, so theirs grows with n.
+_WITHIN_REACH, _GAUSSIAN_REACH, _REACH_PER_VALUE = 5.0, 14.0, 2e-4
+_LARGE, _FEW, _FITS_WELL = 5000, 4, 0.01  # values, components, and a p-value; also by hand
+_SPARE_LOG_NORMALS, _SPARE_OTHERS = 4, 2  # components beyond one for each peak; also by hand
+
+Solver = Callable[[Request, Sequence[Treatment]], Ranking[Fit]]
+
+
+class Outcome(NamedTuple):
+    ranking: Ranking[Fit]  # of the family that won
+    rivals: list[Fit] | None = None  # if there was a choice, the best of each other that was fitted
+
+
+class _Entry(NamedTuple):
+    ranking: Ranking[Fit]
+    fit: Fit
+    merit: float
+
+
+def family_treatments(
+    sample: Sample, request: Request, most: int = MOST_COMPONENTS
+) -> list[Treatment]:
+    family, background = request.model.standard, request.conditions.background
+    if family.is_plain:
+        return treatments_of(sample, background)
+    problems = problems_of(sample, family, background)
+    return [Treatment(partial(replace, problem, most=most)) for problem in problems]
+
+
+def choose_family(sample: Sample, request: Request, solve: Solver) -> Outcome:
+    """`solve` gives the ranking of one family, under its best treatment."""
+    return _Choice(sample, request, solve).run()
+
+
+class _Choice:
+    def __init__(self, sample: Sample, request: Request, solve: Solver) -> None:
+        self.sample, self.request, self._solve = sample, request, solve
+        self.first, *others = request.families
+        is_signed = negative_count(sample) > 0
+        self.others = [family for family in others if not (is_signed and family.is_positive)]
+        # Each is prepared once, so that the contest finds its scouting done.
+        treatments = family_treatments(sample, request.of(self.first))
+        self.usual = [Treatment(cache(treatment.prepare)) for treatment in treatments]
+        self._entries: dict[Family, _Entry] = {}
+        self._failures: dict[Family, InputError] = {}
+        self._peak_count = 0  # on either scale, once it is known
+        self._glimpses: dict[tuple[bytes, int], dict[Family, float]] = {}
+
+    def run(self) -> Outcome:
+        hopes = dict.fromkeys([self.first, *self.others], -math.inf)
+        if self.request.k is None and self.first.is_plain:
+            hopes = self._clear_winner() or self._hopes(self.usual, MOST_COMPONENTS) or hopes
+        for family in sorted(hopes, key=hopes.__getitem__):
+            if all(hopes[family] < entry.merit for entry in self._entries.values()):
+                self._enter(family)
+        if not self._entries:
+            raise self._failures.get(self.first) or next(iter(self._failures.values()))
+        best, *rivals = sorted(self._entries.values(), key=lambda entry: entry.merit)
+        return Outcome(best.ranking, [rival.fit for rival in rivals])
+
+    def _enter(self, family: Family) -> _Entry | None:
+        if family not in self._entries and family not in self._failures:
+            asked = self.request.of(family)
+            try:
+                treatments = (
+                    self.usual
+                    if family == self.first
+                    else family_treatments(self.sample, asked, self._most(family))
+                )
+                ranking = self._solve(asked, treatments)
+            except InputError as error:
+                self._failures[family] = error
+                return None
+            fit = ranking.best(asked.criterion)
+            merit = fit.merit(asked.criterion) + ranking.problem.cost + handicap(family)
+            self._entries[family] = _Entry(ranking, fit, merit)
+        return self._entries.get(family)
+
+    def _most(self, family: Family) -> int:
+        """With many more components than peaks, a family only draws a curve. Gaussians do that."""
+        is_open = self.request.ks or not self._peak_count
+        spare = _SPARE_LOG_NORMALS if family.name == "gaussian" else _SPARE_OTHERS
+        return MOST_COMPONENTS if is_open else self._peak_count + spare
+
+    def _clear_winner(self) -> dict[Family, float]:
+        """Gaussians are slow to exhaust a long tail. In a large sample they need not try, if a few
+        components of another family beat their first attempts and fit well.
+        """
+        if self.sample.n < _LARGE or self.request.ks or self.request.criterion != "bic":
+            return {}
+        hopes = self._hopes(self.usual[-1:], ALWAYS_TRIED, _FEW)
+        leader = min(hopes, key=hopes.__getitem__, default=self.first)
+        entry = None if leader == self.first else self._enter(leader)
+        if (
+            entry
+            and entry.merit < hopes[self.first]
+            and (entry.fit.goodness_of_fit or 0) > _FITS_WELL
+        ):
+            return hopes
+        return {}
+
+    def _hopes(
+        self, treatments: list[Treatment], limit: int, most: int = MOST_COMPONENTS
+    ) -> dict[Family, float]:
+        """The best merit that each family may reach with up to `most` components, if it has any
+        hope. The Gaussians are scouted up to `limit`. Empty if they cannot be.
+        """
+        sample, request = self.sample, self.request
+        if not (seen := _gaussian_glimpse(request, treatments, limit)):
+            return {}
+        merit, hint, evidence = seen
+        values, counts = map(frozen, evidence.places)
+        if len(self.usual) == 1 and not may_be_another_family(
+            values, counts, hint, evidence.setup.step
+        ):
+            return {self.first: merit}
+        if (key := (hint.tobytes(), min(len(hint), most))) not in self._glimpses:
+            self._peak_count = max(self._peak_count, _peak_count(evidence, hint))
+            sizes = {f: request.ks or range(1, min(most, self._most(f)) + 1) for f in self.others}
+            self._glimpses[key] = glimpses(sample, request, sizes, hint, merit)
+        reach = _GAUSSIAN_REACH * sample.evidence.repeats + _REACH_PER_VALUE * sample.n
+        hopes = {family: rough - _WITHIN_REACH for family, rough in self._glimpses[key].items()}
+        return {self.first: merit - reach if request.criterion == "bic" else -math.inf} | hopes
+
+
+def _peak_count(evidence: Evidence, hint: Floats) -> int:
+    counts = [len(peak_members(evidence, hint, GAUSSIAN))]
+    if len(logs := hint[hint[:, 1] > 0]) > 1 and evidence.extent[0] > -evidence.setup.step:
+        family = Gaussian(log=True)
+        logs[:, 1], logs[:, 2] = family.placed({"means": logs[:, 1], "sigmas": logs[:, 2]})
+        counts.append(len(peak_members(evidence, logs, family)))
+    return max(counts)
+
+
+def glimpses(
+    sample: Sample,
+    request: Request,
+    sizes: Mapping[Family, Collection[int]],
+    hint: Floats,
+    bar: float,
+) -> dict[Family, float]:
+    """Each family's rough merit, under its best treatment."""
+    shared: dict[int, tuple[FamilyProblem, list[Family]]] = {}
+    for family in sizes:
+        for problem in problems_of(sample, family, request.conditions.background):
+            shared.setdefault(id(problem.sample), (problem, []))[1].append(family)
+    merits: dict[Family, float] = {}
+    for problem, some in shared.values():
+        if problem.sample.evidence.places[0].size < 3:
+            continue
+        models = {request.model.of(family): sizes[family] for family in some}
+        least = min([bar, *merits.values()]) - problem.cost
+        reading = reading_of(problem.sample)
+        for merit, model, _ in scan(reading, hint, models, least, request.tries_shared):
+            merits[model.standard] = min(merit + problem.cost, merits.get(model.standard, math.inf))
+    return merits
+
+
+def _gaussian_glimpse(
+    request: Request, usual: list[Treatment], limit: int
+) -> tuple[float, Floats, Evidence] | None:
+    """The scouts' best Gaussians: their merit and parameters, and what they were fitted to."""
+    found = []
+    for treatment in usual:
+        problem = treatment.prepare()
+        assert isinstance(problem, ColumnProblem)
+        rough = rough_bics(problem, request.models, limit)
+        keys = [
+            key
+            for key, bic in rough.items()
+            if bic < math.inf and key[1] in (request.ks or key[1:])
+        ]
+        for model, k in sorted(keys, key=rough.__getitem__):
+            if seen := problem.glimpse(model, k):
+                terms = problem.sample.evidence.setup.terms * math.log(problem.n)
+                found.append(
+                    (problem.price(model, k) + terms - 2 * seen[1] + problem.cost, seen[0], problem)
+                )
+                break
+    if not found:
+        return None
+    merit, hint, problem = min(found, key=lambda each: each[0])
+    return merit, hint[np.argsort(hint[:, 1])], problem.sample.evidence

@@ -1,0 +1,107 @@
+"""Whether components are populations, or might together be one of another shape."""
+
+from collections.abc import Iterator, Set
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats, frozen
+from pcfmix.data.evidence import Evidence
+from pcfmix.model.families import EVERY_FAMILY
+from pcfmix.model.families.family import Family
+from pcfmix.model.model import Model
+from pcfmix.notes import Note, listed
+from pcfmix.results.display import count_text
+from pcfmix.results.peaks import Peaks
+from pcfmix.results.record import FitRecord, Unproven
+from pcfmix.univariate.families.cells import Reading
+from pcfmix.univariate.families.rivals import Rivals, contested
+from pcfmix.univariate.families.scan import handicap, scan
+from pcfmix.univariate.solver.departure import may_be_another_family
+
+_FAR_BETTER = 10.0  # in BIC: Kass and Raftery's "very strong"
+_MOST_OF_A_PEAK = 0.75  # chosen by hand
+
+
+def at_stake(peaks: Peaks, unresolved: Set[int]) -> dict[tuple[int, ...], set[int]]:
+    """For each peak, the components that only their shape tells from others in it.
+
+    One that is most of a peak, which dips part from other peaks, stands on those dips.
+    """
+    weights, found = peaks.mixture.weights, {}
+    for members, total in zip(peaks.members, peaks.weights, strict=True):
+        most = _MOST_OF_A_PEAK * total if peaks.count > 1 else np.inf
+        if len(members) > 1 and (left := {j for j in members if weights[j] < most} - unresolved):
+            found[members] = left
+    return found
+
+
+def unproven_splits(
+    fit: FitRecord,
+    evidence: Evidence,
+    background: Floats,
+    stakes: dict[tuple[int, ...], set[int]],
+    objection: str,
+) -> Iterator[Unproven]:
+    """An `objection` to the fit holds against all that are at stake."""
+    parameters = fit.mixture.parameters
+    if fit.model.family != "gaussian":
+        objection = "components of this family can bend to nearly any shape"
+    if objection:
+        yield from (_unproven(fit, components, objection) for components in stakes.values())
+        return
+    rivals = Rivals(Reading(evidence), fit.model, parameters, background)
+    for peak, components in stakes.items():
+        left = set(components)
+        for part in contested(peak, parameters):
+            for rival in rivals.challenges(part, evidence.n) if left.intersection(part) else ():
+                if rival.loss < rival.lead_needed(evidence.n) * evidence.repeats:
+                    names = listed(sorted(j + 1 for j in part))
+                    why = f"one {rival.title} population fits about as well as {names} do"
+                    yield _unproven(fit, left.intersection(part), why)
+                    left.difference_update(part)
+                    break
+
+
+def _unproven(fit: FitRecord, components: Set[int], why: str) -> Unproven:
+    ordered, family = tuple(sorted(components)), fit.model.standard
+    subject = (
+        f"Components {listed(j + 1 for j in ordered)} are"
+        if len(ordered) > 1
+        else f"Component {ordered[0] + 1} is"
+    )
+    text = (
+        f"{subject} resolved only if the populations are {family.title}: the data show "
+        f"no dip there, and {why}. If you know that they are, give {_options(family)}."
+    )
+    return Unproven(ordered, Note("shape_assumed", text))
+
+
+def _options(family: Family) -> str:
+    return f"family={family.name!r}{', log=True' * family.log}"
+
+
+def better_family(fit: FitRecord, evidence: Evidence, merit: float, is_poor: bool) -> list[Note]:
+    """A note, if no more components of another family fit far better than these Gaussians."""
+    model, mixture = fit.model, fit.mixture
+    if model.is_labelled or model.equal_weights or evidence.setup.errors:
+        return []
+    hint = np.column_stack([mixture.weights, mixture.means, mixture.sigmas])
+    values, counts = map(frozen, evidence.places)
+    if not np.isfinite(hint).all() or values.size < 3:
+        return []
+    if not (is_poor or may_be_another_family(values, counts, hint, evidence.setup.step)):
+        return []
+    families = [f for f in EVERY_FAMILY[1:] if evidence.has_logarithms or not f.is_positive]
+    sizes = range(1, mixture.k + 1)
+    models = {Model(model.sigma_kind).of(f): sizes for f in families if f != model.standard}
+    bar = merit - _FAR_BETTER
+    found = scan(Reading(evidence), hint, models, bar, tries_shared=False)
+    if not (found and found[0].merit < bar):
+        return []
+    (rival, other, k), family = found[0], found[0].model.standard
+    text = (
+        f"{count_text(k, f'{family.title} component')} would fit far better, by about "
+        f"{merit - rival + handicap(other.standard):,.0f} in BIC. Give {_options(family)}, "
+        "or leave k out."
+    )
+    return [Note("better_family", text)]
