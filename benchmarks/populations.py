@@ -144,7 +144,7 @@ def splits(seed):
     ]
     for name, *shares in zip(PAIRS, *found, strict=True):
         report.row(
-            name + ", positive" * (PAIRS[name].means[0] > 0), *(percent(s[0]) for s in shares)
+            name + ", positive" * bool(PAIRS[name].means[0]), *(percent(s[0]) for s in shares)
         )
     sizes = 300, 3000, 10**5
     report.header(

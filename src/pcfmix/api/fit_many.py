@@ -27,7 +27,7 @@ from pcfmix.moments.methods import choose_method
 from pcfmix.notes import Note, cautions_among
 from pcfmix.results.fit import Fit
 from pcfmix.results.many_fits import Entries, ManyFits, entries_of, stacked
-from pcfmix.univariate.batch import BatchBlock, Seeds, rebuild, task_for
+from pcfmix.univariate.batch import BatchBlock, Seeds, rebuild, rebuild_rival, task_for
 from pcfmix.univariate.solver.batch import Task
 lazy from pcfmix.joint.problem import fit_jointly
 
@@ -55,7 +55,8 @@ def fit_many(
         A row for each group; or arrays of any lengths, each (n,) or (n, d), or histograms or
         sketches; or, with `groups`, values of shape (n,) or (n, d). NaN is left out.
     k : int or iterable of int, optional
-        The number of components, or several to choose from. Left out, BIC chooses for each group.
+        The number of components, or several to choose from. Left out, BIC chooses for each group,
+        and with it the family and scale, as in `fit`.
     groups : array of shape (n,) or str, optional
         A label for each value, or the name of a frame's column of labels.
     joint : bool, default False
@@ -209,6 +210,8 @@ class _Builder:
         if which < 0:
             return _fit_alone(self.request, self.groups, at)
         some = self.seeds[which]
+        if some.rival:
+            return rebuild_rival(self.request, self.groups, at, some.rival, some.starts.shape[1])
         return rebuild(self.request, self.groups, at, some.model, some.starts[where], some.strays)
 
 

@@ -36,7 +36,6 @@ REFUSED = {
         *("background 'smooth'", _TIED),
     ),
     "in a joint fit of several columns": ("background 'flat'",),
-    "in a plan": (_AUTO,),
     "for a spectrum": (_LISTS, "a known sigma", "a choice of k", *_OTHERS),
 }
 _ADVICE = {
@@ -74,8 +73,9 @@ def as_request(
     model = as_model(sigma, weights, means, k, conditions.errors is not None)
     name = "gaussian" if family is None else as_word(family, "family", *FAMILIES, "auto")
     standard = as_family("gaussian" if name == "auto" else name, False if log is None else log)
-    is_known = model.sigma_kind == KNOWN or any(each is not None for each in model.sigmas)
-    model = model.of(standard)._replace(is_asserted=is_known or family not in (None, "auto"))
+    model = model.of(standard)._replace(
+        is_asserted=model.has_known_sigma or family not in (None, "auto")
+    )
     conditions = conditions._replace(
         are_errors_relative=standard.log and conditions.errors is not None
     )

@@ -10,6 +10,7 @@ from pcfmix.api.options import as_request, for_data
 from pcfmix.data.conditions import Each, Pair, as_conditions, as_word, is_one_of
 from pcfmix.data.gate import LARGEST_COUNT, is_number_between
 from pcfmix.inference.planning import Goal
+from pcfmix.model.families import FAMILIES
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
 from pcfmix.results.fit import Fit
@@ -28,6 +29,7 @@ def plan(
     sigma: Literal["free", "shared", "known"] | float | Each | None = None,
     weights: Literal["free", "equal"] | Each | None = None,
     means: Literal["free", "ladder"] | Each | None = None,
+    family: str | None = None,
     shape: str | None = None,
     method: Literal["likelihood", "moments"] | None = None,
     of: Literal["means", "all"] = "means",
@@ -54,6 +56,9 @@ def plan(
     sigma, weights, means, shape, method : optional
         What will be unknown, and how it will be estimated, as for `fit`. They default to a
         pilot's own, and otherwise to everything free. `sigma` may also be "known".
+    family : str, optional
+        The mixture's own family, if the fit will state it. That asserts the shape, so fewer values
+        resolve the components. It defaults to a pilot's, and to any family but the Gaussian.
     of : {"means", "all"}, default "means"
         "all" takes in the weights and sigmas too.
     window, censor, errors, step : optional
@@ -78,20 +83,33 @@ def plan(
     if pilot and not isinstance(pilot.data, FittedValues) and not pilot.shape:
         raise InputError(f"a plan counts values or rows, and this fit is of {pilot.data.noun}s")
     method = method or ("moments" if pilot and pilot.method == "moments" else "likelihood")
-    options: dict[str, Any] = (pilot.model if pilot else Model()).options | {}
+    options: dict[str, Any] = (pilot.model if pilot else Model()).options
     asked = {"sigma": sigma, "weights": weights, "means": means}
     options |= {name: given for name, given in asked.items() if given is not None}
     if is_known := is_one_of(sigma, "known"):
-        first = float(truth.sigmas.flat[0])
-        is_common = np.ptp(truth.sigmas) <= 1e-6 * first or truth.means.ndim > 1
-        options["sigma"] = first if is_common else truth.sigmas.tolist()
+        first = float(truth.scales.flat[0])
+        is_common = np.ptp(truth.scales) <= 1e-6 * first or truth.means.ndim > 1
+        options["sigma"] = first if is_common else truth.scales.tolist()
     if pilot and shape is None and method == "likelihood":
         shape = pilot.shape
     conditions = as_conditions(window, censor, errors, None, step)
     d = truth.d if truth.means.ndim > 1 else None
     has_errors = not d and planned_setup(pilot, conditions).base_error > 0
+    if family is not None and as_word(family, "family", *FAMILIES) != truth.family:
+        raise InputError(f"family is {family!r}, but the mixture's is {truth.family!r}")
+    if truth.log and errors is not None:
+        raise InputError(
+            "errors cannot be given for a plan with log; plan from a pilot that has them"
+        )
+    is_asserted = family or (pilot.model.is_asserted if pilot else truth.family != "gaussian")
+    options |= {"family": truth.family, "log": truth.log}
     request = as_request(truth.k, shape=shape, method=method, errors=has_errors or None, **options)
-    request = for_data(request._replace(conditions=conditions), d, "in a plan")
+    model = request.model
+    model = model._replace(
+        is_asserted=bool(is_asserted or model.has_known_sigma),
+        is_chosen=bool(pilot and pilot.model.is_chosen),
+    )
+    request = for_data(request._replace(model=model, conditions=conditions), d)
     goal = Goal(precision, None if n is None else int(n), confidence, of)
     if d:
         return plan_table(truth, pilot, request.model, method, goal)

@@ -39,7 +39,7 @@ def upgraded(old: Saved) -> Saved:
     is_table = "covariances" in old.arrays
     facts = {"shape": "", **old.facts, "family": "gaussian", "derived": [], "common": {}}
     # Its verdict took the populations to be Gaussian.
-    facts |= {"log": False, "own_tails": False, "asserted": True, "family_was_chosen": False}
+    facts |= {"log": False, "own_tails": False, "asserted": True, "chosen": False}
     facts |= {"kind": "row" if is_table else "value", "even_limits": False}
     require(old.has_data and bool(facts["shape"]) == is_table)
     for name in ("remarks",) if is_table else ("remarks", "verdict"):

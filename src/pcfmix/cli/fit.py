@@ -26,6 +26,7 @@ def fit(
     weights: options.Weights = None,
     means: options.Means = None,
     family: options.Family = None,
+    log: options.Log = None,
     shape: options.Shape = None,
     window: options.Window = None,
     censor: options.Censor = None,
@@ -68,7 +69,12 @@ def fit(
         model = options.keywords(sigma=sigma, weights=weights, means=means, shape=shape)
         model |= options.keywords(window=window, censor=censor, background=background, step=step)
         model |= options.keywords(
-            family=family, ties=ties, method=method, criterion=criterion, confidence=confidence
+            family=family,
+            log=log,
+            ties=ties,
+            method=method,
+            criterion=criterion,
+            confidence=confidence,
         )
         ks = _ks(k, model)
         errors = options.take_one_error(errors, model)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+import pcfmix
 from pcfmix._util.errors import InputError
 
 
@@ -44,7 +45,11 @@ Weights = Annotated[str | None, _text("'free', 'equal', or one each.", "WORD|LIS
 Means = Annotated[
     str | None, _text("'free', 'ladder', or one each, such as 0,free,5.", "WORD|LIST", "--means")
 ]
-Family = Annotated[str | None, _text("The components' shape: 'gaussian' or 't'.", "WORD")]
+Family = Annotated[
+    str | None,
+    _text("The components' shape: 'gaussian', 't', 'skewed', 'gamma' or 'auto'.", "WORD"),
+]
+Log = Annotated[bool | None, typer.Option(help="Whether the values' logarithms have that shape.")]
 Shape = Annotated[
     str | None, _text("For several columns: 'full', 'diag', 'spherical' or 'VEV'.", "WORD")
 ]
@@ -68,7 +73,7 @@ Step = Annotated[
 Plot = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Draw the result, as .png, .svg or .pdf.")
 ]
-LogCounts = Annotated[bool, typer.Option("--log-counts", help="Give --plot a log scale.")]
+LogCounts = Annotated[bool, typer.Option("--log-counts", help="Give --plot's counts a log scale.")]
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a page to hand on, as .html.")
 ]
@@ -77,6 +82,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, not text.")]
 Sigmas = Annotated[
     str | None,
     typer.Option(metavar="LIST", help="Its sigmas: one for all, or one each. Default 1."),
+]
+
+Own = Annotated[
+    list[str] | None,
+    _text(
+        "A further parameter of the family, such as df=4 or skew=0.5,-0.2.", "NAME=LIST", "--set"
+    ),
 ]
 
 
@@ -166,6 +178,27 @@ def numbers(text: str, option: str) -> list[float]:
         return [float(part) for part in text.replace(",", " ").split()]
     except ValueError:
         raise InputError(f"{option} must be numbers with commas between, not {text!r}") from None
+
+
+def guessed_mixture(
+    means: str,
+    sigmas: Any,
+    weights: Any,
+    family: str | None,
+    log: bool | None,
+    own: list[str] | None,
+) -> pcfmix.Mixture:
+    """`sigmas` and `weights` are as `Mixture` takes them."""
+    pairs = (text.partition("=") for text in own or ())
+    given: dict[str, Any] = {
+        name.strip().lower(): numbers(text, "--set") for name, _, text in pairs
+    }
+    if taken := given.keys() & {"means", "sigmas", "weights", "family", "log", "covariances"}:
+        raise InputError(f"--set is for a family's own parameters, and not for {min(taken)}")
+    name = "gaussian" if family is None else family.strip().lower()
+    return pcfmix.Mixture(
+        numbers(means, "--means"), sigmas, weights, family=name, log=bool(log), **given
+    )
 
 
 def k_range(text: str) -> range:

@@ -28,11 +28,11 @@ def plan(
     ] = None,
     sigmas: options.Sigmas = None,
     weights: Annotated[
-        str,
+        str | None,
         typer.Option(
             help="'free'; 'equal' if known to be so; or guesses such as 0.3,0.7, to be estimated."
         ),
-    ] = "free",
+    ] = None,
     precision: Annotated[float | None, typer.Option(help="The largest error allowed.")] = None,
     n: Annotated[float | None, typer.Option("--n", "-n", help="The number of values.")] = None,
     confidence: Annotated[float, typer.Option(help="How often the goal must be met.")] = 0.95,
@@ -40,6 +40,9 @@ def plan(
     sigma: Annotated[
         str | None, typer.Option(help="'free', 'shared', its known value, or 'known' for --sigmas.")
     ] = None,
+    family: options.Family = None,
+    log: options.Log = None,
+    own: options.Own = None,
     method: options.Method = None,
     k: Annotated[int | None, typer.Option("-k", help="The pilot's number of components.")] = None,
     column: options.Column = None,
@@ -83,9 +86,13 @@ def plan(
         )
         if not files and means is None:
             raise pcfmix.InputError("give a file of pilot data, or a guess with --means")
-        if (sigmas or known_means) if files else (k is not None or cleaning or choice != Choice()):
+        if (
+            (sigmas or known_means or own)
+            if files
+            else (k is not None or cleaning or choice != Choice())
+        ):
             raise pcfmix.InputError(
-                "--sigmas and --known-means go with a guess; "
+                "--sigmas, --set and --known-means go with a guess; "
                 "-k, --background, --ties and the options that name columns go with a file"
             )
         outputs = Outputs(context.meta["typed"], plot, report, force=force)
@@ -93,18 +100,25 @@ def plan(
         source: pcfmix.Fit | pcfmix.Mixture
         if files:
             # The plan takes all of these from the pilot's fit.
-            fitting = model | cleaning | options.keywords(means=means, weights=weights)
+            fitting = (
+                model
+                | cleaning
+                | options.keywords(means=means, weights=weights, family=family, log=log)
+            )
             model = {"sigma": fitting.pop("sigma")} if fitting.get("sigma") == "known" else {}
             data, extras = fit_arguments(read_files(files, choice, fitting, hold=False))
             source = pcfmix.fit(data, k, **fitting, **extras)
         else:
-            is_guess = weights not in ("free", "equal")
-            model |= options.keywords(weights=None if is_guess else weights, means=known_means)
-            known = isinstance(model.get("sigma"), float | list) and sigmas is None
-            source = pcfmix.Mixture(
-                options.numbers(means or "", "--means"),
-                model["sigma"] if known else options.numbers(sigmas or "1", "--sigmas"),
-                options.numbers(weights, "--weights") if is_guess else None,
+            is_guess = weights not in (None, "free", "equal")
+            model |= options.keywords(
+                weights=None if is_guess else weights, means=known_means, family=family
             )
+            widths = options.numbers(sigmas, "--sigmas") if sigmas else None
+            if isinstance(model.get("sigma"), float | list) and sigmas is None:
+                widths, own = (
+                    (None, [*(own or ()), f"scales={sigma}"]) if log else (model["sigma"], own)
+                )
+            shares = options.numbers(weights or "", "--weights") if is_guess else None
+            source = options.guessed_mixture(means or "", widths, shares, family, log, own)
         goal: dict[str, Any] = {"n": n, "of": of}
         outputs.deliver(pcfmix.plan(source, precision, confidence, **goal, **model), as_json)

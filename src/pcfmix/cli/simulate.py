@@ -24,6 +24,9 @@ def simulate(
     weights: Annotated[
         str | None, typer.Option(metavar="LIST", help="Its weights. Equal if left out.")
     ] = None,
+    family: options.Family = None,
+    log: options.Log = None,
+    own: options.Own = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same values.")] = 0,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A new CSV file, in place of stdout.")
@@ -36,11 +39,9 @@ def simulate(
             raise pcfmix.InputError(
                 f"--n must be a whole number from 1 to {_MOST_VALUES:.0e}, not {n:g}"
             )
-        mixture = pcfmix.Mixture(
-            options.numbers(means, "--means"),
-            options.numbers(sigmas or "1", "--sigmas"),
-            None if weights in (None, "equal") else options.numbers(weights, "--weights"),
-        )
+        shares = None if weights in (None, "equal") else options.numbers(weights, "--weights")
+        widths = sigmas and options.numbers(sigmas, "--sigmas")
+        mixture = options.guessed_mixture(means, widths or None, shares, family, log, own)
         if output is not None and output.suffix.lower() not in (".csv", ".txt", ".tsv"):
             raise pcfmix.InputError(
                 f"simulate writes text, so name the file .csv, not {output.name}"

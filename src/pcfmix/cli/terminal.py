@@ -24,7 +24,7 @@ def show_histogram(result: Displayed, label: str | None) -> None:
 
 
 def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -> list[str]:
-    """Bars for the data, dots where the fit differs, and each component's number under its mean."""
+    """Bars for the data, dots where the fit differs, and each component's number under it."""
     *eighths, dot, dash = list(_BLOCKS if is_unicode else _ASCII)
     bars = as_bars(values_of(fit).evidence, fit.prediction, most=width - 2)
     if bars.counts.size > width // 2:  # one character each, so use them all
@@ -32,7 +32,9 @@ def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -
     edges = bars.edges[np.isfinite(bars.edges)]
     is_closed = np.isfinite(np.diff(bars.edges))
     width -= width % (edges.size - 1)  # so that equal bins look equal
-    places = np.linspace(edges[0], edges[-1], 2 * width + 1)[1::2]
+    places = bars.scale.outward(
+        np.linspace(*bars.scale.inward(edges[[0, -1]]), 2 * width + 1)[1::2]
+    )
     at = np.searchsorted(edges[1:-1], places)
     data, model = (
         (c * bars.scales)[is_closed][at] for c in (bars.counts, bars.expected.sum(axis=0))
@@ -46,14 +48,18 @@ def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -
             grid[min(int(model[column] / per_row), _HEIGHT - 1)][column] = dot
 
     axis = [dash] * width
-    for j, mean in enumerate(fit.means):
+    for j, mean in enumerate(fit.medians):
         mark = component_mark(j, fit.resolved[j])
         column = min(int(np.abs(places - mean).argmin()), width - len(mark))
         if edges[0] <= mean <= edges[-1] and set(axis[column : column + len(mark)]) == {dash}:
             axis[column : column + len(mark)] = mark
     low, high = map(bars.edge_text, edges[[0, -1]])
     room = max(width - len(low) - len(high) - 2, 0)
-    keys = (f"{printable(label or 'data')}; {dot} fit, where it differs", f"{dot} fit", "")
+    keys = (
+        f"{printable(label or 'data')}{', log scale' * fit.log}; {dot} fit, where it differs",
+        f"{dot} fit",
+        "",
+    )
     key = next(key for key in keys if len(key) <= room)
     rows = ["".join(row).rstrip() for row in (*reversed(grid), axis)]
     return [*rows, f"{low} {key:^{room}} {high}"]

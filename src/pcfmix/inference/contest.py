@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pcfmix._util.errors import InputError
 from pcfmix.inference.criteria import RULED_OUT, SUSPECT, is_overfitted, is_slight_gain, last_k
 from pcfmix.inference.problem import Candidate, Problem, Ranking
+from pcfmix.model.families.family import Family
 from pcfmix.model.model import MOST_COMPONENTS, Model
 from pcfmix.notes import Note, listed
 from pcfmix.results.fit import Fit
@@ -180,9 +181,13 @@ def choose(
 
 
 def with_family_chosen(fit: Fit) -> Fit:
+    family = fit.model.standard
+    return fit if family.is_plain else fit.with_notes(family_note(family))
+
+
+def family_note(family: Family) -> Note:
     text = (
-        f"The family and scale were chosen by BIC: {fit.model.standard.title} components fit best. "
+        f"The family and scale were chosen by BIC: {family.title} components fit best. "
         "For Gaussians, give family='gaussian'."
     )
-    notes = [] if fit.model.standard.is_plain else [Note("family_chosen", text)]
-    return fit.with_notes(*notes, family_was_chosen=True)
+    return Note("family_chosen", text)

@@ -101,6 +101,8 @@ def assumption_of(model: Model, method: str, setup: Setup) -> str:
         sigmas.get(words["sigma"], "some sigmas are known"),
         f"the weights are {weights.get(words['weights'], words['weights'])}",
     ]
+    if not model.standard.is_plain:
+        parts.insert(0, f"the components are {model.standard.title}")
     if model.shape:
         parts.append(f"the covariances' shape is {model.shape}")
     if words["means"] != "free":

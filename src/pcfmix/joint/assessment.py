@@ -9,16 +9,19 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import Bools, Floats
+from pcfmix.data.evidence import Evidence
 from pcfmix.inference.criteria import chance_gain
 from pcfmix.inference.diagnose import REASONS, Doubt, NormalAssessment, where
 from pcfmix.joint.solver.climb import reduce
 from pcfmix.joint.solver.search import without
 from pcfmix.joint.solver.surface import JointSurface, Point
 from pcfmix.joint.solver.unbiased import Unbiased
+from pcfmix.model.mixture import Mixture
 from pcfmix.multivariate import need
 from pcfmix.notes import Note
-from pcfmix.results.estimates import normal_depth
-from pcfmix.results.record import Assessment
+from pcfmix.results.estimates import ByName, normal_depth
+from pcfmix.results.record import Assessment, Unproven
+from pcfmix.univariate.fitted import FittedValues
 
 # These are chosen by hand.
 _FLAT = 1e-11  # of the information that labelled values would give
@@ -104,6 +107,7 @@ class SharedAssessment(NormalAssessment):
     maximum: Point
     base_error: float
     correction: Unbiased | None = None
+    pooled: Evidence | None = None  # for one column
 
     reasons: ClassVar[Mapping[Doubt, str]] = REASONS | {
         Doubt.EMPTY: "the groups together are fitted about as well without it",
@@ -128,6 +132,11 @@ class SharedAssessment(NormalAssessment):
         errors = np.column_stack([np.zeros(self.mixture.k), self.joint.shared])
         if not self.base_error:
             errors[self._is_at_floor, 2] = np.inf
+        if self.model.derived:  # one that is not known, and that nothing moves, is at a bound
+            is_held = (errors == 0) & (
+                np.isinf(self.table) | np.isin(self.model.names, [*self.model.standard.own])
+            )
+            errors[is_held] = np.inf
         return errors
 
     @cached_property
@@ -164,8 +173,7 @@ class SharedAssessment(NormalAssessment):
 
     @property
     def _is_at_floor(self) -> Bools:
-        moves = self.surface.outward(self.point.peaks)[1]
-        return np.asarray(moves[:, -1, self.point.terms.is_active].any(axis=1))
+        return self.surface.is_at_floor(self.point)
 
     @property
     def counts(self) -> Floats:
@@ -176,6 +184,45 @@ class SharedAssessment(NormalAssessment):
         empty = where(self.counts <= 0.5)
         return {Doubt.EMPTY: empty, Doubt.SPARE: self._spare, Doubt.UNDERSAMPLED: held}
 
+    def _chance_gain(self, alone: float) -> float:
+        """Chance picks the best way to differ, and every further group has a weight to follow it:
+        the law of a random matrix's largest singular value. Small groups gain a little more.
+        """
+        freedom = float((1 + 1 / np.maximum(self.surface.sizes[1:], 1.0)).sum())
+        return (math.sqrt(2 * alone) + math.sqrt(freedom)) ** 2 / 2
+
+    def mixture_with(self, weights: Floats) -> Mixture:
+        """For one column, the components with these weights."""
+        parameters = self.surface.parameters(self.point.peaks)
+        if parameters is None:
+            parameters = np.column_stack(
+                [weights, self.table[:, 1], self.intrinsic(self.table[:, 2])]
+            )
+        return Mixture.from_parameters(
+            np.column_stack([weights, parameters[:, 1:]]), self.model.standard
+        )
+
+    @cached_property
+    def unproven_splits(self) -> list[Unproven]:
+        """As for the pooled values. One population cannot be two whose ratio varies by group."""
+        if self.pooled is None or self.model.is_asserted:
+            return []
+        mixture, model = self.mixture_with(self.mixture.weights), self.model._replace(shape="")
+        weights, k = self.surface.sizes @ self.point.weights, self.mixture.k
+        terms = np.array([np.log(weights[k:].sum() / weights[:k].sum() + 1e-300), 0.0, 0.0])
+        data = FittedValues(self.pooled, mixture, terms)
+        peaks = data.peaks(ByName(dict.fromkeys(("weights", "means"), np.zeros(k))))
+        return data.unproven(model, peaks, self.unresolved, None, self._varies)
+
+    def _varies(self, part: list[int]) -> bool:
+        point, tied = self.maximum, self.maximum.weights.copy()
+        totals = point.terms.counts[:, part].sum(axis=0)
+        tied[:, part] = np.outer(tied[:, part].sum(axis=1), totals / totals.sum())
+        loss = point.loglik - self.surface.terms(point.peaks, tied).logliks.sum()
+        return bool(
+            loss > (len(part) - 1) * self._chance_gain(chance_gain(self.model, self.mixture.k))
+        )
+
     @cached_property
     def _spare(self) -> set[int]:
         """Those that gain no more than chance would, over all the groups or in any one."""
@@ -183,10 +230,7 @@ class SharedAssessment(NormalAssessment):
         if k == 1:
             return set()
         alone = (chance_gain if self.model.d == 1 else need.chance_gain)(self.model, k)
-        # Chance picks the best way to differ, and every further group has a weight to follow it:
-        # the law of a random matrix's largest singular value. Small groups gain a little more.
-        freedom = float((1 + 1 / np.maximum(sizes[1:], 1.0)).sum())
-        together = (math.sqrt(2 * alone) + math.sqrt(freedom)) ** 2 / 2
+        together = self._chance_gain(alone)
         spare = set()
         for j in range(k):
             smaller = without(self.surface, point, j, point.score - together)
@@ -220,9 +264,14 @@ class GroupAssessment(Assessment):
     def notes(self) -> list[Note]:
         return self.shared.notes()
 
+    def unproven(self) -> list[Unproven]:
+        return self.shared.unproven_splits
+
     def extremes(self) -> list[Floats] | None:
         ends = self.shared.extremes()
         if ends is None or self.shared.model.d > 1:
             return ends
+        if not self.shared.model.standard.is_plain:
+            return []
         sigmas = self.shared.intrinsic(self.shared.table[:, 2])
         return [np.column_stack([self.weights, means, sigmas]) for means in ends]

@@ -1,7 +1,7 @@
 """Groups with shared components as a `Problem`: read them, fit them, and choose k if need be."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,9 +11,10 @@ import numpy as np
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
 from pcfmix.data.groups import Groups
-from pcfmix.inference.contest import run_contest
+from pcfmix.inference.contest import family_note, run_contest
 from pcfmix.inference.criteria import FEWEST_VALUES, RULED_OUT, SOUND
-from pcfmix.inference.problem import Problem, fit_one
+from pcfmix.inference.problem import Problem, Ranking, fit_each
+from pcfmix.inference.treatments import Treatment, best_treatment
 from pcfmix.joint.assessment import SharedAssessment, joint_errors, reported_weights
 from pcfmix.joint.result import JointFits, JointSolution
 from pcfmix.joint.rows import RowGroups, read_rows
@@ -23,8 +24,12 @@ from pcfmix.joint.solver.unbiased import Unbiased, unbiased
 from pcfmix.joint.values import ColumnGroups, read_part
 from pcfmix.model.landmarks import sorted_order
 from pcfmix.model.mixture import Mixture
-from pcfmix.model.model import Model, Request
+from pcfmix.model.model import MOST_COMPONENTS, Model, Request
 from pcfmix.notes import NOT_CONVERGED, Note
+from pcfmix.results.fit import Fit
+from pcfmix.univariate.families.scan import handicap
+from pcfmix.univariate.family_choice import choose_family
+from pcfmix.univariate.sample import Sample
 
 ReadGroups = ColumnGroups | RowGroups
 _MOST_VALUES = 200_000_000
@@ -40,6 +45,7 @@ _NOT_CORRECTED = Note(
     "The groups' weights may bias the means and sigmas by a standard error or more, and these "
     "components overlap too much for a correction. Merging groups that are alike reduces it.",
 )
+_MORE_GAUSSIANS = 2  # than another family's components, that are tried against them
 _LEAST_PRICE = 2.0  # of a weight, however small its group
 
 
@@ -125,9 +131,39 @@ def fit_jointly(request: Request, groups: Groups) -> JointFits:
     else:
         tables, reasons = _read_each(groups, read_rows)
         read = RowGroups(tables, groups.names, has_fence=conditions.background is not None)
+    if isinstance(read, ColumnGroups) and (proposed := _proposed(read.whole, request)):
+        family = proposed.model.standard
+        other = ColumnGroups(parts, conditions, model.of(family), k, groups.name)
+        best, notes = _best(other, request.of(family), proposed.k)
+        # The pooled values only propose it: overlapping groups may look skewed when pooled.
+        bar = best.bic + other.cost + handicap(family) - read.cost - handicap(model.standard)
+        if _best(read, request._replace(ks=[*range(1, best.k + _MORE_GAUSSIANS + 1)]))[0].bic < bar:
+            best, notes = _best(read, request)
+        else:
+            read, notes = other, [*notes, family_note(family)]
+    else:
+        best, notes = _best(read, request)
+    places = [at for at in range(groups.count) if at not in reasons]
+    emptied = [at for at, group in zip(places, read.groups, strict=True) if not group.n]
+    reasons |= dict.fromkeys(emptied, "every value was set aside, as an outlier or on a pile-up")
+    return JointFits.of(_solution(read, best, notes, not k), groups.labels, reasons)
+
+
+def _best(read: ReadGroups, request: Request, likely: int = 1) -> tuple[_Candidate, list[Note]]:
+    """Other families cost more than Gaussians, so their k grows from the `likely` one, only for as
+    long as that pays.
+    """
     for _ in range(2):
-        problem = JointProblem(read)
-        ranking = fit_one(problem, model, k) if k else run_contest(problem, request.models)
+        problem, models, k = JointProblem(read), request.models, request.k
+        if k:
+            ranking = fit_each(problem, models, k)
+        elif request.model.standard.is_plain:
+            ranking = run_contest(problem, models, request.ks)
+        else:
+            for top in range(min(likely + 1, MOST_COMPONENTS), MOST_COMPONENTS + 1):
+                ranking = run_contest(problem, models, [*range(1, top + 1)])
+                if ranking.best().k < top:
+                    break
         best = ranking.best()
         counts, estimates = best.point.terms.counts, best.surface.outward(best.point.peaks)[0]
         if not ((notes := read.cautions(counts[:, : best.k], estimates)) and read.sharpen()):
@@ -135,10 +171,20 @@ def fit_jointly(request: Request, groups: Groups) -> JointFits:
     if not k:
         text = f"k = {best.k} was chosen by BIC, from 1 to {max(ranking.tried)}."
         notes.insert(0, Note("k_chosen", text))
-    places = [at for at in range(groups.count) if at not in reasons]
-    emptied = [at for at, group in zip(places, read.groups, strict=True) if not group.n]
-    reasons |= dict.fromkeys(emptied, "every value was set aside, as an outlier or on a pile-up")
-    return JointFits.of(_solution(read, best, notes, not k), groups.labels, reasons)
+    return best, notes
+
+
+def _proposed(pooled: Sample, request: Request) -> Fit | None:
+    """The fit that the pooled values choose, unless its family is the request's first."""
+
+    def solve(asked: Request, treatments: Sequence[Treatment]) -> Ranking[Fit]:
+        ks = [asked.k] if asked.k else None
+        return best_treatment(treatments, partial(run_contest, models=asked.models, wanted=ks))
+
+    if not request.families:
+        return None
+    fit = choose_family(pooled, request, solve).ranking.best()
+    return None if fit.model.standard == request.model.standard else fit
 
 
 def _read_each[Read](
@@ -176,6 +222,7 @@ def _solution(
 
     means, widths = shared.table[:, model.mean_columns], shared.table[:, model.sigma_columns]
     given = model.given(k)[:, 1:]  # what was given is returned to the last digit
+    given[:, 1] = np.nan if model.standard.log else given[:, 1]
     means = np.where(np.isnan(given[:, :1]), means, given[:, :1])
     sigmas = np.where(np.isnan(given[:, 1:]), shared.intrinsic(widths), given[:, 1:])
     weights = reported_weights(shared.surface, shared.point)
@@ -212,7 +259,7 @@ def _shift(surface: JointSurface, maximum: Point, correction: Unbiased) -> float
     """The largest change in an estimate, in the maximum's standard errors."""
     errors = joint_errors(surface, maximum, None).shared
     before, after = (surface.outward(point.peaks)[0] for point in (maximum, correction.point))
-    return float((np.abs(after - before)[errors > 0] / errors[errors > 0]).max())
+    return float((np.abs(after[errors > 0] - before[errors > 0]) / errors[errors > 0]).max())
 
 
 def _assessed(
@@ -242,11 +289,14 @@ def _assessed(
     pooled = surface.sizes @ reported_weights(surface, point)
     mixture = _as_mixture(model, pooled, surface.outward(point.peaks)[0])
     n = surface.sizes.sum()
-    return SharedAssessment(model, mixture, n, surface, maximum, groups.base_error, correction)
+    values = groups.pooled.evidence if isinstance(groups, ColumnGroups) else None
+    return SharedAssessment(
+        model, mixture, n, surface, maximum, groups.base_error, correction, values
+    )
 
 
 def _as_mixture(model: Model, weights: Floats, estimates: Floats) -> Mixture:
-    table = np.column_stack([weights, estimates])
+    table = np.column_stack([weights, estimates[:, : estimates.shape[1] - len(model.derived)]])
     # One column may be in units whose squares cannot be held, and its covariances are not used.
     fields = model.named(table, table[:, model.sigma_columns].clip(1e-150, 1e150) ** 2)
     return Mixture(fields["means"], weights=weights, covariances=fields["covariances"])

@@ -21,7 +21,7 @@ from pcfmix.results.estimates import LEVEL, Common, as_level
 from pcfmix.results.fit import Fit
 from pcfmix.results.fit_fields import common_text
 from pcfmix.results.many_fits import Entries, ManyFits, stacked, table_key
-from pcfmix.results.record import FittedData
+from pcfmix.results.record import FittedData, verdicts_of
 from pcfmix.univariate.fitted import FittedValues
 
 _GROUPS_SHOWN = 24
@@ -76,7 +76,11 @@ class JointSolution:
             mixture = Mixture(self.means, weights=weights, covariances=shared.mixture.covariances)
             data = FittedRows(group.data)
         else:
-            mixture = Mixture.from_parameters(np.column_stack([weights, self.means, self.sigmas]))
+            mixture = shared.mixture_with(weights)
+            if self.model.standard.is_plain:  # with what was given, to the last digit
+                mixture = Mixture.from_parameters(
+                    np.column_stack([weights, self.means, self.sigmas])
+                )
             height = (
                 np.log(point.weights[i, k] / point.weights[i, :k].sum()) if has_background else 0.0
             )
@@ -125,10 +129,23 @@ class JointFits(ManyFits):
         counts = [group.n for group in solution.groups]
         totals: dict[str, ArrayLike] = {"n": counts, "loglik": solution.logliks, "bic": bics}
         totals |= {"converged": shared.point.converged, "background": solution.backgrounds}
+        totals |= {"family": solution.model.family, "log": solution.model.standard.log}
+        derived, by_derived = (
+            {
+                name: np.tile(table[:, 3 + at], (used, 1))
+                for at, name in enumerate(solution.model.derived)
+            }
+            for table in (shared.table, shared.own_errors)
+        )
         entry = Entries(
             at,
-            {"weights": solution.weights, "means": means, "sigmas": sigmas},
-            {"weights": shared.joint.weights, "means": errors[0], "sigmas": errors[1]},
+            {"weights": solution.weights, "means": means, "sigmas": sigmas, **derived},
+            {
+                "weights": shared.joint.weights,
+                "means": errors[0],
+                "sigmas": errors[1],
+                **by_derived,
+            },
             totals,
         )
         return cls(
@@ -151,10 +168,21 @@ class JointFits(ManyFits):
         return self.solution.bic
 
     @property
-    def resolved(self) -> Bools:
+    def verdicts(self) -> tuple[str, ...]:
         """For each component: do the groups together need it, and tell it from the others?"""
-        unresolved = self.solution.shared.unresolved
-        return frozen([j not in unresolved for j in range(self.weights.shape[1])], np.bool_)
+        shared = self.solution.shared
+        unproven = {j for split in shared.unproven_splits for j in split.components}
+        return verdicts_of(shared.mixture.k, shared.unresolved, unproven, shared.model.family)
+
+    @property
+    def resolved(self) -> Bools:
+        """Where the verdict is "yes"."""
+        return frozen([verdict == "yes" for verdict in self.verdicts], np.bool_)
+
+    @property
+    def _verdict_notes(self) -> list[Note]:
+        shared = self.solution.shared
+        return [*(split.note for split in shared.unproven_splits), *shared.notes()]
 
     def weight_intervals(self, level: float = LEVEL) -> Floats:
         """Every weight's lower and upper limit, within 0 and 1: (groups, k, 2)."""
@@ -171,7 +199,8 @@ class JointFits(ManyFits):
             "bic": strict(self.total_bic),
             "parameters": self.solution.parameter_count,
             "resolved": self.resolved.tolist(),
-            **notes_as_json(self.solution.shared.notes()),
+            "verdicts": list(self.verdicts),
+            **notes_as_json(self._verdict_notes),
         }
         return super().to_dict(verdicts) | {"joint": joint}
 
@@ -185,11 +214,12 @@ class JointFits(ManyFits):
                     with_error(values[used[0], j], errors[used[0], j])
                     for _, values, errors in common
                 ),
-                "yes" if is_resolved else "no",
+                verdict,
             ]
-            for j, is_resolved in enumerate(self.resolved)
+            for j, verdict in enumerate(self.verdicts)
         ]
-        shares = self._shares()
+        shares, words = self._shares(), self.solution.model.words
+        family = f"{words['family']} components, " if "family" in words else ""
         groups = [
             [
                 str(self._keys[at]),
@@ -201,7 +231,7 @@ class JointFits(ManyFits):
         ]
         return [
             f"{used.size:,} of {len(self):,} groups fitted jointly, with k = {k}: "
-            f"{self.solution.model.words['sigma']} sigma, and each group's own weights.",
+            f"{family}{words['sigma']} sigma, and each group's own weights.",
             Table(["", *(name for name, _, _ in common), "resolved"], components),
             *map(common_text, self.solution.common.values()),
             Table(["group", "n", *(f"weight {j + 1}" for j in range(k)), *shares], groups),
@@ -209,7 +239,7 @@ class JointFits(ManyFits):
             f"Log-likelihood {self.total_loglik:.2f}, BIC {self.total_bic:.2f}.",
             *self._failures(),
             *self.notes,
-            *self.solution.shared.notes(),
+            *self._verdict_notes,
         ]
 
 

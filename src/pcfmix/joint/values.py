@@ -14,7 +14,7 @@ import numpy as np
 from pcfmix._util.arrays import Floats, as_count, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import Conditions
-from pcfmix.data.evidence import Evidence, Setup, as_points, cut
+from pcfmix.data.evidence import Evidence, Setup, as_points, cut, errors_of
 from pcfmix.data.gate import OPEN, Limits, as_column
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, summary_bias, take
@@ -27,15 +27,19 @@ from pcfmix.data.sketch.summarise import EXACT_ROWS
 from pcfmix.inference.problem import Problem, Ranking
 from pcfmix.inference.treatments import best_treatment
 from pcfmix.joint.result import Group
+from pcfmix.joint.solver.any_family import FamilySurface
 from pcfmix.joint.solver.one_column import ColumnSurface, observe_group
-from pcfmix.model.model import Model
+from pcfmix.joint.solver.surface import JointSurface
+from pcfmix.model.model import Model, Request
 from pcfmix.model.rules import rules_for
 from pcfmix.notes import Note
 from pcfmix.results.fit import Fit
+from pcfmix.univariate.families.cells import Reading
+from pcfmix.univariate.family_choice import family_treatments
+from pcfmix.univariate.family_problem import FamilyProblem
 from pcfmix.univariate.problem import ColumnProblem
 from pcfmix.univariate.sample import Sample, as_sample, check_enough
 from pcfmix.univariate.solver.observations import observe, outward_loglik
-from pcfmix.univariate.treatments import treatments_of
 
 _MOST_EXACT_ROWS = 1 << 17
 _MOST_EDGES = 4096
@@ -77,15 +81,17 @@ class ColumnGroups:
         self._parts, self._conditions = list(parts), conditions._replace(errors=errors)
         whole = as_sample(data, counts, self._conditions)
         check_enough(whole, model, k or 1)
-        self.pooled = _without_scatter(whole, conditions.background, model, k)
+        self.whole, self._family = whole, model.standard
+        self.pooled, self.cost = _without_scatter(whole, conditions.background, model, k)
         self._piles: list[float] = []
         if "ties" in whole.set_aside:
             plain = as_sample(data, counts, _as_given(conditions))
-            self._piles = list(screen(plain.evidence, self._conditions).piles)
+            piles = screen(plain.evidence, self._conditions).piles
+            self._piles = [value for value in piles if value in self.pooled.evidence.excluded]
         self._kept = _kept_range(whole.evidence, self.pooled.evidence)
         self.remarks, self.names = list(self.pooled.remarks), (name,) if name else None
         self._whole, _, self.frame = observe(self.pooled.evidence, None)
-        self.base_error, self._is_sharp = self.frame.base_error, False
+        self.base_error, self._is_sharp = self.frame.base_error * model.standard.is_plain, False
         # Single values are taken out or rounded only if they can be seen.
         is_plain = not (self._piles or self.pooled.evidence.setup.step) and self._kept == OPEN
         if is_plain or not self.sharpen():
@@ -119,13 +125,18 @@ class ColumnGroups:
     def check(self, model: Model, k: int) -> None:
         check_enough(self.pooled, model, k)
 
-    def surface(self, model: Model, k: int) -> ColumnSurface:
-        evidence, rules = [sample.evidence for sample in self.used], rules_for(model, k, self.frame)
-        pooled = self.pooled.evidence
+    def surface(self, model: Model, k: int) -> JointSurface:
+        evidence, pooled = [sample.evidence for sample in self.used], self.pooled.evidence
+        if not model.standard.is_plain:
+            return FamilySurface(evidence, pooled, model)
+        rules = rules_for(model, k, self.frame)
         return ColumnSurface(evidence, self._seen, pooled, self._whole, self.frame, rules)
 
     def log_volumes(self, model: Model) -> Floats:
         """How much higher each group's log-likelihood is in the frame than in the data's units."""
+        if not model.standard.is_plain:
+            frame = Reading(self.pooled.evidence).frame
+            return np.array([-Reading(s.evidence, frame).outward_loglik(0.0) for s in self.used])
         return np.array([-outward_loglik(0.0, sample.evidence, self.frame) for sample in self.used])
 
     def cautions(self, counts: Floats, estimates: Floats) -> list[Note]:
@@ -134,7 +145,7 @@ class ColumnGroups:
         for sample, own in zip(self.used, np.maximum(counts, 1.0), strict=True):
             if not isinstance(source := sample.source, Histogram) and source.cell_sigmas.any():
                 total += np.sqrt(own) * summary_bias(
-                    as_points(source), own / sample.n, *estimates.T
+                    as_points(source), own / sample.n, *estimates.T[:2].clip(max=1e300)
                 )
         worst = (total / np.sqrt(np.maximum(counts.sum(axis=0), 1.0))).max()
         caution = (
@@ -153,6 +164,13 @@ class ColumnGroups:
             setup, total = common, source.weights.sum()
             source = _without_piles(source, self._piles, common)
             counts["ties"] = total - source.weights.sum()
+            if self._family.is_positive and common.censor[0] > 0:  # zeros may be non-detects
+                is_below = (source.values <= common.censor[0]) & (source.values >= common.window[0])
+                low = errors_of(evidence.censored_counts[0] + source.weights[is_below].sum())
+                source, evidence = (
+                    take(source, ~is_below),
+                    evidence._replace(censored=(low, evidence.censored[1])),
+                )
             source, below, above = cut(source, *common.window)
             counts["outside"] = counts.get("outside", 0) + below + above
         evidence = with_ends_censored(evidence._replace(source=source, setup=setup))
@@ -168,9 +186,7 @@ class ColumnGroups:
                 setup=evidence.setup._replace(base_error=common.base_error)
             )
         elif common.base_error:
-            evidence = with_errors(
-                evidence, conditions._replace(errors=common.base_error), None, ()
-            )
+            evidence = with_errors(evidence, Conditions(errors=common.base_error), None, ())
         if self._kept != OPEN:
             source, *beyond = cut(evidence.source, *self._kept)
             counts["outliers"] = sum(beyond)
@@ -230,20 +246,22 @@ def _pooled_bins(histograms: Sequence[Histogram]) -> Histogram:
     return Histogram(edges, np.diff(below.round()).clip(0.0))
 
 
-def _without_scatter(sample: Sample, background: str | None, model: Model, k: int | None) -> Sample:
-    if sample.fences == OPEN and background != "flat":
-        return sample
+def _without_scatter(
+    sample: Sample, background: str | None, model: Model, k: int | None
+) -> tuple[Sample, float]:
+    """And what that costs in BIC."""
+    treatments = family_treatments(sample, Request(model, k, Conditions(background=background)))
 
     def solve(problem: Problem[Fit]) -> Ranking[Fit]:
-        assert isinstance(problem, ColumnProblem)
+        assert isinstance(problem, ColumnProblem | FamilyProblem)
         problem.check(model, k or 1)
         room = problem.sample.evidence.places[0].size // 6 + 1
         return Ranking(
             problem, [problem.fit(model, j) for j in ([k] if k else _SCREENING_KS[:room])]
         )
 
-    best = best_treatment(treatments_of(sample, background), solve).problem
-    assert isinstance(best, ColumnProblem)
+    best = best_treatment(treatments, solve).problem if treatments[1:] else treatments[0].prepare()
+    assert isinstance(best, ColumnProblem | FamilyProblem)
     treated = best.sample
     if treated.evidence.setup.background and np.isinf(treated.evidence.setup.window).any():
         # The pooled summary's outermost points may lie just inside the outermost values.
@@ -255,7 +273,7 @@ def _without_scatter(sample: Sample, background: str | None, model: Model, k: in
         support = max(low - slack, inner), min(high + slack, outer)
         setup = treated.evidence.setup._replace(support=support)
         treated = replace(treated, evidence=treated.evidence._replace(setup=setup))
-    return treated
+    return treated, best.cost
 
 
 def _kept_range(whole: Evidence, kept: Evidence) -> Limits:

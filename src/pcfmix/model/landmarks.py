@@ -51,7 +51,8 @@ def find_modes(parameters: Floats, family: Family) -> Floats:
 
     grid = spanning_grid(parameters, family)
     logs = heights(grid)
-    rising = np.append(True, np.diff(logs) > 0)  # a gamma may fall from 0 on
+    # A gamma may fall from 0 on. A heavy tail of the logs rises there too, but holds nothing.
+    rising = np.append(not family.log, np.diff(logs) > 0)
     turns = np.flatnonzero(rising[:-1] & ~rising[1:])
     low, high = grid[np.maximum(turns - 1, 0)], grid[turns + 1]
     for _ in range(6):

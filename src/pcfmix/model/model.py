@@ -36,6 +36,7 @@ class Model(NamedTuple):
     standard: Family = GAUSSIAN
     has_own_tails: bool = False  # with free sigmas; otherwise one weight of the tails serves all
     is_asserted: bool = False  # whether the user vouches for the family
+    is_chosen: bool = False  # whether the data picked it, and its scale, from among all
     shape: str = ""  # of the covariances. Plain values have none, unlike a table of one column.
     d: int = 1
     derived: tuple[str, ...] = ()  # the names of further estimates
@@ -46,6 +47,15 @@ class Model(NamedTuple):
 
     def of(self, family: Family) -> Model:
         return self._replace(standard=family, derived=family.derived)
+
+    @property
+    def is_flexible(self) -> bool:
+        """Whether a few such components can bend to nearly any one population's shape."""
+        return self.family != "gaussian" or (self.standard.log and self.is_chosen)
+
+    @property
+    def has_known_sigma(self) -> bool:
+        return self.sigma_kind == KNOWN or any(sigma is not None for sigma in self.sigmas)
 
     @property
     def own_kinds(self) -> tuple[int, ...]:
@@ -64,7 +74,7 @@ class Model(NamedTuple):
         signed = {"weights", "skew"} | (
             set() if self.standard.is_positive else {"means", "medians"}
         )
-        if self.shape:
+        if self.shape and not self.derived:
             return np.r_[self.sigma_columns]
         return np.flatnonzero([name not in signed for name in self.names[:width]])
 
@@ -315,4 +325,6 @@ class Request(NamedTuple):
         return [*shared, model, *[model._replace(has_own_tails=True)] * has_choice]
 
     def of(self, family: Family) -> Request:
-        return self._replace(model=self.model.of(family), families=())
+        """With one of the `families`."""
+        model = self.model.of(family)._replace(is_chosen=len({f.log for f in self.families}) > 1)
+        return self._replace(model=model, families=())

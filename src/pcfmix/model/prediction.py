@@ -104,11 +104,11 @@ class Prediction:
         x, widths = _nodes(lower, upper, _BACKGROUND_RULE)
         return np.vstack([peaks, (self._background(x) * widths).sum(axis=1)])
 
-    def densities(self, x: Floats, error: float) -> Floats:
+    def densities(self, x: Floats, error: Floats | float) -> Floats:
         peaks = np.exp(self.family.log_terms(self.parameters, x, error))
         return np.vstack([peaks, self._background(x)])
 
-    def scores(self, x: Floats, error: float) -> Floats:
+    def scores(self, x: Floats, error: Floats | float) -> Floats:
         """How the log-density moves with each weight, mean / sigma and log-sigma, and then with
         the background's terms and each component's own parameters, each up to a constant.
         """
@@ -116,7 +116,7 @@ class Prediction:
         densities = self.densities(x, error)
         shares = densities / (densities.sum(axis=0) + 1e-300)
         by_mean, by_sigma, *by_own = self.family.scores(self.parameters, x, error)
-        own = (np.hypot(sigmas, self.setup.base_error) / np.hypot(sigmas, error))[:, None]
+        own = np.hypot(sigmas[:, None], self.setup.base_error) / np.hypot(sigmas[:, None], error)
         by_weight = np.broadcast_to(1 / np.maximum(weights, 1e-100)[:, None], by_mean.shape)
         peaks = shares[:-1, None] * np.stack([by_weight, own * by_mean, own**2 * by_sigma], axis=1)
         common = [shares[-1] * self._place(x) ** power for power in range(self.setup.terms)]

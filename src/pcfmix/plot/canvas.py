@@ -8,9 +8,10 @@ from typing import Any
 
 from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
-from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import AutoLocator, LogLocator, NullLocator, StrMethodFormatter
 lazy from matplotlib import pyplot
 
 from pcfmix._util.errors import InputError
@@ -96,12 +97,16 @@ def tidy(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def plain_log_ticks(ax: Axes, form: str) -> None:
-    """For a log scale of y. Powers of ten in mathtext, and minor ticks, are slow to draw."""
-    low, high = ax.get_ylim()
-    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
-    ax.yaxis.set_major_formatter(StrMethodFormatter(form))
-    ax.yaxis.set_minor_locator(NullLocator())
+def plain_log_ticks(ax: Axes, form: str, axis: Axis | None = None) -> None:
+    """For a log scale, by default of y. Powers of ten in mathtext, and minor ticks, are slow."""
+    axis = axis or ax.yaxis
+    low, high = axis.get_view_interval()
+    if axis is ax.xaxis and high < 5 * low:
+        axis.set_major_locator(AutoLocator())
+    else:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axis.set_major_formatter(StrMethodFormatter(form))
+    axis.set_minor_locator(NullLocator())
 
 
 def add_legend(ax: Axes, **options: Any) -> Legend:

@@ -50,13 +50,14 @@ def draw_fit(
         if count and reason in _NOT_SHOWN:
             ax.plot([], [], " ", label=f"{round(count):,} {_NOT_SHOWN[reason]}")
     low, high = ax.get_xlim()
-    if 0 < len(away := np.flatnonzero((fit.means < low) | (fit.means > high))) <= 3:
+    if 0 < len(away := np.flatnonzero((fit.medians < low) | (fit.medians > high))) <= 3:
         ax.plot([], [], " ", label=f"Centred off the axes: {listed(away + 1)}")
     is_even = np.allclose(bars.scales, 1.0, rtol=1e-3)
-    ax.set_ylabel(f"Count per {'bin of' if is_even else 'width of'} {bars.width:.3g}")
+    size = f"×{np.exp(bars.width):.3g}" if fit.log else f"{bars.width:.3g}"
+    ax.set_ylabel(f"Count per {'bin of' if is_even else 'width of'} {size}")
     add_legend(ax)
-    edges = bars.closed_edges
-    _finish(panels, label, (edges[:-1] + edges[1:]) / 2, bars.residuals)
+    edges = bars.scale.inward(bars.closed_edges)
+    _finish(panels, label, bars.scale.outward((edges[:-1] + edges[1:]) / 2), bars.residuals)
 
 
 def draw_curves(curves: Curves, resolved: Bools, ax: Axes, label: str, residuals: bool) -> None:
@@ -105,7 +106,7 @@ def draw_peaks(
         ax.stairs(heights[is_closed], inner, color=GREY, linewidth=0.5)
 
     x = _places(prediction, inner[0], inner[-1])
-    curves = n * bars.width * prediction.curves(x)
+    curves = n * bars.width * prediction.curves(x) * (x if bars.scale.log else 1.0)
     total, expected = curves.sum(axis=0), bars.expected.sum(axis=0) * bars.scales
     name = "Fit, blurred by the errors" if prediction.setup.errors else "Fit"
     ax.plot(x, total, color=INK, linewidth=1.5, label=name, zorder=3)
@@ -129,20 +130,28 @@ def draw_peaks(
     _draw_components(ax, x, curves[:-1], resolved)
     if 1 < resolved.size <= _MOST_NUMBERED:
         skyline = np.maximum(total, heights[is_closed][np.searchsorted(inner[1:-1], x)])
-        _number_peaks(ax, x, curves, skyline, resolved)
+        _number_peaks(ax, x, bars.scale.inward(x), curves, skyline, resolved)
     for at in np.flatnonzero(~is_closed).tolist():
         _draw_open_bin(ax, bars, at)
-    margin = 0.015 * (edges[-1] - edges[0])
-    ax.set_xlim(edges[0] - margin, edges[-1] + margin)
+    low, high = bars.scale.inward(edges[[0, -1]])
+    if bars.scale.log:
+        ax.set_xscale("log")
+    ax.set_xlim(
+        *bars.scale.outward(np.array([low, high]) + np.array([-0.015, 0.015]) * (high - low))
+    )
+    if bars.scale.log:
+        plain_log_ticks(ax, "{x:,g}", ax.xaxis)
     tidy(ax)
 
 
 def _places(prediction: Prediction, low: float, high: float) -> Floats:
     """Where to evaluate the curves: evenly, and closely about each peak however narrow."""
     near = prediction.parameters[:, 1] + np.linspace(-6, 6, 97)[:, None] * seen_sigmas(prediction)
-    first, last = prediction.setup.support
-    low, high = max(low, first), min(high, last)
-    return np.union1d(np.linspace(low, high, _SAMPLES), near[(near > low) & (near < high)])
+    (first, last), scale = prediction.setup.support, prediction.family
+    low, high = scale.inward(np.array([max(low, first), min(high, last)]))
+    places = np.union1d(np.linspace(low, high, _SAMPLES), near[(near > low) & (near < high)])
+    places = scale.outward(places)
+    return places[places > 0] if scale.is_positive else places
 
 
 def _draw_components(ax: Axes, x: Floats, curves: Floats, resolved: Bools) -> None:
@@ -158,22 +167,24 @@ def _draw_components(ax: Axes, x: Floats, curves: Floats, resolved: Bools) -> No
         ax.plot([], [], color=GREY, linewidth=1.3, linestyle=UNRESOLVED, label="? Not resolved")
 
 
-def _number_peaks(ax: Axes, x: Floats, curves: Floats, skyline: Floats, resolved: Bools) -> None:
+def _number_peaks(
+    ax: Axes, x: Floats, along: Floats, curves: Floats, skyline: Floats, resolved: Bools
+) -> None:
     """A number goes over its peak: clear of other numbers, and of the data if it is on top."""
-    (floor, ceiling), span = ax.get_ylim(), x[-1] - x[0]
+    (floor, ceiling), span = ax.get_ylim(), along[-1] - along[0]
     taken: list[tuple[float, float]] = []  # as shares of the axes
     for j, curve in enumerate(curves[:-1]):
         at = curve.argmax()
         if curve[at] <= max(floor, 1e-3):
             continue
         is_on_top = curve[at] > 0.8 * curves[:, at].sum() or curve[at] < 0.05 * ceiling
-        height = skyline[np.abs(x - x[at]) < 0.015 * span].max() if is_on_top else curve[at]
+        height = skyline[np.abs(along - along[at]) < 0.015 * span].max() if is_on_top else curve[at]
         up = np.log(height / floor) / np.log(ceiling / floor) if floor else height / ceiling
         is_cut, up = up > 0.92, min(up, 0.92)
         for place, other in sorted(taken, key=lambda spot: spot[1]):
-            if abs(place - x[at] / span) < 0.03 and abs(other - up) < 0.055:
+            if abs(place - along[at] / span) < 0.03 and abs(other - up) < 0.055:
                 up = other + 0.055
-        taken.append((x[at] / span, up))
+        taken.append((along[at] / span, up))
         ax.annotate(
             component_mark(j, resolved[j]),
             (x[at], min(up, 0.95)),

@@ -109,7 +109,7 @@ def _of_fit(fit: Fit, label: str | Sequence[str] | None) -> Sections:
     else:
         caption = "The data and the fit. About 19 residuals in 20 should lie in the grey band."
         figures = _figure(draw, caption)
-        heights = fit.prediction.curves(fit.means).diagonal()
+        heights = fit.prediction.curves(fit.medians).diagonal() * (fit.medians if fit.log else 1)
         if fit.n > _MANY or heights.min() < _FAINT * heights.max():
             on_log = partial(draw, log=True, residuals=False)
             figures += _figure(on_log, "The same, on a log scale.", 0.8)

@@ -23,6 +23,7 @@ def answer(fit: Fit) -> list[str]:
     """The finding, and then whatever a reader must know before quoting it."""
     doubted = np.flatnonzero(~fit.resolved) + 1
     groups = count_text(fit.k, "component")
+    assumed = [j + 1 for j in sorted(fit.unproven)]
     if doubted.size == fit.k:
         finding = f"The data do not resolve {groups}. Do not quote these estimates as groups."
     elif doubted.size:
@@ -36,11 +37,16 @@ def answer(fit: Fit) -> list[str]:
         finding = "One component was chosen." if fit.k_was_chosen else "One component was fitted."
     else:
         finding = f"The data resolve {'both components' if fit.k == 2 else f'all {groups}'}."
+    if peaks := fit.found_peaks:
+        shown = "one peak" if peaks.count == 1 else f"{peaks.count} separate peaks"
+        finding = f"The data show {shown}. {finding.replace('The data', 'They')}"
     cautions = {
+        f"Component{'s' * (len(assumed) > 1)} {listed(assumed or [0])} would be resolved if the "
+        f"populations were known to be {fit.model.standard.title}.": bool(assumed),
         "The fit did not converge.": not fit.converged,
         "The mixture fits poorly, so its errors may be too small.": is_poor(fit),
         f"The components make only {count_text(fit.mode_count, 'peak')}, so they may describe a "
-        "shape and not separate groups.": fit.mode_count < fit.k and not doubted.size,
+        "shape and not separate groups.": not (peaks or doubted.size) and fit.mode_count < fit.k,
         "Another fit is about as good, and differs: see the verdict.": bool(_notes(fit, {"rival"})),
     }
     return [finding, *(caution for caution, applies in cautions.items() if applies)]
@@ -52,12 +58,17 @@ def components(fit: Fit) -> list[str]:
         return []
     lines = []
     for j, weight in enumerate(fit.weights):
-        means = map(with_error, np.ravel(fit.means[j]), np.ravel(fit.stderr.means[j]), strict=True)
+        means = map(
+            with_error, np.ravel(fit.medians[j]), np.ravel(fit.stderr.medians[j]), strict=True
+        )
         place = ", ".join(means)
         error = fit.stderr.weights[j]
         share = f"({with_error(100 * weight, 100 * error)})%" if error else f"{100 * weight:.3g}%"
-        doubt = "" if fit.resolved[j] else " (not resolved)"
-        lines.append(f"{share} centred at {place if fit.means.ndim == 1 else f'({place})'}{doubt}")
+        doubt = {"yes": "", "no": " (not resolved)"}.get(
+            grade := fit.verdicts[j], f" (resolved only {grade})"
+        )
+        centred = "with a median of" if "medians" in fit.model.derived else "centred at"
+        lines.append(f"{share} {centred} {place if fit.means.ndim == 1 else f'({place})'}{doubt}")
     return lines
 
 
@@ -66,9 +77,13 @@ def is_poor(fit: Fit) -> bool:
 
 
 def verdict(fit: Fit) -> View:
+    is_graded = fit.found_peaks and not fit.model.is_asserted
+    shape = (
+        ", and no one skewed or heavy-tailed population could pass for both" if is_graded else ""
+    )
     lines = [
         "A component is resolved if the data need it, and its intervals set it apart from each "
-        f"neighbour. {'Here every one is.' if fit.resolved.all() else ''}".strip()
+        f"neighbour{shape}. {'Here every one is.' if fit.resolved.all() else ''}".strip()
     ]
     if fit.goodness_of_fit is not None and not is_poor(fit):
         sign = "no" if fit.goodness_of_fit > 0.05 else "some"
@@ -97,7 +112,7 @@ def more_data(fit: Fit) -> View:
     """One plan, whose work is bounded. If there can be none, say why."""
     if fit.is_joint:
         return [f"Errors halve with {_MORE} times the data in every group of the joint fit."]
-    if fit.family != "gaussian" or fit.method == "least squares":
+    if fit.method == "least squares":
         return [f"Errors halve with {_MORE} times the data."]
     if fit.assessment.extremes() is None and not fit.resolved.all():
         return [
@@ -121,7 +136,11 @@ def more_data(fit: Fit) -> View:
 def python_call(fit: Fit) -> str:
     """A call that fits the same model."""
     verb, data = "fit_many" if fit.is_joint else "fit", "data"
-    options = fit.model.options | {"family": fit.family, "shape": fit.shape or "full"}
+    options = fit.model.options | {
+        "family": fit.family,
+        "log": fit.log,
+        "shape": fit.shape or "full",
+    }
     if fit.method == "least squares":
         verb, data = "fit_spectrum", "x, y"
     else:
@@ -131,7 +150,9 @@ def python_call(fit: Fit) -> str:
         if limits != OPEN:
             options[name] = tuple(float(x) if np.isfinite(x) else None for x in limits)
     options["background"] = setup.background or "auto"
-    usual = ("free", "likelihood", "auto", "full", "gaussian")
+    is_stated = fit.model.is_asserted and not fit.model.has_known_sigma
+    usual = ("free", "likelihood", "auto", "full", "" if is_stated else "gaussian")
+    options = {name: value for name, value in options.items() if value is not False}
     given = [f"{name}={value!r}" for name, value in options.items() if value not in usual]
     if setup.errors:
         given.append("errors=errors")

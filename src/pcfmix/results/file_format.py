@@ -44,13 +44,13 @@ def write_fit(fit: FitRecord, path: str | PathLike[str], force: bool) -> None:
         "log": model.standard.log,
         "own_tails": model.has_own_tails,
         "asserted": model.is_asserted,
+        "chosen": model.is_chosen,
         "shape": model.shape,
         "derived": model.derived,
         "common": {name: common.label for name, common in fit.common.items()},
         "parameter_count": fit.parameter_count,
         "converged": bool(fit.converged),
         "k_was_chosen": fit.k_was_chosen,
-        "family_was_chosen": fit.family_was_chosen,
         **note_facts("remarks", fit.remarks),
         "set_aside": dict(fit.counts_set_aside),
         "names": fit.names or (),
@@ -130,6 +130,7 @@ def model_and_mixture(saved: Saved) -> tuple[Model, Mixture]:
     flags = {
         "has_own_tails": saved.fact("own_tails", bool),
         "is_asserted": saved.fact("asserted", bool),
+        "is_chosen": saved.fact("chosen", bool),
     }
     derived = saved.texts("derived")
     require(standard.is_plain or (derived == standard.derived and not model.is_labelled))
@@ -175,7 +176,6 @@ def _record(saved: Saved) -> FitRecord:
         background=background,
         names=names or None,
         k_was_chosen=saved.fact("k_was_chosen", bool),
-        family_was_chosen=saved.fact("family_was_chosen", bool),
         findings=None
         if saved.has_data
         else _findings(Saved(saved.fact("findings", dict), saved.arrays), mixture),

@@ -240,7 +240,7 @@ class Fit(FitRecord, Displayed):
     @cached_property
     def found_peaks(self) -> Peaks | None:
         """`peaks`, or None for data that have none."""
-        return self.data.peaks(self, self.stderr)
+        return self.data.peaks(self.stderr)
 
     @property
     def peaks(self) -> Peaks:
@@ -253,7 +253,10 @@ class Fit(FitRecord, Displayed):
     def _unproven_splits(self) -> list[Unproven]:
         if self.model.is_asserted or self.found_peaks is None:
             return []
-        return self.data.unproven(self, self.found_peaks, lambda: self.goodness_of_fit)
+        if (shared := self.assessment.unproven()) is not None:
+            return shared
+        p_value = None if self.method == "moments" else lambda: self.goodness_of_fit
+        return self.data.unproven(self.model, self.found_peaks, self.assessment.unresolved, p_value)
 
     @cached_property
     def unproven(self) -> frozenset[int]:
@@ -329,9 +332,10 @@ class Fit(FitRecord, Displayed):
     def view(self) -> View:
         return self.fields().view()
 
-    def with_notes(self, *notes: Note, **facts: Any) -> Fit:
-        """The same fit, with more to say of how it was chosen."""
-        return replace(self, remarks=(*self.remarks, *notes), **facts)
+    def with_notes(self, *notes: Note, k_was_chosen: bool = False) -> Fit:
+        """The same fit, with more to say."""
+        is_chosen = self.k_was_chosen or k_was_chosen
+        return replace(self, remarks=(*self.remarks, *notes), k_was_chosen=is_chosen)
 
     @property
     def has_data(self) -> bool:

@@ -15,14 +15,18 @@ from numpy.typing import ArrayLike, NDArray
 from pcfmix._util.arrays import EMPTY, Bools, Floats, Immutable, Ints, frozen, strict
 from pcfmix._util.errors import InputError
 from pcfmix._util.table_file import check_table_name, write_table
+from pcfmix.model.families import EVERY_FAMILY
+from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.notes import Note, notes_as_json
 from pcfmix.results.display import Displayed, Table, View, share_text, with_error
 from pcfmix.results.estimates import ByName
 from pcfmix.results.fit import Fit
 
 _FIELDS = ("weights", "means", "sigmas")
-_TOTALS = ("n", "loglik", "bic", "converged", "background")
+_TOTALS = ("n", "loglik", "bic", "converged", "background", "family", "log")
 _LEFT_OUT = ("set_aside", "set_aside_share")
+_OWN = ("scale", "df", "tail", "skew")  # shown only if all the groups have them
+_STAND_INS = {"medians": "means", "scales": "sigmas"}  # in a family that does not list them
 _GROUPS_SHOWN, _REASONS_SHOWN = 12, 5
 
 
@@ -35,9 +39,9 @@ class ManyFits(Immutable, Displayed):
 
     Attributes
     ----------
-    weights, means, sigmas : ndarray of shape (groups, largest k)
+    weights, means, sigmas, medians : ndarray of shape (groups, largest k)
         Padded with NaN, and with a last axis for several columns. `stderr` has the same.
-    k, n, loglik, bic, converged, background, set_aside : ndarray of shape (groups,)
+    k, n, loglik, bic, converged, background, set_aside, family, log : ndarray of shape (groups,)
     labels : ndarray of shape (groups,)
     ok : ndarray of bool
         Whether each group has a fit. If not, its k is 0, and its entry in `reasons` says why.
@@ -63,6 +67,8 @@ class ManyFits(Immutable, Displayed):
     bic: Floats
     converged: Bools
     background: Floats  # its share of n
+    family: NDArray[Any]  # "" where there is no fit
+    log: Bools
     build: Callable[[int], Fit]  # from a position; it can be pickled
     set_aside: Floats = field(default_factory=lambda: EMPTY)  # values that were there, but not used
     names: tuple[str, ...] | None = None  # of the columns
@@ -71,7 +77,7 @@ class ManyFits(Immutable, Displayed):
 
     def __post_init__(self) -> None:
         none = {} if self.set_aside.size else {"set_aside": 0.0 * self.n}
-        self.__setstate__({**vars(self), **self.common, **none})
+        self.__setstate__({**vars(self), "medians": self.means, **self.common, **none})
 
     @cached_property
     def ok(self) -> Bools:
@@ -173,7 +179,9 @@ class ManyFits(Immutable, Displayed):
         groups = []
         for at, (label, k) in enumerate(zip(self._keys, self.k.tolist(), strict=True)):
             entry = {"group": _as_json(label), "ok": k > 0, "reason": self.reasons[at], "k": k}
-            entry |= {name: strict(getattr(self, name)[at]) for name in (*_TOTALS, *_LEFT_OUT)}
+            entry |= {
+                name: _as_json(getattr(self, name).item(at)) for name in (*_TOTALS, *_LEFT_OUT)
+            }
             values, errors = (
                 {part: strict(holder[part][at, :k].tolist()) for part in self._values}
                 for holder in (self._values, vars(self.stderr))
@@ -189,10 +197,17 @@ class ManyFits(Immutable, Displayed):
         heading = f"{ks.total():,} of {len(self):,} groups fitted"
         if ks:
             heading += f". Chosen: {spread}" if self.k_was_chosen else f", with k = {max(ks)}"
-        estimates, shares, rows = list(self._estimates()), self._shares(), []
+        titles = self._titles()
+        if is_varied := any(title != GAUSSIAN.title for title in titles.values()):
+            tally = Counter(titles.values()).most_common()
+            heading += f". Families: {', '.join(f'{title} in {count:,}' for title, count in tally)}"
+        is_one = len(set(titles.values())) == 1
+        estimates = [each for each in self._estimates() if is_one or each[0] not in _OWN]
+        shares, rows = self._shares(), []
         for at in np.flatnonzero(self.ok)[:_GROUPS_SHOWN].tolist():
             for j in range(self.k[at]):
                 first = ["", ""] if j else [str(self._keys[at]), f"{self.n[at]:,.10g}"]
+                first += ["" if j else titles[at]] * is_varied
                 cells = (
                     with_error(values[at, j], errors[at, j]) for _, values, errors in estimates
                 )
@@ -200,7 +215,18 @@ class ManyFits(Immutable, Displayed):
                 rows.append([*first, *cells, *last])
         view: list[str | Table] = [f"{heading}."]
         if rows:
-            view.append(Table(["group", "n", *(name for name, _, _ in estimates), *shares], rows))
+            view.append(
+                Table(
+                    [
+                        "group",
+                        "n",
+                        *["family"] * is_varied,
+                        *(name for name, _, _ in estimates),
+                        *shares,
+                    ],
+                    rows,
+                )
+            )
             view.append(table_key(ks.total() - _GROUPS_SHOWN))
         if count := np.count_nonzero(self.background > 0):
             most = share_text(np.nanmax(self.background))
@@ -209,6 +235,13 @@ class ManyFits(Immutable, Displayed):
                 "Weights refer to the peaks alone."
             )
         return [*view, *self._failures(), *self.notes]
+
+    def _titles(self) -> dict[int, str]:
+        """The family of each group that has a fit."""
+        used = np.flatnonzero(self.ok).tolist()
+        titles = {(family.name, family.log): family.title for family in EVERY_FAMILY}
+        kinds = zip(self.family[used].tolist(), self.log[used].tolist(), strict=True)
+        return dict(zip(used, map(titles.__getitem__, kinds), strict=True))
 
     def _shares(self) -> dict[str, Floats]:
         """The shares that are in no component, under their headings, if any group has one."""
@@ -260,7 +293,7 @@ def stacked(
 ) -> dict[str, Any]:
     """The fields of a `ManyFits` from `reasons` to `background`, for `count` groups."""
     most = max([least_k, *(entry.values["weights"].shape[1] for entry in entries)])
-    names = entries[0].values if entries else _FIELDS
+    names = dict.fromkeys([*_FIELDS, *(name for entry in entries for name in entry.values)])
     wide = dict.fromkeys(("means", "sigmas"), (d,) if d > 1 else ())
     values, errors = (
         {name: np.full((count, most, *wide.get(name, ())), np.nan) for name in names}
@@ -268,11 +301,14 @@ def stacked(
     )
     totals: dict[str, NDArray[Any]] = {name: np.full(count, np.nan) for name in _TOTALS}
     totals |= {"converged": np.zeros(count, np.bool_), "k": np.zeros(count, np.int64)}
+    totals |= {"family": np.full(count, "", dtype=object), "log": np.zeros(count, np.bool_)}
     for entry in entries:
         totals["k"][entry.at] = k = entry.values["weights"].shape[1]
         for name in values:
-            values[name][entry.at, :k] = entry.values[name]
-            errors[name][entry.at, :k] = entry.errors[name]
+            own = name if name in entry.values else _STAND_INS.get(name)
+            if own:
+                values[name][entry.at, :k] = entry.values[own]
+                errors[name][entry.at, :k] = entry.errors[own]
         for name, total in entry.totals.items():
             totals[name][entry.at] = total
     return totals | {

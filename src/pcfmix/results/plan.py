@@ -50,6 +50,8 @@ class Plan(Displayed):
         What is taken to be unknown, and how it will be estimated.
     range : (float, float) or None
         From a pilot fit, the span of the answer over the pilot's 95% limits.
+    asserted_n : float or None
+        If fewer values would resolve the components once their family is stated, how many.
     corollary1_n, certified_n : float or None
         The paper's bound and the finite-sample certificate, for equal weights and a known sigma.
 
@@ -74,12 +76,14 @@ class Plan(Displayed):
     corollary1_n: float | None = None
     certified_n: float | None = None
     notes: tuple[Note, ...] = ()
+    asserted_n: float | None = None
+    family: str = ""  # what `asserted_n` asserts
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as strict JSON data: a number that is not finite becomes None."""
-        numbers = ("n", "precision", "range", "corollary1_n", "certified_n")
+        numbers = ("n", "precision", "range", "corollary1_n", "certified_n", "asserted_n")
         return (
-            {name: value for name, value in vars(self).items() if name != "study"}
+            {name: value for name, value in vars(self).items() if name not in ("study", "family")}
             | {name: strict(getattr(self, name)) for name in numbers}
             | notes_as_json(self.notes)
         )
@@ -96,6 +100,11 @@ class Plan(Displayed):
             lines = [
                 f"With {self.n:,} values, {every} will be within {self.precision:.2g} in {chance}."
             ]
+        if self.asserted_n is not None:
+            lines.append(
+                "That rules out one population of another shape. If the populations are known to "
+                f"be {self.family}, about {roughly(self.asserted_n)} will do."
+            )
         lines.append(f"The limit is set by {self.limiting}. Found by {self.basis}.")
         lines.append(f"This assumes {self.assumption}.")
         if self.range is not None:

@@ -47,6 +47,10 @@ class Assessment(ABC):
         """
         return None
 
+    def unproven(self) -> list[Unproven] | None:
+        """If that is judged from more than the fit's own data."""
+        return None
+
     def p_value(self, larger: Self) -> float | None:
         """The bootstrap test against a fit with one more component, if this solver has one."""
         return None
@@ -163,13 +167,19 @@ class FittedData(ABC):
     def mode_count(self, fit: FitRecord) -> int:
         return len(fit.mixture.modes())
 
-    def peaks(self, fit: FitRecord, stderr: ByName) -> Peaks | None:
+    def peaks(self, stderr: ByName) -> Peaks | None:
         return None
 
     def unproven(
-        self, fit: FitRecord, peaks: Peaks, p_value: Callable[[], float | None]
+        self,
+        model: Model,
+        peaks: Peaks,
+        unresolved: Set[int],
+        p_value: Callable[[], float | None] | None,
     ) -> list[Unproven]:
-        """Among the components that the solver's own tests resolve."""
+        """Among the components that the solver's own tests resolve. `p_value` gives the goodness of
+        fit, if the estimates are a maximum of the likelihood.
+        """
         return []
 
     def notes(self, fit: FitRecord, is_poor: bool) -> list[Note]:
@@ -221,7 +231,6 @@ class FitRecord(Immutable):
     background: float = 0.0
     names: tuple[str, ...] | None = None
     k_was_chosen: bool = False
-    family_was_chosen: bool = False
     is_joint: bool = False  # whether other groups' data helped to place the components
     findings: Findings | None = None  # in place of the data
 

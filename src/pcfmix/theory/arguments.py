@@ -36,6 +36,10 @@ def as_mixture(mixture: Any, most: int, *, any_columns: bool = False) -> Mixture
         raise InputError(f"mixture must be a Mixture or a Fit, not a {type(mixture).__name__}")
     if mixture.means.ndim > 1 and not any_columns:
         raise InputError("this formula is for one column; pass mixture.marginal(column)")
+    if not (mixture.standard.is_plain or any_columns):
+        raise InputError(
+            f"this formula is for Gaussians, and the mixture is {mixture.standard.title}"
+        )
     as_places(mixture.means, 1.0, most)
     return mixture
 

@@ -47,7 +47,7 @@ def variance_aware_pcf(mixture: Any, covariances: Any = None, *, log: bool = Fal
         mixture = as_mixture(mixture, MOST_MEANS, any_columns=True)
         if mixture.means.ndim > 1:
             return variance_aware_pcf(mixture.means, mixture.covariances, log=log)
-        places, sigmas = as_places(mixture.means), mixture.sigmas
+        places, sigmas = as_places(mixture.means), np.minimum(mixture.sigmas, 1e300)
         # The factors of the difference of squares, which itself could overflow.
         unlike = np.sqrt(np.abs(sigmas[:, None] - sigmas)) * np.sqrt(sigmas[:, None] + sigmas)
     else:

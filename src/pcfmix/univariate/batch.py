@@ -1,30 +1,42 @@
 """A block of groups through the compiled solver, and a full `Fit` from what that leaves."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix._util.arrays import EMPTY, Bools, Floats, Ints
+from pcfmix._util.arrays import EMPTY, Bools, Floats, Ints, frozen
 from pcfmix._util.errors import InputError
 from pcfmix._util.progress import Watch
 from pcfmix.data.gate import OPEN
 from pcfmix.data.groups import Groups
 from pcfmix.data.sketch.summarise import EXACT_ROWS
+from pcfmix.inference.contest import with_family_chosen
 from pcfmix.inference.criteria import FEWEST_VALUES
 from pcfmix.model.model import KNOWN, MOST_COMPONENTS, Model, Request
 from pcfmix.model.rules import LOG_WEIGHT, MEAN, Frame, Rules, assign_slots, rules_for
 from pcfmix.notes import Note
 from pcfmix.results.fit import Fit
 from pcfmix.results.many_fits import Entries, entries_of
+from pcfmix.univariate.families.cells import plain_view
+from pcfmix.univariate.families.scan import Scanner
+from pcfmix.univariate.family_choice import (
+    SHARED_PEAK,
+    better_than_gaussians,
+    fit_of_family,
+)
 from pcfmix.univariate.problem import as_fit, find_strays, without_strays
 from pcfmix.univariate.sample import Sample, as_sample, check_enough
 from pcfmix.univariate.solver.batch import Task, fit_stack, fit_stack_compiled
 from pcfmix.univariate.solver.batch_memory import MOST_K, Ends, new_ends, new_room
+from pcfmix.univariate.solver.departure import may_be_another_family, shallow_dips
+from pcfmix.univariate.solver.families.scan import MERIT, SIZE, Looks, scan_compiled
 from pcfmix.univariate.solver.maximise import Maximum, finish, summary_cells
 from pcfmix.univariate.solver.newton import Iterate
-from pcfmix.univariate.solver.observations import observe, outward_loglik
+from pcfmix.univariate.solver.observations import Observations, observe, outward_loglik
 from pcfmix.univariate.solver.scoring import first_background
 from pcfmix.univariate.solver.search import ALWAYS, SURE
 from pcfmix.univariate.solver.stack import (
@@ -40,6 +52,8 @@ from pcfmix.univariate.solver.work import new_work
 from pcfmix.univariate.standard_errors import likelihood_errors
 
 _INTERPRETED = 24  # groups: so few are not worth compiling the whole solver for
+_SLACK = 0.3  # in BIC, for what a summary and a hasty climb lose
+_NEAR_ZERO = 0.05  # of the range: nearer to 0, a summary is too coarse for the logarithms
 _SURE_OF_TWO = 3.0  # bolder than one fit: with only two components a swap seldom pays
 
 
@@ -50,6 +64,7 @@ class Seeds(NamedTuple):
     model: int
     starts: Floats
     strays: Floats = EMPTY  # the values that were set aside, if there is just one group
+    rival: Model | None = None  # if that group is of another family; `starts` then gives only k
 
 
 def task_for(request: Request, groups: Groups) -> Task | None:
@@ -59,7 +74,8 @@ def task_for(request: Request, groups: Groups) -> Task | None:
         groups.d > 1
         or model.is_labelled
         or model.equal_weights
-        or model.family != "gaussian"
+        or not model.standard.is_plain
+        or (request.families and request.k)
         or conditions.errors is not None
         or conditions.background not in ("auto", None)
         or (request.method, request.criterion) != ("likelihood", "bic")
@@ -92,6 +108,7 @@ class BatchBlock:
         self._longest, most = int(np.diff(self._bounds).max()), min(task.k, MOST_K)
         self._room = new_room(most, min(self._longest, EXACT_ROWS))
         self._ends = new_ends(len(rows), most)
+        self._stack: Stack | None = None  # of the plain groups
         # Each group's origin, unit and count, and its log-likelihood's gain in the data's units.
         self._frames, self._shifts = np.ones((len(rows), 3)), np.zeros(len(rows))
 
@@ -103,6 +120,13 @@ class BatchBlock:
             self._solve_screened(i)
         ends, task = self._ends, self._task
         is_done = (ends.sizes > 0) & ends.converged
+        for i in np.flatnonzero(is_done).tolist() if self._request.families else ():
+            if fit := self._of_another_family(i):
+                at, is_done[i] = self._first + i, False
+                yield (
+                    entries_of(at, fit),
+                    Seeds(np.array([at]), 0, np.empty((1, fit.k, 0)), rival=fit.model),
+                )
         kinds = zip(ends.models[is_done].tolist(), ends.sizes[is_done].tolist(), strict=True)
         is_single = self._has_stray(slice(None)) | (ends.sizes < self._least_k)
         for model, size in sorted(set(kinds)):
@@ -117,6 +141,62 @@ class BatchBlock:
                 )
         for i in np.flatnonzero(is_done & is_single).tolist():
             yield from self._singly(i)
+
+    def _of_another_family(self, i: int) -> Fit | None:
+        """The group's fit, if another family beats its Gaussians."""
+        ends, (origin, unit, n) = self._ends, self._frames[i].tolist()
+        size, frame = int(ends.sizes[i]), Frame(origin, unit)
+        hint = ends.thetas[i, :size][ends.thetas[i, :size, MEAN].argsort()]
+        hint[:, ::2] = np.exp(hint[:, ::2])
+        count, loglik = self._task.counts[ends.models[i], size], ends.logliks[i]
+        if not self._may_lose(i, hint, count * math.log(n) - 2 * loglik):
+            return None
+        sample = _sample(self._request, self._groups, self._first + i, EMPTY)
+        hint[:, MEAN], hint[:, 2] = frame.outward(hint[:, MEAN]), unit * hint[:, 2]
+        values, counts = map(frozen, sample.evidence.places)
+        if not may_be_another_family(values, counts, hint, sample.evidence.setup.step):
+            return None
+        merit = count * sample.evidence.repeats * math.log(n) - 2 * (loglik + self._shifts[i])
+        return better_than_gaussians(sample, self._request, hint, merit)
+
+    def _may_lose(self, i: int, hint: Floats, merit: float) -> bool:
+        """A compiled look at a plain group, in its frame. Any other may always lose."""
+        stack = self._stack
+        if stack is None or not stack.bounds[i, FULL_END] or stack.windows[i].any():
+            return True
+        first, end, few_first, few_end = stack.bounds[i].tolist()
+        origin, unit, n = stack.frames[i].tolist()
+        if not may_be_another_family(
+            stack.full.values[first:end], stack.full.weights[first:end], hint, 0.0
+        ):
+            return False
+        if self._groups.count <= _INTERPRETED:
+            return True
+        data, rows = stack.few, slice(few_first, few_end)
+        places = Observations(data.values[rows], data.weights[rows], data.finest[rows], n)
+        cells, scanner = plain_view(places, Frame(origin, unit)).cells, self._scanner
+        least = stack.full.values[first]
+        if cells.zero <= least < cells.zero + _NEAR_ZERO * (places.values[-1] - least):
+            places = Observations(*(field[first:end] for field in stack.full[:3]), n)
+            cells = plain_view(places, Frame(origin, unit)).cells
+        looks = scanner.looks if least >= cells.zero else self._signed_looks
+        # The Gaussians are scanned too, for their smaller fits.
+        peaks = len(hint) - shallow_dips(hint)
+        merit += SHARED_PEAK * (len(hint) - peaks)
+        scan_compiled(cells, places.weights, hint, looks, scanner.room, math.log(n), merit)
+        merits = looks.best[:, MERIT] + SHARED_PEAK * (looks.best[:, SIZE] - peaks).clip(0)
+        return bool(merits[1:].min() < min(merit, merits[0]) + _SLACK)
+
+    @cached_property
+    def _scanner(self) -> Scanner:
+        request, most = self._request, min(self._task.k, MOST_K)
+        sizes = {request.of(family).model: range(1, most + 1) for family in request.families}
+        return Scanner(sizes, most, request.tries_shared)
+
+    @cached_property
+    def _signed_looks(self) -> Looks:
+        looks = self._scanner.looks
+        return looks._replace(handicaps=np.where(looks.kinds[:, 1], np.inf, looks.handicaps))
 
     def _solve(self, stack: Stack, offset: int) -> None:
         done, solve = 0, fit_stack_compiled if self._groups.count > _INTERPRETED else fit_stack
@@ -138,6 +218,7 @@ class BatchBlock:
             values, bounds - bounds[0], summary_cells(k), k + 1, conditions.finds_ties
         )
         self._solve(stack, 0)
+        self._stack = stack
         self._frames, self._shifts = (
             stack.frames,
             -stack.frames[:, TOTAL] * np.log(stack.frames[:, UNIT]),
@@ -212,6 +293,7 @@ def _entries(
     n, loglik = frames[:, TOTAL], ends.logliks[rows] + shifts
     bic = task.counts[seeds.model, k] * np.log(n) - 2 * loglik
     totals = {"n": n, "loglik": loglik, "bic": bic, "converged": True, "background": 0.0}
+    totals |= {"family": "gaussian", "log": False}
     return Entries(seeds.at, Model().named(values), Model().named(errors), totals)
 
 
@@ -223,7 +305,19 @@ def rebuild(
     full, _, frame = observe(sample.evidence, None)
     rules = rules_for(request.models[model], k, frame)
     maximum = finish(full, Iterate(start, first_background(), rules), new_work(k))
-    fit = as_fit(sample, request.models[model], k, maximum, frame, [])
+    fitted = (request.of(request.model.standard) if request.families else request).models[model]
+    fit = as_fit(sample, fitted, k, maximum, frame, [])
     if request.k:
         return fit
-    return fit.with_notes(Note("k_chosen", f"k = {k} was chosen by BIC."), k_was_chosen=True)
+    return _as_chosen(fit, request)
+
+
+def rebuild_rival(request: Request, groups: Groups, at: int, model: Model, k: int) -> Fit:
+    return _as_chosen(
+        fit_of_family(_sample(request, groups, at, EMPTY), request, model, k)[0], request
+    )
+
+
+def _as_chosen(fit: Fit, request: Request) -> Fit:
+    fit = fit.with_notes(Note("k_chosen", f"k = {fit.k} was chosen by BIC."), k_was_chosen=True)
+    return with_family_chosen(fit) if request.families else fit

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +14,16 @@ from pcfmix._util.arrays import Floats, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence
 from pcfmix.inference.contest import rough_bics
-from pcfmix.inference.criteria import ALWAYS_TRIED
+from pcfmix.inference.criteria import ALWAYS_TRIED, RULED_OUT, SUSPECT, is_slight_gain
 from pcfmix.inference.problem import Ranking
 from pcfmix.inference.treatments import Treatment
 from pcfmix.model.families.family import Family
 from pcfmix.model.families.gaussian import GAUSSIAN, Gaussian
-from pcfmix.model.model import MOST_COMPONENTS, Request
+from pcfmix.model.model import MOST_COMPONENTS, Model, Request
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.dips import peak_members
-from pcfmix.univariate.families.scan import handicap, scan
-from pcfmix.univariate.family_problem import FamilyProblem, reading_of
+from pcfmix.univariate.families.scan import Glimpse, handicap, scan
+from pcfmix.univariate.family_problem import FamilyProblem, peak_count, reading_of
 from pcfmix.univariate.family_treatments import negative_count, problems_of
 from pcfmix.univariate.problem import ColumnProblem
 from pcfmix.univariate.sample import Sample
@@ -30,9 +32,11 @@ from pcfmix.univariate.treatments import treatments_of
 
 # In BIC, and chosen by hand: what a full search may gain over a first look. Many Gaussians on one
 # peak converge slowly, so theirs grows with n.
-_WITHIN_REACH, _GAUSSIAN_REACH, _REACH_PER_VALUE = 5.0, 14.0, 2e-4
+WITHIN_REACH, _GAUSSIAN_REACH, _REACH_PER_VALUE = 5.0, 14.0, 2e-4
 _LARGE, _FEW, _FITS_WELL = 5000, 4, 0.01  # values, components, and a p-value; also by hand
 _SPARE_LOG_NORMALS, _SPARE_OTHERS = 4, 2  # components beyond one for each peak; also by hand
+_SMALL = 400  # values, which cannot show components that the scan has missed; also by hand
+SHARED_PEAK = 6.0  # in BIC; see the populations benchmark
 
 Solver = Callable[[Request, Sequence[Treatment]], Ranking[Fit]]
 
@@ -74,8 +78,9 @@ class _Choice:
         self.usual = [Treatment(cache(treatment.prepare)) for treatment in treatments]
         self._entries: dict[Family, _Entry] = {}
         self._failures: dict[Family, InputError] = {}
+        self._is_clean = False  # whether no other family need be tried
         self._peak_count = 0  # on either scale, once it is known
-        self._glimpses: dict[tuple[bytes, int], dict[Family, float]] = {}
+        self._glimpses: dict[tuple[bytes, int], dict[Family, Glimpse]] = {}
 
     def run(self) -> Outcome:
         hopes = dict.fromkeys([self.first, *self.others], -math.inf)
@@ -96,22 +101,35 @@ class _Choice:
                 treatments = (
                     self.usual
                     if family == self.first
-                    else family_treatments(self.sample, asked, self._most(family))
+                    else family_treatments(self.sample, asked, self._most(family, True))
                 )
                 ranking = self._solve(asked, treatments)
             except InputError as error:
                 self._failures[family] = error
                 return None
             fit = ranking.best(asked.criterion)
-            merit = fit.merit(asked.criterion) + ranking.problem.cost + handicap(family)
-            self._entries[family] = _Entry(ranking, fit, merit)
+            # The family's own choice of k stands, but a rival must beat its smaller fits too.
+            merits = [
+                each.merit(asked.criterion) + (0 if self._is_clean else crowding(each))
+                for each in ranking.admitted
+                if each.k <= fit.k
+                and each.merit(asked.criterion)
+                <= fit.merit(asked.criterion) + SHARED_PEAK * (fit.k - each.k)
+            ]
+            self._entries[family] = _Entry(
+                ranking, fit, min(merits) + ranking.problem.cost + handicap(family)
+            )
         return self._entries.get(family)
 
-    def _most(self, family: Family) -> int:
-        """With many more components than peaks, a family only draws a curve. Gaussians do that."""
-        is_open = self.request.ks or not self._peak_count
-        spare = _SPARE_LOG_NORMALS if family.name == "gaussian" else _SPARE_OTHERS
-        return MOST_COMPONENTS if is_open else self._peak_count + spare
+    def _most(self, family: Family, is_scanned: bool = False) -> int:
+        """The largest k that may be chosen."""
+        if self.request.ks or not self._peak_count:
+            return MOST_COMPONENTS
+        most = self._peak_count + spare_components(family)
+        if is_scanned and self.sample.n < _SMALL:
+            sizes = [each[family].k for each in self._glimpses.values() if family in each]
+            return min(max(self._peak_count, *sizes, 0) + 1, most)
+        return most
 
     def _clear_winner(self) -> dict[Family, float]:
         """Gaussians are slow to exhaust a long tail. In a large sample they need not try, if a few
@@ -124,7 +142,7 @@ class _Choice:
         entry = None if leader == self.first else self._enter(leader)
         if (
             entry
-            and entry.merit < hopes[self.first]
+            and entry.merit < hopes[self.first] + SHARED_PEAK
             and (entry.fit.goodness_of_fit or 0) > _FITS_WELL
         ):
             return hopes
@@ -144,13 +162,17 @@ class _Choice:
         if len(self.usual) == 1 and not may_be_another_family(
             values, counts, hint, evidence.setup.step
         ):
+            self._is_clean = True
             return {self.first: merit}
         if (key := (hint.tobytes(), min(len(hint), most))) not in self._glimpses:
-            self._peak_count = max(self._peak_count, _peak_count(evidence, hint))
+            self._peak_count = max(self._peak_count, peaks := _peak_count(evidence, hint))
+            bar = merit + SHARED_PEAK * (len(hint) - peaks)
             sizes = {f: request.ks or range(1, min(most, self._most(f)) + 1) for f in self.others}
-            self._glimpses[key] = glimpses(sample, request, sizes, hint, merit)
+            self._glimpses[key] = glimpses(sample, request, sizes, hint, bar)
         reach = _GAUSSIAN_REACH * sample.evidence.repeats + _REACH_PER_VALUE * sample.n
-        hopes = {family: rough - _WITHIN_REACH for family, rough in self._glimpses[key].items()}
+        hopes = {
+            family: rough.merit - WITHIN_REACH for family, rough in self._glimpses[key].items()
+        }
         return {self.first: merit - reach if request.criterion == "bic" else -math.inf} | hopes
 
 
@@ -163,28 +185,72 @@ def _peak_count(evidence: Evidence, hint: Floats) -> int:
     return max(counts)
 
 
+def better_than_gaussians(
+    sample: Sample, request: Request, hint: Floats, merit: float
+) -> Fit | None:
+    """For a batch, whose Gaussians are fitted already: the best of the families' first choices."""
+    is_signed, best = negative_count(sample) > 0, None
+    families = [f for f in request.families if not (is_signed and f.is_positive)]
+    peaks = _peak_count(sample.evidence, hint)
+    merit += SHARED_PEAK * (len(hint) - len(peak_members(sample.evidence, hint, GAUSSIAN)))
+    sizes = {f: request.ks or range(1, peaks + spare_components(f) + 1) for f in families}
+    found = glimpses(sample, request, sizes, hint, merit)
+    if fewer := found.pop(GAUSSIAN, None):
+        merit = min(merit, fewer.merit + SHARED_PEAK * max(fewer.k - peaks, 0))
+    for rough, model, k in sorted(found.values(), key=itemgetter(0)):
+        if rough + SHARED_PEAK * max(k - peaks, 0) < merit:
+            with suppress(InputError):
+                fit, exact, standing = fit_of_family(sample, request, model, k)
+                is_slight = standing == SUSPECT and is_slight_gain(exact, merit, fit.repeats)
+                if exact < merit and standing != RULED_OUT and not is_slight:
+                    best, merit = fit, exact
+    return best
+
+
+def fit_of_family(sample: Sample, request: Request, model: Model, k: int) -> tuple[Fit, float, int]:
+    """Under its best treatment, with its merit and its standing."""
+    found = []
+    for problem in problems_of(sample, model.standard, request.conditions.background):
+        problem.check(model, k)
+        fit = problem.fit(model, k)
+        merit = fit.merit("bic") + problem.cost + handicap(model.standard) + crowding(fit)
+        found.append((fit, merit, problem.standing(fit, None)))
+    return min(found, key=itemgetter(1))
+
+
+def crowding(fit: Fit) -> float:
+    """Between families, each component that has no peak of its own counts against a fit."""
+    return SHARED_PEAK * (fit.k - peak_count(fit))
+
+
+def spare_components(family: Family) -> int:
+    """With many more components than peaks, a family only draws a curve. Gaussians do that."""
+    return _SPARE_LOG_NORMALS if family.name == "gaussian" else _SPARE_OTHERS
+
+
 def glimpses(
     sample: Sample,
     request: Request,
     sizes: Mapping[Family, Collection[int]],
     hint: Floats,
     bar: float,
-) -> dict[Family, float]:
-    """Each family's rough merit, under its best treatment."""
+) -> dict[Family, Glimpse]:
+    """Each family's best, under its best treatment."""
     shared: dict[int, tuple[FamilyProblem, list[Family]]] = {}
     for family in sizes:
         for problem in problems_of(sample, family, request.conditions.background):
             shared.setdefault(id(problem.sample), (problem, []))[1].append(family)
-    merits: dict[Family, float] = {}
+    best: dict[Family, Glimpse] = {}
     for problem, some in shared.values():
         if problem.sample.evidence.places[0].size < 3:
             continue
-        models = {request.model.of(family): sizes[family] for family in some}
-        least = min([bar, *merits.values()]) - problem.cost
+        models = {request.of(family).model: sizes[family] for family in some}
+        least = min([bar, *(each.merit for each in best.values())]) - problem.cost
         reading = reading_of(problem.sample)
-        for merit, model, _ in scan(reading, hint, models, least, request.tries_shared):
-            merits[model.standard] = min(merit + problem.cost, merits.get(model.standard, math.inf))
-    return merits
+        for merit, model, k in scan(reading, hint, models, least, request.tries_shared):
+            found = Glimpse(merit + problem.cost, model, k)
+            best[model.standard] = min(best.get(model.standard, found), found, key=itemgetter(0))
+    return best
 
 
 def _gaussian_glimpse(

@@ -19,11 +19,12 @@ from pcfmix.model.model import KNOWN, MOST_COMPONENTS, Model, fill_out
 from pcfmix.model.rules import LOG_SIGMA
 from pcfmix.notes import Note
 from pcfmix.results.fit import Fit
+from pcfmix.univariate.dips import peak_members
 from pcfmix.univariate.families.assessment import FamilyAssessment
 from pcfmix.univariate.families.cells import Reading
 from pcfmix.univariate.families.search import Search
 from pcfmix.univariate.families.surface import End, as_parameters
-from pcfmix.univariate.fitted import FittedValues
+from pcfmix.univariate.fitted import FittedValues, values_of
 from pcfmix.univariate.problem import REFOCUS, background_note, cautions, circumstances, fewer_note
 from pcfmix.univariate.sample import Sample, check_enough
 from pcfmix.univariate.solver.admissible import standing
@@ -67,8 +68,8 @@ class FamilyProblem(Problem[Fit]):
             low, high = family.inward(np.array(given.window)).tolist()
             given = given._replace(window=(low, high), step=0.0, values=family.inward(given.values))
         found = standing(parameters[np.argsort(parameters[:, 1]), :3], given)
-        if found == SOUND and family.name != "gaussian" and not fit.model.is_asserted and fit.k > 1:
-            return SUSPECT if fit.peaks.count < fit.k else SOUND
+        if found == SOUND and fit.model.is_flexible and not fit.model.is_asserted and fit.k > 1:
+            return SUSPECT if peak_count(fit) < fit.k else SOUND
         return found
 
     def fit(self, model: Model, k: int, bar: float = -math.inf) -> Fit:
@@ -86,6 +87,11 @@ class FamilyProblem(Problem[Fit]):
         medians = family.estimates(parameters)["medians"]
         notes = cautions(end.converged, bias, medians, sample)
         return _as_fit(sample, search, end, k, parameters, notes)
+
+
+def peak_count(fit: Fit) -> int:
+    """Sooner than `fit.peaks`, which has errors too."""
+    return len(peak_members(values_of(fit).evidence, fit.mixture.parameters, fit.model.standard))
 
 
 def reading_of(sample: Sample) -> Reading:

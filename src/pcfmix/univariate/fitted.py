@@ -1,7 +1,7 @@
 """One column as its fit holds it: how well it is fitted, and where each value came from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,6 +10,7 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats, as_count, strict
 from pcfmix.data.evidence import Evidence, Setup
+from pcfmix.data.histogram import Histogram
 from pcfmix.data.precision import as_stored
 from pcfmix.data.screening.artefacts import sharp_edges
 from pcfmix.inference.diagnose import where
@@ -33,7 +34,7 @@ from pcfmix.results.record import (
 from pcfmix.univariate.assessment import ReopenedAssessment
 from pcfmix.univariate.dips import find_peaks
 from pcfmix.univariate.goodness import goodness_of_fit, misfit
-from pcfmix.univariate.populations import at_stake, better_family, unproven_splits
+from pcfmix.univariate.populations import Judge, at_stake, better_family
 from pcfmix.univariate.stored import anonymous_evidence, evidence_members, restored_evidence
 
 # A p-value. A fit that is below it need not be poor, but cannot vouch for a split with no dip.
@@ -76,36 +77,48 @@ class FittedValues(FittedData):
         return self._as_recorded.modes().size
 
     def goodness_of_fit(self, fit: FitRecord) -> float | None:
-        setup, model, prediction = self.evidence.setup, fit.model, self.prediction
         if not self.evidence.places[0].size:  # in a joint fit, all of a group can be censored
             return None
-        if fit.is_joint:  # only the weights were fitted to this group
-            present = self.mixture.parameters[self.mixture.weights > 0]
-            _, means, sigmas = map(tuple, present.T[:3].tolist())
-            model = Model(means=means, sigmas=sigmas)
-            prediction = Prediction(present, self.background_terms, setup, self.mixture.standard)
-        frame = Frame(0.0, float(self._as_recorded.scales.max()), setup.base_error)
-        rules = rules_for(model, len(prediction.parameters), frame)
-        return goodness_of_fit(self.evidence, prediction, rules, model.own_kinds)
+        if not fit.is_joint:
+            return self.p_value(fit.model, True)
+        # Only the weights were fitted to this group.
+        present = self.mixture.parameters[self.mixture.weights > 0]
+        _, means, sigmas = map(tuple, present.T[:3].tolist())
+        mixture = Mixture.from_parameters(present, self.mixture.standard)
+        return replace(self, mixture=mixture).p_value(Model(means=means, sigmas=sigmas), True)
 
-    def peaks(self, fit: FitRecord, stderr: ByName) -> Peaks:
+    def p_value(self, model: Model, is_maximum: bool) -> float | None:
+        """Of the goodness of fit, allowing for the model's unknowns."""
+        frame = Frame(0.0, float(self._as_recorded.scales.max()), self.evidence.setup.base_error)
+        rules = rules_for(model, self.mixture.k, frame)
+        return goodness_of_fit(self.evidence, self.prediction, rules, model.own_kinds, is_maximum)
+
+    def peaks(self, stderr: ByName) -> Peaks:
         return find_peaks(self.evidence, self._as_recorded, self.mixture, stderr)
 
     def unproven(
-        self, fit: FitRecord, peaks: Peaks, p_value: Callable[[], float | None]
+        self,
+        model: Model,
+        peaks: Peaks,
+        unresolved: Set[int],
+        p_value: Callable[[], float | None] | None,
+        varies: Callable[[list[int]], bool] | None = None,
     ) -> list[Unproven]:
-        if not (stakes := at_stake(peaks, fit.assessment.unresolved)):
+        if not (stakes := at_stake(peaks, unresolved)):
             return []
         objection = ""
         if self._sharp_sides:
             objection = "the values stop at a sharp edge"
-        elif fit.method == "likelihood" and (p_value() or 0.0) < DOUBTFUL_FIT:
-            objection = (
-                "the data are too few to test the fit"
-                if p_value() is None
-                else "the mixture does not fit well"
-            )
-        return list(unproven_splits(fit, self.evidence, self.background_terms, stakes, objection))
+        elif (found := p_value() if p_value else self.p_value(model, False)) is None:
+            objection = "they are too few to test the fit"
+        elif found < DOUBTFUL_FIT:
+            objection = "the mixture does not fit well"
+        judge = Judge(self.evidence, model, self.mixture, self.background_terms, objection, varies)
+        return [
+            split
+            for peak, components in stakes.items()
+            for split in judge.unproven(peak, components)
+        ]
 
     @cached_property
     def _sharp_sides(self) -> list[int]:
@@ -114,6 +127,8 @@ class FittedValues(FittedData):
         low, high = evidence.extent
         beyond = evidence.n * self.prediction.bins(np.array([-np.inf, low, high, np.inf]))
         is_open = np.isinf(evidence.setup.exact_range) & (beyond.sum(axis=0)[::2] > 2)
+        if isinstance(evidence.source, Histogram):  # an open bin holds all that lies beyond
+            is_open &= np.isfinite(evidence.source.edges[[0, -1]])
         return where(is_open & sharp_edges(*evidence.places))
 
     def notes(self, fit: FitRecord, is_poor: bool) -> list[Note]:
@@ -128,7 +143,7 @@ class FittedValues(FittedData):
             notes.append(Note("poor_fit", text))
         if fit.method != "likelihood" or not evidence.places[0].size:
             return notes
-        if not (fit.model.is_asserted or fit.family_was_chosen or fit.is_joint):
+        if not (fit.model.is_asserted or fit.model.is_chosen or fit.is_joint):
             surcharge = (evidence.repeats - 1) * fit.parameter_count * math.log(fit.n)
             notes += better_family(fit, evidence, fit.bic + surcharge, is_poor)
         low, high = evidence.extent

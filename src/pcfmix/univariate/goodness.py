@@ -20,7 +20,11 @@ _EXTRA_GROUPS = 24
 
 
 def goodness_of_fit(
-    evidence: Evidence, prediction: Prediction, rules: Rules, own_kinds: Sequence[int]
+    evidence: Evidence,
+    prediction: Prediction,
+    rules: Rules,
+    own_kinds: Sequence[int],
+    is_maximum: bool,
 ) -> float | None:
     """A p-value, or None if the data are too few to test a model with this many parameters."""
     weights, _, sigmas = prediction.parameters.T[:3]
@@ -34,7 +38,7 @@ def goodness_of_fit(
         if freedom <= 0:  # a short scale, where a gross misfit may lie in the thin ends
             statistic, freedom = _pearson(evidence, prediction, moves.shape[1], 1.0)
     else:
-        statistic, freedom = _neyman(evidence, evidence.source, prediction, moves)
+        statistic, freedom = _neyman(evidence, evidence.source, prediction, moves, is_maximum)
     return float(chdtrc(freedom, statistic)) if freedom > 0 else None
 
 
@@ -94,7 +98,11 @@ def _pearson(
 
 
 def _neyman(
-    evidence: Evidence, points: Points | NoisyPoints, prediction: Prediction, moves: Floats
+    evidence: Evidence,
+    points: Points | NoisyPoints,
+    prediction: Prediction,
+    moves: Floats,
+    is_maximum: bool,
 ) -> tuple[float, int]:
     """Neyman's smooth test, which needs only averages of smooth functions and so suits a sketch.
 
@@ -130,8 +138,10 @@ def _neyman(
     beyond = evidence.censored_counts @ (censored[:, 1:] / (censored[:, :1] + 1e-300))
     sums = points.weights @ terms(points.values, errors) + beyond[:order]
     # The scores sum to zero over the data at a maximum, unless a family's own bounds hold it.
-    if prediction.family.own:
-        slopes = points.weights @ (prediction.scores(points.values, 0.0) @ moves - centre[order:])
+    if prediction.family.own or not is_maximum:
+        slopes = points.weights @ (
+            prediction.scores(points.values, errors) @ moves - centre[order:]
+        )
         sums -= (slopes + beyond[order:]) @ absorbed
     sums = (sums @ directions)[variances > 0.1]
     return float((sums**2 / variances[variances > 0.1]).sum() / evidence.n), sums.size

@@ -28,7 +28,7 @@ from pcfmix.inference.planning import (
     worst_error,
 )
 from pcfmix.model.mixture import Mixture
-from pcfmix.model.model import KNOWN, SHARED, Model, Request
+from pcfmix.model.model import FREE, KNOWN, SHARED, Model, Request
 from pcfmix.model.rules import Frame, as_mixture, rules_for
 from pcfmix.moments.estimate import MOST_ROOTS
 from pcfmix.moments.methods import choose_method
@@ -37,6 +37,8 @@ from pcfmix.results.fit import Fit
 from pcfmix.results.plan import Answer, Plan
 from pcfmix.results.record import needs_data
 from pcfmix.univariate.by_moments import check_unwindowed, shortfalls
+from pcfmix.univariate.family_problem import FamilyProblem
+from pcfmix.univariate.family_trials import FamilyTrials
 from pcfmix.univariate.fitted import values_of
 from pcfmix.univariate.problem import ColumnProblem
 from pcfmix.univariate.sample import Sample
@@ -48,9 +50,10 @@ from pcfmix.univariate.simulator import (
 )
 from pcfmix.univariate.solver.newton import Iterate
 from pcfmix.univariate.stored import anonymous_setup
-from pcfmix.univariate.trials import FEWEST_RUNS, Trials, find_size
+from pcfmix.univariate.trials import FEWEST_RUNS, Budgeted, Trials, find_size
 
 _FIELDS = ("weight", "mean", "sigma")
+_ALIKE = 1.05  # two sizes within this ratio are as one
 _MOST_SIMULATED = 12  # components
 _FEW_RUNS = 200  # chosen by hand, as is the limit above
 _MOST_EXTREMES, _FEW_EXTREMES, _MANY_COMPONENTS = 8, 3, 16  # each costs k³
@@ -71,6 +74,8 @@ def plan_column(
 ) -> Plan:
     """If it `refits`, a pilot whose estimates break the model is fitted again under it."""
     model, method, setup = request.model, request.method, planned_setup(pilot, request.conditions)
+    if len(model.own_kinds) > 1 and model.sigma_kind == FREE:
+        model = model._replace(has_own_tails=bool(np.ptp(truth.forms[:, 2])))
     if method == "moments":
         choose_method(model, truth.k)
         check_unwindowed(setup)
@@ -78,18 +83,22 @@ def plan_column(
     if pilot and refits and _mismatch(truth, model):
         if not pilot.has_data:
             raise needs_data("a plan under a model that the pilot was not fitted with")
-        pilot = ColumnProblem(Sample(values_of(pilot).evidence)).fit(model, pilot.k)
+        problem = ColumnProblem if model.standard.is_plain else FamilyProblem
+        pilot = problem(Sample(values_of(pilot).evidence)).fit(model, pilot.k)
         truth, model = pilot.mixture, pilot.model
     if complaint := _mismatch(truth, model):
         raise InputError(complaint)
     if goal.of == "means" and model.means and None not in model.means:
         raise InputError("every mean is given, so plan for the rest with of='all'")
     background = values_of(pilot).background_terms if pilot else np.zeros(3)
-    study = ColumnStudy(truth, model, method, goal.confidence, goal.of, setup, background)
+    kind = ColumnStudy if model.standard.is_plain else FamilyStudy
+    study = kind(truth, model, method, goal.confidence, goal.of, setup, background)
     edge = Pilot(pilot.n, _at_the_limits(study, pilot)) if pilot else None
     result = make_plan(goal, study, assumption_of(model, method, setup), edge)
+    if result.goal == "resolve" and not model.is_asserted and truth.k > 1:
+        result = _with_shape_unknown(result, FamilyTrials(truth, model, setup, background))
     is_the_papers_case = model.sigma_kind == KNOWN and model.equal_weights and truth.k <= MOST_ROOTS
-    is_the_papers_case &= setup.is_plain and not model.is_labelled
+    is_the_papers_case &= setup.is_plain and not model.is_labelled and model.standard.is_plain
     if goal.precision is None or not is_the_papers_case or result.n == math.inf:
         return result
     bound = truth.means, goal.precision, 1 - goal.confidence
@@ -98,6 +107,22 @@ def plan_column(
         corollary1_n=theory.corollary1_samples(*bound, sigma=model.known_sigma),
         certified_n=theory.certified_samples(*bound, sigma=model.known_sigma),
     )
+
+
+def _with_shape_unknown(plan: Plan, trials: FamilyTrials) -> Plan:
+    """The verdict also asks that no one population of another shape would do."""
+    if plan.n == math.inf:
+        return plan
+    sizes = trials.proving_sizes(plan.confidence)
+    # Where the two needs are alike, their failures add.
+    factor = (1 + (float(sizes.max()) / plan.n) ** 4) ** 0.25
+    if factor < _ALIKE:
+        return plan
+    if sizes.max() > plan.n:
+        plan = replace(plan, limiting=f"component {sizes.argmax() + 1}", basis=THEORY)
+    span = plan.range and (plan.range[0] * factor, plan.range[1] * factor)
+    n = math.ceil(plan.n * factor) if plan.n * factor < LARGEST_N * 1e3 else math.inf
+    return replace(plan, n=n, range=span, asserted_n=plan.n, family=trials.model.standard.title)
 
 
 @dataclass(frozen=True)
@@ -194,7 +219,7 @@ class ColumnStudy:
         return Simulator(truth, self.setup, frame)
 
     @cached_property
-    def _trials(self) -> Trials:
+    def _trials(self) -> Budgeted:
         return Trials(self._simulator, self.method)
 
     def _errors(self, n: int) -> Floats:
@@ -240,6 +265,31 @@ class ColumnStudy:
         return f"{_FIELDS[field]} {j + 1}"
 
 
+class FamilyStudy(ColumnStudy):
+    """Of any family but the plain Gaussian. Its covariance is in the data's units."""
+
+    @cached_property
+    def _unit(self) -> float:
+        return 1.0
+
+    @cached_property
+    def _trials(self) -> FamilyTrials:
+        return FamilyTrials(self.mixture, self.model, self.setup, self.background_terms)
+
+    @cached_property
+    def _resolving_sizes(self) -> Floats:
+        return self._trials.resolving_sizes(self.confidence)
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        return self._trials.covariance
+
+    def _theory_holds(self, n: float) -> bool:
+        """Well past the size that resolves it. A tail's weight takes more values than a mean."""
+        fewest = 200 if self.model.standard.own and self.of == "all" else 50
+        return n > 5 * self._resolving_sizes.max() and n * self.mixture.weights.min() > fewest
+
+
 def planned_setup(pilot: Fit | None, conditions: Conditions) -> Setup:
     """A pilot's way of recording, with the changes that were asked for."""
     setup = Setup()
@@ -272,8 +322,11 @@ def _at_the_limits(study: ColumnStudy, pilot: Fit) -> list[ColumnStudy] | None:
         return None
     # The mixtures that crowd or part the components most matter most, and a few are enough.
     mixtures = sorted(
-        map(Mixture.from_parameters, extremes),
-        key=lambda m: m.min_gap / math.hypot(m.sigmas.max(), study.setup.base_error),
+        (Mixture.from_parameters(extreme, pilot.model.standard) for extreme in extremes),
+        key=lambda m: (
+            np.diff(np.sort(m.forms[:, 0])).min(initial=np.inf)
+            / math.hypot(m.scales.max(), study.setup.base_error)
+        ),
     )
     most = _MOST_EXTREMES if pilot.k <= _MANY_COMPONENTS else _FEW_EXTREMES
     if len(mixtures) > 2 * most:
@@ -285,15 +338,20 @@ def _mismatch(mixture: Mixture, model: Model) -> str:
     """Why the model cannot express the mixture, or "" if it can."""
     if complaint := weights_mismatch(mixture, model):
         return complaint
-    widest = mixture.sigmas.max()
+    for kind, values, name in zip(
+        model.own_kinds, mixture.forms.T[2:], model.standard.own, strict=True
+    ):
+        if kind == SHARED and np.ptp(values) > 1e-6 * np.abs(values).max():
+            return f"the fit would take one {name} for all, but the mixture's differ"
+    widest, parameters = mixture.scales.max(), mixture.parameters[:, :3]
     given = model.given(mixture.k)
     if model.sigma_kind == SHARED:
         given[:, 2] = widest
-    is_wrong = np.abs(given - mixture.parameters) > 1e-6 * np.array([1.0, widest, widest])
+    is_wrong = np.abs(given - parameters) > 1e-6 * np.array([1.0, widest, widest])
     if model.is_ladder:
         is_wrong[:, 1] |= np.abs(np.diff(mixture.means, 2)).sum() > 1e-6 * np.ptp(mixture.means)
     for name, values, wrong in zip(
-        ("weights", "means", "sigma"), mixture.parameters.T, is_wrong.T, strict=True
+        ("weights", "means", "sigma"), parameters.T, is_wrong.T, strict=True
     ):
         if wrong.any():
             shown = ", ".join(f"{value:g}" for value in values)

@@ -1,6 +1,8 @@
 """Whether components are populations, or might together be one of another shape."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from pcfmix._util.arrays import Floats, frozen
 from pcfmix.data.evidence import Evidence
 from pcfmix.model.families import EVERY_FAMILY
 from pcfmix.model.families.family import Family
+from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
 from pcfmix.notes import Note, listed
 from pcfmix.results.display import count_text
@@ -35,45 +38,60 @@ def at_stake(peaks: Peaks, unresolved: Set[int]) -> dict[tuple[int, ...], set[in
     return found
 
 
-def unproven_splits(
-    fit: FitRecord,
-    evidence: Evidence,
-    background: Floats,
-    stakes: dict[tuple[int, ...], set[int]],
-    objection: str,
-) -> Iterator[Unproven]:
-    """An `objection` to the fit holds against all that are at stake."""
-    parameters = fit.mixture.parameters
-    if fit.model.family != "gaussian":
-        objection = "components of this family can bend to nearly any shape"
-    if objection:
-        yield from (_unproven(fit, components, objection) for components in stakes.values())
-        return
-    rivals = Rivals(Reading(evidence), fit.model, parameters, background)
-    for peak, components in stakes.items():
+@dataclass
+class Judge:
+    """An `objection` to the fit holds against every split that has no dip. `varies` says if other
+    evidence shows some components to be distinct.
+    """
+
+    evidence: Evidence
+    model: Model
+    mixture: Mixture
+    background: Floats
+    objection: str
+    varies: Callable[[list[int]], bool] | None = None
+
+    def unproven(self, peak: tuple[int, ...], components: Set[int]) -> Iterator[Unproven]:
+        if self.objection:
+            yield self._verdict(components, self.objection)
+            return
         left = set(components)
-        for part in contested(peak, parameters):
-            for rival in rivals.challenges(part, evidence.n) if left.intersection(part) else ():
-                if rival.loss < rival.lead_needed(evidence.n) * evidence.repeats:
-                    names = listed(sorted(j + 1 for j in part))
-                    why = f"one {rival.title} population fits about as well as {names} do"
-                    yield _unproven(fit, left.intersection(part), why)
-                    left.difference_update(part)
-                    break
+        for part in contested(peak, self.mixture.parameters):
+            if left.intersection(part) and (why := self._doubt(part)):
+                yield self._verdict(left.intersection(part), why)
+                left.difference_update(part)
 
+    def _doubt(self, part: list[int]) -> str:
+        if self.varies and self.varies(part):
+            return ""
+        if self.model.is_flexible:
+            return "such components can bend to nearly any one population's shape"
+        n, names = self.evidence.n, listed(sorted(j + 1 for j in part))
+        for rival in self._rivals.challenges(part, n):
+            if rival.loss < rival.lead_needed(n) * self.evidence.repeats:
+                return f"one {rival.title} population fits about as well as {names} do"
+        return ""
 
-def _unproven(fit: FitRecord, components: Set[int], why: str) -> Unproven:
-    ordered, family = tuple(sorted(components)), fit.model.standard
-    subject = (
-        f"Components {listed(j + 1 for j in ordered)} are"
-        if len(ordered) > 1
-        else f"Component {ordered[0] + 1} is"
-    )
-    text = (
-        f"{subject} resolved only if the populations are {family.title}: the data show "
-        f"no dip there, and {why}. If you know that they are, give {_options(family)}."
-    )
-    return Unproven(ordered, Note("shape_assumed", text))
+    @cached_property
+    def _rivals(self) -> Rivals:
+        """A heavy tail is not charged for the far values that were set aside."""
+        evidence, setup = self.evidence, self.evidence.setup
+        sides = zip(setup.window, evidence.kept, evidence.censored_counts, (max, min), strict=True)
+        low, high = (
+            limit if censored else inner(limit, kept) for limit, kept, censored, inner in sides
+        )
+        evidence = evidence._replace(setup=setup._replace(window=(low, high)))
+        return Rivals(Reading(evidence), self.model, self.mixture.parameters, self.background)
+
+    def _verdict(self, components: Set[int], why: str) -> Unproven:
+        ordered, family = tuple(sorted(components)), self.model.standard
+        names = listed(j + 1 for j in ordered)
+        subject = f"Components {names} are" if len(ordered) > 1 else f"Component {names} is"
+        text = (
+            f"{subject} resolved only if the populations are {family.title}: the data show no dip "
+            f"there, and {why}. If you know that they are, give {_options(family)}."
+        )
+        return Unproven(ordered, Note("shape_assumed", text))
 
 
 def _options(family: Family) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from statistics import NormalDist
+from typing import Protocol
 
 import numpy as np
 lazy from scipy.special import log_ndtr
@@ -115,8 +116,20 @@ class Trials:
         return self._fine.draw(n, self._generator, summary_cells(self.k))
 
 
+class Budgeted(Protocol):
+    k: int
+    runs: int
+
+    @property
+    def has_budget(self) -> bool: ...
+    @property
+    def is_spent(self) -> bool: ...
+    def errors(self, n: int) -> Floats: ...
+    def unresolved(self, n: int) -> Floats: ...
+
+
 def find_size(
-    trials: Trials,
+    trials: Budgeted,
     misses: Callable[[int], Floats],
     confidence: float,
     guess: float,

@@ -110,6 +110,14 @@ class JointSurface(ABC):
         These are its means, its sigmas, and any covariances of pairs: (k, r) and (k, r, p).
         """
 
+    def is_at_floor(self, point: Point) -> Bools:
+        """For each component, whether the data press its width on a bound."""
+        return np.asarray(self.outward(point.peaks)[1][:, -1, point.terms.is_active].any(axis=1))
+
+    def parameters(self, peaks: Floats) -> Floats | None:
+        """For any family but the plain Gaussian, its parameters."""
+        return None
+
     def of(self, rows: Ints) -> Self:
         """The likelihood for some of the components."""
         return self

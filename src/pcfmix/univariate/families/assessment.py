@@ -14,7 +14,7 @@ from pcfmix.model.model import FREE, KNOWN, fill_out
 from pcfmix.model.rules import changes_between
 from pcfmix.results.estimates import LEVEL, normal_depth
 from pcfmix.univariate.families.search import Search
-from pcfmix.univariate.families.surface import STAY, End, Surface, as_gaussians, as_parameters
+from pcfmix.univariate.families.surface import STAY, End, Surface, as_gaussians, moved, table_slopes
 from pcfmix.univariate.neighbours import absorbing
 from pcfmix.univariate.solver.families.densities import (
     CENTRE,
@@ -30,7 +30,6 @@ from pcfmix.univariate.solver.spikes import UNSEEN
 from pcfmix.univariate.solver.starts import MANY
 from pcfmix.univariate.solver.work import CURRENT
 
-_NUDGE = 1e-5
 _VAGUE = 5.0  # chosen by hand
 _LEAN = 4.5  # beyond it a skew is so near ±1 that rounding would hide its curvature
 
@@ -62,19 +61,8 @@ class Curvature:
         self.moves, self.held = moves[:, ~is_held], moves[:, is_held]
         self.information = self.moves.T @ information @ self.moves
 
-    def moved(self, changes: Floats) -> Floats:
-        """The parameters after each change, a row of all the fields: (changes, k, parameters)."""
-        thetas = np.tile(self.theta[: self.k], (len(changes), 1, 1))
-        thetas[..., :FIELDS] += changes.reshape(len(changes), len(self.theta), FIELDS)[:, : self.k]
-        return as_parameters(thetas, self.surface.family, self.surface.frame)
-
     def slopes(self, moves: Floats) -> Floats:
-        """How each move changes the model's table, laid flat: (moves, k · columns)."""
-        family, names = self.surface.family, self.surface.model.names
-        ends = family.estimates(self.moved(_NUDGE * np.vstack([moves.T, -moves.T])))
-        up, down = np.split(np.stack([ends[name] for name in names], axis=-1), 2)
-        with np.errstate(invalid="ignore"):
-            return (up - down).reshape(len(up), self.k * len(names)) / (2 * _NUDGE)
+        return table_slopes(self.surface, self.theta[: self.k], moves)
 
     @cached_property
     def errors(self) -> Floats:
@@ -86,7 +74,9 @@ class Curvature:
         rows = self.moves[CENTRE : FIELDS * self.k : FIELDS]
         paths = rows @ np.linalg.pinv(self.information, hermitian=True)
         paths *= normal_depth(LEVEL) / np.sqrt(np.abs((paths * rows).sum(axis=1)) + 1e-300)[:, None]
-        return list(self.moved(np.vstack([paths, -paths]) @ self.moves.T))
+        return list(
+            moved(self.surface, self.theta[: self.k], np.vstack([paths, -paths]) @ self.moves.T)
+        )
 
 
 @dataclass(eq=False)

@@ -36,6 +36,16 @@ class View(NamedTuple):
         return places._replace(values=values, finest=finest, step=0.0)
 
 
+def plain_view(places: Observations, frame: Frame) -> View:
+    """Of exact values in the frame, with nothing said of how they were recorded."""
+    values, zero = places.values, -frame.origin / frame.unit
+    ends = values[0], values[-1]
+    ranges = frozen([ends, [math.log(max(end - zero, 1e-300)) for end in ends]])
+    window = frozen([[-np.inf], [np.inf], [-places.total], [0.0]])
+    fields = values, places.weights, EMPTY, window, values, places.finest, EMPTY, ranges
+    return View(Cells(*fields, zero, 0.0, places.total, 0.0), places)
+
+
 class Reading:
     """All the families read one sample through this, so that their likelihoods compare."""
 

@@ -28,7 +28,7 @@ from pcfmix.univariate.solver.families.climb import new_room
 from pcfmix.univariate.solver.families.densities import FIELD_COUNTS, LOGISTIC
 from pcfmix.univariate.solver.maximise import summary_cells
 
-LEAST_LEAD = 3.0  # nats, however many parameters the rival has; see the populations benchmark
+LEAST_LEAD = 4.0  # nats, however many parameters the rival has; see the populations benchmark
 _CUSPED = "sharp-topped"
 
 

@@ -22,6 +22,7 @@ from pcfmix.univariate.solver.families.densities import (
     TAIL,
 )
 from pcfmix.univariate.solver.maximise import maximise, scout, summary_cells
+from pcfmix.univariate.solver.moves import merge_down
 from pcfmix.univariate.solver.newton import Effort
 from pcfmix.univariate.solver.search import CLEAR_GAIN, SAME_SCORE, Maxima
 from pcfmix.univariate.solver.starts import MANY
@@ -35,23 +36,18 @@ _NO_GAIN = 1e-4
 
 def merged(gaussians: Floats, k: int) -> Floats:
     """Rows of log-weight, mean and log-sigma, with the likest pairs made one until k are left."""
-    weights, means, variances = (
-        np.exp(gaussians[:, 0]),
-        gaussians[:, 1],
-        np.exp(2 * gaussians[:, 2]),
-    )
-    while weights.size > k:
-        sums, gaps = weights + weights[:, None], means - means[:, None]
-        shares = weights / sums
-        pooled = shares * variances + (1 - shares) * (variances[:, None] + shares * gaps**2)
-        own = weights * np.log(variances)
-        costs = sums * np.log(pooled) - own - own[:, None] + np.diag(np.full(weights.size, np.inf))
-        i, j = divmod(int(costs.argmin()), weights.size)
-        rest = np.arange(weights.size) != j
-        mean, at = means[i] + shares[i, j] * gaps[i, j], i - (i > j)
-        weights, means, variances = weights[rest], means[rest], variances[rest]
-        weights[at], means[at], variances[at] = sums[i, j], mean, pooled[i, j]
-    return np.column_stack([np.log(weights), means, np.log(variances) / 2])
+    merge_down(gaussians := gaussians.copy(), k)
+    return gaussians[:k]
+
+
+def halves_of(component: Floats) -> Floats:
+    halves = np.array([component, component])
+    shifts = np.array([-0.6, 0.6]) * min(math.exp(as_gaussians(halves)[0, LOG_SCALE]), 2.0)
+    halves[:, LOG_WEIGHT] -= math.log(2)
+    halves[:, CENTRE] += shifts
+    halves[:, LOG_SCALE] += (component[KIND] == GAMMA) * shifts - 0.25
+    halves[:, SKEW] = halves[:, SKEW].clip(-1.0, 1.0)
+    return halves
 
 
 class Search:
@@ -179,15 +175,8 @@ class Search:
 
     def _splits(self, parent: End) -> Iterator[Floats]:
         """Of the heaviest components, in turn."""
-        theta = parent.theta
-        widths = np.exp(as_gaussians(theta)[:, LOG_SCALE])
         for j in np.argsort(-parent.components[:, LOG_WEIGHT], kind="stable")[:_MOST_SPLITS]:
-            halves, shifts = theta[[j, j]], np.array([-0.6, 0.6]) * min(widths[j], 2.0)
-            halves[:, LOG_WEIGHT] -= math.log(2)
-            halves[:, CENTRE] += shifts
-            halves[:, LOG_SCALE] += (theta[j, KIND] == GAMMA) * shifts - 0.25
-            halves[:, SKEW] = halves[:, SKEW].clip(-1.0, 1.0)
-            yield np.vstack([halves, np.delete(theta, j, axis=0)])
+            yield np.vstack([halves_of(parent.theta[j]), np.delete(parent.theta, j, axis=0)])
 
     def _insertions(self, parent: End, k: int) -> Iterator[Floats]:
         """The Gaussians of a larger fit that are least like the parent's components."""

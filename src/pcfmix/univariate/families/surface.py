@@ -27,6 +27,7 @@ from pcfmix.univariate.solver.families.densities import (
     WIDTH,
 )
 from pcfmix.univariate.solver.families.evaluate import COUNTS
+from pcfmix.univariate.solver.families.scan import put_like
 from pcfmix.univariate.solver.newton import Effort
 from pcfmix.univariate.solver.observations import Observations
 from pcfmix.univariate.solver.restrictions import confine
@@ -44,11 +45,7 @@ KINDS = {
 SEARCH = Effort(tolerance=0.01, evaluations=60, bar=-math.inf, rough_start=True)
 FINISH = Effort(tolerance=1e-6, evaluations=600, bar=-math.inf, rough_start=False)
 STAY = FINISH._replace(evaluations=1)
-_FIRST_TAILS = {
-    densities.T: math.log(6.0),
-    densities.SKEWED: math.log(0.35),
-    densities.LOGISTIC: -1.0,
-}
+_NUDGE = 1e-5
 _LONGEST_CALL = 3e6  # terms; Ctrl-C is seen only between calls
 
 
@@ -69,16 +66,9 @@ class End(NamedTuple):
 def as_rows(gaussians: Floats, kind: int, is_log: bool, lean: float = 0.0) -> Floats:
     """Components of a kind that resemble these rows of log-weight, mean and log-sigma."""
     theta = np.empty((len(gaussians), WIDTH))
-    theta[:, :TAIL], theta[:, TAIL:] = gaussians, (_FIRST_TAILS.get(kind, 0.0), lean, kind, is_log)
-    if kind == GAMMA:  # from the moments of the logarithm
-        variances = np.exp(2 * gaussians[:, LOG_SCALE])
-        squares = np.minimum(variances, np.sqrt(variances))
-        theta[:, CENTRE] += squares / 2
-        theta[:, LOG_SCALE] = theta[:, CENTRE] + np.log(squares) / 2
-    elif kind == densities.LOGISTIC:
-        theta[:, LOG_SCALE], theta[:, SKEW] = theta[:, LOG_SCALE] - 1.4, theta[:, TAIL]
-    elif kind != densities.GAUSSIAN:
-        theta[:, LOG_SCALE] -= 0.15
+    for gaussian, row in zip(gaussians, theta, strict=True):
+        put_like(gaussian, kind, is_log, row)
+    theta[:, SKEW] += lean * (kind == densities.SKEWED)
     return theta
 
 
@@ -128,20 +118,29 @@ def background_row(terms: Floats) -> Floats:
     return np.array([[*terms, 0.0, 0.0, BACKGROUND, 0.0]])
 
 
+def ties_of(model: Model) -> Ints:
+    """See `climb`."""
+    weights, own = KNOWN if model.equal_weights else FREE, (*model.own_kinds, FREE, FREE)[:2]
+    return np.array([weights, FREE, model.sigma_kind, *own], dtype=np.int64)
+
+
 class Surface:
     """Not for use across threads."""
 
     def __init__(self, view: View, model: Model, frame: Frame, room: Room | None = None) -> None:
         self.view, self.model, self.frame, self.family = view, model, frame, model.standard
-        own = (*model.own_kinds, FREE, FREE)[:2]
-        weights = KNOWN if model.equal_weights else FREE
-        self.ties: Ints = np.array([weights, FREE, model.sigma_kind, *own], dtype=np.int64)
+        self.ties = ties_of(model)
         self.room = room
 
     @cached_property
     def places(self) -> Observations:
         """The data as points, on the scale on which the family is nearest to a Gaussian."""
         return self.view.on_scale(self.family.is_positive)
+
+    @property
+    def known_log_scale(self) -> float:
+        unit = 1.0 if self.family.log else self.frame.unit
+        return math.log(self.model.known_sigma / unit + 1e-9 * self.view.cells.least_error)
 
     def start(self, gaussians: Floats, lean: float = 0.0) -> Floats:
         return as_rows(gaussians, KINDS[self.family.name], self.family.is_positive, lean)
@@ -155,8 +154,7 @@ class Surface:
         if model.equal_weights:
             theta[:k, LOG_WEIGHT] = -math.log(k)
         if model.sigma_kind == KNOWN:
-            unit = 1.0 if self.family.log else self.frame.unit
-            theta[:k, LOG_SCALE] = math.log(model.known_sigma / unit + 1e-9 * cells.least_error)
+            theta[:k, LOG_SCALE] = self.known_log_scale
         if self.room is None or len(self.room.trial) < rows:
             self.room = new_room(rows + 3)
         cost = (cells.values.size + 8 * cells.bins.shape[1]) * rows * (1 + rows / 16)
@@ -175,7 +173,7 @@ class Surface:
         counts = (
             self.room.derivatives[CURRENT, COUNTS, : FIELDS * rows].reshape(rows, -1)[:, :2].copy()
         )
-        penalty = self._penalty(theta[:k], counts) if is_scored else 0.0
+        penalty = self.penalty(theta[:k], counts) if is_scored else 0.0
         return End(theta, loglik, converged, counts, loglik - penalty)
 
     def population(self, theta: Floats, counts: Floats) -> float:
@@ -187,7 +185,7 @@ class Surface:
         )
         return float(counts[: len(theta), 1].sum() / max(seen, 1e-6))
 
-    def _penalty(self, theta: Floats, counts: Floats) -> float:
+    def penalty(self, theta: Floats, counts: Floats) -> float:
         """As for Gaussians. A width that is at its floor is put just below it, to be seen there."""
         gaussians, k = as_gaussians(theta), len(theta)
         if k == 1:
@@ -200,3 +198,21 @@ class Surface:
         tallies = np.append(counts[:k, 0], [0.0, self.population(theta, counts)]) + 1e-9
         rules = Rules(self.model.sigma_kind, 0.0, False)
         return confine(self.places, rules, gaussians, np.full(k, INACTIVE), tallies)
+
+
+def moved(surface: Surface, theta: Floats, changes: Floats) -> Floats:
+    """The parameters of some components after each change, which is a row of all their fields."""
+    thetas = np.tile(theta, (len(changes), 1, 1))
+    thetas[..., :FIELDS] += changes[:, : FIELDS * len(theta)].reshape(
+        len(changes), len(theta), FIELDS
+    )
+    return as_parameters(thetas, surface.family, surface.frame)
+
+
+def table_slopes(surface: Surface, theta: Floats, moves: Floats) -> Floats:
+    """How each move, a column, changes the model's table when that is laid flat."""
+    names = surface.model.names
+    ends = surface.family.estimates(moved(surface, theta, _NUDGE * np.vstack([moves.T, -moves.T])))
+    up, down = np.split(np.stack([ends[name] for name in names], axis=-1), 2)
+    with np.errstate(invalid="ignore"):
+        return (up - down).reshape(len(up), len(theta) * len(names)) / (2 * _NUDGE)

@@ -18,13 +18,8 @@ def may_be_another_family(values: Floats, counts: Floats, parameters: Floats, st
     `parameters` are rows of weight, mean and sigma, in order of mean.
     """
     k, gain = parameters.shape[0], 0.0
-    for j in range(k - 1):
-        low, high = parameters[j, 1], parameters[j + 1, 1]
-        least = top = min(_density(parameters, low), _density(parameters, high))
-        for part in range(1, 8):
-            least = min(least, _density(parameters, low + (high - low) * part / 8))
-        if least > _SHALLOW * top:
-            return True
+    if shallow_dips(parameters):
+        return True
     for j in range(k):
         count = third = fourth = 0.0
         height, width = (
@@ -41,6 +36,19 @@ def may_be_another_family(values: Floats, counts: Floats, parameters: Floats, st
                 fourth += share * ((z * z - 6.0) * z * z + 3.0)
         gain += (third * third / 12.0 + fourth * fourth / 48.0) / (count + 1e-9)
     return gain > _BY_CHANCE + _BY_EACH * k
+
+
+@kernel
+def shallow_dips(parameters: Floats) -> int:
+    """How many neighbours have next to no dip between them."""
+    count = 0
+    for j in range(parameters.shape[0] - 1):
+        low, high = parameters[j, 1], parameters[j + 1, 1]
+        least = top = min(_density(parameters, low), _density(parameters, high))
+        for part in range(1, 8):
+            least = min(least, _density(parameters, low + (high - low) * part / 8))
+        count += least > _SHALLOW * top
+    return count
 
 
 @helper

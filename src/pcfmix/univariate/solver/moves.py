@@ -75,6 +75,22 @@ def remove(rules: Rules, parent: Floats, j: int, merge: bool, out: Floats) -> No
         out[j, field] = out[k - 1, field]
 
 
+@kernel
+def merge_down(theta: Floats, k: int) -> None:
+    """Make the likest two components one, until the first k rows stand for them all."""
+    for size in range(theta.shape[0], k, -1):
+        least, first, second = np.inf, 0, 1
+        for j in range(size):
+            for other in range(j + 1, size):
+                _, _, _, cost = _merged(theta[j], theta[other])
+                if cost < least:
+                    least, first, second = cost, j, other
+        log_weight, mean, log_sigma, _ = _merged(theta[first], theta[second])
+        theta[first, LOG_WEIGHT], theta[first, MEAN] = log_weight, mean
+        theta[first, LOG_SIGMA] = log_sigma
+        copy_rows(theta[size - 1 : size], theta[second:])
+
+
 @helper
 def _merged(a: Floats, b: Floats) -> tuple[float, float, float, float]:
     """The one component with a pair's moments, and the entropy that the merge adds."""

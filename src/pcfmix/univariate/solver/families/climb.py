@@ -39,7 +39,7 @@ LEAST_TAILS = (0.0, math.log(0.5), math.log(0.01), 0.0, math.log(0.02), 0.0)
 MOST_TAILS = (0.0, math.log(1000.0), math.log(2.5), 0.0, math.log(100.0), 0.0)
 _MOST_LEAN = 7.0  # a skew within 2e-6 of a log-normal's
 _BEYOND = 3.0  # ranges of the data: how far out a centre may lie, and how large a scale may be
-_INFORMATION = (1.0, 1.0, 2.0, 0.2, 0.2)  # roughly that of one labelled value, on each field
+INFORMATION = (1.0, 1.0, 2.0, 0.2, 0.2)  # roughly that of one labelled value, on each field
 
 
 class Room(NamedTuple):
@@ -221,7 +221,7 @@ def _restrict(cells: Cells, theta: Floats, size: int, room: Room) -> None:
             log_unit = theta[j, LOG_SCALE] - (theta[j, KIND] == GAMMA) * theta[j, CENTRE]
             units[i] = math.hypot(math.exp(log_unit), cells.least_error)
         if slots[i] >= 0:
-            scale[slots[i]] += (derivatives[COUNTS, FIELDS * j] + 1e-6) * _INFORMATION[field]
+            scale[slots[i]] += (derivatives[COUNTS, FIELDS * j] + 1e-6) * INFORMATION[field]
             gradient[slots[i]] += derivatives[GRADIENT, i] * units[i]
     for i in range(size):
         scale[i] = 1.0 / math.sqrt(scale[i])
