@@ -23,6 +23,8 @@ OPTIONS = {
     "a known sigma": {"sigma": 1.0},
     "sigma 'shared'": {"sigma": "shared"},
     "a family other than 'gaussian'": {"family": "t"},
+    "family 'auto'": {"family": "auto"},
+    "log": {"log": True},
     "a shape other than 'spherical'": {"shape": "diag"},
     "a shape that ties the covariances": {"shape": "VEV"},
     "method 'moments'": {"method": "moments"},
@@ -53,7 +55,9 @@ CALLS = {
     "with a shape that ties the covariances": lambda o: one(ROWS, shape="VEV", **o),
     "in a joint fit": lambda o: joint(ROWS if "shape" in o else X, **o),
     "in a joint fit of several columns": lambda o: joint(ROWS, **o),
-    "in a plan": lambda o: pm.plan(one(X, **o)),
+    "with a family with tails of its own": lambda o: one(X, family="t", **o),
+    "with family 'auto'": lambda o: one(X, family="auto", **o),
+    "with log": lambda o: one(np.exp(X), log=True, **o),
     "for a spectrum": lambda o: pm.fit_spectrum(np.sort(X), X, **{"k": 2} | o),
 }
 
@@ -66,5 +70,6 @@ def test_what_does_not_combine_is_refused(circumstance, option):
         CALLS[circumstance](OPTIONS[option])
     named = f"{option} cannot be used {circumstance}"
     named = named.replace("a family other than 'gaussian'", "family 't'")
+    named = named.replace("a family with tails of its own", "family 't'")
     named = named.replace("a shape that ties the covariances", "shape 'VEV'")
     assert named in str(caught.value)

@@ -243,3 +243,27 @@ def test_ctrl_c_ends_a_library_call_that_never_returns():
         "hashlib.pbkdf2_hmac('sha512', b'a', b'b', 2**31 - 1)"
     )
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 130
+
+
+def test_row_43_a_histogram_on_a_log_scale(real_data, monkeypatch):
+    monkeypatch.chdir(real_data / "cases")
+    fit = fitted("log_spaced.csv -c centre --counts count -k 2 --log")
+    np.testing.assert_allclose(
+        [fit["weights"], fit["medians"]], [[0.299, 0.701], [3.24, 36.4]], 0.004
+    )
+
+
+def test_a_family_is_simulated_fitted_assigned_and_planned(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    guess = "--means 0,9 --family skewed --set tail=0.5 --set skew=0.8,-0.8"
+    assert run(f"simulate {guess} --n 3000 -o x.csv").exit_code == 0
+    fit = fitted("x.csv --assign parts.csv")
+    assert (fit["family"], fit["k"], fit["verdicts"]) == ("skewed", 2, ["yes", "yes"])
+    assert pl.read_csv("parts.csv")["posterior_1"].mean() == pytest.approx(fit["weights"][0], 1e-4)
+    assert fitted("x.csv --family gaussian")["k"] > 2
+    plans = [
+        json.loads(run(f"plan {source} --precision 0.02 --json").stdout)
+        for source in (guess, "x.csv")
+    ]
+    assert plans[0]["n"] == pytest.approx(plans[1]["n"], 0.3)
+    assert "below 0" in run("fit x.csv --log").stderr

@@ -16,6 +16,9 @@ KINDS = {
     "ladder": (lambda: pm.fit(X, 2, means="ladder"), {"spacing"}),
     "moments": (lambda: pm.fit(X, 2, sigma=1.0, method="moments"), set()),
     "t": (lambda: pm.fit(X, 2, family="t"), {"df", "scales"}),
+    "skewed": (lambda: pm.fit(X, 2, family="skewed"), {"medians", "scales", "tail", "skew"}),
+    "gamma": (lambda: pm.fit(X + 10, 2, family="gamma"), {"medians"}),
+    "log": (lambda: pm.fit(np.exp(X / 2), 2, log=True), {"medians", "scales"}),
     "table": (lambda: pm.fit(ROWS, 2), {"covariances"}),
     "VEV": (lambda: pm.fit(ROWS, 2, shape="VEV"), {"covariances"}),
     "spectrum": (
@@ -49,4 +52,4 @@ def test_a_fit_goes_the_whole_way(kind, tmp_path):
         drawn = {line.get_gid() for ax in figure.axes for line in ax.lines}
         assert drawn >= {"component 1", "component 2"}
     pm.plot.report(fit, tmp_path / "page.html")
-    assert "The data resolve both components" in (tmp_path / "page.html").read_text("utf-8")
+    assert " resolve both components" in (tmp_path / "page.html").read_text("utf-8")

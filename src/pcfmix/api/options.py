@@ -36,7 +36,7 @@ REFUSED = {
         *("background 'smooth'", _TIED),
     ),
     "in a joint fit of several columns": ("background 'flat'",),
-    "for a spectrum": (_LISTS, "a known sigma", "a choice of k", *_OTHERS),
+    "for a spectrum": (_LISTS, "a known sigma", "a choice of k", _FAMILY, _AUTO),
 }
 _ADVICE = {
     "a choice of k": "; it needs k to be given",

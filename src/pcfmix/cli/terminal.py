@@ -32,9 +32,8 @@ def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -
     edges = bars.edges[np.isfinite(bars.edges)]
     is_closed = np.isfinite(np.diff(bars.edges))
     width -= width % (edges.size - 1)  # so that equal bins look equal
-    places = bars.scale.outward(
-        np.linspace(*bars.scale.inward(edges[[0, -1]]), 2 * width + 1)[1::2]
-    )
+    first, last = bars.scale.inward(edges[[0, -1]]).tolist()
+    places = bars.scale.outward(np.linspace(first, last, 2 * width + 1)[1::2])
     at = np.searchsorted(edges[1:-1], places)
     data, model = (
         (c * bars.scales)[is_closed][at] for c in (bars.counts, bars.expected.sum(axis=0))

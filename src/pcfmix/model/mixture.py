@@ -128,7 +128,7 @@ class Mixture(Immutable):
         check_size(places.shape[1], k)
         if covariances is None:
             covariances = diagonal_covariances(1.0 if sigmas is None else sigmas, *places.shape)
-        elif not (np.ndim(sigmas) == 0 and sigmas in (1.0, None)):
+        elif not (sigmas is None or (np.ndim(sigmas) == 0 and sigmas == 1)):
             raise InputError("give sigmas or covariances, not both")
         order = sorted_order(places)
         matrices = as_covariances(covariances, *places.shape)[order]

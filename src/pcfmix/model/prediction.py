@@ -131,7 +131,9 @@ class Prediction:
         else:
             normals = np.sinh(np.linspace(-1, 1, 2 * round(5 * per_sigma) + 17) * math.asinh(2.5))
             edges = self.family.quantiles(self.parameters, ndtr(_SPAN * normals), error).ravel()
-            edges = edges[np.abs(edges) < 1e300].clip(1e-300 if self.family.is_positive else None)
+            edges = edges[np.abs(edges) < 1e300].clip(
+                1e-300 if self.family.is_positive else -np.inf
+            )
         if setup.background:
             edges = np.append(edges, np.linspace(*setup.support, _BACKGROUND_PANELS + 1))
         limits = [side for side in setup.censor if edges.min() < side < edges.max()]

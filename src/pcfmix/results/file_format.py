@@ -57,7 +57,8 @@ def write_fit(fit: FitRecord, path: str | PathLike[str], force: bool) -> None:
     }
     if fit.findings:
         found = fit.findings._asdict() | note_facts("notes", fit.findings.notes)
-        if peaks := found.pop("found_peaks"):
+        del found["found_peaks"]
+        if peaks := fit.findings.found_peaks:
             found["peaks"] = peaks.members
             arrays["peaks"] = np.array([peaks.modes, peaks.stderr.weights, peaks.stderr.modes])
         facts["findings"] = found | {"unproven": sorted(fit.findings.unproven)}
@@ -127,14 +128,11 @@ def model_and_mixture(saved: Saved) -> tuple[Model, Mixture]:
         model = as_model(**saved.fact("model", dict), k=as_k(mixture.k), has_errors=True)
     require(np.abs(mixture.weights - weights) <= 1e-12)
     mixture.__setstate__({"weights": weights})  # as they were, to the last digit
-    flags = {
-        "has_own_tails": saved.fact("own_tails", bool),
-        "is_asserted": saved.fact("asserted", bool),
-        "is_chosen": saved.fact("chosen", bool),
-    }
     derived = saved.texts("derived")
     require(standard.is_plain or (derived == standard.derived and not model.is_labelled))
-    return model._replace(standard=standard, derived=derived, **flags), mixture
+    own_tails, asserted, chosen = (saved.fact(n, bool) for n in ("own_tails", "asserted", "chosen"))
+    model = model._replace(has_own_tails=own_tails, is_asserted=asserted, is_chosen=chosen)
+    return model._replace(standard=standard, derived=derived), mixture
 
 
 def _record(saved: Saved) -> FitRecord:

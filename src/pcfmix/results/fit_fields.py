@@ -75,7 +75,9 @@ def fit_fields(
     header = [*first, *(field.removesuffix("s") for field in shown), "PCF", "resolved"]
     estimates: list[str | Table] = [Table(header, rows)]
     if apart:
-        own = [[str(j + 1), *(cell(field, j) for field in apart)] for j in range(fit["k"])]
+        own: list[list[str | Cell]] = [
+            [str(j + 1), *(cell(field, j) for field in apart)] for j in range(fit["k"])
+        ]
         of_log = " of the log" * model.standard.log
         estimates.append(Table(["", f"scale{of_log}", *apart[1:]], own))
         rows = [*rows, *own]

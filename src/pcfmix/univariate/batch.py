@@ -172,16 +172,18 @@ class BatchBlock:
             return False
         if self._groups.count <= _INTERPRETED:
             return True
-        data, rows = stack.few, slice(few_first, few_end)
+        zero, (least, most) = -origin / unit, stack.full.values[[first, end - 1]]
+        is_near_zero = zero <= least < zero + _NEAR_ZERO * (most - least)
+        data, rows = (
+            (stack.full, slice(first, end))
+            if is_near_zero
+            else (stack.few, slice(few_first, few_end))
+        )
         places = Observations(data.values[rows], data.weights[rows], data.finest[rows], n)
         cells, scanner = plain_view(places, Frame(origin, unit)).cells, self._scanner
-        least = stack.full.values[first]
-        if cells.zero <= least < cells.zero + _NEAR_ZERO * (places.values[-1] - least):
-            places = Observations(*(field[first:end] for field in stack.full[:3]), n)
-            cells = plain_view(places, Frame(origin, unit)).cells
         looks = scanner.looks if least >= cells.zero else self._signed_looks
         # The Gaussians are scanned too, for their smaller fits.
-        peaks = len(hint) - shallow_dips(hint)
+        peaks = len(hint) - shallow_dips(hint, n)
         merit += SHARED_PEAK * (len(hint) - peaks)
         scan_compiled(cells, places.weights, hint, looks, scanner.room, math.log(n), merit)
         merits = looks.best[:, MERIT] + SHARED_PEAK * (looks.best[:, SIZE] - peaks).clip(0)

@@ -6,8 +6,6 @@ says where to look.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 lazy from scipy.special import ndtr, xlogy
@@ -34,12 +32,12 @@ Members = tuple[tuple[int, ...], ...]
 
 
 class Dips:
-    """`below` counts the values below any places on the family's scale, all within `extent`."""
+    """`totals` count the values below some `edges`, and lines between those count any others."""
 
-    def __init__(
-        self, parameters: Floats, family: Family, below: Callable[[Floats], Floats], extent: Floats
-    ) -> None:
-        self._below, self._extent = below, extent
+    def __init__(self, parameters: Floats, family: Family, edges: Floats, totals: Floats) -> None:
+        is_seen = np.isfinite(knots := family.inward(edges))
+        self._knots, self._totals = knots[is_seen], totals[is_seen]
+        self._extent = extent = self._knots[[0, -1]]
         places, log_heights = (
             parameters[:, 1],
             -np.log(parameters[:, 2] * math.sqrt(math.tau) + 1e-300),
@@ -52,6 +50,9 @@ class Dips:
         self.places, self._widths = places.clip(*extent), np.exp(-log_heights) / math.sqrt(math.tau)
         self._heights = log_heights + np.log(parameters[:, 0] + 1e-300)
         self._tables: dict[tuple[int, int], Floats] = {}
+
+    def _below(self, places: Floats) -> Floats:
+        return np.interp(places, self._knots, self._totals)
 
     def peaks(self) -> Members:
         """Join neighbours, across the shallowest dip first, until every dip is significant."""
@@ -110,10 +111,8 @@ def _excess(count: Floats, length: Floats, other: Floats, other_length: Floats) 
 def peak_members(evidence: Evidence, parameters: Floats, family: Family) -> Members:
     if len(parameters) == 1 or evidence.places[0].size < 2:
         return (tuple(range(len(parameters))),)
-    knots, totals = cumulative(evidence)
-    knots, totals = family.inward(knots), totals / evidence.repeats
-    knots, totals = knots[is_seen := np.isfinite(knots)], totals[is_seen]
-    return Dips(parameters, family, partial(np.interp, xp=knots, fp=totals), knots[[0, -1]]).peaks()
+    edges, totals = cumulative(evidence)
+    return Dips(parameters, family, edges, totals / evidence.repeats).peaks()
 
 
 def find_peaks(evidence: Evidence, recorded: Mixture, mixture: Mixture, stderr: ByName) -> Peaks:
@@ -159,4 +158,4 @@ def _mode(mixture: Mixture, members: list[int], stderr: ByName, n: float) -> tup
         paths = np.linalg.lstsq(np.nan_to_num(table / sizes).T, moves, rcond=1e-5)[0]
         error = unit * np.linalg.norm(paths) / np.sqrt(n) if bend < 0 else np.inf
     place = mixture.standard.outward(mode)
-    return place, error * (place if mixture.log else 1.0)
+    return float(place), float(error * (place if mixture.log else 1.0))

@@ -14,11 +14,17 @@ from pcfmix._util.arrays import Floats, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence
 from pcfmix.inference.contest import rough_bics
-from pcfmix.inference.criteria import ALWAYS_TRIED, RULED_OUT, SUSPECT, is_slight_gain
+from pcfmix.inference.criteria import (
+    ALWAYS_TRIED,
+    FEWEST_VALUES,
+    RULED_OUT,
+    SUSPECT,
+    is_slight_gain,
+)
 from pcfmix.inference.problem import Ranking
 from pcfmix.inference.treatments import Treatment
 from pcfmix.model.families.family import Family
-from pcfmix.model.families.gaussian import GAUSSIAN, Gaussian
+from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.model.model import MOST_COMPONENTS, Model, Request
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.dips import peak_members
@@ -128,7 +134,7 @@ class _Choice:
         most = self._peak_count + spare_components(family)
         if is_scanned and self.sample.n < _SMALL:
             sizes = [each[family].k for each in self._glimpses.values() if family in each]
-            return min(max(self._peak_count, *sizes, 0) + 1, most)
+            return min(max(sizes, default=most) + 1, most)
         return most
 
     def _clear_winner(self) -> dict[Family, float]:
@@ -165,8 +171,8 @@ class _Choice:
             self._is_clean = True
             return {self.first: merit}
         if (key := (hint.tobytes(), min(len(hint), most))) not in self._glimpses:
-            self._peak_count = max(self._peak_count, peaks := _peak_count(evidence, hint))
-            bar = merit + SHARED_PEAK * (len(hint) - peaks)
+            self._peak_count = max(self._peak_count, _mode_count(hint))
+            bar = merit + SHARED_PEAK * (len(hint) - 1)
             sizes = {f: request.ks or range(1, min(most, self._most(f)) + 1) for f in self.others}
             self._glimpses[key] = glimpses(sample, request, sizes, hint, bar)
         reach = _GAUSSIAN_REACH * sample.evidence.repeats + _REACH_PER_VALUE * sample.n
@@ -176,13 +182,12 @@ class _Choice:
         return {self.first: merit - reach if request.criterion == "bic" else -math.inf} | hopes
 
 
-def _peak_count(evidence: Evidence, hint: Floats) -> int:
-    counts = [len(peak_members(evidence, hint, GAUSSIAN))]
-    if len(logs := hint[hint[:, 1] > 0]) > 1 and evidence.extent[0] > -evidence.setup.step:
-        family = Gaussian(log=True)
-        logs[:, 1], logs[:, 2] = family.placed({"means": logs[:, 1], "sigmas": logs[:, 2]})
-        counts.append(len(peak_members(evidence, logs, family)))
-    return max(counts)
+def _mode_count(hint: Floats) -> int:
+    """Of Gaussians: the more of those that they have on the data's own scale and on a log scale."""
+    x = np.unique(hint[:, 1:2] + hint[:, 2:] * np.linspace(-2.0, 2.0, 9))
+    logs = np.logaddexp.reduce(GAUSSIAN.log_terms(hint, x), axis=0)
+    rises = (np.diff(each) > 0 for each in (logs, logs[x > 0] + np.log(x[x > 0])))
+    return max(1, *(int((each[:-1] & ~each[1:]).sum()) for each in rises))
 
 
 def better_than_gaussians(
@@ -191,14 +196,16 @@ def better_than_gaussians(
     """For a batch, whose Gaussians are fitted already: the best of the families' first choices."""
     is_signed, best = negative_count(sample) > 0, None
     families = [f for f in request.families if not (is_signed and f.is_positive)]
-    peaks = _peak_count(sample.evidence, hint)
-    merit += SHARED_PEAK * (len(hint) - len(peak_members(sample.evidence, hint, GAUSSIAN)))
-    sizes = {f: request.ks or range(1, peaks + spare_components(f) + 1) for f in families}
+    peaks = len(peak_members(sample.evidence, hint, GAUSSIAN))
+    merit += _crowding(hint[:, 0] * sample.n, peaks)
+    sizes = {
+        f: request.ks or range(1, _mode_count(hint) + spare_components(f) + 1) for f in families
+    }
     found = glimpses(sample, request, sizes, hint, merit)
     if fewer := found.pop(GAUSSIAN, None):
         merit = min(merit, fewer.merit + SHARED_PEAK * max(fewer.k - peaks, 0))
     for rough, model, k in sorted(found.values(), key=itemgetter(0)):
-        if rough + SHARED_PEAK * max(k - peaks, 0) < merit:
+        if rough + SHARED_PEAK * max(k - max(peaks, _mode_count(hint) - 1), 0) < merit:
             with suppress(InputError):
                 fit, exact, standing = fit_of_family(sample, request, model, k)
                 is_slight = standing == SUSPECT and is_slight_gain(exact, merit, fit.repeats)
@@ -220,7 +227,12 @@ def fit_of_family(sample: Sample, request: Request, model: Model, k: int) -> tup
 
 def crowding(fit: Fit) -> float:
     """Between families, each component that has no peak of its own counts against a fit."""
-    return SHARED_PEAK * (fit.k - peak_count(fit))
+    return _crowding(fit.weights * fit.n, peak_count(fit))
+
+
+def _crowding(counts: Floats, peaks: int) -> float:
+    """One on a single value is no population, and will be set aside."""
+    return SHARED_PEAK * max(int((counts >= FEWEST_VALUES).sum()) - peaks, 0)
 
 
 def spare_components(family: Family) -> int:

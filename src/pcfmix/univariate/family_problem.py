@@ -77,6 +77,7 @@ class FamilyProblem(Problem[Fit]):
         sample, family = self.sample.sharpest, model.standard
         for is_last in (False, True):
             search = search_of(sample, model)
+            search.give_up(k, bar - search.reading.outward_loglik(0.0))
             end, reading = search.best(k), search.reading
             parameters = as_parameters(end.components, family, reading.frame)
             bias, loglik = _bias(sample, family, parameters), reading.outward_loglik(end.loglik)

@@ -1,7 +1,7 @@
 """What the planner needs for any family: theory from a noiseless sample, and simulated studies."""
 
 import math
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from statistics import NormalDist
 
@@ -142,15 +142,11 @@ class FamilyTrials:
         family, parameters = self.mixture.standard, self.mixture.parameters
         prediction = Prediction(parameters.copy(), self.background, self.setup, family)
         edges = prediction.panels(self.setup.base_error, _DETAIL).clip(*self.setup.exact_range)
-        knots, totals = (
-            family.inward(edges),
-            np.append(0.0, prediction.bins(edges).sum(axis=0).cumsum()),
-        )
-        knots, totals = knots[is_seen := np.isfinite(knots)], totals[is_seen]
+        totals = np.append(0.0, prediction.bins(edges).sum(axis=0).cumsum())
         parameters[:, 2] = np.hypot(
             parameters[:, 2], prediction.errors.values @ prediction.errors.weights
         )
-        dips = Dips(parameters, family, partial(np.interp, xp=knots, fp=totals), knots[[0, -1]])
+        dips = Dips(parameters, family, edges, totals)
         needed = SIGNIFICANT + _DIP_NOISE * NormalDist().inv_cdf(confidence)
         return [(needed / depth) ** 2 if depth > 1e-4 else math.inf for depth in dips.depths(order)]
 

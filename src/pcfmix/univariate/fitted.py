@@ -89,9 +89,19 @@ class FittedValues(FittedData):
 
     def p_value(self, model: Model, is_maximum: bool) -> float | None:
         """Of the goodness of fit, allowing for the model's unknowns."""
-        frame = Frame(0.0, float(self._as_recorded.scales.max()), self.evidence.setup.base_error)
-        rules = rules_for(model, self.mixture.k, frame)
-        return goodness_of_fit(self.evidence, self.prediction, rules, model.own_kinds, is_maximum)
+        if (key := (model, is_maximum)) not in self._p_values:
+            frame = Frame(
+                0.0, float(self._as_recorded.scales.max()), self.evidence.setup.base_error
+            )
+            rules = rules_for(model, self.mixture.k, frame)
+            self._p_values[key] = goodness_of_fit(
+                self.evidence, self.prediction, rules, model.own_kinds, is_maximum
+            )
+        return self._p_values[key]
+
+    @cached_property
+    def _p_values(self) -> dict[tuple[Model, bool], float | None]:
+        return {}
 
     def peaks(self, stderr: ByName) -> Peaks:
         return find_peaks(self.evidence, self._as_recorded, self.mixture, stderr)

@@ -287,7 +287,9 @@ class FamilyStudy(ColumnStudy):
     def _theory_holds(self, n: float) -> bool:
         """Well past the size that resolves it. A tail's weight takes more values than a mean."""
         fewest = 200 if self.model.standard.own and self.of == "all" else 50
-        return n > 5 * self._resolving_sizes.max() and n * self.mixture.weights.min() > fewest
+        return n > max(
+            5 * float(self._resolving_sizes.max()), fewest / float(self.mixture.weights.min())
+        )
 
 
 def planned_setup(pilot: Fit | None, conditions: Conditions) -> Setup:

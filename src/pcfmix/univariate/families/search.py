@@ -31,7 +31,8 @@ from pcfmix.univariate.solver.starts import MANY
 _HASTY = SEARCH._replace(evaluations=14)
 _SPARE_GAUSSIANS = 3  # a family's component may take several
 _MOST_SPLITS, _MOST_FINISHED, _CLOSE = 4, 3, 1.0
-_NO_GAIN = 1e-4
+_NO_GAIN, _HOPELESS = 1e-4, 2.0
+_RUGGED = 5000  # values: more have few maxima of like height, so a smaller fit need not be the best
 
 
 def merged(gaussians: Floats, k: int) -> Floats:
@@ -59,6 +60,7 @@ class Search:
         self._summaries: dict[int, Surface] = {}
         self._scouted: Maxima | None = None
         self._glimpses: dict[int, list[End]] = {}
+        self._scores: dict[int, float] = {}
         self._rough: dict[int, list[End]] = {}
         self._best: dict[int, End] = {}
 
@@ -85,9 +87,21 @@ class Search:
 
     def rough_score(self, k: int, most: int) -> float:
         """Of the best glimpse, on all the data, since flexible components can overfit a summary."""
-        for end in self.glimpse(k, most)[:1]:
-            return self.full.climb(end.theta, STAY, is_scored=False).loglik + end.score - end.loglik
-        return -math.inf
+        if k not in self._scores:
+            self._scores[k] = -math.inf
+            for end in self.glimpse(k, most)[:1]:
+                exact = self.full.climb(end.theta, STAY, is_scored=False).loglik
+                self._scores[k] = exact + end.score - end.loglik
+        return self._scores[k]
+
+    def give_up(self, k: int, bar: float) -> None:
+        """If a glimpse was far below this log-likelihood, look for no other maximum with k."""
+        if (
+            k not in self._rough
+            and k in self._scores
+            and -math.inf < self._scores[k] < bar - _HOPELESS
+        ):
+            self._rough[k] = self._glimpses[k][:1]
 
     def best(self, k: int) -> End:
         """It has fewer components, if k distinct ones do no better."""
@@ -124,9 +138,17 @@ class Search:
         effort = SEARCH._replace(bar=surface.climb(end.theta, _HASTY).loglik - 2 * CLEAR_GAIN)
         return [surface.climb(np.delete(end.theta, j, axis=0), effort) for j in range(k)]
 
+    @property
+    def _is_rugged(self) -> bool:
+        return self.reading.evidence.n < _RUGGED
+
+    def _parents(self, k: int) -> list[End]:
+        """Maxima with one component fewer."""
+        is_known = k - 1 in self._rough or (self._is_rugged and k <= MANY)
+        return self.rough(k - 1) if is_known else self.glimpse(k - 1, k)
+
     def _gains_clearly(self, k: int, best: End) -> bool:
-        smaller = self.rough(k - 1) if k <= MANY + 1 else self.glimpse(k - 1, k)
-        lower = max((end.loglik for end in smaller), default=-math.inf)
+        lower = max((end.loglik for end in self._parents(k)), default=-math.inf)
         return best.score > -math.inf and self.rough(k)[0].score > lower + CLEAR_GAIN
 
     def _gaussians(self, size: int, most: int) -> Floats:
@@ -163,13 +185,13 @@ class Search:
                     and len(theta := maximise(places, places, self._rules, k).theta) == k
                 ):
                     yield surface.start(theta)
-            for size in range(k + 1, k + 1 + _SPARE_GAUSSIANS):
+            for size in range(k + 1, k + 1 + _SPARE_GAUSSIANS, 1 if self._is_rugged else 2):
                 if len(theta := self._gaussians(size, k)) > k:
                     yield surface.start(merged(theta, k))
                     heights = 2 * theta[:, LOG_WEIGHT] - theta[:, LOG_SCALE]
                     if self.model.standard.own:  # heavy tails take the place of the broad ones
                         yield surface.start(theta[np.argsort(-heights)[:k]])
-        for smaller in (self.rough(k - 1) if k <= MANY else self.glimpse(k - 1, k))[:1]:
+        for smaller in self._parents(k)[: int(not self._simpler or self._is_rugged)]:
             yield from self._splits(smaller)
             yield from self._insertions(smaller, k)
 
@@ -194,7 +216,9 @@ class Search:
         fresh = self.summary(k).start(as_gaussians(end.components))
         if own and (np.abs(fresh[:, TAIL] - end.components[:, TAIL]) > 1).any():
             yield fresh
-        for j in range(k if own > 1 and k <= MANY else 0):
+        for j in range(
+            k if own > 1 and k <= MANY and (self._is_rugged or not self._simpler) else 0
+        ):
             theta = end.theta.copy()
             theta[:k, SKEW] = theta[:k, SKEW].clip(-2.0, 2.0)
             theta[j, SKEW] = -math.copysign(0.7, theta[j, SKEW])

@@ -46,6 +46,7 @@ SEARCH = Effort(tolerance=0.01, evaluations=60, bar=-math.inf, rough_start=True)
 FINISH = Effort(tolerance=1e-6, evaluations=600, bar=-math.inf, rough_start=False)
 STAY = FINISH._replace(evaluations=1)
 _NUDGE = 1e-5
+_UNSCORED = 60.0  # nats below the bar, where a penalty cannot matter
 _LONGEST_CALL = 3e6  # terms; Ctrl-C is seen only between calls
 
 
@@ -173,16 +174,16 @@ class Surface:
         counts = (
             self.room.derivatives[CURRENT, COUNTS, : FIELDS * rows].reshape(rows, -1)[:, :2].copy()
         )
+        is_scored &= loglik > effort.bar - _UNSCORED
         penalty = self.penalty(theta[:k], counts) if is_scored else 0.0
         return End(theta, loglik, converged, counts, loglik - penalty)
 
     def population(self, theta: Floats, counts: Floats) -> float:
         """The components' count, in the window or not. At most 1e6 times what is seen of them."""
-        parameters = as_parameters(theta, self.family, self.frame)
-        low, high = self.frame.outward(self.view.cells.bins[:2, -1:])
-        seen = (
-            1.0 if np.isinf([low, high]).all() else self.family.masses(parameters, low, high).sum()
-        )
+        window, seen = self.view.cells.bins[:2, -1:], 1.0
+        if window[0, 0] > -math.inf or window[1, 0] < math.inf:
+            parameters = as_parameters(theta, self.family, self.frame)
+            seen = self.family.masses(parameters, *self.frame.outward(window)).sum()
         return float(counts[: len(theta), 1].sum() / max(seen, 1e-6))
 
     def penalty(self, theta: Floats, counts: Floats) -> float:

@@ -8,6 +8,7 @@ from pcfmix._util.arrays import Floats
 
 # Chosen by hand. Another family must gain about 3 nats, and a false sign costs only time.
 _BY_CHANCE, _BY_EACH = 1.0, 1.2  # nats
+_FEW = 15.0  # values in a peak: with fewer, even an empty valley is seldom significant
 _SHALLOW = 0.6  # of the lower of two neighbouring peaks
 
 
@@ -17,8 +18,10 @@ def may_be_another_family(values: Floats, counts: Floats, parameters: Floats, st
 
     `parameters` are rows of weight, mean and sigma, in order of mean.
     """
-    k, gain = parameters.shape[0], 0.0
-    if shallow_dips(parameters):
+    k, gain, n = parameters.shape[0], 0.0, 0.0
+    for i in range(counts.size):
+        n += counts[i]
+    if shallow_dips(parameters, n):
         return True
     for j in range(k):
         count = third = fourth = 0.0
@@ -39,15 +42,16 @@ def may_be_another_family(values: Floats, counts: Floats, parameters: Floats, st
 
 
 @kernel
-def shallow_dips(parameters: Floats) -> int:
-    """How many neighbours have next to no dip between them."""
+def shallow_dips(parameters: Floats, n: float) -> int:
+    """How many neighbours have next to no dip between them, or one that n values would not show."""
     count = 0
     for j in range(parameters.shape[0] - 1):
         low, high = parameters[j, 1], parameters[j + 1, 1]
         least = top = min(_density(parameters, low), _density(parameters, high))
         for part in range(1, 8):
             least = min(least, _density(parameters, low + (high - low) * part / 8))
-        count += least > _SHALLOW * top
+        fewer = n * min(parameters[j, 0], parameters[j + 1, 0])
+        count += least > _SHALLOW * top or fewer * (1.0 - least / top) ** 2 < _FEW
     return count
 
 

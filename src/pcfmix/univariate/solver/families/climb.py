@@ -99,7 +99,8 @@ def climb(
             copy_rows(trial, theta)
             copy_rows(room.derivatives[TRIAL, :count, :count], room.derivatives[CURRENT])
             copy_rows(room.derivatives[TRIAL, COUNTS:, :count], room.derivatives[CURRENT, COUNTS:])
-            copy_rows(room.pressed[TRIAL:], room.pressed)
+            for i in range(count):
+                room.pressed[CURRENT, i] = room.pressed[TRIAL, i]
             if evaluation and ties[LOG_WEIGHT] == FREE and _has_vanished(theta, room):
                 return -np.inf, False, size
             _restrict(cells, theta, size, room)
