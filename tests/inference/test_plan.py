@@ -35,7 +35,7 @@ def test_the_limiting_parameter_is_named():
         (OVERLAPPING, 0.2, {"sigma": 1.0}),
         (pm.Mixture([0, 3], 1, [0.8, 0.2]), 0.3, {}),
         (pm.Mixture([-1, 0, 1]), 0.2, UNIFORM | {"method": "moments"}),
-        (OVERLAPPING, None, {}),
+        (OVERLAPPING, None, {"family": "gaussian"}),
     ],
 )
 def test_real_samples_need_the_planned_n_to_within_a_fifth(truth, precision, options):

@@ -48,10 +48,9 @@ def test_it_never_stops_silently_at_the_largest_k():
 
 
 def test_a_skewed_peak_is_said_to_have_one_mode():
-    fit = pm.fit(np.random.default_rng(0).gamma(8, size=20_000))
-    assert fit.k > 1
-    assert "(1 mode)" in str(fit)
-    assert "one mode" in note(fit, "fewer_modes")
+    fit = pm.fit(np.random.default_rng(0).gamma(8, size=20_000), sigma="free")
+    assert fit.k > 1 and fit.mode_count == 1
+    assert str(fit).startswith("1 peak,") and "1 gamma component" in note(fit, "better_family")
 
 
 @pytest.mark.filterwarnings("ignore:That is the largest k")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections import Counter
 from itertools import product
 from pathlib import Path
@@ -80,4 +81,4 @@ def check(fit, arrays, is_changed):
             assert np.array_equal(fit.data.evidence.source.counts, arrays["counts"])
     if is_changed:
         assert not np.isnan(fit.intervals().means).any() and fit.resolved.size == fit.k
-        assert f"{fit.k} components" in str(fit)
+        assert re.search(rf"\b{fit.k} (\S+ )?components", str(fit))

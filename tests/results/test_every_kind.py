@@ -52,4 +52,4 @@ def test_a_fit_goes_the_whole_way(kind, tmp_path):
         drawn = {line.get_gid() for ax in figure.axes for line in ax.lines}
         assert drawn >= {"component 1", "component 2"}
     pm.plot.report(fit, tmp_path / "page.html")
-    assert " resolve both components" in (tmp_path / "page.html").read_text("utf-8")
+    assert "The data resolve both components" in (tmp_path / "page.html").read_text("utf-8")

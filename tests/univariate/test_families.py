@@ -223,6 +223,13 @@ def test_a_sentinel_is_set_aside_and_a_heavy_tail_is_not():
     assert "light_tails" in codes(pm.fit(r.random(300), 1, family="t"))
 
 
+@pytest.mark.parametrize("limit", [-0.5, 0.5])
+def test_a_flexible_component_outside_the_window_does_not_replace_two_inside(limit):
+    x = pm.Mixture([0, 3]).sample(500, 1)
+    fit = pm.fit(x[x > limit], window=(limit, None))
+    assert fit.model.standard.is_plain or (fit.medians > limit).all()
+
+
 def test_skewed_components_have_their_own_tails_only_where_that_pays():
     r = np.random.default_rng(8)
     unlike = np.r_[r.normal(size=3000), stats.johnsonsu(-1, 1, 12).rvs(3000, r)]

@@ -77,9 +77,7 @@ def find_selection(request: Request, data: Any, sample_weight: Any, is_shown: bo
                     rest := ranking.problem.without_strays(best)
                 ):
                     break
-                # Beside other families, it keeps the merit that it had with all the values.
-                merit, ranking = best.bic + ranking.problem.cost, contest(rest)
-                rest.cost = merit - ranking.best().bic
+                ranking = contest(rest)
         return ranking
 
     ranking, rivals = _solved(request, data, sample_weight, solve)

@@ -97,15 +97,30 @@ def _from_one_column(places: Floats, counts: Floats, meaning: str) -> Histogram:
     if meaning == "lower":
         last = np.inf if places[0] == -np.inf else places[-1] + gaps[-1]
         return Histogram(np.append(places, last), counts)
-    # Bins of one width, with the empty ones left out, are a whole number of steps apart.
-    # The tolerances, for that and for a width that doubles, were chosen by hand.
-    steps = gaps / np.sort(gaps)[(gaps.size - 1) // 2]
-    is_even = bool((np.abs(steps - np.maximum(steps.round(), 1)) < 0.05).all())
-    if not is_even and np.abs(np.diff(np.log(gaps))).max() > np.log(2.1):
+    # The tolerances, here and in `_steps`, were chosen by hand.
+    steps = _steps(gaps)
+    if (
+        steps is None
+        and places[0] > 0
+        and (by_ratio := _steps(logs := np.diff(np.log(places)))) is not None
+    ):
+        factors = np.exp(logs / by_ratio / 2)  # the bins are of one width on a log scale
+        return _from_both_edges(
+            places / np.append(factors[0], factors),
+            places * np.append(factors, factors[-1]),
+            counts,
+        )
+    if steps is None and np.abs(np.diff(np.log(gaps))).max() > np.log(2.1):
         raise InputError("the centres are too uneven to imply edges; give lower and upper edges")
-    halves = gaps / (steps.round() if is_even else 1) / 2
+    halves = gaps / (1 if steps is None else steps) / 2
     lower = places - np.append(halves[0], halves)
     return _from_both_edges(lower, places + np.append(halves, halves[-1]), counts)
+
+
+def _steps(gaps: Floats) -> Floats | None:
+    """Bins of one width, with the empty ones left out, are a whole number of steps apart."""
+    steps = gaps / np.sort(gaps)[(gaps.size - 1) // 2]
+    return steps.round() if (np.abs(steps - np.maximum(steps.round(), 1)) < 0.05).all() else None
 
 
 def _from_both_edges(lower: Floats, upper: Floats, counts: Floats) -> Histogram:

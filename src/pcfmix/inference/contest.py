@@ -177,7 +177,7 @@ def choose(
     if rivals is not None:
         chosen = with_family_chosen(chosen)
     compared = tuple(chosen if fit is best else fit for fit in ranking.compared)
-    return Selection(chosen, (*compared, *(rivals or ())), criterion, p_values)
+    return Selection(chosen, compared, criterion, tuple(rivals or ()), p_values)
 
 
 def with_family_chosen(fit: Fit) -> Fit:

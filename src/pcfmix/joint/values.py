@@ -36,8 +36,7 @@ from pcfmix.notes import Note
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.families.cells import Reading
 from pcfmix.univariate.family_choice import family_treatments
-from pcfmix.univariate.family_problem import FamilyProblem
-from pcfmix.univariate.problem import ColumnProblem
+from pcfmix.univariate.problem import SampleProblem
 from pcfmix.univariate.sample import Sample, as_sample, check_enough
 from pcfmix.univariate.solver.observations import observe, outward_loglik
 
@@ -253,7 +252,7 @@ def _without_scatter(
     treatments = family_treatments(sample, Request(model, k, Conditions(background=background)))
 
     def solve(problem: Problem[Fit]) -> Ranking[Fit]:
-        assert isinstance(problem, ColumnProblem | FamilyProblem)
+        assert isinstance(problem, SampleProblem)
         problem.check(model, k or 1)
         room = problem.sample.evidence.places[0].size // 6 + 1
         return Ranking(
@@ -261,7 +260,7 @@ def _without_scatter(
         )
 
     best = best_treatment(treatments, solve).problem if treatments[1:] else treatments[0].prepare()
-    assert isinstance(best, ColumnProblem | FamilyProblem)
+    assert isinstance(best, SampleProblem)
     treated = best.sample
     if treated.evidence.setup.background and np.isinf(treated.evidence.setup.window).any():
         # The pooled summary's outermost points may lie just inside the outermost values.

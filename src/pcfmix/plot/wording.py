@@ -39,7 +39,7 @@ def answer(fit: Fit) -> list[str]:
         finding = f"The data resolve {'both components' if fit.k == 2 else f'all {groups}'}."
     if peaks := fit.found_peaks:
         shown = "one peak" if peaks.count == 1 else f"{peaks.count} separate peaks"
-        finding = f"The data show {shown}. {finding.replace('The data', 'They')}"
+        finding = f"The data show {shown}. {finding}"
     cautions = {
         f"Component{'s' * (len(assumed) > 1)} {listed(assumed or [0])} would be resolved if the "
         f"populations were known to be {fit.model.standard.title}.": bool(assumed),

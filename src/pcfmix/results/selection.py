@@ -20,8 +20,9 @@ class Selection(Displayed):
     best : Fit
         The chosen fit. `k` and `notes` are its own.
     candidates : tuple of Fit
-        Every fit that was compared, by k and then by model of the sigmas. Last come the best of
-        any other families that came near.
+        Every fit that was compared, by k and then by model of the sigmas.
+    rivals : tuple of Fit
+        If the family was chosen too, the best of each other one that came near.
     criterion : str
 
     Examples
@@ -35,6 +36,7 @@ class Selection(Displayed):
     best: Fit
     candidates: tuple[Fit, ...]
     criterion: str
+    rivals: tuple[Fit, ...] = ()
     _p_values: dict[int, float | None] = field(default_factory=dict)
 
     @property
@@ -43,9 +45,8 @@ class Selection(Displayed):
 
     @property
     def fits(self) -> Mapping[int, Fit]:
-        """For each k that was tried, its best fit of the chosen family."""
-        own = (fit for fit in self.candidates if fit.model.standard == self.best.model.standard)
-        ranked = sorted(own, key=lambda fit: (fit.k, -fit.merit(self.criterion)))
+        """For each k that was tried, its best fit."""
+        ranked = sorted(self.candidates, key=lambda fit: (fit.k, -fit.merit(self.criterion)))
         return {fit.k: fit for fit in ranked} | {self.best.k: self.best}
 
     @property
@@ -71,8 +72,6 @@ class Selection(Displayed):
         return [
             {
                 "k": fit.k,
-                "family": fit.family,
-                "log": fit.log,
                 "sigma": sigma_word(fit),
                 "loglik": strict(fit.loglik),
                 "bic": strict(fit.bic),
@@ -82,17 +81,8 @@ class Selection(Displayed):
                 "p_value": self._p_values.get(fit.k) if fit.model == self.best.model else None,
                 "chosen": fit is self.best,
             }
-            for fit in self._shown
-        ]
-
-    @property
-    def _shown(self) -> list[Fit]:
-        """One sigma is the same, shared or free."""
-        best = self.best.model
-        return [
-            f
-            for f in self.candidates
-            if f.k > 1 or f.model == best or f.model.standard != best.standard
+            for fit in self.candidates
+            if fit.k > 1 or fit.model == self.best.model  # one sigma is the same, shared or free
         ]
 
     def _run_quick_tests(self) -> None:
@@ -116,28 +106,36 @@ class Selection(Displayed):
 
     def comparison(self) -> View:
         """The table of candidates as it is shown, and its key."""
-        rows, titles = self.table, [fit.model.standard.title for fit in self._shown]
-        has_families = any(not fit.model.standard.is_plain for fit in self._shown)
+        rows = self.table
         least = {name: min(row[name] for row in rows) for name in ("bic", "icl")}
         lines = [
             [
                 "*" if row["chosen"] else "",
-                *[title] * has_families,
                 *(str(row[name]) for name in ("k", "sigma", "modes")),
                 *(f"{row[name] - least[name]:+.1f}" for name in least),
                 *("" if p is None else p_text(p) for p in (row["goodness_of_fit"], row["p_value"])),
             ]
-            for row, title in zip(rows, titles, strict=True)
+            for row in rows
         ]
         key = (
             "BIC and ICL are shown above their least; lower is better. The last column is a "
             "bootstrap test, whose p is never below 0.01."
         )
+        if not (family := self.best.model.standard).is_plain:
+            key = f"All these components are {family.title}. {key.partition(' The last')[0]}"
+        if self.rivals:
+            each = (
+                f"{fit.k} {fit.model.standard.title} {fit.bic - self.best.bic:+.1f}"
+                for fit in self.rivals
+            )
+            key += (
+                f" Other families, with their BIC less the chosen one's: {', '.join(each)}. A less "
+                "simple one must lead by a margin."
+            )
         return [
             Table(
                 [
                     "",
-                    *["family"] * has_families,
                     "k",
                     "sigma",
                     "modes",

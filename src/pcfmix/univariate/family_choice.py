@@ -31,6 +31,7 @@ from pcfmix.univariate.dips import peak_members
 from pcfmix.univariate.families.scan import Glimpse, handicap, scan
 from pcfmix.univariate.family_problem import FamilyProblem, peak_count, reading_of
 from pcfmix.univariate.family_treatments import negative_count, problems_of
+from pcfmix.univariate.fitted import values_of
 from pcfmix.univariate.problem import ColumnProblem
 from pcfmix.univariate.sample import Sample
 from pcfmix.univariate.solver.departure import may_be_another_family
@@ -42,7 +43,8 @@ WITHIN_REACH, _GAUSSIAN_REACH, _REACH_PER_VALUE = 5.0, 14.0, 2e-4
 _LARGE, _FEW, _FITS_WELL = 5000, 4, 0.01  # values, components, and a p-value; also by hand
 _SPARE_LOG_NORMALS, _SPARE_OTHERS = 4, 2  # components beyond one for each peak; also by hand
 _SMALL = 400  # values, which cannot show components that the scan has missed; also by hand
-SHARED_PEAK = 6.0  # in BIC; see the populations benchmark
+_IF_UNSEEN = 40.0  # in BIC, as for any suspect fit
+SHARED_PEAK, _IF_FLEXIBLE = 6.0, 2.5  # in BIC, and a factor on it; see the populations benchmark
 
 Solver = Callable[[Request, Sequence[Treatment]], Ranking[Fit]]
 
@@ -116,7 +118,7 @@ class _Choice:
             fit = ranking.best(asked.criterion)
             # The family's own choice of k stands, but a rival must beat its smaller fits too.
             merits = [
-                each.merit(asked.criterion) + (0 if self._is_clean else crowding(each))
+                each.merit(asked.criterion) + (0 if self._is_clean else surcharge(each))
                 for each in ranking.admitted
                 if each.k <= fit.k
                 and each.merit(asked.criterion)
@@ -148,6 +150,7 @@ class _Choice:
         entry = None if leader == self.first else self._enter(leader)
         if (
             entry
+            and "outliers" not in entry.fit.set_aside
             and entry.merit < hopes[self.first] + SHARED_PEAK
             and (entry.fit.goodness_of_fit or 0) > _FITS_WELL
         ):
@@ -220,14 +223,21 @@ def fit_of_family(sample: Sample, request: Request, model: Model, k: int) -> tup
     for problem in problems_of(sample, model.standard, request.conditions.background):
         problem.check(model, k)
         fit = problem.fit(model, k)
-        merit = fit.merit("bic") + problem.cost + handicap(model.standard) + crowding(fit)
+        merit = fit.merit("bic") + problem.cost + handicap(model.standard) + surcharge(fit)
         found.append((fit, merit, problem.standing(fit, None)))
     return min(found, key=itemgetter(1))
 
 
-def crowding(fit: Fit) -> float:
-    """Between families, each component that has no peak of its own counts against a fit."""
-    return _crowding(fit.weights * fit.n, peak_count(fit))
+def surcharge(fit: Fit) -> float:
+    """What counts against a fit between families: each component with no peak of its own, and any
+    but a Gaussian that is mostly outside the window, where its shape could be anything.
+    """
+    crowding = _crowding(fit.weights * fit.n, peak_count(fit))
+    low, high = values_of(fit).evidence.setup.window
+    is_unseen = (
+        not fit.model.standard.is_plain and ((fit.medians < low) | (fit.medians > high)).any()
+    )
+    return crowding * (_IF_FLEXIBLE if fit.model.is_flexible else 1) + _IF_UNSEEN * is_unseen
 
 
 def _crowding(counts: Floats, peaks: int) -> float:

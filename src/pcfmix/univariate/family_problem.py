@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 lazy from scipy.special import ndtr
@@ -12,7 +11,6 @@ from pcfmix.data.evidence import as_points
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, summary_bias, take
 from pcfmix.inference.criteria import RULED_OUT, SOUND, SUSPECT
-from pcfmix.inference.problem import Problem
 from pcfmix.model.families.family import Family
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import KNOWN, MOST_COMPONENTS, Model, fill_out
@@ -25,30 +23,25 @@ from pcfmix.univariate.families.cells import Reading
 from pcfmix.univariate.families.search import Search
 from pcfmix.univariate.families.surface import End, as_parameters
 from pcfmix.univariate.fitted import FittedValues, values_of
-from pcfmix.univariate.problem import REFOCUS, background_note, cautions, circumstances, fewer_note
-from pcfmix.univariate.sample import Sample, check_enough
+from pcfmix.univariate.problem import (
+    REFOCUS,
+    SampleProblem,
+    background_note,
+    cautions,
+    circumstances,
+    fewer_note,
+)
+from pcfmix.univariate.sample import Sample
 from pcfmix.univariate.solver.admissible import standing
 from pcfmix.univariate.solver.families.climb import LEAST_TAILS, MOST_TAILS
 from pcfmix.univariate.solver.families.densities import KIND, SKEWED, TAIL
 
 
 @dataclass(eq=False)
-class FamilyProblem(Problem[Fit]):
-    sample: Sample
-    cost: float = 0.0
+class FamilyProblem(SampleProblem):
     most: int = MOST_COMPONENTS  # that may be chosen
 
     always_tried, always_shown = 4, 3  # each costs more than with Gaussians, and fewer are needed
-
-    def __post_init__(self) -> None:
-        self.n = self.sample.n
-
-    @cached_property
-    def repeats(self) -> float:  # type: ignore[override]
-        return self.sample.evidence.repeats
-
-    def check(self, model: Model, k: int) -> None:
-        check_enough(self.sample, model, k)
 
     def scout(self, model: Model, k: int, most: int) -> list[float]:
         if model.equal_weights:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, summary_bias, take
 from pcfmix.inference.criteria import FEWEST_VALUES
 from pcfmix.inference.problem import Problem
+from pcfmix.inference.treatments import tail_cost
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, KNOWN, SHARED, Model, fill_out
 from pcfmix.model.rules import MEAN, Frame, rules_for
@@ -50,14 +51,14 @@ class _Solution(NamedTuple):
 
 
 @dataclass(eq=False)
-class ColumnProblem(Problem[Fit]):
+class SampleProblem(Problem[Fit]):
+    """What the problems of every family share."""
+
     sample: Sample
     cost: float = 0.0
 
     def __post_init__(self) -> None:
         self.n = self.sample.n
-        self._observed: dict[int, tuple[Observations, Observations, Frame]] = {}
-        self._scouted: dict[tuple[Model, int, int], Maxima] = {}
 
     @cached_property
     def repeats(self) -> float:  # type: ignore[override]
@@ -65,6 +66,30 @@ class ColumnProblem(Problem[Fit]):
 
     def check(self, model: Model, k: int) -> None:
         check_enough(self.sample, model, k)
+
+    def has_lone_outlier(self, fit: Fit) -> bool:
+        low, high = self.sample.fences
+        is_far = (fit.medians < low) | (fit.medians > high)
+        return bool((is_far & (fit.n * fit.weights < FEWEST_VALUES)).any())
+
+    def without_strays(self, fit: Fit) -> Self | None:
+        strays = find_strays(self.sample, fit)
+        if not strays.size:
+            return None
+        # Each is charged as one of a scatter that is spread about as far as it lies.
+        reaches = 4 * np.maximum(np.abs(strays - fit.medians[fit.weights.argmax()]), 1e-300)
+        share = strays.size / self.n
+        cost = self.cost + tail_cost(float(np.log(share / reaches).sum()), share, self.n)
+        return replace(self, sample=without_strays(self.sample, strays), cost=cost)
+
+
+class ColumnProblem(SampleProblem):
+    """Of plain Gaussians."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._observed: dict[int, tuple[Observations, Observations, Frame]] = {}
+        self._scouted: dict[tuple[Model, int, int], Maxima] = {}
 
     def fit(self, model: Model, k: int, bar: float = -math.inf) -> Fit:
         """A fit whose log-likelihood is below `bar` is not worth reading the values again for."""
@@ -100,11 +125,6 @@ class ColumnProblem(Problem[Fit]):
     def standing(self, fit: Fit, best: Fit | None) -> int:
         return standing(fit.mixture.parameters, circumstances(fit))
 
-    def has_lone_outlier(self, fit: Fit) -> bool:
-        low, high = self.sample.fences
-        is_far = (fit.means < low) | (fit.means > high)
-        return bool((is_far & (fit.n * fit.weights < FEWEST_VALUES)).any())
-
     def has_sound_components(self, fit: Fit) -> bool:
         evidence = values_of(fit).evidence
         values, counts = evidence.places
@@ -116,10 +136,6 @@ class ColumnProblem(Problem[Fit]):
         return np.unique(fit.means).size == fit.k and not any(
             map(spikiness, sizes, widths, strict=True)
         )
-
-    def without_strays(self, fit: Fit) -> ColumnProblem | None:
-        strays = find_strays(self.sample, fit)
-        return ColumnProblem(without_strays(self.sample, strays)) if strays.size else None
 
 
 def circumstances(fit: Fit) -> Circumstances:
@@ -259,7 +275,7 @@ def find_strays(sample: Sample, fit: Fit) -> Floats:
     points = sample.sharpest.source
     if not isinstance(points, Points) or fit.model.is_labelled:
         return EMPTY
-    means = fit.means[fit.n * fit.weights < FEWEST_VALUES]
+    means = fit.medians[fit.n * fit.weights < FEWEST_VALUES]
     nearest = np.unique(np.abs(points.values - means[:, None]).argmin(axis=1))
     nearest = nearest[
         (points.weights[nearest] < FEWEST_VALUES) & (points.cell_sigmas[nearest] == 0)

@@ -147,7 +147,10 @@ def _windows_near_zero(ordered: Floats, width: float) -> list[Window]:
     windows: list[Window] = []
     first = ordered.searchsorted(0.0, "right")
     if first < ordered.size and ordered[0] >= 0:
-        while ordered[first] < _NEAR_ZERO * width and len(windows) < _MOST_CLUSTERS:
+        # If the least ones thin out by decades, the rest of the data go on doing so.
+        least, later = ordered[[first, min(first + 30, ordered.size - 1)]].tolist()
+        least *= min(300 * least / later, 1.0) ** 3
+        while max(least, 1e-290) < _NEAR_ZERO * width and len(windows) < _MOST_CLUSTERS:
             windows.append(Window(0.0, _NEAR_ZERO * width, WINDOW_BINS))
             width *= _NEAR_ZERO / WINDOW_BINS
     return windows

@@ -74,9 +74,9 @@ class Curvature:
         rows = self.moves[CENTRE : FIELDS * self.k : FIELDS]
         paths = rows @ np.linalg.pinv(self.information, hermitian=True)
         paths *= normal_depth(LEVEL) / np.sqrt(np.abs((paths * rows).sum(axis=1)) + 1e-300)[:, None]
-        return list(
-            moved(self.surface, self.theta[: self.k], np.vstack([paths, -paths]) @ self.moves.T)
-        )
+        changes = (np.vstack([paths, -paths]) @ self.moves.T).reshape(2 * self.k, -1, FIELDS)
+        changes[..., LOG_SCALE:] = changes[..., LOG_SCALE:].clip(-1.0, 1.0)  # some are all but open
+        return list(moved(self.surface, self.theta[: self.k], changes.reshape(2 * self.k, -1)))
 
 
 @dataclass(eq=False)
