@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Self
 
 import numpy as np
@@ -124,11 +125,7 @@ class FittedValues(FittedData):
         elif found < DOUBTFUL_FIT:
             objection = "the mixture does not fit well"
         judge = Judge(self.evidence, model, self.mixture, self.background_terms, objection, varies)
-        return [
-            split
-            for peak, components in stakes.items()
-            for split in judge.unproven(peak, components)
-        ]
+        return list(filter(None, starmap(judge.unproven, stakes.items())))
 
     @cached_property
     def _sharp_sides(self) -> list[int]:

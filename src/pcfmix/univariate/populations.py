@@ -1,6 +1,6 @@
 """Whether components are populations, or might together be one of another shape."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -51,15 +51,11 @@ class Judge:
     objection: str
     varies: Callable[[list[int]], bool] | None = None
 
-    def unproven(self, peak: tuple[int, ...], components: Set[int]) -> Iterator[Unproven]:
-        if self.objection:
-            yield self._verdict(components, self.objection)
-            return
-        left = set(components)
-        for part in contested(peak, self.mixture.parameters):
-            if left.intersection(part) and (why := self._doubt(part)):
-                yield self._verdict(left.intersection(part), why)
-                left.difference_update(part)
+    def unproven(self, peak: tuple[int, ...], components: Set[int]) -> Unproven | None:
+        """If one part of a peak may be a single population, the rest may be only its shape too."""
+        doubts = map(self._doubt, contested(peak, self.mixture.parameters))
+        why = self.objection or next(filter(None, doubts), "")
+        return self._verdict(components, why) if why else None
 
     def _doubt(self, part: list[int]) -> str:
         if self.varies and self.varies(part):
