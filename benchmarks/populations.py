@@ -205,7 +205,7 @@ def _judge_maximum(name, generator):
         generator.dirichlet(np.full(k, 4.0)), centres, scales, *own.get(like.family, ())
     )
     truth = pm.Mixture.from_parameters(np.column_stack(columns), like.standard)
-    x = truth.sample(int(generator.choice([300, 3000])), generator)
+    x = truth.sample(int(generator.choice([300, 3000, 30_000])), generator)
     fit = pm.fit(x, k, family=truth.family, log=truth.log, background=None)
     return fit.loglik < best_known(fit, truth, generator) - 0.1
 

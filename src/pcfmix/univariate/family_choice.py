@@ -39,7 +39,7 @@ from pcfmix.univariate.treatments import treatments_of
 
 # In BIC, and chosen by hand: what a full search may gain over a first look. Many Gaussians on one
 # peak converge slowly, so theirs grows with n.
-WITHIN_REACH, _GAUSSIAN_REACH, _REACH_PER_VALUE = 5.0, 14.0, 2e-4
+_REACH_PER_COMPONENT, _GAUSSIAN_REACH, _REACH_PER_VALUE = 1.0, 14.0, 2e-4
 _LARGE, _FEW, _FITS_WELL = 5000, 4, 0.01  # values, components, and a p-value; also by hand
 _SPARE_LOG_NORMALS, _SPARE_OTHERS = 4, 2  # components beyond one for each peak; also by hand
 _SMALL = 400  # values, which cannot show components that the scan has missed; also by hand
@@ -52,6 +52,17 @@ Solver = Callable[[Request, Sequence[Treatment]], Ranking[Fit]]
 class Outcome(NamedTuple):
     ranking: Ranking[Fit]  # of the family that won
     rivals: list[Fit] | None = None  # if there was a choice, the best of each other that was fitted
+
+
+class _Peaks(NamedTuple):
+    """How many a fit is likely to have, as judged from Gaussians."""
+
+    shown: int
+    if_logged: int
+
+    def surcharge(self, model: Model, k: int) -> float:
+        spare = max(k - (self.if_logged if model.standard.is_positive else self.shown), 0)
+        return SHARED_PEAK * spare * (_IF_FLEXIBLE if model.is_flexible else 1)
 
 
 class _Entry(NamedTuple):
@@ -174,23 +185,30 @@ class _Choice:
             self._is_clean = True
             return {self.first: merit}
         if (key := (hint.tobytes(), min(len(hint), most))) not in self._glimpses:
-            self._peak_count = max(self._peak_count, _mode_count(hint))
-            bar = merit + SHARED_PEAK * (len(hint) - 1)
+            self._peak_count = max(self._peak_count, *_mode_counts(hint))
+            peaks = _likely_peaks(evidence, hint)
+            bar = merit + _crowding(hint[:, 0] * sample.n, peaks.shown)
             sizes = {f: request.ks or range(1, min(most, self._most(f)) + 1) for f in self.others}
-            self._glimpses[key] = glimpses(sample, request, sizes, hint, bar)
+            self._glimpses[key] = glimpses(sample, request, sizes, hint, peaks, bar)
         reach = _GAUSSIAN_REACH * sample.evidence.repeats + _REACH_PER_VALUE * sample.n
         hopes = {
-            family: rough.merit - WITHIN_REACH for family, rough in self._glimpses[key].items()
+            family: rough.merit - _REACH_PER_COMPONENT * rough.k
+            for family, rough in self._glimpses[key].items()
         }
         return {self.first: merit - reach if request.criterion == "bic" else -math.inf} | hopes
 
 
-def _mode_count(hint: Floats) -> int:
-    """Of Gaussians: the more of those that they have on the data's own scale and on a log scale."""
+def _mode_counts(hint: Floats) -> list[int]:
+    """Of Gaussians, on the data's own scale and on a log scale."""
     x = np.unique(hint[:, 1:2] + hint[:, 2:] * np.linspace(-2.0, 2.0, 9))
     logs = np.logaddexp.reduce(GAUSSIAN.log_terms(hint, x), axis=0)
     rises = (np.diff(each) > 0 for each in (logs, logs[x > 0] + np.log(x[x > 0])))
-    return max(1, *(int((each[:-1] & ~each[1:]).sum()) for each in rises))
+    return [max(1, int((each[:-1] & ~each[1:]).sum())) for each in rises]
+
+
+def _likely_peaks(evidence: Evidence, hint: Floats) -> _Peaks:
+    shown, (plain, logged) = len(peak_members(evidence, hint, GAUSSIAN)), _mode_counts(hint)
+    return _Peaks(shown, logged if logged > plain else shown)
 
 
 def better_than_gaussians(
@@ -199,16 +217,14 @@ def better_than_gaussians(
     """For a batch, whose Gaussians are fitted already: the best of the families' first choices."""
     is_signed, best = negative_count(sample) > 0, None
     families = [f for f in request.families if not (is_signed and f.is_positive)]
-    peaks = len(peak_members(sample.evidence, hint, GAUSSIAN))
-    merit += _crowding(hint[:, 0] * sample.n, peaks)
-    sizes = {
-        f: request.ks or range(1, _mode_count(hint) + spare_components(f) + 1) for f in families
-    }
-    found = glimpses(sample, request, sizes, hint, merit)
+    peaks, modes = _likely_peaks(sample.evidence, hint), max(_mode_counts(hint))
+    merit += _crowding(hint[:, 0] * sample.n, peaks.shown)
+    sizes = {f: request.ks or range(1, modes + spare_components(f) + 1) for f in families}
+    found = glimpses(sample, request, sizes, hint, peaks, merit)
     if fewer := found.pop(GAUSSIAN, None):
-        merit = min(merit, fewer.merit + SHARED_PEAK * max(fewer.k - peaks, 0))
+        merit = min(merit, fewer.merit)
     for rough, model, k in sorted(found.values(), key=itemgetter(0)):
-        if rough + SHARED_PEAK * max(k - max(peaks, _mode_count(hint) - 1), 0) < merit:
+        if rough < merit:
             with suppress(InputError):
                 fit, exact, standing = fit_of_family(sample, request, model, k)
                 is_slight = standing == SUSPECT and is_slight_gain(exact, merit, fit.repeats)
@@ -255,6 +271,7 @@ def glimpses(
     request: Request,
     sizes: Mapping[Family, Collection[int]],
     hint: Floats,
+    peaks: _Peaks,
     bar: float,
 ) -> dict[Family, Glimpse]:
     """Each family's best, under its best treatment."""
@@ -269,7 +286,9 @@ def glimpses(
         models = {request.of(family).model: sizes[family] for family in some}
         least = min([bar, *(each.merit for each in best.values())]) - problem.cost
         reading = reading_of(problem.sample)
-        for merit, model, k in scan(reading, hint, models, least, request.tries_shared):
+        for merit, model, k in scan(
+            reading, hint, models, least, request.tries_shared, peaks.surcharge
+        ):
             found = Glimpse(merit + problem.cost, model, k)
             best[model.standard] = min(best.get(model.standard, found), found, key=itemgetter(0))
     return best

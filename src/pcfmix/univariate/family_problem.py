@@ -61,7 +61,8 @@ class FamilyProblem(SampleProblem):
             low, high = family.inward(np.array(given.window)).tolist()
             given = given._replace(window=(low, high), step=0.0, values=family.inward(given.values))
         found = standing(parameters[np.argsort(parameters[:, 1]), :3], given)
-        if found == SOUND and fit.model.is_flexible and not fit.model.is_asserted and fit.k > 1:
+        may_win = fit.k > 1 and (best is None or fit.merit("bic") < best.merit("bic"))
+        if found == SOUND and fit.model.is_flexible and not fit.model.is_asserted and may_win:
             return SUSPECT if peak_count(fit) < fit.k else SOUND
         return found
 

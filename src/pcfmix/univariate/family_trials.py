@@ -39,6 +39,7 @@ from pcfmix.univariate.simulator import expected_loss_needed
 
 # These are chosen by hand.
 _NOISELESS = 1e7  # values
+_FEWEST_TESTED = 14  # values for each component, with which the goodness of fit can be tested
 _DETAIL = 15.0
 _RUNS, _COSTLY_K = 100, 3  # with more components, fewer runs
 _DIP_NOISE = 0.8  # of a dip's depth, which is the best of several; see the planning benchmark
@@ -131,7 +132,8 @@ class FamilyTrials:
                 # A dip that comes this early leaves the rivals nothing to decide.
                 if min(by_dip[pair] for pair in pairwise(part)) > 10 * self.k:
                     by_rivals[tuple(part)] = max(
-                        _size_to_beat(each, rest) for each in rivals.challenges(part)
+                        _FEWEST_TESTED * self.k,
+                        *(_size_to_beat(each, rest) for each in rivals.challenges(part)),
                     )
         for part in contested(order, parameters):
             dip = min(by_dip[pair] for pair in pairwise(part))

@@ -1,7 +1,7 @@
 """Which families are worth a full search, as a first look at each suggests."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ _HANDICAP = 6.0
 
 
 class Glimpse(NamedTuple):
-    merit: float  # BIC, with the family's handicap
+    merit: float  # BIC, with the family's handicap and any surcharge
     model: Model
     k: int
 
@@ -83,6 +83,7 @@ def scan(
     sizes: Mapping[Model, Collection[int]],
     bar: float,
     tries_shared: bool,
+    surcharge: Callable[[Model, int], float] = lambda _model, _k: 0.0,
 ) -> list[Glimpse]:
     """The best of each model's sizes, up to that of `hint`, the Gaussians' parameters. Best first.
 
@@ -102,6 +103,8 @@ def scan(
         [hint[:, 0] + 1e-12, frame.inward(hint[:, 1]), hint[:, 2] / frame.unit + 1e-100]
     )
     looks = scanner.looks
+    for counts, model in zip(looks.counts, sizes, strict=True):
+        counts += [surcharge(model, k) / price for k in range(len(hint) + 1)]
     solver.scan(view.cells, view.places.weights, inner, looks, scanner.room, price, bar - shift)
     found = scanner.found(shift)
     for at, (merit, model, k) in enumerate(found):

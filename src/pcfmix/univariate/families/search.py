@@ -29,6 +29,7 @@ from pcfmix.univariate.solver.starts import MANY
 
 # These are chosen by hand, and checked by the populations benchmark.
 _HASTY = SEARCH._replace(evaluations=14)
+_ROUGH_FINISH = FINISH._replace(tolerance=0.03, rough_start=True)
 _SPARE_GAUSSIANS = 3  # a family's component may take several
 _MOST_SPLITS, _MOST_FINISHED, _CLOSE = 4, 3, 1.0
 _NO_GAIN, _HOPELESS = 1e-4, 2.0
@@ -60,6 +61,7 @@ class Search:
         self._summaries: dict[int, Surface] = {}
         self._scouted: Maxima | None = None
         self._glimpses: dict[int, list[End]] = {}
+        self._efforts: dict[int, Effort] = {}
         self._scores: dict[int, float] = {}
         self._rough: dict[int, list[End]] = {}
         self._best: dict[int, End] = {}
@@ -102,6 +104,7 @@ class Search:
             and -math.inf < self._scores[k] < bar - _HOPELESS
         ):
             self._rough[k] = self._glimpses[k][:1]
+            self._efforts[k] = _ROUGH_FINISH
 
     def best(self, k: int) -> End:
         """It has fewer components, if k distinct ones do no better."""
@@ -109,9 +112,11 @@ class Search:
             best, rough = End(np.empty(0)), self.rough(k)
             for end in rough[:_MOST_FINISHED]:
                 if best.score == -math.inf or end.score > rough[0].score - _CLOSE:
+                    effort = self._efforts.get(k, FINISH)
                     if k > 1 and self.full.view is not self.summary(k).view:
-                        end = self.summary(k).climb(end.theta, FINISH._replace(tolerance=1e-4))
-                    found = self.full.climb(end.theta, FINISH)
+                        drift = effort._replace(tolerance=max(effort.tolerance, 1e-4))
+                        end = self.summary(k).climb(end.theta, drift, is_scored=False)
+                    found = self.full.climb(end.theta, effort)
                     best = found if found.score > best.score + _NO_GAIN else best
             if k > 1 and not self.model.equal_weights and not self._gains_clearly(k, best):
                 smaller = self.best(k - 1)
@@ -179,12 +184,13 @@ class Search:
         if k == 1:
             return
         if not self._simpler:
-            with suppress(InputError):
-                if (
-                    places.values.size > k
-                    and len(theta := maximise(places, places, self._rules, k).theta) == k
-                ):
-                    yield surface.start(theta)
+            theta = self._gaussians(k, k)
+            # Gaussians only point the way for tails of any other weight, so a scout may do.
+            if places.values.size > k and (self._is_rugged or not self.model.standard.own):
+                with suppress(InputError):
+                    theta = maximise(places, places, self._rules, k).theta
+            if len(theta) == k:
+                yield surface.start(theta)
             for size in range(k + 1, k + 1 + _SPARE_GAUSSIANS, 1 if self._is_rugged else 2):
                 if len(theta := self._gaussians(size, k)) > k:
                     yield surface.start(merged(theta, k))
