@@ -181,3 +181,11 @@ def test_a_users_latex_setting_is_not_applied_and_not_changed(tmp_path):
             figure.savefig(tmp_path / "a.png", dpi=20)
             assert not any(text.get_usetex() for text in figure.findobj(Text))
         assert matplotlib.rcParams["text.usetex"]
+
+
+def test_residuals_on_a_log_scale_stand_under_their_bars():
+    x = np.random.default_rng(0).lognormal(3, 1.5, 500)
+    figure = pm.plot.fit(pm.fit(x, 1, log=True)).figure
+    figure.canvas.draw()
+    above, below = (ax.transData.transform((20, 0))[0] for ax in figure.axes)
+    assert above == pytest.approx(below)

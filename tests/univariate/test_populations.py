@@ -150,3 +150,27 @@ def test_groups_of_one_skewed_population_are_not_split_but_a_titration_is():
         [r.lognormal(3.0 * (r.random(400) < s), 0.5) for s in (0.2, 0.7)], joint=True
     )
     assert chosen.log.all() and chosen.k.tolist() == [2, 2]
+
+
+def test_heaps_on_round_numbers_are_no_components_of_another_family():
+    r = np.random.default_rng(0)
+    x = r.lognormal(4.3, 0.2, 2000)
+    fit = pm.fit(np.where(r.random(2000) < 0.3, 5 * (x / 5).round(), x.round()))
+    assert (fit.k, fit.log, fit.peaks.count) == (1, True, 1)
+
+
+def test_a_series_of_dilutions_is_not_one_peak_for_each():
+    r = np.random.default_rng(0)
+    one = 2 ** r.normal(6, 2, 1000).round()
+    two = 10 * 2 ** np.r_[r.normal(3, 1, 400), r.normal(9, 1.5, 600)].round()
+    assert [(f.k, f.log, f.peaks.count) for f in (pm.fit(one), pm.fit(two))] == [
+        (1, True, 1),
+        (2, True, 2),
+    ]
+    assert pm.fit(one, 2, log=True).peaks.count == 1
+    assert pm.fit_many([one, two]).k.tolist() == [1, 2]
+
+
+def test_a_component_of_nothing_but_non_detects_is_not_resolved():
+    x = np.r_[np.zeros(300), np.random.default_rng(0).lognormal(1, 0.6, 1000)]
+    assert pm.fit(x, 2, family="gaussian", log=True).resolved.tolist() == [False, True]

@@ -181,7 +181,7 @@ def numbers(text: str, option: str) -> list[float]:
 
 
 def guessed_mixture(
-    means: str,
+    means: str | None,
     sigmas: Any,
     weights: Any,
     family: str | None,
@@ -195,10 +195,11 @@ def guessed_mixture(
     }
     if taken := given.keys() & {"means", "sigmas", "weights", "family", "log", "covariances"}:
         raise InputError(f"--set is for a family's own parameters, and not for {min(taken)}")
+    if means is None and "medians" not in given:
+        raise InputError("give the guess's means with --means, or --set medians=LIST")
     name = "gaussian" if family is None else family.strip().lower()
-    return pcfmix.Mixture(
-        numbers(means, "--means"), sigmas, weights, family=name, log=bool(log), **given
-    )
+    centres = None if means is None else numbers(means, "--means")
+    return pcfmix.Mixture(centres, sigmas, weights, family=name, log=bool(log), **given)
 
 
 def k_range(text: str) -> range:

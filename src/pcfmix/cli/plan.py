@@ -84,7 +84,7 @@ def plan(
             header=header,
             sheet=sheet,
         )
-        if not files and means is None:
+        if not (files or own) and means is None:
             raise pcfmix.InputError("give a file of pilot data, or a guess with --means")
         if (
             (sigmas or known_means or own)
@@ -119,6 +119,6 @@ def plan(
                     (None, [*(own or ()), f"scales={sigma}"]) if log else (model["sigma"], own)
                 )
             shares = options.numbers(weights or "", "--weights") if is_guess else None
-            source = options.guessed_mixture(means or "", widths, shares, family, log, own)
+            source = options.guessed_mixture(means, widths, shares, family, log, own)
         goal: dict[str, Any] = {"n": n, "of": of}
         outputs.deliver(pcfmix.plan(source, precision, confidence, **goal, **model), as_json)

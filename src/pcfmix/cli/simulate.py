@@ -18,8 +18,10 @@ _CHUNK, _MOST_VALUES = 1 << 18, 10**10  # chosen by hand
 
 
 def simulate(
-    means: Annotated[str, typer.Option(metavar="LIST", help="The means, such as 0,2.5.")],
     n: Annotated[float, typer.Option("--n", "-n", help="The number of values.")],
+    means: Annotated[
+        str | None, typer.Option(metavar="LIST", help="The means, such as 0,2.5.")
+    ] = None,
     sigmas: options.Sigmas = None,
     weights: Annotated[
         str | None, typer.Option(metavar="LIST", help="Its weights. Equal if left out.")

@@ -187,7 +187,7 @@ def with_family_chosen(fit: Fit) -> Fit:
 
 def family_note(family: Family) -> Note:
     text = (
-        f"The family and scale were chosen by BIC: {family.title} components fit best. "
+        f"The family was chosen by BIC: {family.title} components fit best. "
         "For Gaussians, give family='gaussian'."
     )
     return Note("family_chosen", text)

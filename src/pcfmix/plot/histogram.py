@@ -86,6 +86,7 @@ def draw_curves(curves: Curves, resolved: Bools, ax: Axes, label: str, residuals
 def _finish(panels: list[Axes], label: str, x: Floats, residuals: Floats) -> None:
     ax = panels[0]
     if len(panels) > 1:
+        panels[1].set_xscale(ax.get_xscale())  # sharing an axis does not change the transform
         panels[1].sharex(ax)
         ax.tick_params(labelbottom=False)
         ax.xaxis.get_offset_text().set_visible(False)

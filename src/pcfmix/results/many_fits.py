@@ -126,7 +126,7 @@ class ManyFits(Immutable, Displayed):
     def table(self, verdicts: bool = False) -> dict[str, NDArray[Any]]:
         """Columns with a row for each component, and one for each group that has no fit.
 
-        `verdicts` adds `resolved` and `notes`, which take far longer than the fits did.
+        `verdicts` adds `resolved`, `verdict`, `peaks` and `notes`, which take far longer than fits.
         """
         at, j = np.nonzero(np.arange(self.weights.shape[1]) < np.maximum(self.k, 1)[:, None])
         columns = {
@@ -140,10 +140,16 @@ class ManyFits(Immutable, Displayed):
             columns |= {name: values[at, j], f"{name}_stderr": errors[at, j]}
         if verdicts:
             resolved, notes = np.zeros(self.weights.shape, bool), np.full(len(self), "", object)
+            grades, peaks = np.full(self.weights.shape, "", object), np.zeros(len(self), int)
             for i, fit in enumerate(self):
                 if fit is not None:
                     resolved[i, : fit.k], notes[i] = fit.resolved, " ".join(fit.notes)
-            columns |= {"resolved": resolved[at, j], "notes": notes[at]}
+                    grades[i, : fit.k], peaks[i] = (
+                        fit.verdicts,
+                        fit.found_peaks.count if fit.found_peaks else 0,
+                    )
+            columns |= {"resolved": resolved[at, j], "verdict": grades[at, j]}
+            columns |= {"peaks": peaks[at], "notes": notes[at]}
         return columns
 
     @property

@@ -317,10 +317,26 @@ def cumulative(evidence: Evidence) -> tuple[Floats, Floats]:
         return source.edges[is_closed], np.append(0.0, source.counts.cumsum())[is_closed]
     points = tally(*as_points(source)) if isinstance(source, NoisyPoints) else source
     totals = np.append(0.0, points.weights.cumsum()).repeat(2)[1:-1]
+    if fold := dilution(evidence):
+        knots = (points.values[:, None] * fold ** np.array([-0.5, 0.5])).ravel()
+        return np.maximum.accumulate(knots), totals
     if not step:
         return _side_by_side(points), totals
     knots = (points.values[:, None] + (-step / 2, step / 2)).ravel()
     return np.maximum.accumulate(knots).clip(*evidence.setup.exact_range), totals
+
+
+def dilution(evidence: Evidence) -> float:
+    """The factor between tied values, if they are a series such as 10, 20, 40. Or else 0."""
+    values = (places := evidence.places[0])[int(places.size > 0 and places[0] == 0) :]
+    if not (isinstance(evidence.source, Points) and 3 < values.size < min(evidence.n / 2, 100)):
+        return 0.0
+    if values[0] <= 0:
+        return 0.0
+    gaps = np.diff(np.log(values))
+    usual = np.sort(gaps)[(gaps.size - 1) // 2]
+    is_series = usual > 0.3 and np.allclose(gaps / usual, (gaps / usual).round().clip(1), atol=0.06)
+    return math.exp(usual) if is_series else 0.0
 
 
 def _side_by_side(cells: Points) -> Floats:

@@ -21,6 +21,7 @@ from pcfmix.model.rules import LOG_WEIGHT, MEAN, Frame, Rules, assign_slots, rul
 from pcfmix.notes import Note
 from pcfmix.results.fit import Fit
 from pcfmix.results.many_fits import Entries, entries_of
+from pcfmix.univariate.bars import dilution
 from pcfmix.univariate.families.cells import plain_view
 from pcfmix.univariate.families.scan import Scanner
 from pcfmix.univariate.family_choice import (
@@ -127,6 +128,7 @@ class BatchBlock:
                     entries_of(at, fit),
                     Seeds(np.array([at]), 0, np.empty((1, fit.k, 0)), rival=fit.model),
                 )
+        is_done &= ends.converged
         kinds = zip(ends.models[is_done].tolist(), ends.sizes[is_done].tolist(), strict=True)
         is_single = self._has_stray(slice(None)) | (ends.sizes < self._least_k)
         for model, size in sorted(set(kinds)):
@@ -152,6 +154,9 @@ class BatchBlock:
         if not self._may_lose(i, hint, count * math.log(n) - 2 * loglik):
             return None
         sample = _sample(self._request, self._groups, self._first + i, EMPTY)
+        if dilution(sample.evidence):
+            ends.converged[i] = False  # which passes it over, as these Gaussians are no guide
+            return None
         hint[:, MEAN], hint[:, 2] = frame.outward(hint[:, MEAN]), unit * hint[:, 2]
         values, counts = map(frozen, sample.evidence.places)
         if not may_be_another_family(values, counts, hint, sample.evidence.setup.step):

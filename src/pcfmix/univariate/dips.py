@@ -25,6 +25,7 @@ SIGNIFICANT = 3.2
 # The stretches that are tried, in widths of a peak or in shares of a gap. Chosen by hand.
 _TOPS = np.array([[-0.3, 0.3], [-0.7, 0.7], [-1.3, 1.3], [-1.0, 0.2], [-0.2, 1.0]])
 _FLANKS, _SHARES = np.array([0.7, 1.3, 2.0, 3.0, 4.5]), np.arange(1, 6) / 6
+_LEAST_VALLEY = 0.6  # a shorter one may be only the space between two round numbers
 _PAIRS = np.triu_indices(2 * _FLANKS.size + _SHARES.size, 1)
 _OVERLAP_ERROR = 0.7  # of the share that two peaks dispute; see the populations benchmark
 
@@ -89,8 +90,9 @@ class Dips:
             low, high, counts = edges[_PAIRS[0]], edges[_PAIRS[1]], self._below(edges)
             valley = counts[_PAIRS[1]] - counts[_PAIRS[0]], high - low
             before, after = np.clip([a + first * _TOPS, b + second * _TOPS], *self._extent)
+            is_wide = high - low >= _LEAST_VALLEY * min(first, second)
             sides = [
-                is_apart * _excess(np.diff(self._below(tops)), np.diff(tops), *valley)
+                (is_apart & is_wide) * _excess(np.diff(self._below(tops)), np.diff(tops), *valley)
                 for tops, is_apart in (
                     (before, before[:, 1:] <= low),
                     (after, after[:, :1] >= high),

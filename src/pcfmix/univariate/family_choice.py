@@ -27,6 +27,7 @@ from pcfmix.model.families.family import Family
 from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.model.model import MOST_COMPONENTS, Model, Request
 from pcfmix.results.fit import Fit
+from pcfmix.univariate.bars import dilution
 from pcfmix.univariate.dips import peak_members
 from pcfmix.univariate.families.scan import Glimpse, handicap, scan
 from pcfmix.univariate.family_problem import FamilyProblem, peak_count, reading_of
@@ -86,12 +87,19 @@ def choose_family(sample: Sample, request: Request, solve: Solver) -> Outcome:
     return _Choice(sample, request, solve).run()
 
 
+def _eligible(sample: Sample, request: Request) -> list[Family]:
+    """Titres from a series of dilutions were measured on a log scale."""
+    if dilution(sample.evidence) and (logged := [f for f in request.families if f.log]):
+        return logged
+    first, *others = request.families
+    is_signed = negative_count(sample) > 0
+    return [first, *(family for family in others if not (is_signed and family.is_positive))]
+
+
 class _Choice:
     def __init__(self, sample: Sample, request: Request, solve: Solver) -> None:
         self.sample, self.request, self._solve = sample, request, solve
-        self.first, *others = request.families
-        is_signed = negative_count(sample) > 0
-        self.others = [family for family in others if not (is_signed and family.is_positive)]
+        self.first, *self.others = _eligible(sample, request)
         # Each is prepared once, so that the contest finds its scouting done.
         treatments = family_treatments(sample, request.of(self.first))
         self.usual = [Treatment(cache(treatment.prepare)) for treatment in treatments]
@@ -215,8 +223,7 @@ def better_than_gaussians(
     sample: Sample, request: Request, hint: Floats, merit: float
 ) -> Fit | None:
     """For a batch, whose Gaussians are fitted already: the best of the families' first choices."""
-    is_signed, best = negative_count(sample) > 0, None
-    families = [f for f in request.families if not (is_signed and f.is_positive)]
+    families, best = _eligible(sample, request), None
     peaks, modes = _likely_peaks(sample.evidence, hint), max(_mode_counts(hint))
     merit += _crowding(hint[:, 0] * sample.n, peaks.shown)
     sizes = {f: request.ks or range(1, modes + spare_components(f) + 1) for f in families}

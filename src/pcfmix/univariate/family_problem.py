@@ -7,7 +7,7 @@ import numpy as np
 lazy from scipy.special import ndtr
 
 from pcfmix._util.arrays import Floats
-from pcfmix.data.evidence import as_points
+from pcfmix.data.evidence import Setup, as_points
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, summary_bias, take
 from pcfmix.inference.criteria import RULED_OUT, SOUND, SUSPECT
@@ -48,7 +48,13 @@ class FamilyProblem(SampleProblem):
             return []
         search = search_of(self.sample, model)
         most = min(most, self.most)
-        return [search.rough_score(size, most) for size in range(1, min(k, most) + 1)]
+        scores = [search.rough_score(size, most) for size in range(1, min(k, most) + 1)]
+        for size in range(2, len(scores) + 1) if self.sample.evidence.setup.step else ():
+            for end in search.glimpse(size, most)[:1]:
+                parameters = as_parameters(end.components, model.standard, search.reading.frame)
+                if _has_heap(model, parameters, self.sample.evidence.setup):
+                    scores[size - 1] = -math.inf  # or heaps would draw the search on and on
+        return scores
 
     def standing(self, fit: Fit, best: Fit | None) -> int:
         """As for Gaussians, on the family's scale. Flexible components that share a peak may be
@@ -57,6 +63,8 @@ class FamilyProblem(SampleProblem):
         if fit.k > self.most:
             return RULED_OUT
         family, parameters, given = fit.model.standard, fit.mixture.parameters, circumstances(fit)
+        if fit.k > 1 and _has_heap(fit.model, parameters, values_of(fit).evidence.setup):
+            return RULED_OUT
         if family.log:
             low, high = family.inward(np.array(given.window)).tolist()
             given = given._replace(window=(low, high), step=0.0, values=family.inward(given.values))
@@ -82,6 +90,16 @@ class FamilyProblem(SampleProblem):
         medians = family.estimates(parameters)["medians"]
         notes = cautions(end.converged, bias, medians, sample)
         return _as_fit(sample, search, end, k, parameters, notes)
+
+
+def _has_heap(model: Model, parameters: Floats, setup: Setup) -> bool:
+    """Whether one step holds nearly all of a component, or half a step the cusp of a free tail."""
+    family, step = model.standard, setup.step
+    if not step or setup.errors:
+        return False
+    ends = family.quantiles(parameters, np.linspace(0.01, 0.99, 13))
+    parts, length = (2, step / 2) if family.own and not model.is_asserted else (11, step)
+    return bool((ends[:, parts:] - ends[:, :-parts]).min() < length)
 
 
 def peak_count(fit: Fit) -> int:
@@ -151,10 +169,10 @@ def _as_fit(
 
 def _shape_notes(mixture: Mixture, end: End) -> list[Note]:
     if np.isinf(mixture.sigmas).any():
-        text = (
-            "The tails are so heavy that no sigma exists. Read each width from its scale, and "
-            "each mean as a median."
-        )
+        why = "The tails are so heavy that no sigma exists"
+        if mixture.log and mixture.family == "t":
+            why = "A log-t has no mean or sigma"
+        text = f"{why}. Read each width from its scale, and each mean as a median."
         return [Note("no_sigma", text)]
     tails, kind = end.components[:, TAIL], int(end.theta[0, KIND])
     lightest = LEAST_TAILS[kind] if kind == SKEWED else MOST_TAILS[kind]

@@ -22,6 +22,7 @@ from pcfmix.univariate.treatments import cost_outside, treat
 
 # Both are chosen by hand: a share of the values, and a ratio of distances from the median.
 _MOST_SCATTER, _ISOLATED = 0.05, 3.0
+_NEAR_ZERO = 10.0  # steps: with no other value so near, a zero was not merely rounded; also by hand
 
 
 def negative_count(sample: Sample) -> float:
@@ -85,7 +86,7 @@ def _ways_with_zeros(sample: Sample) -> list[tuple[Sample, float]]:
     evidence, source, piled = sample.evidence, sample.source, sample.piles.get(0.0, 0.0)
     if isinstance(source, Histogram) or not source.values.size or source.values[-1] <= 0:
         return [(sample, 0.0)]
-    is_exact = source.values[0] == 0 and not evidence.setup.step
+    is_exact = source.values[0] == 0 and source.values[1] > _NEAR_ZERO * evidence.setup.step
     is_floored = evidence.setup.censor[0] <= 0 < evidence.censored_counts[0]
     if not (piled or is_exact or is_floored):
         return [(sample, 0.0)]
@@ -118,7 +119,10 @@ def _with_non_detects(sample: Sample) -> Sample:
         excluded=tuple(value for value in evidence.excluded if value),
     )
     left = {**sample.set_aside, "ties": as_count(sample.set_aside.get("ties", 0) - piled)}
-    remarks = [r for r in sample.remarks if not (r.code == "ties" and " tied at 0 " in r)]
+    on_piles = dict(
+        zip(sample.piles, (r for r in sample.remarks if r.code == "ties"), strict=False)
+    )
+    remarks = [remark for remark in sample.remarks if remark is not on_piles.get(0.0)]
     text = f"{counted(total, 'zero')} taken as non-detects: below {limit:.3g}, the least value."
     return replace(
         sample,

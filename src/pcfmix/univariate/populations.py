@@ -115,7 +115,7 @@ def better_family(fit: FitRecord, evidence: Evidence, merit: float, is_poor: boo
     (rival, other, k), family = found[0], found[0].model.standard
     text = (
         f"{count_text(k, f'{family.title} component')} would fit far better, by about "
-        f"{merit - rival + handicap(other.standard):,.0f} in BIC. Give {_options(family)}, "
-        "or leave k out."
+        f"{merit - rival + handicap(other.standard):,.0f} in BIC. Give {_options(family)}"
+        f"{', or leave k out' * (not (model.standard.log or fit.k_was_chosen))}."
     )
     return [Note("better_family", text)]

@@ -37,7 +37,8 @@ def as_forms(
     """Each component's centre, scale and own parameters, from whichever estimates were given."""
     if own.keys() != family.own.keys():
         wanted = listed(family.own or ["no parameter of its own"])
-        raise InputError(f"family {family.name!r} takes {wanted}, not {listed(own or ['none'])}")
+        problem = f"takes {wanted}, not {listed(own)}" if own else f"needs {wanted}"
+        raise InputError(f"family {family.name!r} {problem}")
     given = {n: one_for_each(v, n, k) for n, v in {**usual, **own}.items() if v is not None}
     places = _POSITIVE if family.is_positive else _ANY
     ranges = {"means": places, "medians": places, "scales": _POSITIVE, **family.own}

@@ -137,13 +137,17 @@ class FamilyAssessment(NormalAssessment):
         is_unseen = counts[: len(theta), 0] < UNSEEN * expected
         is_unseen |= (pressed[:, CENTRE] != 0) | (pressed[:, LOG_SCALE] > 0)
         setup = self.search.reading.evidence.setup
+        ends = self.mixture.standard.quantiles(
+            self.mixture.parameters, np.array([UNSEEN, 1 - UNSEEN])
+        )
+        is_censored = (ends[:, 1] < setup.censor[0]) | (ends[:, 0] > setup.censor[1])
         is_narrow = (pressed[:, LOG_SCALE] < 0) & (not setup.errors)
         with self._lock:
             spare = self._spare()
         return {
             Doubt.COPY: where(np.bincount(origins)[origins] > 1),
             Doubt.SPARE: where(np.isin(origins, list(spare))),
-            Doubt.UNSEEN: where(is_unseen[origins]),
+            Doubt.UNSEEN: where(is_unseen[origins] | is_censored),
             Doubt.UNDERSAMPLED if setup.is_binned else Doubt.LONE: where(is_narrow[origins]),
         }
 

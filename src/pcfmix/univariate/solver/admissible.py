@@ -16,6 +16,7 @@ from pcfmix.univariate.solver.spikes import ONE_STEP, UNSEEN
 
 # Chosen by hand.
 _FEW, _RARE, _NARROW = 10.0, 0.02, 0.02  # values, of all values, and of the mixture's deviation
+_COMB = 0.1  # of all values; fewer may be outliers
 
 
 class Circumstances(NamedTuple):
@@ -104,10 +105,12 @@ def _has_heap(parameters: Floats, step: float) -> bool:
 
 @either
 def _is_a_comb(parameters: Floats, values: Floats) -> bool:
-    """Whether a shared sigma has shrunk until most of the weight sits on single, tied values."""
-    share = 0.0
+    """Whether a shared sigma has shrunk until most of the weight, or most components, sit on
+    single, tied values.
+    """
+    share = teeth = 0.0
     for j in range(parameters.shape[0]):
         mean, reach = parameters[j, 1], 2.0 * parameters[j, 2]
         if np.searchsorted(values, mean + reach) - np.searchsorted(values, mean - reach) < 2:
-            share += parameters[j, 0]
-    return share > 0.5
+            share, teeth = share + parameters[j, 0], teeth + 1
+    return share > 0.5 or (share > _COMB and 2 * teeth > parameters.shape[0])
