@@ -183,7 +183,7 @@ class _Choice:
         hope. The Gaussians are scouted up to `limit`. Empty if they cannot be.
         """
         sample, request = self.sample, self.request
-        if not (seen := _gaussian_glimpse(request, treatments, limit)):
+        if not (seen := _gaussian_glimpse(request.of(self.first), treatments, limit)):
             return {}
         merit, hint, evidence = seen
         values, counts = map(frozen, evidence.places)
