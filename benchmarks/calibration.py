@@ -37,7 +37,7 @@ def coverage(truth, n, seed):
     generator = np.random.default_rng(seed)
     held, resolved = [], []
     for _ in range(RUNS):
-        fit = pm.fit(truth.sample(n, generator), truth.k)
+        fit = pm.fit(truth.sample(n, generator), truth.k, family="gaussian")
         intervals = fit.intervals()
         low, high = np.array([intervals.weights, intervals.means, intervals.sigmas]).T
         held.append((low <= truth.parameters) & (truth.parameters <= high))
@@ -55,7 +55,8 @@ def false_alarms(sigma, weights, seed):
 
     def rate(n):
         fits = (
-            pm.fit(generator.normal(size=n), 2, sigma=sigma, weights=weights) for _ in range(RUNS)
+            pm.fit(generator.normal(size=n), 2, sigma=sigma, weights=weights, family="gaussian")
+            for _ in range(RUNS)
         )
         return f"{np.mean([fit.resolved.any() for fit in fits]):.1%}"
 

@@ -10,6 +10,7 @@ from benchmarks import peers, report
 RUNS = 2000
 FACTORS = np.array([0.6, 0.8, 1.0, 1.25, 1.6])
 UNIFORM = {"sigma": 1.0, "weights": "equal"}
+ASSERTED = {"family": "gaussian"}
 JOBS = [  # mixture, precision (None to resolve), model, parameters
     (pm.Mixture([0, 6]), 0.1, {}, "means"),
     (pm.Mixture([0, 3], 1, [0.8, 0.2]), 0.3, {}, "means"),
@@ -21,9 +22,9 @@ JOBS = [  # mixture, precision (None to resolve), model, parameters
     (pm.Mixture([-1, 0, 1]), 0.1, UNIFORM, "means"),
     (pm.Mixture([-1, 0, 1]), 0.1, UNIFORM | {"method": "moments"}, "means"),
     (pm.Mixture([0, 2], 1, [0.3, 0.7]), 0.1, {"sigma": 1.0, "method": "moments"}, "means"),
-    (pm.Mixture([0, 2], 1, [0.3, 0.7]), None, {}, "means"),
-    (pm.Mixture([0, 1.5]), None, {"sigma": "shared"}, "means"),
-    (pm.Mixture([0, 2.5, 5]), None, {}, "means"),
+    (pm.Mixture([0, 2], 1, [0.3, 0.7]), None, ASSERTED, "means"),
+    (pm.Mixture([0, 1.5]), None, ASSERTED | {"sigma": "shared"}, "means"),
+    (pm.Mixture([0, 2.5, 5]), None, ASSERTED, "means"),
     (pm.Mixture([0, 0.5]), None, UNIFORM, "means"),
 ]
 

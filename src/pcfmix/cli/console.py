@@ -50,7 +50,7 @@ def _readable(text: str) -> str:
 @contextmanager
 def reporting() -> Iterator[None]:
     """Announce compiling, and exit with 2 on bad input or a lack of room."""
-    notice = "Compiling for this machine. This happens once, and can take 20 seconds."
+    notice = "Compiling for this machine. This happens once, and can take 30 seconds."
     try:
         with on_first_compile(lambda: say(notice)), warnings.catch_warnings():
             warnings.simplefilter("ignore", FitWarning)  # each is printed as a note
