@@ -107,7 +107,7 @@ class Plan(Displayed):
             )
         lines.append(f"The limit is set by {self.limiting}. Found by {self.basis}.")
         lines.append(f"This assumes {self.assumption}.")
-        if self.range is not None:
+        if self.range is not None and self.range[0] < self.range[1]:
             low, high = (f"{x:.2g}" if self.goal == "expect" else roughly(x) for x in self.range)
             span = (
                 f"anything from {low} upwards"

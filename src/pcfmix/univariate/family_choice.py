@@ -60,6 +60,7 @@ class _Peaks(NamedTuple):
 
     shown: int
     if_logged: int
+    most: int  # on either scale. Ripples on a flat top add one at most.
 
     def surcharge(self, model: Model, k: int) -> float:
         spare = max(k - (self.if_logged if model.standard.is_positive else self.shown), 0)
@@ -193,8 +194,8 @@ class _Choice:
             self._is_clean = True
             return {self.first: merit}
         if (key := (hint.tobytes(), min(len(hint), most))) not in self._glimpses:
-            self._peak_count = max(self._peak_count, *_mode_counts(hint))
             peaks = _likely_peaks(evidence, hint)
+            self._peak_count = max(self._peak_count, peaks.most)
             bar = merit + _crowding(hint[:, 0] * sample.n, peaks.shown)
             sizes = {f: request.ks or range(1, min(most, self._most(f)) + 1) for f in self.others}
             self._glimpses[key] = glimpses(sample, request, sizes, hint, peaks, bar)
@@ -216,7 +217,8 @@ def _mode_counts(hint: Floats) -> list[int]:
 
 def _likely_peaks(evidence: Evidence, hint: Floats) -> _Peaks:
     shown, (plain, logged) = len(peak_members(evidence, hint, GAUSSIAN)), _mode_counts(hint)
-    return _Peaks(shown, logged if logged > plain else shown)
+    if_logged = logged if logged > plain else shown
+    return _Peaks(shown, if_logged, min(max(plain, logged), max(shown, if_logged) + 1))
 
 
 def better_than_gaussians(
@@ -224,9 +226,9 @@ def better_than_gaussians(
 ) -> Fit | None:
     """For a batch, whose Gaussians are fitted already: the best of the families' first choices."""
     families, best = _eligible(sample, request), None
-    peaks, modes = _likely_peaks(sample.evidence, hint), max(_mode_counts(hint))
+    peaks = _likely_peaks(sample.evidence, hint)
     merit += _crowding(hint[:, 0] * sample.n, peaks.shown)
-    sizes = {f: request.ks or range(1, modes + spare_components(f) + 1) for f in families}
+    sizes = {f: request.ks or range(1, peaks.most + spare_components(f) + 1) for f in families}
     found = glimpses(sample, request, sizes, hint, peaks, merit)
     if fewer := found.pop(GAUSSIAN, None):
         merit = min(merit, fewer.merit)
