@@ -145,7 +145,7 @@ def first_windows(low: float, high: float, pilot: Floats) -> list[Window]:
 def _windows_near_zero(ordered: Floats, width: float) -> list[Window]:
     """If values that are not negative come close to 0, bins stay narrow on a log scale too."""
     windows: list[Window] = []
-    first = ordered.searchsorted(0.0, "right")
+    first = int(ordered.searchsorted(0.0, "right"))
     if first < ordered.size and ordered[0] >= 0:
         # If the least ones thin out by decades, the rest of the data go on doing so.
         least, later = ordered[[first, min(first + 30, ordered.size - 1)]].tolist()
