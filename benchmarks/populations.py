@@ -21,8 +21,8 @@ from pcfmix.univariate.families.cells import Reading
 from pcfmix.univariate.families.surface import FINISH, Surface, as_theta
 
 RUNS = {300: 100, 3000: 100, 10**5: 40, 10**6: 20}  # samples of each shape, by their size
-_PEER_RUNS = {300: 10, 3000: 5, 10**5: 1, 10**6: 1}
-_MOST_FOR_MCLUST = 10**5
+_PEER_RUNS = {300: 10, 3000: 5, 10**5: 1}
+_MOST_FOR_MCLUST = 3000  # values; beyond, its sweep is too slow
 _MCLUST = """
 suppressMessages(library(mclust)); path <- commandArgs(TRUE)[1]
 cat(Mclust(readBin(path, "double", file.size(path) / 8), verbose=FALSE)$G)
@@ -219,8 +219,8 @@ def stated(seed):
         "Missed, these pairs",
         "Missed, random mixtures",
     )
-    found = [_in_pool(partial(_judge_stated, n), names, 1000, seed).mean(axis=1) for n in sizes]
-    misses = _in_pool(_judge_maximum, names, 300, seed).mean(axis=1)
+    found = [_in_pool(partial(_judge_stated, n), names, 500, seed).mean(axis=1) for n in sizes]
+    misses = _in_pool(_judge_maximum, names, 200, seed).mean(axis=1)
     for name, missed, *rows in zip(names, misses, *found, strict=True):
         cells = (
             f"{100 * r[:-1].mean():.1f}% ({100 * r[:-1].min():.1f} to {100 * r[:-1].max():.1f})"
