@@ -45,3 +45,10 @@ class Immutable:
 def as_count(total: float) -> float:
     """A sum of weights, as an int if only rounding keeps it from being whole."""
     return round(total) if abs(total - round(total)) <= 1e-13 * total else float(total)
+
+
+def whole_steps(gaps: Floats, tolerance: float) -> tuple[float, Floats] | None:
+    """The usual gap and how many of it each gap is, if they all are nearly whole numbers of it."""
+    usual = float(np.sort(gaps)[(gaps.size - 1) // 2])
+    steps = np.maximum((gaps / usual).round(), 1)
+    return (usual, steps) if (np.abs(gaps / usual - steps) < tolerance).all() else None

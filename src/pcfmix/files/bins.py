@@ -5,7 +5,7 @@ from typing import TextIO
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats
+from pcfmix._util.arrays import Floats, whole_steps
 from pcfmix._util.errors import InputError
 from pcfmix.data.histogram import MOST_BINS, Histogram
 from pcfmix.files.table import Choice, Table, counted, quote
@@ -119,8 +119,8 @@ def _from_one_column(places: Floats, counts: Floats, meaning: str) -> Histogram:
 
 def _steps(gaps: Floats) -> Floats | None:
     """Bins of one width, with the empty ones left out, are a whole number of steps apart."""
-    steps = gaps / np.sort(gaps)[(gaps.size - 1) // 2]
-    return steps.round() if (np.abs(steps - np.maximum(steps.round(), 1)) < 0.05).all() else None
+    found = whole_steps(gaps, 0.05)
+    return None if found is None else found[1]
 
 
 def _from_both_edges(lower: Floats, upper: Floats, counts: Floats) -> Histogram:

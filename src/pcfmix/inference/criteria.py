@@ -11,7 +11,7 @@ SOUND, SUSPECT, RULED_OUT = range(3)
 FEWEST_VALUES = 1.9  # a component that accounts for fewer is no population
 ALWAYS_TRIED = 9  # components, as in mclust
 _LOOK_AHEAD = 3  # chosen by hand: overlapping peaks gain little until the last is in place
-_OUTLIER_GAIN = 40.0  # of BIC; chosen by hand, as about what one gross outlier gives
+OUTLIER_GAIN = 40.0  # of BIC; chosen by hand, as about what one gross outlier gives
 
 
 @either
@@ -29,7 +29,7 @@ def is_overfitted(parameter_count: float, n: float) -> bool:
 @either
 def is_slight_gain(merit: float, best_merit: float, repeats: float) -> bool:
     """Whether a fit would win, but by too little for a suspect one."""
-    return best_merit - _OUTLIER_GAIN * repeats < merit < best_merit
+    return best_merit - OUTLIER_GAIN * repeats < merit < best_merit
 
 
 def chance_gain(model: Model | Rules, k: int) -> float:

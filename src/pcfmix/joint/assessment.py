@@ -212,7 +212,7 @@ class SharedAssessment(NormalAssessment):
         terms = np.array([np.log(weights[k:].sum() / weights[:k].sum() + 1e-300), 0.0, 0.0])
         data = FittedValues(self.pooled, mixture, terms)
         peaks = data.peaks(ByName(dict.fromkeys(("weights", "means"), np.zeros(k))))
-        return data.unproven(model, peaks, self.unresolved, None, self._varies)
+        return data.unproven(model, peaks, self.unresolved, False, self._varies)
 
     def _varies(self, part: list[int]) -> bool:
         point, tied = self.maximum, self.maximum.weights.copy()

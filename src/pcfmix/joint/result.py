@@ -76,11 +76,11 @@ class JointSolution:
             mixture = Mixture(self.means, weights=weights, covariances=shared.mixture.covariances)
             data = FittedRows(group.data)
         else:
-            mixture = shared.mixture_with(weights)
             if self.model.standard.is_plain:  # with what was given, to the last digit
-                mixture = Mixture.from_parameters(
-                    np.column_stack([weights, self.means, self.sigmas])
-                )
+                table = np.column_stack([weights, self.means, self.sigmas])
+                mixture = Mixture.from_parameters(table)
+            else:
+                mixture = shared.mixture_with(weights)
             height = (
                 np.log(point.weights[i, k] / point.weights[i, :k].sum()) if has_background else 0.0
             )

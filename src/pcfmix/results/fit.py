@@ -255,8 +255,8 @@ class Fit(FitRecord, Displayed):
             return []
         if (shared := self.assessment.unproven()) is not None:
             return shared
-        p_value = None if self.method == "moments" else lambda: self.goodness_of_fit
-        return self.data.unproven(self.model, self.found_peaks, self.assessment.unresolved, p_value)
+        unresolved, is_maximum = self.assessment.unresolved, self.method != "moments"
+        return self.data.unproven(self.model, self.found_peaks, unresolved, is_maximum)
 
     @cached_property
     def unproven(self) -> frozenset[int]:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
@@ -171,15 +171,9 @@ class FittedData(ABC):
         return None
 
     def unproven(
-        self,
-        model: Model,
-        peaks: Peaks,
-        unresolved: Set[int],
-        p_value: Callable[[], float | None] | None,
+        self, model: Model, peaks: Peaks, unresolved: Set[int], is_maximum: bool
     ) -> list[Unproven]:
-        """Among the components that the solver's own tests resolve. `p_value` gives the goodness of
-        fit, if the estimates are a maximum of the likelihood.
-        """
+        """Among the components that the solver's own tests resolve."""
         return []
 
     def notes(self, fit: FitRecord, is_poor: bool) -> list[Note]:

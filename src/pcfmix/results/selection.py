@@ -117,12 +117,11 @@ class Selection(Displayed):
             ]
             for row in rows
         ]
-        key = (
-            "BIC and ICL are shown above their least; lower is better. The last column is a "
-            "bootstrap test, whose p is never below 0.01."
-        )
-        if not (family := self.best.model.standard).is_plain:
-            key = f"All these components are {family.title}. {key.partition(' The last')[0]}"
+        key = "BIC and ICL are shown above their least; lower is better."
+        if (family := self.best.model.standard).is_plain:
+            key += " The last column is a bootstrap test, whose p is never below 0.01."
+        else:
+            key = f"All these components are {family.title}. {key}"
         if self.rivals:
             each = (
                 f"{fit.k} {fit.model.standard.title} {fit.bic - self.best.bic:+.1f}"
@@ -133,19 +132,7 @@ class Selection(Displayed):
                 "simple one must lead by a margin."
             )
         return [
-            Table(
-                [
-                    "",
-                    "k",
-                    "sigma",
-                    "modes",
-                    "BIC",
-                    "ICL",
-                    "fit",
-                    "against k - 1",
-                ],
-                lines,
-            ),
+            Table(["", "k", "sigma", "modes", "BIC", "ICL", "fit", "against k - 1"], lines),
             key,
         ]
 

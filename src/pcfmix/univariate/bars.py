@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.special import ndtr
 
-from pcfmix._util.arrays import EMPTY, Floats
+from pcfmix._util.arrays import EMPTY, Floats, whole_steps
 from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence, as_points
 from pcfmix.data.gate import OPEN, Limits, as_vector, as_whole_number
@@ -333,10 +333,8 @@ def dilution(evidence: Evidence) -> float:
         return 0.0
     if values[0] <= 0:
         return 0.0
-    gaps = np.diff(np.log(values))
-    usual = np.sort(gaps)[(gaps.size - 1) // 2]
-    is_series = usual > 0.3 and np.allclose(gaps / usual, (gaps / usual).round().clip(1), atol=0.06)
-    return math.exp(usual) if is_series else 0.0
+    usual, _ = whole_steps(np.diff(np.log(values)), 0.06) or (0.0, EMPTY)
+    return math.exp(usual) if usual > 0.3 else 0.0
 
 
 def _side_by_side(cells: Points) -> Floats:

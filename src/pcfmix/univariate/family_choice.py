@@ -17,6 +17,7 @@ from pcfmix.inference.contest import rough_bics
 from pcfmix.inference.criteria import (
     ALWAYS_TRIED,
     FEWEST_VALUES,
+    OUTLIER_GAIN,
     RULED_OUT,
     SUSPECT,
     is_slight_gain,
@@ -44,7 +45,6 @@ _REACH_PER_COMPONENT, _GAUSSIAN_REACH, _REACH_PER_VALUE = 1.0, 14.0, 2e-4
 _LARGE, _FEW, _FITS_WELL = 5000, 4, 0.01  # values, components, and a p-value; also by hand
 _SPARE_LOG_NORMALS, _SPARE_OTHERS = 4, 2  # components beyond one for each peak; also by hand
 _SMALL = 400  # values, which cannot show components that the scan has missed; also by hand
-_IF_UNSEEN = 40.0  # in BIC, as for any suspect fit
 SHARED_PEAK, _IF_FLEXIBLE = 6.0, 2.5  # in BIC, and a factor on it; see the populations benchmark
 
 Solver = Callable[[Request, Sequence[Treatment]], Ranking[Fit]]
@@ -63,8 +63,7 @@ class _Peaks(NamedTuple):
     most: int  # on either scale. Ripples on a flat top add one at most.
 
     def surcharge(self, model: Model, k: int) -> float:
-        spare = max(k - (self.if_logged if model.standard.is_positive else self.shown), 0)
-        return SHARED_PEAK * spare * (_IF_FLEXIBLE if model.is_flexible else 1)
+        return _crowding(k, self.if_logged if model.standard.is_positive else self.shown, model)
 
 
 class _Entry(NamedTuple):
@@ -196,7 +195,7 @@ class _Choice:
         if (key := (hint.tobytes(), min(len(hint), most))) not in self._glimpses:
             peaks = _likely_peaks(evidence, hint)
             self._peak_count = max(self._peak_count, peaks.most)
-            bar = merit + _crowding(hint[:, 0] * sample.n, peaks.shown)
+            bar = merit + _crowding(_groups(hint[:, 0] * sample.n), peaks.shown, request.model)
             sizes = {f: request.ks or range(1, min(most, self._most(f)) + 1) for f in self.others}
             self._glimpses[key] = glimpses(sample, request, sizes, hint, peaks, bar)
         reach = _GAUSSIAN_REACH * sample.evidence.repeats + _REACH_PER_VALUE * sample.n
@@ -227,7 +226,7 @@ def better_than_gaussians(
     """For a batch, whose Gaussians are fitted already: the best of the families' first choices."""
     families, best = _eligible(sample, request), None
     peaks = _likely_peaks(sample.evidence, hint)
-    merit += _crowding(hint[:, 0] * sample.n, peaks.shown)
+    merit += _crowding(_groups(hint[:, 0] * sample.n), peaks.shown, request.model)
     sizes = {f: request.ks or range(1, peaks.most + spare_components(f) + 1) for f in families}
     found = glimpses(sample, request, sizes, hint, peaks, merit)
     if fewer := found.pop(GAUSSIAN, None):
@@ -257,17 +256,21 @@ def surcharge(fit: Fit) -> float:
     """What counts against a fit between families: each component with no peak of its own, and any
     but a Gaussian that is mostly outside the window, where its shape could be anything.
     """
-    crowding = _crowding(fit.weights * fit.n, peak_count(fit))
+    crowding = _crowding(_groups(fit.weights * fit.n), peak_count(fit), fit.model)
     low, high = values_of(fit).evidence.setup.window
     is_unseen = (
         not fit.model.standard.is_plain and ((fit.medians < low) | (fit.medians > high)).any()
     )
-    return crowding * (_IF_FLEXIBLE if fit.model.is_flexible else 1) + _IF_UNSEEN * is_unseen
+    return crowding + OUTLIER_GAIN * is_unseen
 
 
-def _crowding(counts: Floats, peaks: int) -> float:
-    """One on a single value is no population, and will be set aside."""
-    return SHARED_PEAK * max(int((counts >= FEWEST_VALUES).sum()) - peaks, 0)
+def _crowding(k: int, peaks: int, model: Model) -> float:
+    return SHARED_PEAK * max(k - peaks, 0) * (_IF_FLEXIBLE if model.is_flexible else 1)
+
+
+def _groups(counts: Floats) -> int:
+    """A component on a single value is no population, and will be set aside."""
+    return int((counts >= FEWEST_VALUES).sum())
 
 
 def spare_components(family: Family) -> int:

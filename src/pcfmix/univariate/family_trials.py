@@ -16,7 +16,6 @@ from pcfmix.inference.problem import fit_one
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
 from pcfmix.model.prediction import Prediction
-from pcfmix.model.rules import changes_between
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.dips import SIGNIFICANT, Dips
 from pcfmix.univariate.families.assessment import Curvature
@@ -103,10 +102,8 @@ class FamilyTrials:
                 np.delete(theta, j, axis=0), FINISH._replace(rough_start=True), False
             )
             if smaller.loglik > -math.inf:
-                loss, left = top - smaller.loglik, as_gaussians(smaller.components)
-                doubted = list(
-                    absorbing(gaussians, left, int(changes_between(gaussians, left).argmax()))
-                )
+                loss = top - smaller.loglik
+                doubted = list(absorbing(gaussians, as_gaussians(smaller.components)))
                 sizes[doubted] = np.maximum(
                     sizes[doubted], _NOISELESS * needed / loss if loss > 0.01 else np.inf
                 )
@@ -119,25 +116,16 @@ class FamilyTrials:
         parameters, sizes = self.mixture.parameters, np.zeros(self.k)
         order = np.argsort(parameters[:, 1]).tolist()
         by_dip = dict(zip(pairwise(order), self._dip_sizes(order, confidence), strict=True))
-        by_rivals: dict[tuple[int, ...], float] = {}
-        # So many samples have a doubtful fit by chance.
-        if not self.model.is_flexible and (rest := confidence / (1 - DOUBTFUL_FIT)) < 1:
-            rivals = Rivals(
-                Reading(self._recorder.expected(_NOISELESS)),
-                self.model,
-                parameters,
-                self.background,
-            )
-            for part in contested(order, parameters):
-                # A dip that comes this early leaves the rivals nothing to decide.
-                if min(by_dip[pair] for pair in pairwise(part)) > 10 * self.k:
-                    by_rivals[tuple(part)] = max(
-                        _FEWEST_TESTED * self.k,
-                        *(_size_to_beat(each, rest) for each in rivals.challenges(part)),
-                    )
+        rivals, rest = None, confidence / (1 - DOUBTFUL_FIT)  # so many fits are doubtful by chance
+        if not self.model.is_flexible and rest < 1:
+            reading = Reading(self._recorder.expected(_NOISELESS))
+            rivals = Rivals(reading, self.model, parameters, self.background)
         for part in contested(order, parameters):
-            dip = min(by_dip[pair] for pair in pairwise(part))
-            sizes[part] = np.maximum(sizes[part], min(dip, by_rivals.get(tuple(part), math.inf)))
+            size = min(by_dip[pair] for pair in pairwise(part))
+            if rivals and size > 10 * self.k:  # an earlier dip leaves them nothing to decide
+                needs = (_size_to_beat(each, rest) for each in rivals.challenges(part))
+                size = min(size, max(_FEWEST_TESTED * self.k, *needs))
+            sizes[part] = np.maximum(sizes[part], size)
         return sizes
 
     def _dip_sizes(self, order: list[int], confidence: float) -> list[float]:

@@ -112,7 +112,7 @@ class FittedValues(FittedData):
         model: Model,
         peaks: Peaks,
         unresolved: Set[int],
-        p_value: Callable[[], float | None] | None,
+        is_maximum: bool,
         varies: Callable[[list[int]], bool] | None = None,
     ) -> list[Unproven]:
         if not (stakes := at_stake(peaks, unresolved)):
@@ -120,7 +120,7 @@ class FittedValues(FittedData):
         objection = ""
         if self._sharp_sides:
             objection = "the values stop at a sharp edge"
-        elif (found := p_value() if p_value else self.p_value(model, False)) is None:
+        elif (found := self.p_value(model, is_maximum)) is None:
             objection = "they are too few to test the fit"
         elif found < DOUBTFUL_FIT:
             objection = "the mixture does not fit well"

@@ -72,11 +72,14 @@ def without_spares(surface: Surface, iterate: Iterate) -> Iterate:
     return iterate
 
 
-def absorbing(theta: Floats, smaller: Floats, gone: int) -> set[int]:
+def absorbing(theta: Floats, smaller: Floats, gone: int | None = None) -> set[int]:
     """Component `gone`, and those that take its place in a smaller fit: all that change much, and
     the one that it lies on. A peak that it lies far from, and that stays as it is, is in no doubt.
+    By default, `gone` is the one that changes most.
     """
-    host, changes = host_of(theta, gone), changes_between(theta, smaller)
+    changes = changes_between(theta, smaller)
+    gone = int(changes.argmax()) if gone is None else gone
+    host = host_of(theta, gone)
     is_far = abs(theta[host, MEAN] - theta[gone, MEAN]) > _FAR_FROM * math.exp(
         theta[host, LOG_SIGMA]
     )

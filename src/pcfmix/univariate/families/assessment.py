@@ -11,7 +11,6 @@ from pcfmix._util.arrays import Floats, Ints
 from pcfmix.inference.criteria import chance_gain
 from pcfmix.inference.diagnose import Doubt, NormalAssessment, delta_errors, where
 from pcfmix.model.model import FREE, KNOWN, fill_out
-from pcfmix.model.rules import changes_between
 from pcfmix.results.estimates import LEVEL, normal_depth
 from pcfmix.univariate.families.search import Search
 from pcfmix.univariate.families.surface import STAY, End, Surface, as_gaussians, moved, table_slopes
@@ -161,10 +160,7 @@ class FamilyAssessment(NormalAssessment):
         gaussians, fits = as_gaussians(end.components), search.without_each(end)
         for fit in [*fits, *(search.rough(k - 1)[:1] if k <= MANY else ())]:
             if fit.score > bar:
-                smaller = as_gaussians(fit.components)
-                spare |= absorbing(
-                    gaussians, smaller, int(changes_between(gaussians, smaller).argmax())
-                )
+                spare |= absorbing(gaussians, as_gaussians(fit.components))
         return spare
 
     def extremes(self) -> list[Floats] | None:

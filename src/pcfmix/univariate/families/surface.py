@@ -163,10 +163,8 @@ class Surface:
         stage = effort if steps == effort.evaluations else effort._replace(evaluations=steps)
         loglik, converged = -math.inf, False
         for _ in range(effort.evaluations // steps):
-            before, (loglik, converged, _) = (
-                loglik,
-                climb(cells, self.ties, theta, self.room, stage),
-            )
+            before = loglik
+            loglik, converged = climb(cells, self.ties, theta, self.room, stage)
             if converged or not loglik > before or loglik < effort.bar:
                 break
         if loglik == -math.inf:

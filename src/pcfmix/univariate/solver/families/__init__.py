@@ -1,1 +1,1 @@
-"""The compiled likelihood of components of any family. Gaussian fits compile none of it."""
+"""The compiled likelihood of components of any family."""

@@ -75,9 +75,9 @@ def new_room(rows: int) -> Room:
 @kernel
 def climb(
     cells: Cells, ties: Ints, theta: Floats, room: Room, effort: Effort
-) -> tuple[float, bool, int]:
+) -> tuple[float, bool]:
     """Move `theta` to a maximum. Returns its log-likelihood, which is -inf if a component was lost,
-    whether it converged, and the number of unknowns.
+    and whether it converged.
 
     `ties` has FREE, SHARED or KNOWN for each field, for the rows that are like the first.
     """
@@ -102,7 +102,7 @@ def climb(
             for i in range(count):
                 room.pressed[CURRENT, i] = room.pressed[TRIAL, i]
             if evaluation and ties[LOG_WEIGHT] == FREE and _has_vanished(theta, room):
-                return -np.inf, False, size
+                return -np.inf, False
             _restrict(cells, theta, size, room)
         elif evaluation == 0:
             break
@@ -125,7 +125,7 @@ def climb(
         for i in range(count):
             if room.slots[i] >= 0:
                 trial[i // FIELDS, i % FIELDS] += room.step[room.slots[i]] * room.units[i]
-    return loglik, converged, size
+    return loglik, converged
 
 
 @helper

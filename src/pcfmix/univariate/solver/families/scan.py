@@ -64,15 +64,15 @@ def put_like(gaussian: Floats, kind: int, is_log: int, out: Floats) -> None:
 @kernel
 def scan_compiled(
     cells: Cells, counts: Floats, hint: Floats, looks: Looks, room: Room, price: float, bar: float
-) -> float:
-    return scan(cells, counts, hint, looks, room, price, bar)
+) -> None:
+    scan(cells, counts, hint, looks, room, price, bar)
 
 
 @either
 def scan(
     cells: Cells, counts: Floats, hint: Floats, looks: Looks, room: Room, price: float, bar: float
-) -> float:
-    """Fill `looks.best`, and return the best merit. `counts` go with the cells' places, and `hint`
+) -> None:
+    """Fill `looks.best`. `counts` go with the cells' places, and `hint`
     has rows of weight, mean and sigma. What is clearly short of the merit `bar` is left rough.
     """
     most, extra = min(hint.shape[0], looks.counts.shape[2] - 1), int(cells.support.size > 0)
@@ -106,7 +106,6 @@ def scan(
                     break
         if kind != densities.GAUSSIAN or is_log:  # plain Gaussians only set a mark for others
             found = min(found, best[MERIT])
-    return found
 
 
 @kernel
