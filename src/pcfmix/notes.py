@@ -1,15 +1,13 @@
 """A result's notes: sentences for people, each with a code for programs."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from pcfmix._util.arrays import as_count
-
 # A report places each note by its topic. Any other code belongs to the verdict.
-ON_DATA = {"missing", "incomplete", "outside", "censored", "ties", "step", "scale_ends", "rounding"}
+ON_DATA = {"missing", "incomplete", "outside", "censored", "ties", "step", "heaping", "rounding"}
 ON_DATA |= {"merged_bins", "outliers", "scatter", "background", "non_detects", "data"}
-ON_CHOICE = {"k_chosen", "k_largest", "k_smallest", "repeats", "passed_over", "family_chosen"}
+ON_DATA |= {"repeats", "sampling_weights", "code"}
+ON_CHOICE = {"k_chosen", "k_largest", "k_smallest", "passed_over", "family_chosen"}
 # These are also given as a `FitWarning`.
 CAUTIONS = {"not_converged", "coarse_summary", "collapsed", "at_floor", "unseen_cells", "singular"}
 CAUTIONS |= {"k_largest", "k_smallest", "biased"}
@@ -27,10 +25,6 @@ class Note(str):
 
     def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
         return type(self), (self.code, str(self))
-
-    def without_values(self) -> Note:
-        """The note without the values of outliers that it lists."""
-        return Note(self.code, re.sub(r"(?<=in no group) \(.*?\)", "", self))
 
 
 def notes_as_json(
@@ -59,6 +53,25 @@ def roughly(n: float) -> str:
     return f"{float(f'{n:.2g}'):,.0f}" if n < 1e9 else f"{n:.1e}"
 
 
-def counted(count: float, noun: str) -> str:
-    """Such as "3 values were"."""
-    return f"{as_count(count):,} {noun}{' was' if count == 1 else 's were'}"
+def counted(count: float, noun: str, share: float | None = None) -> str:
+    """Such as "3 values were", or with their share "3 values (1.5%) were"."""
+    count = float(f"{count:.2g}") if count < 1 else round(count)
+    part = "" if share is None else f" ({100 * share:.3g}%)"
+    return f"{count:,.15g} {noun}{part} was" if count == 1 else f"{count:,.15g} {noun}s{part} were"
+
+
+def repeats_note(repeats: float, noun: str) -> Note:
+    text = (
+        f"A typical {noun} occurs {repeats:.2g} times with no rounding to explain it. Copies add no "
+        "information, so errors, k and the verdict count it once. If they are independent, give "
+        "ties=None."
+    )
+    return Note("repeats", text)
+
+
+def weights_note(n: float) -> Note:
+    text = (
+        "The weights are not whole numbers, so they are sampling weights: only their ratios matter. "
+        f"Counts are given for an effective size of {n:,.0f}, and errors are by the sandwich."
+    )
+    return Note("sampling_weights", text)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from statistics import NormalDist
 from typing import Literal, Self
 
@@ -19,7 +18,6 @@ from pcfmix.data.gate import Limits, as_column, as_vector, check_magnitude
 from pcfmix.inference.criteria import SOUND
 from pcfmix.inference.objective import Objective, ObjectiveAssessment, Peaks, Search
 from pcfmix.inference.problem import Problem, fit_one
-from pcfmix.inference.treatments import Treatment, best_treatment
 from pcfmix.model.families.gaussian import GAUSSIAN, standard_logpdf
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model, as_k, fill_out
@@ -87,9 +85,16 @@ def fit_spectrum(
     points, left_out = _as_points(x, y, errors, request.conditions.window)
     # Against a baseline with fewer terms, a spare peak would win by taking their place.
     kinds = ["linear", "exponential"] if baseline == "auto" else [baseline]
-    treatments = [Treatment(partial(_Problem, points, left_out, kind)) for kind in kinds]
     model = request.model._replace(derived=("areas", "heights", "fwhms"))
-    fit = best_treatment(treatments, partial(fit_one, model=model, k=as_k(request.k))).best()
+    fits, failures = [], []
+    for kind in kinds:
+        try:
+            fits.append(fit_one(_Problem(points, left_out, kind), model, as_k(request.k)).best())
+        except InputError as error:
+            failures.append(error)
+    if not fits:
+        raise failures[0]
+    fit = min(fits, key=lambda each: each.bic)
     warn_of(cautions_among(fit.remarks), stacklevel=2)
     return replace(fit, names=names_of(x))
 

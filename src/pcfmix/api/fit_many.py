@@ -16,7 +16,7 @@ from pcfmix._util.progress import Watch, run_blocks
 from pcfmix.api.fit import fit
 from pcfmix.api.options import as_request, for_data
 from pcfmix.api.solve import find_fit
-from pcfmix.data.groups import Groups, as_groups
+from pcfmix.data.groups import ROW_LIMITS, Groups, as_groups
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.rows import array_rows
 from pcfmix.data.sketch.sketch import Sketch
@@ -82,11 +82,18 @@ def fit_many(
         raise TypeError(f"fit_many() got an unexpected keyword argument {min(unknown)!r}")
     if is_distributed(data) or isinstance(data, Histogram | Sketch):
         raise InputError(f"fit_many takes groups that are in memory, not a {type(data).__name__}")
-    extras = {
+    extras: dict[str, Any] = {
         name: options.pop(name)
         for name in ("sample_weight", "errors")
         if name in options and (name == "sample_weight" or isinstance(options[name], Iterable))
     }
+    if isinstance(censor := options.get("censor"), list | tuple) and len(censor) == 2:
+        extras |= {
+            n: side
+            for n, side in zip(ROW_LIMITS, censor, strict=True)
+            if isinstance(side, Iterable)
+        }
+        options["censor"] = [None if isinstance(side, Iterable) else side for side in censor]
     split = as_groups(data, groups, {n: extra for n, extra in extras.items() if extra is not None})
     options = copy.deepcopy(options) | {"errors": split.extras.get("errors", options.get("errors"))}
     if isinstance(k, Iterable) and not isinstance(k, str):
@@ -131,18 +138,17 @@ def _fit_separately(request: Request, split: Groups, progress: bool | None) -> M
 
 
 def _with_what_was_left_out(fits: ManyFits, groups: Groups) -> ManyFits:
-    sizes = groups.sizes()
-    lost = np.where(sizes - fits.n > 1e-9 * sizes, sizes - fits.n, 0.0 * fits.n)
+    lost = fits.set_aside
     notes = [Note("unlabelled", text) for text in groups.notes]
     if count := np.count_nonzero(lost > 0):
         text = (
-            f"{count:,} of the groups had values set aside, as pile-ups or outliers or outside the "
-            f"window, and {np.count_nonzero(lost > sizes / 2):,} lost over half. `set_aside` has "
-            "the counts, and each group's own fit the reasons."
+            f"{count:,} of the groups have ties, outliers or values outside the window, which are "
+            f"in no component. In {np.count_nonzero(fits.set_aside_share > 0.5):,} they are over "
+            "half. `set_aside` has the counts, and each group's own fit the reasons."
         )
         notes.append(Note("set_aside", text))
     names = fits.names or (groups.name and (groups.name,)) or None
-    return replace(fits, set_aside=lost, names=names, notes=(*notes, *fits.notes))
+    return replace(fits, names=names, notes=(*notes, *fits.notes))
 
 
 def _blocks(bounds: Ints) -> list[range]:
@@ -212,7 +218,7 @@ class _Builder:
         some = self.seeds[which]
         if some.rival:
             return rebuild_rival(self.request, self.groups, at, some.rival, some.starts.shape[1])
-        return rebuild(self.request, self.groups, at, some.model, some.starts[where], some.strays)
+        return rebuild(self.request, self.groups, at, some.model, some.starts[where])
 
 
 def _cautions(fits: ManyFits, request: Request) -> tuple[Note, ...]:

@@ -145,7 +145,7 @@ def _asked(request: Request) -> dict[str, object]:
     model, conditions = request.model, request.conditions
     return {
         "window": conditions.window != OPEN,
-        "censor": conditions.censor != OPEN,
+        "censor": conditions.censor != OPEN or conditions.row_limits,
         "errors": conditions.errors is not None,
         "step": conditions.step,
         "background 'flat'": conditions.background == "flat",

@@ -1,6 +1,5 @@
 """From a request and the data to a result, by whichever solver suits them."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,19 +7,17 @@ from pcfmix.data.conditions import Conditions
 from pcfmix.data.gate import column_names, is_frame
 from pcfmix.data.rows import Rows, as_rows
 from pcfmix.engines import column_count, distributed_rows, is_distributed
-from pcfmix.inference.contest import choose, run_contest, with_family_chosen
-from pcfmix.inference.problem import Problem, Ranking, fit_each
-from pcfmix.inference.treatments import Treatment, best_treatment
+from pcfmix.inference.contest import choose, ranked, with_family_chosen
+from pcfmix.inference.sandwich import with_sandwich
 from pcfmix.model.model import Request
 from pcfmix.moments.methods import choose_method
 from pcfmix.results.fit import Fit
 from pcfmix.results.selection import Selection
 from pcfmix.univariate.by_moments import fit_by_moments
-from pcfmix.univariate.family_choice import Outcome, Solver, choose_family, family_treatments
+from pcfmix.univariate.family_choice import Outcome
 from pcfmix.univariate.sample import as_sample
-lazy from pcfmix.multivariate import by_moments, problem
-
-_MOST_STRAY_ROUNDS = 4  # chosen by hand
+from pcfmix.univariate.treatments import best_treated
+lazy from pcfmix.multivariate import by_moments, treatments
 
 
 def column_count_of(data: Any, sample_weight: Any = None) -> int | None:
@@ -50,50 +47,22 @@ def find_fit(request: Request, data: Any, sample_weight: Any) -> Fit:
     if request.method == "moments":
         choose_method(model, k)  # which refuses before the data are read
         sample = as_sample(data, sample_weight, Conditions())
-        return fit_by_moments(sample, model, k, request.confidence)
-
-    def solve(asked: Request, treatments: Sequence[Treatment]) -> Ranking[Fit]:
-        sizes = range(k, 0, -1) if model.is_nested else [k]
-        first, *smaller = (partial(fit_each, models=asked.models, k=size) for size in sizes)
-        return best_treatment(treatments, first, smaller)
-
-    ranking, rivals = _solved(request, data, sample_weight, solve)
-    return ranking.best() if rivals is None else with_family_chosen(ranking.best())
+        return with_sandwich(fit_by_moments(sample, model, k, request.confidence))
+    ranking, rivals = _solved(request, data, sample_weight, False)
+    return with_sandwich(ranking.best() if rivals is None else with_family_chosen(ranking.best()))
 
 
 def find_selection(request: Request, data: Any, sample_weight: Any, is_shown: bool) -> Selection:
     """If the result `is_shown`, it has candidates that could not win too."""
-
-    def solve(asked: Request, treatments: Sequence[Treatment]) -> Ranking[Fit]:
-        def contest(problem: Problem[Fit]) -> Ranking[Fit]:
-            shown = problem.always_shown if is_shown else 1
-            return run_contest(problem, asked.models, asked.ks, asked.criterion, shown)
-
-        ranking = best_treatment(treatments, contest)
-        if asked.conditions.background == "auto":
-            for _ in range(_MOST_STRAY_ROUNDS):
-                best = ranking.best()
-                if best.k == min(ranking.tried) or not (
-                    rest := ranking.problem.without_strays(best)
-                ):
-                    break
-                ranking = contest(rest)
-        return ranking
-
-    ranking, rivals = _solved(request, data, sample_weight, solve)
+    ranking, rivals = _solved(request, data, sample_weight, is_shown)
     return choose(ranking, request.criterion, request.ks, rivals)
 
 
-def _solved(request: Request, data: Any, sample_weight: Any, solve: Solver) -> Outcome:
-    model, conditions = request.model, request.conditions
-    if model.shape:
-        rows = _rows(data, sample_weight)
-        treatments = problem.treatments_of(rows, conditions.background, model, request.k)
-        return Outcome(solve(request, treatments))
-    sample = as_sample(data, sample_weight, conditions)
-    if request.families:
-        return choose_family(sample, request, solve)
-    return Outcome(solve(request, family_treatments(sample, request)))
+def _solved(request: Request, data: Any, sample_weight: Any, is_shown: bool) -> Outcome:
+    solve = partial(ranked, is_shown=is_shown)
+    if request.model.shape:
+        return Outcome(treatments.best_treated(_rows(data, sample_weight), request, solve))
+    return best_treated(as_sample(data, sample_weight, request.conditions), request, solve).outcome
 
 
 def _rows(data: Any, sample_weight: Any) -> Rows:

@@ -6,18 +6,22 @@ import numpy as np
 
 from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix.data.evidence import BACKGROUND_TERMS
+from pcfmix.data.points import NO_SPANS
+from pcfmix.data.recording import Recording
+from pcfmix.data.terms import Terms
 from pcfmix.inference.diagnose import NormalAssessment
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
 from pcfmix.multivariate.assessment import MaximumAssessment
 from pcfmix.multivariate.by_moments import ProjectionAssessment
-from pcfmix.multivariate.fitted import FittedRows
+from pcfmix.multivariate.fitted import FittedRows, Tail, recording_members
 from pcfmix.multivariate.solver import layout
 from pcfmix.multivariate.solver.search import Search
 from pcfmix.results.file_format import members_of, model_and_mixture
 from pcfmix.results.members import Saved, require
 from pcfmix.results.record import StoredAssessment
 from pcfmix.univariate.by_moments import MomentAssessment
+from pcfmix.univariate.stored import terms_members
 
 _VAST = 1e60
 # The facts about each column, by their names in the file.
@@ -46,6 +50,8 @@ def upgraded(old: Saved) -> Saved:
         topics = old.facts.get(f"{name}_topics", [""] * len(old.texts(name)))
         facts[f"{name}_codes"] = [_CODES[topic] for topic in topics]
     new = Saved(facts, arrays := dict(old.arrays))
+    # Its n leaves out what was set aside, and it has no terms.
+    arrays |= {"n_aside": np.array(0.0), "repeats": np.array(1.0)}
     model, mixture = model_and_mixture(new)
     n, extra, found = old.number("n"), 0, None
     if is_table:
@@ -55,10 +61,14 @@ def upgraded(old: Saved) -> Saved:
             require(scales > 0)
             widths = old.array("column_log_widths", model.d) - np.log(scales)
         arrays["background_log_widths"] = widths
+        arrays |= recording_members(Recording.none(model.d), Tail())
+        arrays["flat"] = arrays["background"]
         found = _table_assessment(new, model, mixture)
     else:
         arrays["background"], arrays["background_terms"] = np.split(old.array("background", 4), [1])
         arrays["background"] = arrays["background"].reshape(())
+        facts["geometric"] = False
+        arrays |= terms_members(Terms(), NO_SPANS) | {"count": arrays["n"]}
         arrays["recorded_edges"] = arrays.get("edges", EMPTY)
         extra = BACKGROUND_TERMS.get(old.fact("background", str), 0)
         if (spacing := old.array("spacing", None)).size:

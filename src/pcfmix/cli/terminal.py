@@ -26,9 +26,9 @@ def show_histogram(result: Displayed, label: str | None) -> None:
 def histogram_lines(fit: Fit, label: str | None, width: int, is_unicode: bool) -> list[str]:
     """Bars for the data, dots where the fit differs, and each component's number under it."""
     *eighths, dot, dash = list(_BLOCKS if is_unicode else _ASCII)
-    bars = as_bars(values_of(fit).evidence, fit.prediction, most=width - 2)
+    bars = as_bars(values_of(fit).completed, fit.prediction, most=width - 2)
     if bars.counts.size > width // 2:  # one character each, so use them all
-        bars = as_bars(values_of(fit).evidence, fit.prediction, width - 2, most=width - 2)
+        bars = as_bars(values_of(fit).completed, fit.prediction, width - 2, most=width - 2)
     edges = bars.edges[np.isfinite(bars.edges)]
     is_closed = np.isfinite(np.diff(bars.edges))
     width -= width % (edges.size - 1)  # so that equal bins look equal

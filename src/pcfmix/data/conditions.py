@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcfmix._util.errors import InputError
-from pcfmix.data.gate import LARGEST_VALUE, OPEN, Limits, as_limits, is_number_between
+from pcfmix.data.gate import LARGEST_VALUE, OPEN, Limits, as_limits, as_numbers, is_number_between
 from pcfmix.notes import listed
 
 Each = Sequence[float | None]
@@ -22,6 +22,8 @@ class Conditions(NamedTuple):
     step: float | None = 0.0  # None is for finding it, and 0 for doing without
     finds_ties: bool = False
     are_errors_relative: bool = False  # whether each is to be taken as a share of its value
+    row_limits: tuple[Any, Any] | None = None  # arrays with a censoring limit for each row, or None
+    has_frequencies: bool = False  # whether weights are counts even if they are not whole
 
     @property
     def has_own_errors(self) -> bool:
@@ -37,6 +39,10 @@ def as_conditions(
     step: Any = "auto",
     ties: Any = "auto",
 ) -> Conditions:
+    row_limits = None
+    if isinstance(censor, list | tuple) and len(censor) == 2 and any(map(np.ndim, censor)):
+        low, high = (as_numbers(side, "censor") if np.ndim(side) else None for side in censor)
+        row_limits, censor = (low, high), [None if np.ndim(side) else side for side in censor]
     seen, limits = as_limits(window, "window"), as_limits(censor, "censor")
     if not max(seen[0], limits[0]) < min(seen[1], limits[1]):
         raise InputError(f"window {window!r} and censor {censor!r} leave no value to be measured")
@@ -52,7 +58,9 @@ def as_conditions(
         (limits[1] if limits[1] < seen[1] else math.inf),
     )
     size = None if isinstance(step, str) else float(step or 0.0)
-    return Conditions(seen, limits, errors, background, size, ties is not None)
+    return Conditions(
+        seen, limits, errors, background, size, ties is not None, row_limits=row_limits
+    )
 
 
 def is_one_of(option: Any, *words: str) -> bool:

@@ -5,44 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix._compiled.jit import kernel
 from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import OPEN, Limits
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, take
+from pcfmix.data.points import NO_SPANS, Points, take
+from pcfmix.data.sketch.condense import fewer_spans
 from pcfmix.data.sketch.noisy import NoisyPoints
+from pcfmix.data.terms import Terms
 
-# These limits are chosen by hand.
-_LEAST = 1.6  # below it, ties may be chance on a grid too fine to be found
-_RAGGED = 0.9  # the mean |log| of the ratio of neighbouring gaps: 0 on a grid, 1.39 at random
-_HEAVIEST = 8.0  # times the mean weight, so that one pile-up does not count as copies of all
-_FEWEST = 20
 Source = Points | NoisyPoints | Histogram
 BACKGROUND_TERMS = {"flat": 1, "smooth": 3}
 
 
-@kernel
-def repetition(values: Floats, weights: Floats) -> float:
-    """The factor by which copies inflate a chance gain in log-likelihood: Kish's Σw² / Σw.
-
-    It is 1 if the values are evenly spaced, since heavy weights are then counts of a bin.
-    """
-    size = values.size
-    if size < _FEWEST:
-        return 1.0
-    cap = total = squares = ragged = 0.0
-    for i in range(size):
-        cap += _HEAVIEST * weights[i] / size
-    for i in range(size):
-        total += min(weights[i], cap)
-        squares += min(weights[i], cap) ** 2
-    if squares < _LEAST * total:
-        return 1.0
-    for i in range(2, size):
-        before, after = values[i - 1] - values[i - 2], values[i] - values[i - 1]
-        ragged += abs(math.log((after + 1e-300) / (before + 1e-300))) / (size - 2)
-    return squares / total if ragged > _RAGGED else 1.0
+_MOST_SPANS = 4096  # on a side; chosen by hand
 
 
 def errors_of(count: float, error: float = 0.0) -> Points:
@@ -67,12 +43,21 @@ class Setup(NamedTuple):
     background: str | None = None
     support: Limits = OPEN
     are_errors_relative: bool = False  # as shares of the values, for a fit on a log scale
+    is_geometric: bool = False  # the bins are the steps of a series such as 10, 20, 40
     is_uneven: bool = False  # the bins are recording steps, so `loglik` is that of a density
 
     @property
     def terms(self) -> int:
         """The number of the background's parameters."""
         return BACKGROUND_TERMS[self.background] if self.background else 0
+
+    @property
+    def usual_error(self) -> float:
+        """The root mean square of the errors."""
+        if not self.errors:
+            return 0.0
+        values, weights, _ = self.errors
+        return float(np.hypot.reduce(values * np.sqrt(weights / weights.sum())))
 
     @property
     def is_binned(self) -> bool:
@@ -104,14 +89,46 @@ class Setup(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """`n` counts the source and the censored values, of which only the errors are kept."""
+    """What the components are fitted to, and its count `n`.
+
+    Attributes:
+        censored: The errors of the values beyond each limit of the set-up.
+        spans: Rows of lower edge, upper edge and count, for values known only to lie between.
+        repeats: How many of the user's rows each count stands for, if they are copies.
+        squares: For sampling weights, the values with the squares of their weights.
+    """
 
     source: Source
     n: float
     setup: Setup = Setup()
     censored: tuple[Points, Points] = (errors_of(0), errors_of(0))
-    excluded: tuple[float, ...] = ()  # single values that were set aside: pile-ups and strays
-    kept: Limits = OPEN  # values beyond were set aside as outliers
+    spans: Floats = NO_SPANS
+    terms: Terms = Terms()
+    repeats: float = 1.0
+    squares: Points | None = None
+
+    @property
+    def total(self) -> float:
+        """`n`, with the values that the terms account for."""
+        return self.n + self.terms.tied + self.terms.tails.size
+
+    @property
+    def counted(self) -> float:
+        """The count of what it holds. A stored fit has left a few of `n` out."""
+        return float(self.places[1].sum() + sum(self.censored_counts) + self.spans[-1].sum())
+
+    @property
+    def parameter_count(self) -> int:
+        """Of all but the components."""
+        return self.setup.terms + self.terms.parameter_count
+
+    def intervals(self, cells: int | None = None) -> Floats:
+        """The spans within the window. Many limits on one side are summarised in about `cells`."""
+        if not self.spans.size:
+            return self.spans
+        found = fewer_spans(self.spans, cells or _MOST_SPANS)
+        found[:2] = found[:2].clip(*self.setup.window)
+        return found
 
     @property
     def censored_counts(self) -> tuple[float, float]:
@@ -127,14 +144,6 @@ class Evidence(NamedTuple):
         return ((edges[:-1] + edges[1:]) / 2)[used], self.source.counts[used]
 
     @property
-    def repeats(self) -> float:
-        """`repetition`, for values that are neither rounded, binned nor summarised."""
-        source = self.source
-        if isinstance(source, Histogram) or self.setup.step or source.cell_sigmas.any():
-            return 1.0
-        return repetition(source.values, source.weights) if source.weights.max() > 1 else 1.0
-
-    @property
     def has_logarithms(self) -> bool:
         """Whether every value or bin, the censored ones too, reaches above 0."""
         source, setup = self.source, self.setup
@@ -142,6 +151,7 @@ class Evidence(NamedTuple):
             least = source.edges[np.flatnonzero(source.counts)[0] + 1]
         else:
             least = source.values[0] + setup.step / 4
+        least = min(least, self.spans[1].min(initial=least))
         return bool(least > 0 and (setup.censor[0] > 0 or not self.censored_counts[0]))
 
     @property
@@ -185,10 +195,16 @@ def _cut_bins(histogram: Histogram, low: float, high: float) -> tuple[Histogram,
     first, last = edges.searchsorted(low - slack), edges.searchsorted(high + slack, "right") - 1
     if first >= last:
         raise InputError(f"no whole bin of the histogram lies between {low:g} and {high:g}")
-    kept = Histogram(edges[first : last + 1], counts[first:last])
+    kept = Histogram.of_counts(edges[first : last + 1], counts[first:last])
     return kept, float(counts[:first].sum()), float(counts[last:].sum())
 
 
 def as_points(source: Points | NoisyPoints) -> Points:
     """Without any errors."""
     return Points(source.values, source.weights, source.cell_sigmas)
+
+
+def scaled[Kind: tuple[Floats, ...]](points: Kind, factor: float) -> Kind:
+    """Points, which may have errors, with each weight multiplied."""
+    values, weights, *rest = points
+    return type(points)(*(values, frozen(weights * factor), *rest))

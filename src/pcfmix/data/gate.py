@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix._util.errors import InputError
 from pcfmix._util.threads import map_in_order
+from pcfmix.data.non_detects import Bounded, Sides, from_text
 
 LARGEST_VALUE = 1e300  # so that the difference of any two values is finite
 LARGEST_COUNT = 1e18  # chosen by hand; a 64-bit integer holds it
@@ -189,6 +190,7 @@ class Column:
     mask: NDArray[np.bool_] | None = None
     window: Limits = OPEN
     censor: Limits = OPEN
+    sides: Sides | None = None  # of values that are only limits
 
     def within(self, low: float, high: float) -> Column:
         return replace(self, window=(low, high))
@@ -208,8 +210,14 @@ class Column:
 
     def part(self, rows: slice) -> Column:
         """Some of the rows, uncopied."""
-        weights, mask = (None if a is None else a[rows] for a in (self.weights, self.mask))
-        return replace(self, values=self.values[rows], weights=weights, mask=mask)
+        fields = {
+            "values": self.values,
+            "weights": self.weights,
+            "mask": self.mask,
+            "sides": self.sides,
+        }
+        parts: dict[str, Any] = {name: a[rows] for name, a in fields.items() if a is not None}
+        return replace(self, **parts)
 
     def tasks(self) -> list[range]:
         return tasks_for(self.size)
@@ -235,8 +243,23 @@ def _as_flat(data: Any, name: str) -> NDArray[Any]:
     return array
 
 
+def with_non_detects(data: Any, name: str) -> Any:
+    """A `Bounded` if the data hold text such as "<0.5". Otherwise the data, or their numbers."""
+    if isinstance(data, Bounded) or getattr(getattr(data, "dtype", None), "kind", "O") in "fiub":
+        return data
+    try:
+        numbers = as_numbers(data, name)
+    except InputError:
+        if bounded := from_text(data, name):
+            return bounded
+        raise
+    return data if isinstance(data, np.ndarray) else numbers
+
+
 def as_column(data: Any, sample_weight: Any = None, name: str = "data") -> Column:
     """Check the shape and type of values and their frequencies."""
+    if name == "data" and isinstance(data := with_non_detects(data, name), Bounded):
+        return replace(as_column(data.values, sample_weight), sides=data.sides.reshape(-1))
     values = _as_flat(data, name)
     mask = data.mask.reshape(-1) if _has_masked_cells(data) else None
     if sample_weight is None:

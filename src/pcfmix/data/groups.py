@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pcfmix._util.arrays import EMPTY, Floats, Ints
+from pcfmix._util.arrays import EMPTY, Ints
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import (
     as_numbers,
@@ -20,16 +20,19 @@ from pcfmix.data.gate import (
     is_too_wide,
     pieces,
     with_columns,
+    with_non_detects,
 )
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.labels import as_labels, factorised, side_by_side
-from pcfmix.data.rows import ArrayRows, array_rows
+from pcfmix.data.non_detects import Bounded, at_limits
+from pcfmix.data.rows import ArrayRows
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.notes import counted
 
 # Chosen by hand: two bounds on memory, and the cells between two looks for Ctrl-C.
 MOST_GROUPS, _MOST_VALUES = 10_000_000, 2_000_000_000
 _CELLS_AT_ONCE = 1 << 20
+ROW_LIMITS = "the low side of censor", "the high side of censor"  # as extras
 
 
 @dataclass(frozen=True)
@@ -51,23 +54,6 @@ class Groups:
     def d(self) -> int:
         return self.values.shape[1] if self.values.ndim > 1 else 1
 
-    def sizes(self) -> Floats:
-        """Each group's count of values, or of rows, that are not missing."""
-        sizes, weights = np.zeros(self.count), self.extras.get("sample_weight")
-        for rows in pieces(range(len(self.values)), max(_CELLS_AT_ONCE // self.d, 1)):
-            is_there = self.values[rows] == self.values[rows]
-            counts = is_there.any(axis=1) if self.d > 1 else is_there
-            first, last = self.bounds.searchsorted([rows.start, rows.stop - 1], "right") - 1
-            edges = self.bounds[first : last + 2].clip(rows.start, rows.stop) - rows.start
-            found = np.diff(edges).astype(np.float64)
-            if weights is not None or not counts.all():
-                counts = counts if weights is None else np.where(counts, weights[rows], 0.0)
-                found[found > 0] = np.add.reduceat(counts, edges[:-1][found > 0], dtype=np.float64)
-            sizes[first : last + 1] += found
-        for at, other in self.others.items():
-            sizes[at] = 0 if isinstance(other, str) else other.n
-        return sizes
-
     def part(self, at: int) -> tuple[Any, dict[str, Any]]:
         """One group's data, and the options that go with them."""
         if isinstance(other := self.others.get(at), str):
@@ -75,7 +61,9 @@ class Groups:
         if other is not None:
             return other, {}
         rows = slice(self.bounds[at], self.bounds[at + 1])
-        return self.values[rows], {name: extra[rows] for name, extra in self.extras.items()}
+        extras = {name: extra[rows] for name, extra in self.extras.items()}
+        sides = extras.pop("sides", None)
+        return self.values[rows] if sides is None else Bounded(self.values[rows], sides), extras
 
 
 def as_groups(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
@@ -96,11 +84,25 @@ def as_groups(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
     else:
         found = _from_matrix(data, extras)
     _check_count(found.count)
+    found = _with_sides(found)
     if found.d > 1:
         return found
     name = found.names[0] if found.names else getattr(data, "name", None)
     name = name if isinstance(name, str) and name else None
     return replace(found, values=found.values.reshape(-1), names=None, name=name)
+
+
+def _with_sides(found: Groups) -> Groups:
+    """With non-detects, and values that are at limits of their own, marked in one more extra."""
+    extras = dict(found.extras)
+    limits = [extras.pop(name, None) for name in ROW_LIMITS]
+    if found.values.dtype.kind != "c" and len(extras) == len(found.extras):
+        return found
+    if found.d > 1 and len(extras) < len(found.extras):
+        raise InputError("censor cannot be used with several columns")
+    cells = found.values if found.d > 1 else found.values.reshape(-1)
+    bounded = at_limits(Bounded.of(cells), *limits)
+    return replace(found, values=bounded.values, extras=extras | {"sides": bounded.sides})
 
 
 def _check_count(count: int) -> None:
@@ -139,11 +141,13 @@ def _holds_arrays(data: Any) -> bool:
 def _numbers(data: Any, name: str) -> NDArray[Any]:
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         return np.where(data.mask, np.nan, as_numbers(data, name))
+    if name in ("data", "a group") and isinstance(found := with_non_detects(data, name), Bounded):
+        return found.cells
     return as_numbers(data, name)
 
 
 def _column_names(data: Any) -> tuple[str, ...] | None:
-    return array_rows(data).names if is_frame(data) else None
+    return tuple(map(str, column_names(data))) if is_frame(data) else None
 
 
 def _index_of(data: Any) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """Binned data."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -68,6 +68,13 @@ class Histogram(Immutable):
         if (counts % 1).any() and abs(counts[counts > 0] @ np.diff(edges)[counts > 0] - 1) < 1e-6:
             raise InputError("these are densities, not counts: errors need the number in each bin")
         self.__setstate__({"edges": edges, "counts": counts})
+
+    @classmethod
+    def of_counts(cls, edges: Floats, counts: Floats) -> Self:
+        """Without the checks. This is for the package's own bins."""
+        histogram = cls.__new__(cls)
+        histogram.__setstate__({"edges": edges, "counts": counts.astype(np.float64)})
+        return histogram
 
     @property
     def n(self) -> float:

@@ -10,6 +10,7 @@ from pcfmix._compiled.jit import helper
 from pcfmix._util.arrays import Floats, frozen
 
 VALUE, WEIGHT, CELL_SIGMA = range(3)  # the rows of points that a kernel writes
+NO_SPANS = frozen(np.empty((3, 0)))  # see `Evidence`
 _NOISE = 1e-11  # see `join_near_ties`, whose thresholds are chosen by hand
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from pcfmix._util.arrays import EMPTY, Floats, Ints, frozen
 from pcfmix._util.errors import InputError
 from pcfmix._util.threads import map_in_order
-from pcfmix.data.gate import as_column, as_numbers, column_names, is_frame, numeric_columns
+from pcfmix.data.gate import (
+    as_column,
+    as_numbers,
+    column_names,
+    is_frame,
+    numeric_columns,
+    with_non_detects,
+)
+from pcfmix.data.non_detects import Bounded, from_text
 
 # All chosen by hand. The split into blocks and tasks decides the last digits of a sum.
 _BLOCK_CELLS = 1 << 18  # once converted, a block is still in cache when its kernel reads it
@@ -57,6 +65,7 @@ class Rows(ABC):
 
     d: int
     names: tuple[str, ...] | None
+    limits: Floats | None = None  # (2, d), if some cells were given as non-detects
 
     @abstractmethod
     def subsample(self, size: int) -> Block:
@@ -85,6 +94,7 @@ class ArrayRows(Rows):
     weights: NDArray[Any] | None
     d: int
     names: tuple[str, ...] | None
+    limits: Floats | None = None
 
     @property
     def size(self) -> int:
@@ -150,8 +160,18 @@ def array_rows(data: Any, sample_weight: Any = None, names: Any = None) -> Array
     """Rows over an array or a frame, uncopied. `names` override a frame's."""
     if is_frame(data) and column_names(data):
         # Column by column, since a frame that is converted whole is often copied whole.
-        parts = tuple(column[:, None] for column in numeric_columns(data))
         names = column_names(data) if names is None else names
+        try:
+            parts = tuple(column[:, None] for column in numeric_columns(data))
+        except InputError:
+            if not (bounded := from_text(data, "data")):
+                raise
+            return array_rows(bounded, sample_weight, names)
+    elif isinstance(data := with_non_detects(data, "data"), Bounded):
+        # A column has one limit on each side: the innermost, which holds for all that lie beyond.
+        low = data.values.max(axis=0, where=data.sides < 0, initial=-np.inf)
+        high = data.values.min(axis=0, where=data.sides > 0, initial=np.inf)
+        return replace(array_rows(data.values, sample_weight, names), limits=np.array([low, high]))
     else:
         array = as_numbers(data, "data")
         parts = (data if hasattr(data, "filled") and data.dtype != object else array,)

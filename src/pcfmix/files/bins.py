@@ -48,6 +48,10 @@ def read_histogram(table: Table, at: list[int], meaning: str | None) -> tuple[Hi
         raise InputError(f"--bins must be 'centres', 'lower' or 'upper', not {meaning!r}")
     parts, rows = [np.empty((len(at), 0))], 0
     for chunk in table.chunks(at, None):
+        if any(map(np.iscomplexobj, chunk.columns)):
+            raise InputError(
+                "a histogram cannot hold a limit such as <0.5; give an open bin the edge inf"
+            )
         parts.append(np.array(chunk.columns, dtype=np.float64))
         if (rows := rows + parts[-1].shape[1]) > MOST_BINS:
             raise InputError(f"there are more than the limit of {MOST_BINS:,} bins")

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from pcfmix._util.atomic import scratch, writing_to
 from pcfmix._util.duck import Engine
-from pcfmix.files.cells import MISSING, Notation
+from pcfmix.data.non_detects import MISSING
+from pcfmix.files.cells import Notation
 from pcfmix.files.layout import Layout
 from pcfmix.files.lines import LONGEST_LINE, SPACES
 from pcfmix.files.rows import TOTAL, Wanted

@@ -5,8 +5,7 @@ import re
 from typing import NamedTuple
 
 from pcfmix._util.errors import InputError
-
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
+from pcfmix.data.non_detects import MISSING, without_sign
 
 _LONGEST_NUMBER = 400  # chosen by hand, above the 309 digits of the largest float64
 _THOUSANDS = r"[1-9]\d{0,2}(?:%s\d{3})+"
@@ -21,13 +20,13 @@ _UNIT = (
 )
 _UNITS = re.compile(rf"[\[(].*[\])]|{_UNIT}(?: ?[/·*] ?{_UNIT})*")
 _QUANTITY = re.compile(rf"[<>~$€£]? ?{_ANY_NUMBER} ?(?:{_UNITS.pattern}|[$€£])?")
-# More likely a spoilt value than a name or note: "<0.1", "about 3.6", "#DIV/0!", "?", "n.d."
+# More likely a spoilt value than a name or note: "about 3.6", "#DIV/0!", "?", "n.d."
 _SPOILT = re.compile(r"^\W{0,2}\d|\d[.,]\d|^#\S+[!?]$|^[-–—?.*=: ]+$|^n[./]?d\.?$", re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:
-    """Whether it is a number in any notation."""
-    return len(cell) < _LONGEST_NUMBER and _NUMBER.fullmatch(cell) is not None
+    """Whether it is a number in any notation, or a limit such as <0.5."""
+    return len(cell) < _LONGEST_NUMBER and _NUMBER.fullmatch(without_sign(cell)) is not None
 
 
 def is_text(cell: str) -> bool:
@@ -80,6 +79,7 @@ class Notation(NamedTuple):
 
 def choose_notation(own: list[str], others: list[str], separator: str) -> Notation:
     """From the numbers of the chosen columns, or of the others if those leave it open."""
+    own, others = ([*map(without_sign, cells)] for cells in (own, others))
     marked = [cell for cell in own if "," in cell or "." in cell]
     marks = [mark for mark in map(_decimal_mark, marked) if mark]
     if marks:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcfmix._util.errors import InputError
+from pcfmix.data.non_detects import Bounded
 from pcfmix.data.sketch.sketch import Sketch
 
 # All chosen by hand. benchmarks/streaming.py measures the memory and time that they lead to.
@@ -81,4 +82,5 @@ class Gatherer:
 
     def _submit(self, columns: list[NDArray[Any]]) -> None:
         """The worker sketches one batch while the caller reads the next."""
-        self._sketching = self._worker.submit(self._wait().update, *columns)
+        values = Bounded.of(columns[0]) if np.iscomplexobj(columns[0]) else columns[0]
+        self._sketching = self._worker.submit(self._wait().update, values, *columns[1:])

@@ -12,6 +12,7 @@ import numpy as np
 
 from pcfmix._util.duck import Engine, connect, literal, quoted
 from pcfmix._util.errors import InputError
+from pcfmix.data.non_detects import from_text
 from pcfmix.files.table import Chunk, Chunks, Table, check_width, files_in, quote
 
 _NUMBER_TYPES = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL")
@@ -49,7 +50,7 @@ def open_parquet(path: Path) -> Table:
 
     def chunks(positions: list[int], label: int | None) -> Chunks:
         for at in positions:
-            if at not in numeric and kinds[at] != "BOOLEAN":
+            if at not in numeric and kinds[at] not in ("BOOLEAN", "VARCHAR"):
                 raise InputError(f"column {quote(names[at])} holds {kinds[at]}, not numbers")
         # Single precision is kept, as it would be in an array.
         types = [("FLOAT", "f4") if kinds[at] == "FLOAT" else ("DOUBLE", "f8") for at in positions]
@@ -57,13 +58,22 @@ def open_parquet(path: Path) -> Table:
             f"coalesce(#{at + 1}::{kind}, 'nan'::{kind})"
             for at, (kind, _) in zip(positions, types, strict=True)
         ]
+        texts = [i for i, at in enumerate(positions) if kinds[at] == "VARCHAR"]
+        for i in texts:
+            fields[i] = f"coalesce(#{positions[i] + 1}, '')"
         if label is not None:
             fields.append(f"coalesce(#{label + 1}::VARCHAR, '')")
         rows = 0
         with connect(_FAILURE) as engine:
             query = relation(engine).select(", ".join(f"{f} AS f{i}" for i, f in enumerate(fields)))
-            if label is not None:  # every row will be held, and DuckDB makes text the quickest
-                yield Chunk(list(query.fetchnumpy().values()), 1.0)
+            if label is not None or texts:  # DuckDB makes text the quickest when it is all held
+                columns = list(query.fetchnumpy().values())
+                for i in texts:
+                    name = f"column {quote(names[positions[i]])}"
+                    if not (bounded := from_text(columns[i], name)):
+                        raise InputError(f"{name} holds VARCHAR, not numbers")
+                    columns[i] = bounded.cells
+                yield Chunk(columns, 1.0)
                 return
             try:
                 for batch in nanoarrow.ArrayStream(query).iter_chunks():

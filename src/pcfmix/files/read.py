@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from pcfmix._util.errors import InputError
 from pcfmix.data.histogram import Histogram
+from pcfmix.data.non_detects import Bounded
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.files.bins import bin_columns, describe_channels, read_histogram
 from pcfmix.files.formats import STDIN, name_of, opened
@@ -26,7 +27,9 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")  # float64 hold
 
 @dataclass
 class Reading:
-    data: NDArray[Any] | Histogram | Sketch  # an array is (n,) or (n, d), with NaN for missing
+    data: (
+        NDArray[Any] | Bounded | Histogram | Sketch
+    )  # an array is (n,) or (n, d), with NaN for missing
     names: list[str] = field(default_factory=list)  # of the values' columns
     rows: list[int] = field(default_factory=list)  # in each file of values
     sample_weight: NDArray[Any] | None = None
@@ -92,7 +95,8 @@ def read(
         reading.labels = _as_labels(columns.pop())
     reading.errors = None if choice.errors is None else columns.pop()
     reading.sample_weight = None if choice.weight is None else columns.pop()
-    reading.data = columns[0] if len(columns) == 1 else np.column_stack(columns)
+    cells = columns[0] if len(columns) == 1 else np.column_stack(columns)
+    reading.data = Bounded.of(cells) if np.iscomplexobj(cells) else cells
     return reading
 
 
@@ -139,6 +143,8 @@ def _read_values(
     with closing(table.chunks(numbers, found.get("labels in"))) as chunks:
         for chunk in chunks:
             columns = chunk.columns
+            if any(map(np.iscomplexobj, columns[len(values) : len(numbers)])):
+                raise InputError("a weight or an error cannot be a limit such as <0.5")
             if choice.weight is not None and np.isinf(columns[0]).any():
                 raise InputError("a value is infinite; if these are bins, give --counts instead")
             rows += len(columns[0])

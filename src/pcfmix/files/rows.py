@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcfmix._util.errors import InputError
+from pcfmix.data.non_detects import as_bound
 from pcfmix.files.cells import Notation, is_number, is_text, is_word
 from pcfmix.files.layout import Layout
 from pcfmix.files.lines import SPACES, Row, split
@@ -67,18 +68,24 @@ class RowReader:
             start = self._footer_start(rows)
             rows, self._footer = rows[:start], [row for row in rows[start:] if any(row.cells)]
             self._check_footer()
-        numbers, labels = array("d"), list[str]()
+        numbers, labels, sides = array("d"), list[str](), dict[int, float]()
         for row in rows:
             if self._is_data(row):
                 cells = row.cells + [""] * (self._width - len(row.cells))
                 for position in at:
                     number = how.parse(cells[position])
                     if number is None:
-                        raise self._not_a_number(row, position, how)
+                        if (bound := as_bound(cells[position], how.parse)) is None:
+                            raise self._not_a_number(row, position, how)
+                        number, sides[len(numbers)] = bound.real, bound.imag
                     numbers.append(number)
                 if label is not None:
                     labels.append(cells[label])
         columns = list(np.frombuffer(numbers).reshape(-1, len(at)).T.copy())
+        for place, side in sides.items():  # see `Bounded`
+            row_at, column = divmod(place, len(at))
+            columns[column] = columns[column].astype(complex, copy=False)
+            columns[column][row_at] += 1j * side
         return columns if label is None else [*columns, np.array(labels, dtype=object)]
 
     def remarks(self) -> list[str]:
@@ -210,4 +217,7 @@ class RowReader:
                 f"{found}, but the decimal mark was taken to be {how.decimal!r}; "
                 "correct the cell, or name the mark with --decimal"
             )
-        return InputError(f"{found}, which is not a number; correct it, or empty it if missing")
+        return InputError(
+            f"{found}, which is not a number; correct it, write a non-detect with its limit, as in "
+            "<0.5, or empty it if it is missing"
+        )

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from pcfmix._util.errors import InputError
 from pcfmix.inference.criteria import RULED_OUT, SUSPECT, is_overfitted, is_slight_gain, last_k
-from pcfmix.inference.problem import Candidate, Problem, Ranking
+from pcfmix.inference.problem import Candidate, Problem, Ranking, fit_each
+from pcfmix.inference.sandwich import with_sandwich
 from pcfmix.model.families.family import Family
-from pcfmix.model.model import MOST_COMPONENTS, Model
+from pcfmix.model.model import MOST_COMPONENTS, Model, Request
 from pcfmix.notes import Note, listed
 from pcfmix.results.fit import Fit
 from pcfmix.results.selection import Selection
@@ -18,6 +19,14 @@ _WITHIN_REACH = 12.0  # of BIC: what a full search may gain over a scout's look
 CRITERIA = {"bic": "BIC", "icl": "ICL", "test": "bootstrap tests at 5%"}
 
 Key = tuple[Model, int]
+
+
+def ranked(request: Request, problem: Problem[Fit], is_shown: bool = False) -> Ranking[Fit]:
+    """The fits that a request compares. If they are `is_shown`, also some that could not win."""
+    if request.k:
+        return fit_each(problem, request.models, request.k)
+    shown = problem.always_shown if is_shown else 1
+    return run_contest(problem, request.models, request.ks, request.criterion, shown)
 
 
 def run_contest[Found: Candidate](
@@ -90,7 +99,7 @@ class _Contest[Found: Candidate]:
             model, k = self._leader
             close = {(model, k - 1), *((other, k) for other in self.models)}
             close |= {(other, size + 1) for other, size in [(model, k), *self._suspects]}
-            bar = rough[model, k] + _WITHIN_REACH * self.problem.repeats
+            bar = rough[model, k] + _WITHIN_REACH
             if not (hopeful := {key for key in skipped if key in close or rough[key] <= bar}):
                 return found
             skipped -= hopeful
@@ -117,7 +126,7 @@ class _Contest[Found: Candidate]:
                 if fit is None or ((standing := problem.standing(fit, best)) == RULED_OUT and best):
                     continue
                 merit = fit.merit(self.criterion)
-                if standing == SUSPECT and is_slight_gain(merit, best_merit, problem.repeats):
+                if standing == SUSPECT and is_slight_gain(merit, best_merit):
                     self._suspects.append((model, k))
                     if len(self.models) > 1:
                         continue
@@ -163,11 +172,6 @@ def choose(
         notes["k_largest"] = f"That is the largest k tried{why}, so a larger one may be right."
     if best.k == tried[0] > 1:
         notes["k_smallest"] = "That is the smallest k tried, so a smaller one may be right."
-    if best.repeats > 1:
-        notes["repeats"] = (
-            f"A typical value occurs {best.repeats:.2g} times with no rounding to explain it, so "
-            "each parameter was charged that many times over. Errors take every row as independent."
-        )
     if ks := [fit.k for fit in ranking.passed_over if fit.merit(criterion) < best.merit(criterion)]:
         notes["passed_over"] = (
             f"With k = {listed(ks)}, the score is better only through a component on very "
@@ -176,7 +180,8 @@ def choose(
     chosen = best.with_notes(*map(Note, notes, notes.values(), strict=True), k_was_chosen=True)
     if rivals is not None:
         chosen = with_family_chosen(chosen)
-    compared = tuple(chosen if fit is best else fit for fit in ranking.compared)
+    chosen = with_sandwich(chosen)
+    compared = tuple(chosen if fit is best else with_sandwich(fit) for fit in ranking.compared)
     return Selection(chosen, compared, criterion, tuple(rivals or ()), p_values)
 
 

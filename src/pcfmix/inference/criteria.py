@@ -27,9 +27,9 @@ def is_overfitted(parameter_count: float, n: float) -> bool:
 
 
 @either
-def is_slight_gain(merit: float, best_merit: float, repeats: float) -> bool:
+def is_slight_gain(merit: float, best_merit: float) -> bool:
     """Whether a fit would win, but by too little for a suspect one."""
-    return best_merit - OUTLIER_GAIN * repeats < merit < best_merit
+    return best_merit - OUTLIER_GAIN < merit < best_merit
 
 
 def chance_gain(model: Model | Rules, k: int) -> float:

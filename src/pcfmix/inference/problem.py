@@ -25,8 +25,6 @@ class Problem[Found: Candidate](ABC):
     """It keeps what it has found, so asking twice costs little."""
 
     n: float
-    repeats = 1.0  # see `repetition`
-    cost = 0.0  # what the values that it has set aside add to BIC
     always_tried = ALWAYS_TRIED  # the k up to which a choice looks in any case
     always_shown = ALWAYS_TRIED  # and that up to which `select` fits every one
 
@@ -44,7 +42,7 @@ class Problem[Found: Candidate](ABC):
 
     def price(self, model: Model, k: int) -> float:
         """What `merit` charges for the parameters."""
-        return model.parameter_count(k) * (self.repeats * math.log(self.n))
+        return model.parameter_count(k) * math.log(self.n)
 
     def scout(self, model: Model, k: int, most: int) -> list[float]:
         """Rough log-likelihoods with 1 to k components, or none if they cannot be had quickly.
@@ -56,18 +54,6 @@ class Problem[Found: Candidate](ABC):
     def look_closer(self, compared: list[Found]) -> bool:
         """After a choice of k, whether some fits will now be better, so that it must be redone."""
         return False
-
-    def has_lone_outlier(self, fit: Found) -> bool:
-        """Whether a component is spent on one far value, which another treatment may spare."""
-        return False
-
-    def has_sound_components(self, fit: Found) -> bool:
-        """Whether none is a copy or a spike, as far as this problem can tell."""
-        return False
-
-    def without_strays(self, fit: Found) -> Problem[Found] | None:
-        """The same problem less any values that have a component to themselves."""
-        return None
 
 
 @dataclass

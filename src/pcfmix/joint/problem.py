@@ -1,7 +1,7 @@
 """Groups with shared components as a `Problem`: read them, fit them, and choose k if need be."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,10 +11,9 @@ import numpy as np
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
 from pcfmix.data.groups import Groups
-from pcfmix.inference.contest import family_note, run_contest
+from pcfmix.inference.contest import family_note, ranked, run_contest
 from pcfmix.inference.criteria import FEWEST_VALUES, RULED_OUT, SOUND
-from pcfmix.inference.problem import Problem, Ranking, fit_each
-from pcfmix.inference.treatments import Treatment, best_treatment
+from pcfmix.inference.problem import Problem, fit_each
 from pcfmix.joint.assessment import SharedAssessment, joint_errors, reported_weights
 from pcfmix.joint.result import JointFits, JointSolution
 from pcfmix.joint.rows import RowGroups, read_rows
@@ -28,8 +27,8 @@ from pcfmix.model.model import MOST_COMPONENTS, Model, Request
 from pcfmix.notes import NOT_CONVERGED, Note
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.families.scan import handicap
-from pcfmix.univariate.family_choice import choose_family
 from pcfmix.univariate.sample import Sample
+from pcfmix.univariate.treatments import best_treated
 
 ReadGroups = ColumnGroups | RowGroups
 _MOST_VALUES = 200_000_000
@@ -130,13 +129,13 @@ def fit_jointly(request: Request, groups: Groups) -> JointFits:
         read = ColumnGroups(parts, conditions, model, k, groups.name)
     else:
         tables, reasons = _read_each(groups, read_rows)
-        read = RowGroups(tables, groups.names, has_fence=conditions.background is not None)
+        read = RowGroups(tables, groups.names, conditions)
     if isinstance(read, ColumnGroups) and (proposed := _proposed(read.whole, request)):
         family = proposed.model.standard
         other = ColumnGroups(parts, conditions, model.of(family), k, groups.name)
         best, notes = _best(other, request.of(family), proposed.k)
         # The pooled values only propose it: overlapping groups may look skewed when pooled.
-        bar = best.bic + other.cost + handicap(family) - read.cost - handicap(model.standard)
+        bar = best.bic + handicap(family) - handicap(model.standard)
         if _best(read, request._replace(ks=[*range(1, best.k + _MORE_GAUSSIANS + 1)]))[0].bic < bar:
             best, notes = _best(read, request)
         else:
@@ -177,13 +176,9 @@ def _best(read: ReadGroups, request: Request, likely: int = 1) -> tuple[_Candida
 def _proposed(pooled: Sample, request: Request) -> Fit | None:
     """The fit that the pooled values choose, unless its family is the request's first."""
 
-    def solve(asked: Request, treatments: Sequence[Treatment]) -> Ranking[Fit]:
-        ks = [asked.k] if asked.k else None
-        return best_treatment(treatments, partial(run_contest, models=asked.models, wanted=ks))
-
     if not request.families:
         return None
-    fit = choose_family(pooled, request, solve).ranking.best()
+    fit = best_treated(pooled, request._replace(ks=None), ranked).fit
     return None if fit.model.standard == request.model.standard else fit
 
 

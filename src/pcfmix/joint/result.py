@@ -20,7 +20,7 @@ from pcfmix.results.display import Table, View, share_text, with_error
 from pcfmix.results.estimates import LEVEL, Common, as_level
 from pcfmix.results.fit import Fit
 from pcfmix.results.fit_fields import common_text
-from pcfmix.results.many_fits import Entries, ManyFits, stacked, table_key
+from pcfmix.results.many_fits import Entries, ManyFits, left_out, stacked, table_key
 from pcfmix.results.record import FittedData, verdicts_of
 from pcfmix.univariate.fitted import FittedValues
 
@@ -32,7 +32,7 @@ class Group(NamedTuple):
 
     data: Evidence | Block
     n: float
-    set_aside: tuple[tuple[str, float], ...]
+    accounts: Mapping[str, Any]  # the fields of its `Fit` that count rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class JointSolution:
     def backgrounds(self) -> Floats:
         """Each group's share of its values."""
         counts = self.shared.point.terms.counts[:, len(self.means) :].sum(axis=1)
-        return counts / [group.n for group in self.groups]
+        return counts / [group.accounts["n"] / group.accounts["repeats"] for group in self.groups]
 
     def fit(self, i: int) -> Fit:
         """Only a group's weights count as its own parameters."""
@@ -89,16 +89,14 @@ class JointSolution:
         return Fit(
             mixture=mixture,
             model=self.model,
-            n=group.n,
-            loglik=float(self.logliks[i]),
+            loglik=float(self.logliks[i] * group.accounts["repeats"]),
             parameter_count=k - 1 + has_background,
             data=data,
             assessment=GroupAssessment(shared, i, mixture.weights),
             remarks=(Note("joint", text), *self.remarks),
             converged=point.converged,
             common=self.common,
-            counts_set_aside=group.set_aside,
-            background=float(self.backgrounds[i]),
+            **{**group.accounts, "background": float(self.backgrounds[i])},
             names=self.names,
             is_joint=True,
         )
@@ -118,16 +116,20 @@ class JointFits(ManyFits):
     def of(cls, solution: JointSolution, labels: NDArray[Any], reasons: Mapping[int, str]) -> Self:
         """`reasons` has the positions of the groups that were left out."""
         shared, (used, k) = solution.shared, solution.weights.shape
-        d, sizes = shared.model.d, shared.surface.sizes
+        d = shared.model.d
         at = np.delete(np.arange(len(labels)), list(reasons))
         errors = np.split(shared.own_errors[:, 1 : 1 + 2 * d], 2, axis=1)
         means, sigmas, *errors = (
             np.broadcast_to(each.reshape(solution.means.shape), (used, *solution.means.shape))
             for each in (solution.means, solution.sigmas, *errors)
         )
-        bics = (k - 1 + shared.surface.has_background) * np.log(sizes) - 2 * solution.logliks
-        counts = [group.n for group in solution.groups]
-        totals: dict[str, ArrayLike] = {"n": counts, "loglik": solution.logliks, "bic": bics}
+        each = [group.accounts for group in solution.groups]
+        counts, repeats = (np.array([own[name] for own in each]) for name in ("n", "repeats"))
+        logliks = solution.logliks * repeats
+        bics = (k - 1 + shared.surface.has_background) * np.log(counts) - 2 * logliks
+        totals: dict[str, ArrayLike] = {"n": counts, "loglik": logliks, "bic": bics}
+        lost = [left_out(own["n"] - own["n_aside"], own["counts_set_aside"]) for own in each]
+        totals |= {name: [own[name] for own in lost] for name in lost[0]}
         totals |= {"converged": shared.point.converged, "background": solution.backgrounds}
         totals |= {"family": solution.model.family, "log": solution.model.standard.log}
         derived, by_derived = (

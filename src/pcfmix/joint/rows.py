@@ -7,16 +7,18 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats, as_count
 from pcfmix._util.errors import InputError
+from pcfmix.data.conditions import Conditions
 from pcfmix.data.gate import check_magnitude
 from pcfmix.data.rows import ArrayRows, Block, array_rows
-from pcfmix.data.screening.artefacts import FAR
-from pcfmix.data.screening.survey import outside, take_survey
+from pcfmix.data.screening.survey import outside
+from pcfmix.data.screening.table import Screening
 from pcfmix.joint.result import Group
 from pcfmix.joint.solver.columns import ColumnsSurface
 from pcfmix.model.model import Model
-from pcfmix.multivariate.checks import check_enough_rows, survey_remarks
+from pcfmix.multivariate.checks import accounts, check_enough_rows, survey_remarks
 from pcfmix.multivariate.solver.maximise import new_setting
 from pcfmix.notes import Note
+from pcfmix.univariate.treatments import piles_in
 
 _MOST_UNKNOWNS = 600  # chosen by hand, since each step solves for all of them
 
@@ -38,15 +40,24 @@ class RowGroups:
 
     base_error = 0.0
 
-    def __init__(self, tables: Sequence[ArrayRows], names: tuple[str, ...] | None, has_fence: bool):
+    def __init__(
+        self, tables: Sequence[ArrayRows], names: tuple[str, ...] | None, conditions: Conditions
+    ):
         blocks = [table.read(slice(None)) for table in tables]
+        if any(table.limits is not None for table in tables):
+            raise InputError(
+                "a joint fit of several columns cannot take non-detects such as '<0.5'"
+            )
         values = np.concatenate([block.values for block in blocks])
         has_counts = any(block.weights.size for block in blocks)
         counts = np.concatenate([block.counts for block in blocks]) if has_counts else None
-        self._survey = take_survey(array_rows(values, counts, names), FAR if has_fence else None)
+        self._survey = Screening(array_rows(values, counts, names), conditions, piles_in).first
         self.groups = [self._used(block) for block in blocks]
         self._blocks = [data for data, n, _ in self.groups if n and isinstance(data, Block)]
-        self.remarks, self.names = survey_remarks(self._survey), self._survey.rows.names
+        self.remarks, self.names = (
+            survey_remarks(self._survey, accounts(self._survey)),
+            self._survey.rows.names,
+        )
 
     def check(self, model: Model, k: int) -> None:
         check_enough_rows(self._survey, model, k)
@@ -71,10 +82,20 @@ class RowGroups:
         return []
 
     def _used(self, block: Block) -> Group:
+        block = self._survey.recording.apply(block)
         masks = {
             "missing": np.isnan(block.values).all(axis=1),
             "outliers": outside(block.values, self._survey.fence),
         }
-        left_out = ((reason, as_count(block.counts[mask].sum())) for reason, mask in masks.items())
+        repeats = self._survey.repeats
+        counts = {why: as_count(repeats * block.counts[mask].sum()) for why, mask in masks.items()}
         used = block.take(~(masks["missing"] | masks["outliers"]) & (block.counts > 0))
-        return Group(used, as_count(used.counts.sum()), tuple(pair for pair in left_out if pair[1]))
+        n = as_count(used.counts.sum())
+        fields = {
+            "n": as_count(n * repeats + counts["outliers"]),
+            "n_aside": counts["outliers"],
+            "repeats": repeats,
+        }
+        return Group(
+            used, n, fields | {"counts_set_aside": tuple(p for p in counts.items() if p[1])}
+        )

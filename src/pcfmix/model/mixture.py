@@ -221,7 +221,7 @@ class Mixture(Immutable):
 
     def logpdf(self, x: Any) -> Floats:
         """The log of the density, in the shape of `x`."""
-        rows, shape = self._rows(x)
+        rows, shape = self.rows_of(x)
         if self.standard.is_plain:
             return self._gaussians.logpdf(rows).reshape(shape)[()]
         logs = self._each(rows, lambda x: np.logaddexp.reduce(self._log_terms(x), axis=0))
@@ -238,7 +238,7 @@ class Mixture(Immutable):
         if self.means.ndim == 2:
             raise InputError("cdf is for one column; use marginal(column).cdf")
 
-        rows, shape = self._rows(x)
+        rows, shape = self.rows_of(x)
         return self._each(rows, self._below).reshape(shape)[()]
 
     def ppf(self, q: ArrayLike) -> Floats:
@@ -260,7 +260,7 @@ class Mixture(Immutable):
 
     def posterior(self, x: Any) -> Floats:
         """The probability that each value came from each component: shape `x.shape + (k,)`."""
-        rows, shape = self._rows(x)
+        rows, shape = self.rows_of(x)
         if self.standard.is_plain:
             return self._gaussians.posterior(rows).reshape(*shape, self.k)
         found = self._each(rows, lambda x: shares(self._log_shares(x)).T, self.k)
@@ -361,7 +361,7 @@ class Mixture(Immutable):
             "rename them, or pass an array to match them by position"
         )
 
-    def _rows(self, x: Any) -> tuple[ArrayRows, tuple[int, ...]]:
+    def rows_of(self, x: Any) -> tuple[ArrayRows, tuple[int, ...]]:
         """`x` as rows, and the shape of a result with one number for each."""
         if self.means.ndim == 1:
             values = as_numbers(x, "x")

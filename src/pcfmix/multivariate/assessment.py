@@ -52,6 +52,10 @@ class MaximumAssessment(NormalAssessment):
         is_open[:, 1 + self.model.d :] &= self.model.sigma_kind == FREE
         return np.where(is_open, np.inf, errors)
 
+    def error_ratios(self, squares: Block) -> Floats:
+        found = Information(self.setting, self.kept, self.solution.theta, self.n, self.is_whole)
+        return found.error_ratios(squares)[self.origins]
+
     def notes(self) -> list[Note]:
         notes, theta = super().notes(), self.solution.theta
         is_suggestive = self._losses.min() > 0.6 * need.chance_gain(self.model, self.mixture.k)

@@ -5,14 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from pcfmix._util.arrays import EMPTY, as_count
-from pcfmix.data.screening.survey import Survey
+from pcfmix.data.screening.survey import Survey, outside
+from pcfmix.data.terms import shares_loglik, tail_power
 from pcfmix.inference.diagnose import where
 from pcfmix.model.landmarks import sorted_order
 from pcfmix.model.mixture import Mixture
-from pcfmix.model.model import FREE, Model, fill_out
+from pcfmix.model.model import Model, fill_out
 from pcfmix.multivariate.assessment import MaximumAssessment
-from pcfmix.multivariate.checks import SingularError, named_columns, set_aside, survey_remarks
-from pcfmix.multivariate.fitted import FittedRows
+from pcfmix.multivariate.checks import SingularError, accounts, named_columns, survey_remarks
+from pcfmix.multivariate.fitted import FittedRows, Tail
 from pcfmix.multivariate.solver.climb import Solution, is_at_floor
 from pcfmix.multivariate.solver.layout import LOG_WIDTH, Setting, unpack
 from pcfmix.multivariate.solver.maximise import new_setting
@@ -28,24 +29,38 @@ def fit_by_likelihood(
     model: Model,
     k: int,
     bar: float,
-    has_flat: bool,
+    flat: str | None,
     find: Callable[[Setting, int, float], Solution | None],
 ) -> Fit:
-    """`has_flat` asks for a background, which is otherwise tried only if there are outliers."""
-    fits = []
-    for flat in (True,) if has_flat else (False, True) if survey.scattered else (False,):
-        setting = new_setting(survey, model, flat)
-        if solution := find(setting, k, bar + _log_volume(survey, setting)):
-            fits.append(as_fit(survey, setting, solution, k))
-    if not fits:
-        raise SingularError(
-            "even one component's covariance is singular: among the observed cells, some "
-            "columns are collinear or have too few values; drop them, or use shape='diag'"
-        )
-    return min(fits, key=lambda fit: fit.bic)
+    """`flat` is "flat" for a background that was asked for, and "auto" for scatter."""
+    setting, (_, beyond) = new_setting(survey, model, bool(flat)), _tail(survey)
+    if solution := find(setting, k, bar + _log_volume(survey, setting) - beyond):
+        return as_fit(survey, setting, solution, k, flat == "auto")
+    raise SingularError(
+        "even one component's covariance is singular: among the observed cells, some "
+        "columns are collinear or have too few values; drop them, or use shape='diag'"
+    )
 
 
-def as_fit(survey: Survey, setting: Setting, solution: Solution, k: int) -> Fit:
+def _tail(survey: Survey) -> tuple[Tail, float]:
+    """The term for the rows beyond the fence, and what it adds to the log-likelihood."""
+    census = survey.census
+    if not census.outside:
+        return Tail(), 0.0
+    far = census.strays.take(outside(census.strays.values, survey.fence))
+    box = np.where(
+        np.isfinite(survey.fence), survey.fence, census.ranges + np.array([[-1.0], [1.0]])
+    )
+    tail, loglik = Tail(box, 1.0, census.outside / (census.n + census.outside)), 0.0
+    if len(far.values):
+        tail = tail._replace(power=tail_power(tail.distances(far.values).clip(0.0), far.counts))
+        loglik = census.outside * float(np.average(tail.logpdf(far.values), weights=far.counts))
+    return tail, loglik + shares_loglik(census.n, census.outside)
+
+
+def as_fit(
+    survey: Survey, setting: Setting, solution: Solution, k: int, is_scatter: bool = False
+) -> Fit:
     model, n = setting.model, as_count(survey.census.n)
     weights, means, covariances = unpack(model, solution.theta)
     background = float(1 - weights.sum()) if setting.has_flat else 0.0
@@ -53,16 +68,16 @@ def as_fit(survey: Survey, setting: Setting, solution: Solution, k: int) -> Fit:
     means = setting.outward(means)[origins]
     order = sorted_order(means)
     covariances = covariances * setting.units * setting.units[:, None]
+    covariances -= np.diag(survey.recording.added_variances)
     if model.known_sigma:
         covariances[:] = model.known_sigma**2 * np.eye(model.d)
     mixture = Mixture(means, weights=shares[:, 0], covariances=covariances[origins])
 
-    remarks, left_out, log_widths = survey_remarks(survey), set_aside(survey), EMPTY
+    counts, (tail, beyond) = accounts(survey, background, is_scatter), _tail(survey)
+    remarks, log_widths = survey_remarks(survey, counts), EMPTY
     if background:
-        text = f"A flat background holds {background:.2%} of the rows used."
-        remarks.append(Note("background", text))
         log_widths = setting.columns[LOG_WIDTH, : model.d] + np.log(setting.units)
-    remarks += _rounding_remarks(survey, model, mixture) + _cautions(survey, setting, solution, k)
+    remarks += _rounding_remarks(survey) + _cautions(survey, setting, solution, k)
     if survey.has_gaps:
         is_unseen = unseen_columns(setting, survey.kept, solution.theta, n)[origins[order]]
         for j in where(is_unseen.any(axis=1)):
@@ -76,17 +91,15 @@ def as_fit(survey: Survey, setting: Setting, solution: Solution, k: int) -> Fit:
     return Fit(
         mixture=mixture,
         model=model,
-        n=n,
-        loglik=solution.loglik - _log_volume(survey, setting),
-        parameter_count=model.parameter_count(k) + (background > 0),
+        loglik=survey.repeats * (solution.loglik - _log_volume(survey, setting) + beyond),
+        parameter_count=model.parameter_count(k) + (background > 0) + (tail.share > 0),
         data=FittedRows(
-            survey.kept, log_widths, survey.fence if left_out.keys() - {"missing"} else None
+            survey.kept, log_widths, background, tail, survey.recording, survey.squares
         ),
         assessment=MaximumAssessment(model, mixture, n, *found),
         remarks=(*remarks,),
         converged=solution.converged,
-        counts_set_aside=tuple(left_out.items()),
-        background=background,
+        **counts,
         names=survey.rows.names,
     )
 
@@ -96,27 +109,13 @@ def _log_volume(survey: Survey, setting: Setting) -> float:
     return float((survey.census.n - survey.census.gaps) @ np.log(setting.units))
 
 
-def _rounding_remarks(survey: Survey, model: Model, mixture: Mixture) -> list[Note]:
-    """Rounding adds step² / 12 to a variance. Say so where that is half a standard error."""
-    if not survey.steps.any() or model.known_sigma:
+def _rounding_remarks(survey: Survey) -> list[Note]:
+    if not (is_rounded := survey.recording.steps > 0).any():
         return []
-    added = (survey.steps / mixture.sigmas) ** 2 / 12
-    counts = survey.census.n * (mixture.weights[:, None] if model.sigma_kind == FREE else 1.0)
-    # A flag is not a rounded measurement, and a sigma at its floor has a caution of its own.
-    matters = (added * np.sqrt(2 * counts) > 1) & (added < 0.9)
-    matters &= np.ptp(survey.census.ranges, axis=0) > 1.5 * survey.steps
-    biases = ((1 - added * matters) ** -0.5 - 1).max(axis=0)
-    if not (worst := [int(a) for a in np.argsort(-biases)[:_MOST_ROUNDED] if biases[a]]):
-        return []
-    each = (
-        f"{biases[a]:.1%} in column {survey.name(a)} (steps of {survey.steps[a]:.4g})"
-        for a in sorted(worst)
+    steps = listed(
+        dict.fromkeys(f"{step:.4g}" for step in survey.recording.steps[is_rounded][:_MOST_ROUNDED])
     )
-    others = ", and by less in others" if np.count_nonzero(biases) > len(worst) else ""
-    text = (
-        f"Rounding makes sigmas too large, by up to {listed(each)}{others}. "
-        "Subtract step² / 12 from a variance to correct it."
-    )
+    text = f"The fit allows for rounding in {named_columns(survey, is_rounded)}: steps of {steps}."
     return [Note("rounding", text)]
 
 

@@ -18,14 +18,15 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats, Ints, as_count, frozen
 from pcfmix._util.errors import InputError
+from pcfmix.data.conditions import Conditions
 from pcfmix.data.rows import Block, Rows
 from pcfmix.data.screening.survey import (
     Survey,
     complete_rows,
     mean_and_covariance,
     raw_moments,
-    take_survey,
 )
+from pcfmix.data.screening.table import Screening
 from pcfmix.inference.diagnose import Doubt, NormalAssessment, where
 from pcfmix.model.landmarks import sorted_order
 from pcfmix.model.mixture import Mixture
@@ -33,7 +34,7 @@ from pcfmix.model.model import KNOWN, SHARED, Model
 from pcfmix.moments.matching import gaussian_moments
 from pcfmix.moments.methods import Method, MomentEquations, MomentSolution, choose_method
 from pcfmix.moments.power_sums import Basis, hermite_sums
-from pcfmix.multivariate.checks import check_enough_rows, survey_remarks
+from pcfmix.multivariate.checks import accounts, check_enough_rows, survey_remarks
 from pcfmix.multivariate.fitted import FittedRows
 from pcfmix.multivariate.solver.layout import HEAD, LOGLIK, pack
 from pcfmix.multivariate.solver.maximise import check_known_sigma, new_setting
@@ -220,7 +221,9 @@ def new_projector(survey: Survey, model: Model, k: int) -> tuple[Projector, Floa
 
 def fit_by_moments(rows: Rows, model: Model, k: int) -> Fit:
     check_projection(model, k)
-    survey = take_survey(rows)
+    if rows.limits is not None:
+        raise InputError("non-detects such as '<0.5' cannot be used with method 'moments'")
+    survey = Screening(rows, Conditions(), lambda _: ()).first
     check_enough_rows(survey, model, k)
     projector, origin, unit, noise = new_projector(survey, model, k)
     estimate = projector.best()
@@ -238,7 +241,7 @@ def fit_by_moments(rows: Rows, model: Model, k: int) -> Fit:
     find_errors = partial(_projection_errors, detached, estimate, survey.kept, noise, unit, order)
     unsolved = tuple(line.doubts[j] for j in order)
     least = float(line.mixture.pcf.min()) / float(line.mixture.sigmas.max()) ** (k - 1)
-    remarks = survey_remarks(survey, uses_gaps=False)
+    remarks = survey_remarks(survey, accounts(survey), uses_gaps=False)
     if k > 1:
         text = f"Solved along the direction with the largest least PCF, {least:.3g} in sigmas."
         remarks.append(Note("projection", text))

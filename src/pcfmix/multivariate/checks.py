@@ -1,10 +1,13 @@
 """Refuse tables from which a model cannot be estimated, and say what was left out."""
 
+from typing import Any
+
 import numpy as np
 
 from pcfmix._util.arrays import as_count
 from pcfmix._util.errors import InputError
 from pcfmix.data.screening.survey import Survey, leftovers
+from pcfmix.data.terms import FEWEST_IN_BACKGROUND
 from pcfmix.model.covariances.structure import FULL, SPHERICAL
 from pcfmix.model.model import FREE, KNOWN, SHARED, Model, check_size
 from pcfmix.notes import Note, listed
@@ -24,8 +27,7 @@ def check_enough_rows(survey: Survey, model: Model, k: int) -> None:
     if np.isnan(low).any():
         raise InputError(f"every value is missing in {named_columns(survey, np.isnan(low))}")
     if n < max(k, 2):
-        hint = "; weights are frequencies, not shares" if n < distinct else ""
-        raise InputError(f"too few rows: n = {n:g} is not enough for k = {k}{hint}")
+        raise InputError(f"too few rows: n = {n:g} is not enough for k = {k}")
     if (low == high).all():
         raise SingularError("the data are constant: every row is the same")
     if (low == high).any() and model.storage != SPHERICAL:
@@ -69,24 +71,39 @@ def named_columns(survey: Survey, which: np.ndarray) -> str:
     return f"{'columns' if len(names) > 1 else 'column'} {listed(names)}"
 
 
-def set_aside(survey: Survey) -> dict[str, float]:
-    counts = {"missing": survey.census.empty, "ties": survey.tied, "outliers": survey.scattered}
-    return {reason: as_count(count) for reason, count in counts.items() if count}
+def accounts(survey: Survey, background: float = 0.0, is_scatter: bool = False) -> dict[str, Any]:
+    """The fields of a `Fit` that count rows. `background` is a share of those inside the fence."""
+    census, repeats = survey.census, survey.repeats
+    under, outliers = background * census.n, census.outside
+    if is_scatter and (outliers or under < FEWEST_IN_BACKGROUND):
+        under, outliers = 0.0, outliers + under
+    counts = {"missing": census.empty, "outliers": outliers}
+    return {
+        "n": as_count((census.n + census.outside) * repeats),
+        "n_aside": outliers * repeats,
+        "repeats": repeats,
+        "background": under / (census.n + census.outside),
+        "counts_set_aside": tuple((why, as_count(n * repeats)) for why, n in counts.items() if n),
+    }
 
 
-def survey_remarks(survey: Survey, uses_gaps: bool = True) -> list[Note]:
-    census = survey.census
+def survey_remarks(survey: Survey, counts: dict[str, Any], uses_gaps: bool = True) -> list[Note]:
+    """`counts` are from `accounts`."""
+    census, repeats = survey.census, survey.repeats
     fate = "every observed cell is used" if uses_gaps else "the moments leave such rows out"
+    share = f"({100 * counts['n_aside'] / counts['n']:.3g}%)"
     remarks = [
-        ("missing", census.empty, "with no values left out."),
-        ("incomplete", census.incomplete, f"with some cells missing: {fate}."),
+        ("missing", census.empty * repeats, "with no values left out."),
+        ("incomplete", census.incomplete * repeats, f"with some cells missing: {fate}."),
+        ("outliers", counts["n_aside"], f"{share} taken for outliers, far from every component."),
     ]
-    for (column, value), count in survey.codes.items():
-        place = f"tied at {value:g} in column {survey.name(column)}"
-        remarks.append(("ties", count, f"{place}, far from the rest, set aside."))
-    far = "set aside as outliers, far from the rest in some column."
-    return [
-        Note(code, f"{as_count(n):,} {'row' if n == 1 else 'rows'} {words}")
-        for code, n, words in [*remarks, ("outliers", survey.scattered, far)]
+    notes = [
+        Note(code, f"{max(round(n), 1):,} {'row' if n < 1.5 else 'rows'} {words}")
+        for code, n, words in remarks
         if n
     ]
+    if counts["background"]:
+        notes.append(
+            Note("background", f"A flat background holds {counts['background']:.2%} of the rows.")
+        )
+    return [*survey.remarks, *notes]

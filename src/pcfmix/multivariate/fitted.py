@@ -1,17 +1,23 @@
 """Several columns as their fit holds them: a bounded sample of rows, and how well it is fitted."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 lazy from scipy.special import betainc, chdtrc
 
 from pcfmix._util.arrays import EMPTY, Floats, frozen, strict
 from pcfmix.data.gate import LARGEST_VALUE
+from pcfmix.data.non_detects import Bounded
+from pcfmix.data.recording import Recording
 from pcfmix.data.rows import Block, no_rows
-from pcfmix.data.screening.survey import outside
+from pcfmix.data.terms import tail_logpdf
 from pcfmix.model.mixture import Mixture
+from pcfmix.model.model import Model
+from pcfmix.multivariate.assessment import maximum_of
+from pcfmix.multivariate.solver import layout
+from pcfmix.multivariate.solver.intervals import new_room, sweep_intervals
 from pcfmix.notes import Note
 from pcfmix.results.members import Saved, require
 from pcfmix.results.record import FitRecord, FittedData, Members, entropies
@@ -22,15 +28,59 @@ _EDGES = np.array([0.0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.997, 1.0])
 _FEWEST_EXPECTED = 4.0
 
 
+class Tail(NamedTuple):
+    """Outliers beyond a `box` (2, d), which thin out as in `Tails`."""
+
+    box: Floats = EMPTY
+    power: float = 1.0
+    share: float = 0.0
+
+    def distances(self, rows: Floats) -> Floats:
+        """The log of each row's distance, in half-widths of the box."""
+        low, high = self.box / 2
+        return np.log(np.fmax.reduce(np.abs(rows - (low + high)) / (high - low), axis=1))
+
+    def logpdf(self, rows: Floats) -> Floats:
+        logs, is_known = self.distances(rows), ~np.isnan(rows)
+        log_volumes = is_known @ np.log(self.box[1] - self.box[0])
+        found = tail_logpdf(logs, log_volumes, self.power, is_known.sum(axis=1))
+        return np.where(logs > -1e-9, found, -np.inf)
+
+
+def recording_members(recording: Recording, tail: Tail) -> dict[str, Floats]:
+    return {
+        "recording": np.vstack([recording.limits, recording.steps, recording.is_coarse]),
+        "codes": np.array(recording.codes, float).reshape(-1, 2),
+        "outliers": np.append([tail.power, tail.share], tail.box),
+    }
+
+
 @dataclass(frozen=True, eq=False)
 class FittedRows(FittedData):
-    """`log_widths` are those of a background's range in each column, and are empty without one."""
+    """A background has the share `flat` of the rows that are not in the `tail`. `log_widths` are
+    those of its range in each column, and are empty without one.
+    """
 
     kept: Block
     log_widths: Floats = field(default_factory=lambda: EMPTY)
-    fence: Floats | None = None  # (2, d): rows beyond it were set aside
+    flat: float = 0.0
+    tail: Tail = field(default_factory=Tail)
+    recorded: Recording | None = None
+    squares: Block | None = None  # see `Survey`
 
     noun = "row"
+
+    @property
+    def recording(self) -> Recording:
+        return self.recorded or Recording.none(self.kept.values.shape[1])
+
+    @property
+    def has_sampling_weights(self) -> bool:
+        return self.squares is not None
+
+    def error_ratios(self, fit: FitRecord) -> Floats:
+        assert self.squares is not None
+        return maximum_of(fit).error_ratios(self.squares)
 
     @cached_property
     def rows(self) -> Floats:
@@ -43,11 +93,20 @@ class FittedRows(FittedData):
 
     def entropy(self, fit: FitRecord) -> float:
         each = entropies(fit.mixture.posterior(self.kept.values))
-        return fit.n * float(np.average(each, weights=self.kept.counts))
+        return fit.used * float(np.average(each, weights=self.kept.counts))
 
     def goodness_of_fit(self, fit: FitRecord) -> float | None:
         """The test needs each covariance to come from these rows alone."""
-        return None if fit.background or fit.is_joint else _radial_test(fit.mixture, self.kept)
+        if self.flat or fit.is_joint or self.recording.has_intervals:
+            return None
+        return _radial_test(self._as_recorded(fit.mixture), self.kept)
+
+    def _as_recorded(self, mixture: Mixture) -> Mixture:
+        if not (added := self.recording.added_variances).any():
+            return mixture
+        return Mixture(
+            mixture.means, weights=mixture.weights, covariances=mixture.covariances + np.diag(added)
+        )
 
     def notes(self, fit: FitRecord, is_poor: bool) -> list[Note]:
         text = (
@@ -61,40 +120,82 @@ class FittedRows(FittedData):
         return {"d": fit.model.d, "columns": names, "variance_aware_pcf": pcf}
 
     def without_values(self, fit: FitRecord) -> Self:
-        return type(self)(no_rows(fit.model.d), self.log_widths)
+        return replace(self, kept=no_rows(fit.model.d), squares=None)
 
     def members(self) -> Members:
         rows = np.where(np.isnan(self.kept.values), np.inf, self.kept.values)  # a file has no NaN
         weights, widths = self.kept.counts, self.log_widths
-        return {}, {"rows": rows, "row_weights": weights, "background_log_widths": widths}
+        arrays = {"rows": rows, "row_weights": weights, "background_log_widths": widths}
+        return {}, arrays | recording_members(self.recording, self.tail) | {
+            "flat": np.array(self.flat)
+        }
 
     @classmethod
     def from_members(cls, saved: Saved, mixture: Mixture) -> Self:
         rows = saved.array("rows", None, mixture.means.shape[1])
         counts = saved.array("row_weights", len(rows))
-        widths = saved.array(
-            "background_log_widths", mixture.d if saved.number("background") else 0
+        flat, d = saved.number("flat"), mixture.d
+        widths = saved.array("background_log_widths", d if flat else 0)
+        facts, codes = saved.array("recording", 4, d), saved.array("codes", None, 2)
+        power, share, *box = saved.array("outliers", None).tolist()
+        tail = Tail(np.reshape(box, (2, d)) if share else EMPTY, power, share)
+        require([0 <= flat < 1, 0 <= share < 1, 0 < power <= 2, np.isfinite(tail.box).all()])
+        require(
+            (facts[0] < facts[1])
+            & (facts[2] >= 0)
+            & (facts[2] < 1e150)
+            & (facts[2] >= facts[3] * 1e-150)
+        )
+        require(
+            np.isin(codes[:, 0], range(d)).all()
+            and (not share or (tail.box[0] < tail.box[1]).all())
+        )
+        recording = Recording(
+            facts[:2], facts[2], facts[3] > 0, tuple((int(a), code) for a, code in codes.tolist())
         )
         require(bool(len(rows)) == saved.has_data and np.isfinite(widths).all())
         require(np.isinf(rows) | (np.abs(rows) <= LARGEST_VALUE))
         require((counts > 0) & (counts < 1e60))
         values = frozen(np.where(np.isinf(rows), np.nan, rows))
-        return cls(Block(values, counts if (counts != 1).any() else EMPTY), widths)
-
-    def log_terms(self, fit: FitRecord, rows: Floats, errors: Floats) -> Floats:
-        """The background is flat over each column that a row has."""
-        is_used = ~np.isnan(rows).all(axis=1)
-        if self.fence is not None:
-            is_used &= ~outside(rows, self.fence)
-        used, logs = (
-            rows[is_used].astype(np.float64),
-            np.full((fit.mixture.k + 1, len(rows)), np.nan),
+        return cls(
+            Block(values, counts if (counts != 1).any() else EMPTY), widths, flat, tail, recording
         )
-        logs[:-1, is_used] = np.log(fit.mixture.posterior(used).T)
-        if fit.background:
-            odds = np.log(fit.background / (1 - fit.background))
-            logs[-1, is_used] = odds - ~np.isnan(used) @ self.log_widths - fit.mixture.logpdf(used)
+
+    def log_terms(self, fit: FitRecord, rows: Bounded, errors: Floats) -> Floats:
+        """The background is flat over each column that a row has."""
+        recording, mixture = self.recording, self._as_recorded(fit.mixture)
+        # A non-detect is taken at the column's own limit.
+        values = np.where(rows.sides == 0, rows.values, np.nan)
+        for end, side in enumerate((-1, 1)):
+            is_there = (rows.sides == side) & np.isfinite(recording.limits[end])
+            values = np.where(is_there, recording.limits[end], values)
+        values = recording.apply(Block(frozen(values), EMPTY)).values
+        logs = np.full((mixture.k + 1, len(values)), -np.inf)
+        logs[:-1] = np.log(mixture.posterior(values).T) + mixture.logpdf(values)
+        if recording.has_intervals:
+            _fill_intervals(fit.model, mixture, recording, values, logs)
+        if self.flat:
+            logs[:-1] += np.log1p(-self.flat)
+            logs[-1] = np.log(self.flat) - ~np.isnan(values) @ self.log_widths
+        if self.tail.share:
+            far = self.tail.logpdf(values) + np.log(self.tail.share)
+            logs += np.log1p(-self.tail.share)
+            logs[-1] = np.where(far > -np.inf, far, logs[-1])
+        logs[:, np.isnan(values).all(axis=1)] = np.nan
         return logs
+
+
+def _fill_intervals(
+    model: Model, mixture: Mixture, recording: Recording, values: Floats, logs: Floats
+) -> None:
+    """Write the terms of the rows that have a censored or coarse cell."""
+    d, model = model.d, Model().for_columns(model.d)
+    columns = layout.new_columns(np.zeros(d), np.ones(d))
+    columns[layout.CENSOR : layout.CAP + 1, :d] = recording.limits
+    columns[layout.COARSE, :d] = recording.steps * recording.is_coarse
+    theta = layout.pack(model, mixture.weights + 1e-300, mixture.means, mixture.covariances)
+    facts = layout.Setting(model, columns).form, columns, new_room(mixture.k, d)
+    sweep_intervals(values, EMPTY, theta, *facts, np.zeros(theta.shape), np.empty((0, 0)), logs)
 
 
 def _radial_test(mixture: Mixture, kept: Block) -> float | None:

@@ -4,13 +4,14 @@ So every model, missing cells and the background need no formulas of their own.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from pcfmix._util.arrays import EMPTY, Floats
 from pcfmix.data.rows import Block
+from pcfmix.inference.sandwich import error_ratios
 from pcfmix.model.covariances.structure import SPHERICAL, Constrained
 from pcfmix.model.model import FREE, KNOWN
 from pcfmix.multivariate.solver.climb import Climber, new_work
@@ -24,7 +25,7 @@ _FLAT = 1e-9  # of the information that labelled rows would give
 _SAMPLING_NOISE = 0.02  # likewise: a sample's curvature cannot be trusted below it
 _MOST_UNKNOWNS, _MOST_CELLS, _MOST_WORK = 1600, 1e7, 4e9  # for forming the information matrix
 _GAP_COST = 40.0  # of a row with gaps, in complete rows
-_REFITS = 32
+_REFITS, _MOST_SCORED = 32, 8192
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,7 @@ class Information:
         theta = self.theta
         stats = self._sweeper(self.block, theta)
         counts = self._gradient(theta, stats)[1] / self.block.counts.sum()
-        ends = [[self._estimates(end) for end in self._ends(theta, stats, at)] for at in self._free]
-        slopes = np.array([up - down for up, down in ends]) / (2 * _NUDGE)
+        slopes = self._slopes(stats)
         # What no row shows is pinned, or its flatness would leak into every other error.
         unseen = np.linalg.qr(slopes[:, self._is_unseen] / np.sqrt(counts[self._free, None]))[0]
         pinned = unseen @ unseen.T
@@ -76,6 +76,25 @@ class Information:
         along_flats = np.abs(moves[curvatures <= _FLAT]).sum(axis=0)
         is_open = self._is_unseen | (along_flats > 1e-4 * np.abs(moves).sum(axis=0))
         return moves / np.sqrt(np.maximum(curvatures, _FLAT))[:, None, None], is_open
+
+    def error_ratios(self, squares: Block) -> Floats:
+        """For sampling weights, given some rows with the squares of theirs. See `error_ratios`."""
+        if not self.is_affordable:
+            return np.ones(self._estimates(self.theta).shape)
+        stats = self._sweeper(self.block, self.theta)
+        counts = self._gradient(self.theta, stats)[1] / self.block.counts.sum()
+        bread, meat = (
+            replace(self, block=block.thinned(_MOST_SCORED))._score_products(counts)
+            for block in (self.block, squares)
+        )
+        slopes = self._slopes(stats)
+        paths = slopes.reshape(len(slopes), -1).T / np.sqrt(counts[self._free])
+        return error_ratios(bread, meat, paths).reshape(slopes.shape[1:])
+
+    def _slopes(self, stats: Floats) -> Floats:
+        """How each free coordinate moves the estimates."""
+        ends = (map(self._estimates, self._ends(self.theta, stats, at)) for at in self._free)
+        return np.array([up - down for up, down in ends]) / (2 * _NUDGE)
 
     @cached_property
     def _is_unseen(self) -> np.ndarray:

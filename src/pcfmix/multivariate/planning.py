@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from statistics import NormalDist
 from typing import Self
 
@@ -12,6 +12,7 @@ from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Setup
 from pcfmix.data.rows import array_rows
+from pcfmix.data.screening.survey import take_survey
 from pcfmix.inference.diagnose import NormalAssessment
 from pcfmix.inference.planning import (
     BEYOND_REACH,
@@ -25,7 +26,6 @@ from pcfmix.inference.planning import (
     worst_error,
 )
 from pcfmix.inference.problem import fit_one
-from pcfmix.inference.treatments import best_treatment
 from pcfmix.model.covariances.structure import FULL, SPHERICAL, Constrained
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, Model
@@ -33,7 +33,7 @@ from pcfmix.multivariate import need
 from pcfmix.multivariate.by_moments import check_projection, fit_by_moments
 from pcfmix.multivariate.fitted import FittedRows
 from pcfmix.multivariate.information import Information
-from pcfmix.multivariate.problem import treatments_of
+from pcfmix.multivariate.problem import TableProblem
 from pcfmix.multivariate.solver.layout import pack
 from pcfmix.notes import Note
 from pcfmix.results.estimates import LEVEL, normal_depth
@@ -163,8 +163,7 @@ def plan_table(truth: Mixture, pilot: Fit | None, model: Model, method: str, goa
         if not (pilot.has_data and isinstance(pilot.data, FittedRows)):
             raise needs_data("a plan under a model that the pilot was not fitted with")
         rows = array_rows(pilot.data.kept.values, pilot.data.kept.counts)
-        solve = partial(fit_one, model=model, k=pilot.k)
-        pilot = best_treatment(treatments_of(rows, None, model, pilot.k), solve).best()
+        pilot = fit_one(TableProblem(take_survey(rows)), model, pilot.k).best()
         truth = pilot.mixture
     if complaint := _mismatch(truth, model):
         raise InputError(complaint)

@@ -30,7 +30,7 @@ from pcfmix.plot.canvas import (
     tidy,
 )
 from pcfmix.plot.histogram import draw_peaks
-from pcfmix.results.display import component_mark, count_text
+from pcfmix.results.display import component_mark, count_text, share_text
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.bars import Bars, as_bars
 
@@ -174,6 +174,7 @@ def _key(fit: Fit, shown: int) -> list[Line2D]:
     ]
     if not fit.resolved.all():
         key.append(Line2D([], [], color=GREY, linestyle=UNRESOLVED, label="? Not resolved"))
+    key += [Line2D([], [], linestyle="", label=f"{share_text(s)} {t}") for t, s in fit.parts()]
     if shown < fit.d:
         key.append(Line2D([], [], linestyle="", label=f"{shown} of {fit.d} columns"))
     return key

@@ -22,7 +22,7 @@ from pcfmix.plot.canvas import (
     plain_log_ticks,
     tidy,
 )
-from pcfmix.results.display import component_mark, count_text
+from pcfmix.results.display import component_mark, count_text, share_text
 from pcfmix.results.fit import Fit
 from pcfmix.results.record import Curves
 from pcfmix.univariate.bars import Bars, as_bars, seen_sigmas
@@ -31,24 +31,19 @@ from pcfmix.univariate.fitted import values_of
 _SAMPLES = 600
 _LOG_FLOOR = 0.4  # counts
 _MOST_NUMBERED = 24
-_NOT_SHOWN = {
-    "outside": "outside the window",
-    "ties": "tied, set aside",
-    "outliers": "far, set aside",
-    "hidden": "beyond the axes",
-}
 
 
 def draw_fit(
     fit: Fit, ax: Axes, label: str, log: bool, bins: Any, limits: Limits, residuals: bool
 ) -> None:
-    bars = as_bars(values_of(fit).evidence, fit.prediction, bins, limits)
+    bars = as_bars(values_of(fit).completed, fit.prediction, bins, limits)
     panels = [row[0] for row in divide(ax, [4, 1], [1])] if residuals else [ax]
-    draw_peaks(ax, bars, fit.prediction, fit.n, fit.resolved, log)
+    draw_peaks(ax, bars, fit.prediction, values_of(fit).evidence.n * fit.repeats, fit.resolved, log)
     _mark_window(ax, values_of(fit).evidence.setup.window)
-    for reason, count in (*fit.set_aside.items(), ("hidden", bars.hidden)):
-        if count and reason in _NOT_SHOWN:
-            ax.plot([], [], " ", label=f"{round(count):,} {_NOT_SHOWN[reason]}")
+    for title, share in fit.parts():
+        ax.plot([], [], " ", label=f"{share_text(share)} {title.removeprefix('of those, ')}")
+    if bars.hidden:
+        ax.plot([], [], " ", label=f"{round(bars.hidden):,} beyond the axes")
     low, high = ax.get_xlim()
     if 0 < len(away := np.flatnonzero((fit.medians < low) | (fit.medians > high))) <= 3:
         ax.plot([], [], " ", label=f"Centred off the axes: {listed(away + 1)}")

@@ -9,8 +9,9 @@ from pcfmix._util.errors import InputError
 from pcfmix.api.plan import plan
 from pcfmix.data.evidence import Setup
 from pcfmix.data.gate import OPEN
+from pcfmix.data.terms import Terms
 from pcfmix.notes import ON_CHOICE, ON_DATA, listed
-from pcfmix.results.display import View, count_text, p_text, with_error
+from pcfmix.results.display import View, count_text, p_text, share_text, with_error
 from pcfmix.results.fit import Fit
 from pcfmix.results.record import POOR_FIT
 from pcfmix.univariate.fitted import FittedValues
@@ -53,23 +54,33 @@ def answer(fit: Fit) -> list[str]:
 
 
 def components(fit: Fit) -> list[str]:
-    """A line for each component, if they are few enough to read in that form."""
+    """The share of all the rows in each component, if they are few, and in each other part."""
+    parts = [
+        f"{share_text(share)} {title.replace('of those, ', 'of all rows are among those, ')}"
+        for title, share in fit.parts()
+    ]
     if fit.k > _MOST_LISTED or fit.means[0].size > 3:
-        return []
+        return parts
     lines = []
-    for j, weight in enumerate(fit.weights):
+    for j, weight in enumerate(shares := fit.shares["components"]):
         means = map(
             with_error, np.ravel(fit.medians[j]), np.ravel(fit.stderr.medians[j]), strict=True
         )
         place = ", ".join(means)
-        error = fit.stderr.weights[j]
+        # The components' total is a count, with a binomial error of its own.
+        by_total = fit.weights[j] * np.sqrt(
+            max(shares.sum() * (1 - shares.sum()), 0) * fit.repeats / fit.n
+        )
+        error = np.hypot(
+            fit.stderr.weights[j] * weight / (fit.weights[j] or 1.0), by_total * bool(parts)
+        )
         share = f"({with_error(100 * weight, 100 * error)})%" if error else f"{100 * weight:.3g}%"
         doubt = {"yes": "", "no": " (not resolved)"}.get(
             grade := fit.verdicts[j], f" (resolved only {grade})"
         )
         centred = "with a median of" if "medians" in fit.model.derived else "centred at"
         lines.append(f"{share} {centred} {place if fit.means.ndim == 1 else f'({place})'}{doubt}")
-    return lines
+    return lines + parts
 
 
 def is_poor(fit: Fit) -> bool:
@@ -146,10 +157,16 @@ def python_call(fit: Fit) -> str:
     else:
         options["method"] = fit.method
     setup = fit.data.evidence.setup if isinstance(fit.data, FittedValues) else Setup()
-    for name, limits in (("window", setup.window), ("censor", setup.censor)):
+    terms = fit.data.evidence.terms if isinstance(fit.data, FittedValues) else Terms()
+    # What was found by itself will be found again.
+    censor = [
+        end if any(p.limit == x for p in terms.piles if p.kind) else x
+        for x, end in zip(setup.censor, OPEN, strict=True)
+    ]
+    for name, limits in (("window", setup.window), ("censor", tuple(censor))):
         if limits != OPEN:
             options[name] = tuple(float(x) if np.isfinite(x) else None for x in limits)
-    options["background"] = setup.background or "auto"
+    options["background"] = "auto" if terms.is_scatter else setup.background or "auto"
     is_stated = fit.model.is_asserted and not fit.model.has_known_sigma
     usual = ("free", "likelihood", "auto", "full", "" if is_stated else "gaussian")
     options = {name: value for name, value in options.items() if value is not False}

@@ -28,6 +28,7 @@ KINDS = {
 }
 _UPGRADE = "pcfmix.api.version_1:upgraded"
 _KIND, _VERSION = "fit", 2
+_NUMBERS = "n", "n_aside", "repeats", "loglik", "background"
 _MOST_BYTES = 1 << 28
 _LARGEST = 1e6 * LARGEST_VALUE
 _FARTHEST = 1e140  # sigmas between means, so that squared distances do not overflow
@@ -69,7 +70,7 @@ def write_fit(fit: FitRecord, path: str | PathLike[str], force: bool) -> None:
     if fit.derived is not None:
         arrays["derived"] = fit.derived
     arrays |= {f"common_{name}": np.array([c.value, c.stderr]) for name, c in fit.common.items()}
-    arrays |= {name: np.array(getattr(fit, name), float) for name in ("n", "loglik", "background")}
+    arrays |= {name: np.array(getattr(fit, name), float) for name in _NUMBERS}
     arrays |= more_arrays
     if sum(array.nbytes for array in arrays.values()) > _MOST_BYTES * 3 // 4:
         raise InputError("the fit has too many bins or parameters to be saved")
@@ -147,6 +148,7 @@ def _record(saved: Saved) -> FitRecord:
     require([0 < n < 1e60, 0 <= background <= 1, len(names) in (0, model.d)])
     require(saved.fact("method", str) in METHODS and np.isfinite(saved.number("loglik")))
     require(0 <= saved.fact("parameter_count", int) < 1e9)
+    require([0 <= saved.number("n_aside") < n, 1 <= saved.number("repeats") < 1e60])
     common = {}
     for name, label in saved.fact("common", dict).items():
         value, error = saved.array(f"common_{name}", 2, *saved.arrays[f"common_{name}"].shape[1:])
@@ -171,6 +173,8 @@ def _record(saved: Saved) -> FitRecord:
         derived=derived,
         common=common,
         counts_set_aside=tuple((str(why), as_count(float(count))) for why, count in set_aside),
+        n_aside=saved.number("n_aside"),
+        repeats=saved.number("repeats"),
         background=background,
         names=names or None,
         k_was_chosen=saved.fact("k_was_chosen", bool),
@@ -204,7 +208,7 @@ def _assessment(saved: Saved, model: Model, table: Floats) -> StoredAssessment:
 def _findings(found: Saved, mixture: Mixture) -> Findings:
     p_value, modes = found.facts["goodness_of_fit"], found.fact("mode_count", int)
     require(p_value is None or 0 <= found.fact("goodness_of_fit", float) <= 1)
-    require(modes >= 0 and 1 <= (repeats := found.fact("repeats", float)) < np.inf)
+    require(modes >= 0)
     peaks, unproven = None, found.fact("unproven", list)
     require([type(j) is int and 0 <= j < mixture.k for j in unproven])
     if "peaks" in found.facts:
@@ -217,6 +221,4 @@ def _findings(found: Saved, mixture: Mixture) -> Findings:
         require(np.isfinite(places).all() and (table[1:] >= 0).all())
         peaks = Peaks(mixture, members, places, ByName({"weights": by_weight, "modes": by_mode}))
     notes = found.notes("notes")
-    return Findings(
-        found.fact("icl", float), p_value, modes, repeats, notes, peaks, frozenset(unproven)
-    )
+    return Findings(found.fact("icl", float), p_value, modes, notes, peaks, frozenset(unproven))

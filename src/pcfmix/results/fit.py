@@ -1,6 +1,5 @@
 """`Fit`: the result of every kind of fit."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -8,10 +7,11 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from pcfmix._util.arrays import Bools, Floats, frozen, strict
+from pcfmix._util.arrays import Bools, Floats, Ints, frozen, strict
 from pcfmix._util.errors import InputError
 from pcfmix.model.prediction import Prediction
 from pcfmix.notes import Note, notes_as_json
+from pcfmix.results.assignment import applied, likeliest, log_densities, posteriors
 from pcfmix.results.display import Displayed, View
 from pcfmix.results.estimates import LEVEL, ByName, Estimate, as_level
 from pcfmix.results.file_format import read_fit, write_fit
@@ -59,7 +59,11 @@ class Fit(FitRecord, Displayed):
     mixture : Mixture
         The components, for densities, posteriors and samples.
     n : float
-        The number of values or rows used. `set_aside` counts the others.
+        The number of rows that have a value inside the window. For sampling weights, their
+        effective number.
+    shares : dict
+        Of all the rows that have a value: "components", of shape (k,), "background", "ties",
+        "outliers" and "outside". They sum to 1. `set_aside` has the counts of the last three.
     loglik, bic, icl : float
         The total log-likelihood, and two criteria for which lower is better.
     background : float
@@ -206,26 +210,80 @@ class Fit(FitRecord, Displayed):
 
     @property
     def set_aside(self) -> dict[str, float]:
-        """The count of values not used, by reason: "missing", "outside", "ties" or "outliers"."""
+        """The rows in no component, by reason: "missing", "outside", "ties" or "outliers"."""
         return dict(self.counts_set_aside)
+
+    @property
+    def shares(self) -> dict[str, Any]:
+        """Of all the rows that have a value, so they sum to 1."""
+        counts = {"background": self.background * self.n}
+        counts |= {why: self.set_aside.get(why, 0) for why in ("ties", "outliers", "outside")}
+        inside = self.n - self.n_aside - counts["background"]
+        total = inside + sum(counts.values())
+        components = frozen(self.data.seen_weights(self) * inside / total)
+        return {"components": components} | {why: n / total for why, n in counts.items()}
+
+    def logpdf(self, x: Any, errors: Any = None) -> Floats:
+        """The log-likelihood of each value or row, by the whole fitted model.
+
+        It is the log of a density, or of a chance for a censored value or a pile-up. On a lattice
+        that chance is divided by the step. `mixture.logpdf` has the components alone.
+
+        Parameters
+        ----------
+        x : array_like
+            Values, or rows for a fit of several columns. Text such as "<0.5" is a limit.
+        errors : float or array_like, optional
+            For a fit that had errors, those of `x`. By default, the usual one.
+
+        Returns
+        -------
+        ndarray
+            NaN for a missing value, and -inf outside the window.
+        """
+        return applied(self, x, errors, log_densities)
+
+    def posterior(self, x: Any, errors: Any = None) -> Floats:
+        """The chance that each value or row came from each component, by the whole fitted model.
+
+        Parameters
+        ----------
+        x, errors
+            As for `logpdf`.
+
+        Returns
+        -------
+        ndarray
+            With a last axis of k. What it leaves of 1 is the chance of no component.
+        """
+        return applied(self, x, errors, posteriors)
+
+    def predict(self, x: Any, errors: Any = None) -> Ints:
+        """The likeliest component of each value or row, counted from 0.
+
+        Parameters
+        ----------
+        x, errors
+            As for `logpdf`.
+
+        Returns
+        -------
+        ndarray of int
+            -1 for a row that is missing or outside the window, or more likely an outlier, a tie or
+            background.
+        """
+        return applied(self, x, errors, likeliest)
 
     @cached_property
     def icl(self) -> float:
         """BIC plus twice the entropy of the data's assignment, which favours separate groups."""
-        return self.bic + 2 * self.data.entropy(self)
-
-    @cached_property
-    def repeats(self) -> float:
-        """How many times a typical value occurs with no rounding to explain it."""
-        return self.data.repeats()
+        return self.bic + 2 * self.repeats * self.data.entropy(self)
 
     def merit(self, criterion: str) -> float:
-        """The score in a choice of k: ICL, or else BIC. Lower is better.
-
-        Where rows are copies, each parameter costs as much more as chance gains.
-        """
-        surcharge = (self.repeats - 1) * self.parameter_count * math.log(self.n)
-        return (self.icl if criterion == "icl" else self.bic) + surcharge
+        """The score in a choice of k: ICL, or else BIC. Lower is better."""
+        return self.effective_bic + (
+            (self.icl - self.bic) / self.repeats if criterion == "icl" else 0
+        )
 
     @cached_property
     def goodness_of_fit(self) -> float | None:
@@ -316,6 +374,7 @@ class Fit(FitRecord, Displayed):
             "goodness_of_fit": self.goodness_of_fit,
             "set_aside": self.set_aside,
             "background": self.background,
+            "shares": {why: strict(share) for why, share in self.shares.items()},
             **self.data.facts(self),
             "converged": self.converged,
             "peaks": self.found_peaks and self.found_peaks.to_dict(),
@@ -327,7 +386,27 @@ class Fit(FitRecord, Displayed):
     def fields(self, every_interval: bool = False) -> FitFields:
         """The parts that the printed form, a notebook and the report all show."""
         limits = self._around_estimates(self.assessment.printed_limits(), LEVEL)
-        return fit_fields(self, self.to_dict(), vars(limits), self.found_peaks, every_interval)
+        return fit_fields(
+            self, self.to_dict(), vars(limits), self.found_peaks, self.parts(), every_interval
+        )
+
+    def parts(self) -> list[tuple[str, float]]:
+        """A title and a share of all the rows for each thing that is no one component."""
+        shares, own = self.shares, self.data.parts(self)
+        total = (
+            self.n
+            - self.n_aside
+            + sum(self.set_aside.get(why, 0) for why in ("ties", "outliers", "outside"))
+        )
+        found = [(part.title, part.size / total) for part in own]
+        titles = {
+            "background": "background",
+            "outliers": "outliers",
+            "outside": "outside the window",
+        }
+        if all(part.is_within for part in own):
+            titles = {"ties": "tied values"} | titles
+        return found + [(title, shares[why]) for why, title in titles.items() if shares[why]]
 
     def view(self) -> View:
         return self.fields().view()
@@ -347,19 +426,16 @@ class Fit(FitRecord, Displayed):
         """The fit as it is stored. All that it prints is worked out first."""
         if self.findings:
             return self
-        notes, remarks = (tuple(map(Note.without_values, n)) for n in (self.notes, self.remarks))
         return replace(
             self,
             findings=Findings(
                 self.icl,
                 self.goodness_of_fit,
                 self.mode_count,
-                self.repeats,
-                notes,
+                self.notes,
                 self.found_peaks,
                 self.unproven,
             ),
-            remarks=remarks,
             data=self.data.without_values(self),
             assessment=StoredAssessment.of(self.assessment, self.model, self._table),
         )

@@ -17,6 +17,7 @@ from pcfmix.results.display import (
     count_text,
     interval_text,
     p_text,
+    share_text,
     with_error,
 )
 from pcfmix.results.estimates import Common
@@ -43,6 +44,7 @@ def fit_fields(
     fit: dict[str, Any],
     limits: Mapping[str, Floats],
     peaks: Peaks | None,
+    parts: list[tuple[str, float]],
     every_interval: bool = False,
 ) -> FitFields:
     """From `Fit.to_dict()` and the 95% `limits`, which are shown where ± would mislead."""
@@ -86,6 +88,11 @@ def fit_fields(
     if record.common:
         estimates += [*map(common_text, record.common.values()), ""]
     estimates.append(_key(rows, model, every_interval))
+    if parts:
+        parts = [
+            (f"component {j}", s) for j, s in enumerate(fit["shares"]["components"], 1)
+        ] + parts
+        estimates.append(Table(["", "share of all rows"], [[t, share_text(s)] for t, s in parts]))
     return FitFields(
         _heading(record, fit["modes"], peaks), estimates, _summary(fit), tuple(fit["notes"])
     )

@@ -1,8 +1,8 @@
 """The result of fitting many groups."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from numbers import Integral
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pcfmix._util.arrays import EMPTY, Bools, Floats, Immutable, Ints, frozen, strict
+from pcfmix._util.arrays import Bools, Floats, Immutable, Ints, frozen, strict
 from pcfmix._util.errors import InputError
 from pcfmix._util.table_file import check_table_name, write_table
 from pcfmix.model.families import EVERY_FAMILY
@@ -70,23 +70,18 @@ class ManyFits(Immutable, Displayed):
     family: NDArray[Any]  # "" where there is no fit
     log: Bools
     build: Callable[[int], Fit]  # from a position; it can be pickled
-    set_aside: Floats = field(default_factory=lambda: EMPTY)  # values that were there, but not used
+    set_aside: Floats  # rows that have a value, and are in no component or background
+    set_aside_share: Floats  # of all the rows that have a value
     names: tuple[str, ...] | None = None  # of the columns
     k_was_chosen: bool = False
     notes: tuple[Note, ...] = ()
 
     def __post_init__(self) -> None:
-        none = {} if self.set_aside.size else {"set_aside": 0.0 * self.n}
-        self.__setstate__({**vars(self), "medians": self.means, **self.common, **none})
+        self.__setstate__({**vars(self), "medians": self.means, **self.common})
 
     @cached_property
     def ok(self) -> Bools:
         return frozen(self.k > 0, np.bool_)
-
-    @cached_property
-    def set_aside_share(self) -> Floats:
-        """Of each group's values that are not missing."""
-        return frozen(self.set_aside / (self.n + self.set_aside))
 
     def __len__(self) -> int:
         return self.k.size
@@ -291,7 +286,19 @@ def entries_of(at: int, fit: Fit) -> Entries:
     values, errors = (
         {name: getattr(holder, name)[None] for name in names} for holder in (fit, fit.stderr)
     )
-    return Entries(np.array([at]), values, errors, {name: getattr(fit, name) for name in _TOTALS})
+    return Entries(
+        np.array([at]),
+        values,
+        errors,
+        {name: getattr(fit, name) for name in _TOTALS}
+        | left_out(fit.n - fit.n_aside, fit.counts_set_aside),
+    )
+
+
+def left_out(used: float, counts: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """A group's totals of the rows that have a value, but are not among those `used`."""
+    count = sum(n for why, n in counts if why != "missing")
+    return dict(zip(_LEFT_OUT, (count, count / (used + count)), strict=True))
 
 
 def stacked(
@@ -306,6 +313,7 @@ def stacked(
         for _ in range(2)
     )
     totals: dict[str, NDArray[Any]] = {name: np.full(count, np.nan) for name in _TOTALS}
+    totals |= {name: np.zeros(count) for name in _LEFT_OUT}
     totals |= {"converged": np.zeros(count, np.bool_), "k": np.zeros(count, np.int64)}
     totals |= {"family": np.full(count, "", dtype=object), "log": np.zeros(count, np.bool_)}
     for entry in entries:

@@ -11,6 +11,7 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats, Immutable
 from pcfmix._util.errors import InputError
+from pcfmix.data.non_detects import Bounded
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
 from pcfmix.model.prediction import Prediction
@@ -115,6 +116,14 @@ class Unproven(NamedTuple):
     note: Note
 
 
+class Part(NamedTuple):
+    """Some of the rows, which are no one component's."""
+
+    title: str
+    size: float
+    is_within: bool = False  # whether the components' shares include them
+
+
 class Curves(NamedTuple):
     """Data that are drawn as points, which may be none, under a fit that is drawn at `places`."""
 
@@ -157,9 +166,21 @@ class FittedData(ABC):
         """For a fit that was saved with its data, which may allow more than was stored."""
         return stored
 
-    def repeats(self) -> float:
-        """How many times a typical value occurs with no rounding to explain it."""
-        return 1.0
+    @property
+    def has_sampling_weights(self) -> bool:
+        return False
+
+    def error_ratios(self, fit: FitRecord) -> Floats:
+        """For sampling weights, the sandwich's errors over the usual ones, as a table."""
+        raise NotImplementedError
+
+    def seen_weights(self, fit: FitRecord) -> Floats:
+        """Each component's share of the rows that the components gave."""
+        return fit.mixture.weights
+
+    def parts(self, fit: FitRecord) -> list[Part]:
+        """The pile-ups, for the table of shares."""
+        return []
 
     def goodness_of_fit(self, fit: FitRecord) -> float | None:
         return None
@@ -180,9 +201,9 @@ class FittedData(ABC):
         """On how they depart from the fit."""
         return []
 
-    def log_terms(self, fit: FitRecord, rows: Floats, errors: Floats) -> Floats:
-        """For rows like those fitted, the log of each component's term and last the background's,
-        up to a constant for each row: (k + 1, rows). It is NaN for a row that was not used.
+    def log_terms(self, fit: FitRecord, rows: Bounded, errors: Floats) -> Floats:
+        """The log of each component's term in the whole model, and last of all the other terms
+        together: (k + 1, rows). They are NaN for a row with no value.
         """
         raise InputError(f"a {self.noun} is not assigned to a component")
 
@@ -201,7 +222,6 @@ class Findings(NamedTuple):
     icl: float
     goodness_of_fit: float | None
     mode_count: int
-    repeats: float
     notes: tuple[Note, ...]
     found_peaks: Peaks | None
     unproven: frozenset[int]
@@ -222,6 +242,8 @@ class FitRecord(Immutable):
     derived: Floats | None = None  # a column for each of `model.derived` that the mixture lacks
     common: Mapping[str, Common] = field(default_factory=dict)
     counts_set_aside: tuple[tuple[str, float], ...] = ()
+    n_aside: float = 0.0  # those of `n` that are ties or outliers
+    repeats: float = 1.0  # how many times a typical row occurs with no rounding to explain it
     background: float = 0.0
     names: tuple[str, ...] | None = None
     k_was_chosen: bool = False
@@ -232,6 +254,18 @@ class FitRecord(Immutable):
     def _table(self) -> Floats:
         table = table_of(self.model, self.mixture)
         return table if self.derived is None else np.hstack([table, self.derived])
+
+    @property
+    def used(self) -> float:
+        """The effective count of the rows that the components and the background gave."""
+        return (self.n - self.n_aside) / self.repeats
+
+    @property
+    def effective_bic(self) -> float:
+        """With copies counted once."""
+        return (
+            self.parameter_count * math.log(self.n / self.repeats) - 2 * self.loglik / self.repeats
+        )
 
     @property
     def bic(self) -> float:

@@ -181,10 +181,10 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         """Fit the sketch of one column. None if that cannot stand for the values."""
         model, k = as_model(OPTIONS[self.covariance_type][1], "free"), int(self.n_components)
         try:
-            sample = as_sample(X, weights, Conditions())
+            sample = as_sample(X, weights, Conditions(has_frequencies=True))
         except InputError:
             return None
-        if sample.set_aside:
+        if sample.unused["missing"]:
             self._refuse_gaps(X)
         if fitted := fit_as_it_stands(sample, model, k, self.reg_covar):
             found, is_on_ties = fitted

@@ -6,8 +6,10 @@ from typing import cast
 import numpy as np
 
 from pcfmix._util.errors import InputError
-from pcfmix.data.points import Points, summary_bias, take
-from pcfmix.data.screening.artefacts import inspect
+from pcfmix.data.points import Points, summary_bias
+from pcfmix.data.screening.lattice import Lattice, through_commonest
+from pcfmix.data.screening.piles import pile_places
+from pcfmix.data.screening.steps import fences, find_step
 from pcfmix.inference.problem import fit_one
 from pcfmix.model.model import FREE, Model, as_k, as_model
 from pcfmix.notes import cautions_among
@@ -27,10 +29,10 @@ def fit_as_it_stands(sample: Sample, model: Model, k: int, ridge: float) -> tupl
     None if other spikes might do better, which the fit of several columns is able to find.
     """
     points = cast(Points, sample.source)
-    pile, step, low, high = inspect(points) if points.values.size > 1 else (-1, 0.0, 0.0, 0.0)
+    step, (low, high) = find_step(points), fences(points.values, points.weights)
     far = np.count_nonzero((points.values < low) | (points.values > high))
     may_sit = k > 1 and model.sigma_kind == FREE and ridge > 0
-    piles = _piles(points) if may_sit and pile >= 0 else []
+    piles = _piles(points, step) if may_sit else []
     if may_sit and (0 < far < _FEWEST_SCATTERED or len(piles) > _MOST_PILES):
         return None
     fits = []
@@ -61,13 +63,10 @@ def _sound_fit(sample: Sample, model: Model, k: int) -> Fit | None:
     return None if cautions_among(found.remarks) else found
 
 
-def _piles(points: Points) -> list[float]:
-    """The piled-up values, heaviest first. The list stops just past _MOST_PILES."""
-    counts: dict[float, float] = {}
-    while len(counts) <= _MOST_PILES and points.values.size > 2 and (at := inspect(points)[0]) >= 0:
-        counts[float(points.values[at])] = float(points.weights[at])
-        points = take(points, np.arange(points.values.size) != at)
-    return sorted(counts, key=lambda value: -counts[value])
+def _piles(points: Points, step: float) -> list[float]:
+    """The piled-up values, heaviest first."""
+    found = pile_places(points, through_commonest(step, points) if step > 0 else Lattice())
+    return points.values[found[np.argsort(-points.weights[found])]].tolist()
 
 
 def _wants_a_spike(fit: Fit, points: Points, step: float) -> bool:

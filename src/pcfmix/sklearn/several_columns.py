@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import Floats
-from pcfmix.data.screening.artefacts import FAR
 from pcfmix.data.screening.fences import first_fence
+from pcfmix.data.screening.steps import FAR
 from pcfmix.data.screening.survey import Survey, outside
 from pcfmix.model.model import Model
 from pcfmix.multivariate.assessment import maximum_of

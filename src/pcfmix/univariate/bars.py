@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.special import ndtr
 
-from pcfmix._util.arrays import EMPTY, Floats, whole_steps
+from pcfmix._util.arrays import EMPTY, Floats
 from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence, as_points
 from pcfmix.data.gate import OPEN, Limits, as_vector, as_whole_number
@@ -38,6 +38,7 @@ class Bars(NamedTuple):
     expected: Floats
     hidden: float
     scale: Family = GAUSSIAN
+    repeats: float = 1.0  # see `Evidence`
 
     @property
     def width(self) -> float:
@@ -69,7 +70,9 @@ class Bars(NamedTuple):
         expected = np.maximum(self.expected.sum(axis=0), 1e-300)
         logs = np.log(np.where(self.counts > 0, self.counts, 1.0)) - np.log(expected)
         gaps = self.counts - expected
-        return np.sign(gaps) * np.sqrt(2 * np.maximum(self.counts * logs - gaps, 0.0))
+        return np.sign(gaps) * np.sqrt(
+            2 * np.maximum(self.counts * logs - gaps, 0.0) / self.repeats
+        )
 
 
 def as_bars(
@@ -107,8 +110,10 @@ def as_bars(
     is_kept[[0, -1]] = edges[0] <= ends[0] and below[1] > 0, edges[-1] >= ends[1]
     is_kept[-1] &= below[-2] < total * (1 - 1e-12)
     edges, counts = np.concatenate([[-np.inf], edges, [np.inf]])[is_kept], np.diff(below[is_kept])
-    expected = evidence.n * prediction.bins(edges)
-    return Bars(edges, np.maximum(counts, 0.0), expected, round(evidence.n - counts.sum()), family)
+    n, counts = evidence.n * evidence.repeats, np.maximum(counts, 0.0) * evidence.repeats
+    return Bars(
+        edges, counts, n * prediction.bins(edges), round(n - counts.sum()), family, evidence.repeats
+    )
 
 
 def _given_edges(bins: Any) -> Floats:
@@ -317,24 +322,10 @@ def cumulative(evidence: Evidence) -> tuple[Floats, Floats]:
         return source.edges[is_closed], np.append(0.0, source.counts.cumsum())[is_closed]
     points = tally(*as_points(source)) if isinstance(source, NoisyPoints) else source
     totals = np.append(0.0, points.weights.cumsum()).repeat(2)[1:-1]
-    if fold := dilution(evidence):
-        knots = (points.values[:, None] * fold ** np.array([-0.5, 0.5])).ravel()
-        return np.maximum.accumulate(knots), totals
     if not step:
         return _side_by_side(points), totals
     knots = (points.values[:, None] + (-step / 2, step / 2)).ravel()
     return np.maximum.accumulate(knots).clip(*evidence.setup.exact_range), totals
-
-
-def dilution(evidence: Evidence) -> float:
-    """The factor between tied values, if they are a series such as 10, 20, 40. Or else 0."""
-    values = (places := evidence.places[0])[int(places.size > 0 and places[0] == 0) :]
-    if not (isinstance(evidence.source, Points) and 3 < values.size < min(evidence.n / 2, 100)):
-        return 0.0
-    if values[0] <= 0:
-        return 0.0
-    usual, _ = whole_steps(np.diff(np.log(values)), 0.06) or (0.0, EMPTY)
-    return math.exp(usual) if usual > 0.3 else 0.0
 
 
 def _side_by_side(cells: Points) -> Floats:

@@ -15,13 +15,11 @@ from pcfmix.data.gate import OPEN
 from pcfmix.data.groups import Groups
 from pcfmix.data.sketch.summarise import EXACT_ROWS
 from pcfmix.inference.contest import with_family_chosen
-from pcfmix.inference.criteria import FEWEST_VALUES
 from pcfmix.model.model import KNOWN, MOST_COMPONENTS, Model, Request
-from pcfmix.model.rules import LOG_WEIGHT, MEAN, Frame, Rules, assign_slots, rules_for
+from pcfmix.model.rules import MEAN, Frame, Rules, assign_slots, rules_for
 from pcfmix.notes import Note
 from pcfmix.results.fit import Fit
 from pcfmix.results.many_fits import Entries, entries_of
-from pcfmix.univariate.bars import dilution
 from pcfmix.univariate.families.cells import plain_view
 from pcfmix.univariate.families.scan import Scanner
 from pcfmix.univariate.family_choice import (
@@ -29,12 +27,13 @@ from pcfmix.univariate.family_choice import (
     better_than_gaussians,
     fit_of_family,
 )
-from pcfmix.univariate.problem import as_fit, find_strays, without_strays
+from pcfmix.univariate.problem import as_fit
 from pcfmix.univariate.sample import Sample, as_sample, check_enough
 from pcfmix.univariate.solver.batch import Task, fit_stack, fit_stack_compiled
 from pcfmix.univariate.solver.batch_memory import MOST_K, Ends, new_ends, new_room
 from pcfmix.univariate.solver.departure import may_be_another_family, shallow_dips
 from pcfmix.univariate.solver.families.scan import MERIT, SIZE, Looks, scan_compiled
+from pcfmix.univariate.solver.improbable import have_improbable
 from pcfmix.univariate.solver.maximise import Maximum, finish, summary_cells
 from pcfmix.univariate.solver.newton import Iterate
 from pcfmix.univariate.solver.observations import Observations, observe, outward_loglik
@@ -64,8 +63,7 @@ class Seeds(NamedTuple):
     at: Ints
     model: int
     starts: Floats
-    strays: Floats = EMPTY  # the values that were set aside, if there is just one group
-    rival: Model | None = None  # if that group is of another family; `starts` then gives only k
+    rival: Model | None = None  # if it is one group of another family; `starts` then gives only k
 
 
 def task_for(request: Request, groups: Groups) -> Task | None:
@@ -110,6 +108,7 @@ class BatchBlock:
         self._room = new_room(most, min(self._longest, EXACT_ROWS))
         self._ends = new_ends(len(rows), most)
         self._stack: Stack | None = None  # of the plain groups
+        self._solved: list[tuple[Stack, int]] = []  # each with the place of its first group
         # Each group's origin, unit and count, and its log-likelihood's gain in the data's units.
         self._frames, self._shifts = np.ones((len(rows), 3)), np.zeros(len(rows))
 
@@ -120,7 +119,7 @@ class BatchBlock:
         for i in np.flatnonzero(~self._solve_plain()).tolist():
             self._solve_screened(i)
         ends, task = self._ends, self._task
-        is_done = (ends.sizes > 0) & ends.converged
+        is_done = (ends.sizes > 0) & ends.converged & ~self._may_have_outliers()
         for i in np.flatnonzero(is_done).tolist() if self._request.families else ():
             if fit := self._of_another_family(i):
                 at, is_done[i] = self._first + i, False
@@ -128,9 +127,8 @@ class BatchBlock:
                     entries_of(at, fit),
                     Seeds(np.array([at]), 0, np.empty((1, fit.k, 0)), rival=fit.model),
                 )
-        is_done &= ends.converged
         kinds = zip(ends.models[is_done].tolist(), ends.sizes[is_done].tolist(), strict=True)
-        is_single = self._has_stray(slice(None)) | (ends.sizes < self._least_k)
+        is_single = ends.sizes < self._least_k
         for model, size in sorted(set(kinds)):
             rows = np.flatnonzero(
                 is_done & ~is_single & (ends.models == model) & (ends.sizes == size)
@@ -142,7 +140,27 @@ class BatchBlock:
                     seeds,
                 )
         for i in np.flatnonzero(is_done & is_single).tolist():
-            yield from self._singly(i)
+            model, start = int(ends.models[i]), ends.starts[i, : ends.sizes[i]].copy()
+            fit = rebuild(self._request, self._groups, self._first + i, model, start)
+            yield (
+                entries_of(self._first + i, fit),
+                Seeds(np.array([self._first + i]), model, start[None]),
+            )
+
+    def _may_have_outliers(self) -> Bools:
+        """Whether `fit` would try an outlier term, and so must be left to choose."""
+        ends, found = self._ends, np.zeros(len(self._frames), np.bool_)
+        if not self._request.conditions.background:
+            return found
+        room = np.empty((ends.thetas.shape[1], 4)), np.empty(self._longest + 2, np.bool_)
+        for stack, first in self._solved:
+            rows = slice(first, first + len(stack.bounds))
+            sizes = ends.sizes[rows] * (stack.bounds[:, FULL_END] > 0)
+            values, counts = stack.full[:2]
+            have_improbable(
+                values, counts, stack.bounds, ends.thetas[rows], sizes, *room, found[rows]
+            )
+        return found
 
     def _of_another_family(self, i: int) -> Fit | None:
         """The group's fit, if another family beats its Gaussians."""
@@ -153,21 +171,18 @@ class BatchBlock:
         count, loglik = self._task.counts[ends.models[i], size], ends.logliks[i]
         if not self._may_lose(i, hint, count * math.log(n) - 2 * loglik):
             return None
-        sample = _sample(self._request, self._groups, self._first + i, EMPTY)
-        if dilution(sample.evidence):
-            ends.converged[i] = False  # which passes it over, as these Gaussians are no guide
-            return None
+        sample = _sample(self._request, self._groups, self._first + i)
         hint[:, MEAN], hint[:, 2] = frame.outward(hint[:, MEAN]), unit * hint[:, 2]
         values, counts = map(frozen, sample.evidence.places)
         if not may_be_another_family(values, counts, hint, sample.evidence.setup.step):
             return None
-        merit = count * sample.evidence.repeats * math.log(n) - 2 * (loglik + self._shifts[i])
+        merit = count * math.log(n) - 2 * (loglik + self._shifts[i])
         return better_than_gaussians(sample, self._request, hint, merit)
 
     def _may_lose(self, i: int, hint: Floats, merit: float) -> bool:
         """A compiled look at a plain group, in its frame. Any other may always lose."""
         stack = self._stack
-        if stack is None or not stack.bounds[i, FULL_END] or stack.windows[i].any():
+        if stack is None or not stack.bounds[i, FULL_END]:
             return True
         first, end, few_first, few_end = stack.bounds[i].tolist()
         origin, unit, n = stack.frames[i].tolist()
@@ -210,6 +225,7 @@ class BatchBlock:
         while done < len(stack.bounds):
             self._watch.advance(0)
             done = solve(stack, done, self._task, self._room, self._ends, offset)
+        self._solved.append((stack, offset))
 
     def _solve_plain(self) -> Bools:
         """Solve the groups that compiled code can screen too, and say which they are."""
@@ -221,9 +237,7 @@ class BatchBlock:
         ):
             return np.zeros(bounds.size - 1, dtype=np.bool_)
         values = self._groups.values[bounds[0] : bounds[-1]].astype(np.float64)
-        stack = stack_plain(
-            values, bounds - bounds[0], summary_cells(k), k + 1, conditions.finds_ties
-        )
+        stack = stack_plain(values, bounds - bounds[0], summary_cells(k), k + 1)
         self._solve(stack, 0)
         self._stack = stack
         self._frames, self._shifts = (
@@ -232,13 +246,15 @@ class BatchBlock:
         )
         return np.not_equal(stack.bounds[:, FULL_END], 0)
 
-    def _solve_screened(self, i: int, strays: Floats = EMPTY) -> None:
+    def _solve_screened(self, i: int) -> None:
         self._ends.sizes[i] = 0
         if self._first + i in self._groups.others:
             return
         with suppress(InputError):  # `fit` will give the reason
-            sample = _sample(self._request, self._groups, self._first + i, strays)
-            if sample.fences != OPEN:
+            sample = _sample(self._request, self._groups, self._first + i)
+            evidence = sample.evidence
+            has_terms = sample.suspects or evidence.terms.heaps or evidence.setup.is_geometric
+            if has_terms or evidence.repeats > 1 or evidence.squares:
                 return
             check_enough(sample, self._request.models[0], self._least_k)
             full, few, frame = observe(sample.evidence, summary_cells(self._least_k, sample.n))
@@ -246,37 +262,10 @@ class BatchBlock:
             self._shifts[i] = outward_loglik(0.0, sample.evidence, frame)
             self._solve(stack_of_one(full, few, frame.origin, frame.unit), i)
 
-    def _has_stray(self, rows: slice) -> Bools:
-        """Whether a value has a component to itself, and so is to be set aside as `select` does."""
-        log_weights, sizes = self._ends.thetas[rows, :, LOG_WEIGHT], self._ends.sizes[rows]
-        is_used = np.arange(log_weights.shape[1]) < sizes[:, None]
-        lightest = np.exp(log_weights.min(axis=1, where=is_used, initial=0.0))
-        is_asked = self._task.is_chosen and self._request.conditions.background == "auto"
-        return np.logical_and(is_asked, self._frames[rows, TOTAL] * lightest < FEWEST_VALUES)
 
-    def _singly(self, i: int) -> Iterator[tuple[Entries, Seeds]]:
-        """The entries of a group that has a stray value, or fewer distinct components than k."""
-        at, ends = self._first + i, self._ends
-
-        def result(strays: Floats) -> tuple[Fit, Seeds]:
-            model, start = int(ends.models[i]), ends.starts[i, : ends.sizes[i]].copy()
-            fit = rebuild(self._request, self._groups, at, model, start, strays)
-            return fit, Seeds(np.array([at]), model, start[None], strays)
-
-        fit, seeds = result(EMPTY)
-        if self._task.is_chosen:
-            strays = find_strays(_sample(self._request, self._groups, at, EMPTY), fit)
-            self._solve_screened(i, strays)
-            if not (ends.sizes[i] and ends.converged[i]) or self._has_stray(slice(i, i + 1))[0]:
-                return
-            fit, seeds = result(strays)
-        yield entries_of(at, fit), seeds
-
-
-def _sample(request: Request, groups: Groups, at: int, strays: Floats) -> Sample:
+def _sample(request: Request, groups: Groups, at: int) -> Sample:
     data, extras = groups.part(at)
-    sample = as_sample(data, extras.get("sample_weight"), request.conditions)
-    return without_strays(sample, strays) if strays.size else sample
+    return as_sample(data, extras.get("sample_weight"), request.conditions)
 
 
 def _entries(
@@ -304,11 +293,9 @@ def _entries(
     return Entries(seeds.at, Model().named(values), Model().named(errors), totals)
 
 
-def rebuild(
-    request: Request, groups: Groups, at: int, model: int, start: Floats, strays: Floats
-) -> Fit:
+def rebuild(request: Request, groups: Groups, at: int, model: int, start: Floats) -> Fit:
     """The full `Fit`, by taking the solver's last climb again."""
-    sample, k = _sample(request, groups, at, strays), request.k or len(start)
+    sample, k = _sample(request, groups, at), request.k or len(start)
     full, _, frame = observe(sample.evidence, None)
     rules = rules_for(request.models[model], k, frame)
     maximum = finish(full, Iterate(start, first_background(), rules), new_work(k))
@@ -320,9 +307,7 @@ def rebuild(
 
 
 def rebuild_rival(request: Request, groups: Groups, at: int, model: Model, k: int) -> Fit:
-    return _as_chosen(
-        fit_of_family(_sample(request, groups, at, EMPTY), request, model, k)[0], request
-    )
+    return _as_chosen(fit_of_family(_sample(request, groups, at), model, k)[0], request)
 
 
 def _as_chosen(fit: Fit, request: Request) -> Fit:

@@ -27,6 +27,7 @@ from pcfmix.results.estimates import LEVEL, NEAR_A_TIE, normal_depth
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.assessment import crowding
 from pcfmix.univariate.fitted import FittedValues
+from pcfmix.univariate.remarks import Accounts
 from pcfmix.univariate.sample import Sample, check_enough
 from pcfmix.univariate.solver.maximise import log_likelihood, summary_cells
 from pcfmix.univariate.solver.newton import Iterate
@@ -163,6 +164,8 @@ def check_unwindowed(setup: Setup) -> None:
 
 def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | None) -> Fit:
     check_unwindowed(sample.evidence.setup)
+    if sample.evidence.spans.size or any(sample.evidence.censored_counts):
+        raise InputError("non-detects such as '<0.5' cannot be used with method 'moments'")
     check_enough(sample, model, k)
     full, _, frame = observe(sample.evidence, summary_cells(k))
     rules = rules_for(model, k, frame)
@@ -193,14 +196,13 @@ def fit_by_moments(sample: Sample, model: Model, k: int, confidence: float | Non
     return Fit(
         mixture=mixture,
         model=model,
-        n=sample.n,
         loglik=loglik,
         parameter_count=model.parameter_count(k),
         data=FittedValues(sample.evidence, mixture, np.zeros(3)),
         assessment=MomentAssessment(model, mixture, sample.n, errors, solution.doubts),
         remarks=(*remarks,),
         method="moments",
-        counts_set_aside=tuple(sample.set_aside.items()),
+        **Accounts.of(sample.evidence, 0.0).fields(sample.unused),
         names=sample.names,
     )
 

@@ -19,6 +19,7 @@ from pcfmix.model.prediction import Prediction
 from pcfmix.results.estimates import ByName
 from pcfmix.results.peaks import Peaks, summed
 from pcfmix.univariate.bars import cumulative
+from pcfmix.univariate.whole_model import completed
 
 # In standard errors, on each side. The populations benchmark measures how often flat data reach it.
 SIGNIFICANT = 3.2
@@ -113,8 +114,12 @@ def _excess(count: Floats, length: Floats, other: Floats, other_length: Floats) 
 def peak_members(evidence: Evidence, parameters: Floats, family: Family) -> Members:
     if len(parameters) == 1 or evidence.places[0].size < 2:
         return (tuple(range(len(parameters))),)
+    if evidence.spans.size:
+        evidence = completed(
+            evidence, Prediction(parameters, np.array([-50.0, 0, 0]), evidence.setup, family)
+        )
     edges, totals = cumulative(evidence)
-    return Dips(parameters, family, edges, totals / evidence.repeats).peaks()
+    return Dips(parameters, family, edges, totals).peaks()
 
 
 def find_peaks(evidence: Evidence, recorded: Mixture, mixture: Mixture, stderr: ByName) -> Peaks:
@@ -127,7 +132,7 @@ def find_peaks(evidence: Evidence, recorded: Mixture, mixture: Mixture, stderr: 
         shares = summed(recorded.posterior(values), members)
         disputed = counts @ np.nan_to_num(shares * (1 - shares)) / counts.sum()
         own = [stderr.weights[each[0]] if len(each) == 1 else 0.0 for each in members]
-        by_chance = np.sqrt(weights * (1 - weights).clip(0.0) * evidence.repeats / evidence.n)
+        by_chance = np.sqrt(weights * (1 - weights).clip(0.0) / evidence.n)
         errors = np.hypot(np.maximum(by_chance, own), _OVERLAP_ERROR * disputed)
     found = [_mode(mixture, list(each), stderr, evidence.n) for each in members]
     modes, by_mode = np.array(found).T

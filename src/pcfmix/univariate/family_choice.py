@@ -1,10 +1,8 @@
 """The choice of family and scale. Only those that a first look puts near the best are fitted."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -22,22 +20,19 @@ from pcfmix.inference.criteria import (
     SUSPECT,
     is_slight_gain,
 )
-from pcfmix.inference.problem import Ranking
-from pcfmix.inference.treatments import Treatment
+from pcfmix.inference.problem import Problem, Ranking
 from pcfmix.model.families.family import Family
 from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.model.model import MOST_COMPONENTS, Model, Request
 from pcfmix.results.fit import Fit
-from pcfmix.univariate.bars import dilution
 from pcfmix.univariate.dips import peak_members
 from pcfmix.univariate.families.scan import Glimpse, handicap, scan
 from pcfmix.univariate.family_problem import FamilyProblem, peak_count, reading_of
-from pcfmix.univariate.family_treatments import negative_count, problems_of
 from pcfmix.univariate.fitted import values_of
-from pcfmix.univariate.problem import ColumnProblem
+from pcfmix.univariate.problem import ColumnProblem, SampleProblem
 from pcfmix.univariate.sample import Sample
 from pcfmix.univariate.solver.departure import may_be_another_family
-from pcfmix.univariate.treatments import treatments_of
+from pcfmix.univariate.zeros import as_seen_by, negative_count
 
 # In BIC, and chosen by hand: what a full search may gain over a first look. Many Gaussians on one
 # peak converge slowly, so theirs grows with n.
@@ -47,7 +42,7 @@ _SPARE_LOG_NORMALS, _SPARE_OTHERS = 4, 2  # components beyond one for each peak;
 _SMALL = 400  # values, which cannot show components that the scan has missed; also by hand
 SHARED_PEAK, _IF_FLEXIBLE = 6.0, 2.5  # in BIC, and a factor on it; see the populations benchmark
 
-Solver = Callable[[Request, Sequence[Treatment]], Ranking[Fit]]
+Solver = Callable[[Request, Problem[Fit]], Ranking[Fit]]
 
 
 class Outcome(NamedTuple):
@@ -72,24 +67,22 @@ class _Entry(NamedTuple):
     merit: float
 
 
-def family_treatments(
-    sample: Sample, request: Request, most: int = MOST_COMPONENTS
-) -> list[Treatment]:
-    family, background = request.model.standard, request.conditions.background
+def problem_of(sample: Sample, family: Family, most: int = MOST_COMPONENTS) -> SampleProblem:
     if family.is_plain:
-        return treatments_of(sample, background)
-    problems = problems_of(sample, family, background)
-    return [Treatment(partial(replace, problem, most=most)) for problem in problems]
+        return ColumnProblem(sample)
+    return FamilyProblem(as_seen_by(family, sample), most)
 
 
 def choose_family(sample: Sample, request: Request, solve: Solver) -> Outcome:
-    """`solve` gives the ranking of one family, under its best treatment."""
+    """`solve` gives the ranking of one family."""
+    if not request.families:
+        return Outcome(solve(request, problem_of(sample, request.model.standard)))
     return _Choice(sample, request, solve).run()
 
 
 def _eligible(sample: Sample, request: Request) -> list[Family]:
     """Titres from a series of dilutions were measured on a log scale."""
-    if dilution(sample.evidence) and (logged := [f for f in request.families if f.log]):
+    if sample.evidence.setup.is_geometric and (logged := [f for f in request.families if f.log]):
         return logged
     first, *others = request.families
     is_signed = negative_count(sample) > 0
@@ -100,9 +93,9 @@ class _Choice:
     def __init__(self, sample: Sample, request: Request, solve: Solver) -> None:
         self.sample, self.request, self._solve = sample, request, solve
         self.first, *self.others = _eligible(sample, request)
-        # Each is prepared once, so that the contest finds its scouting done.
-        treatments = family_treatments(sample, request.of(self.first))
-        self.usual = [Treatment(cache(treatment.prepare)) for treatment in treatments]
+        self.usual = problem_of(
+            sample, self.first
+        )  # kept, so that the contest finds its scouting done
         self._entries: dict[Family, _Entry] = {}
         self._failures: dict[Family, InputError] = {}
         self._is_clean = False  # whether no other family need be tried
@@ -112,7 +105,7 @@ class _Choice:
     def run(self) -> Outcome:
         hopes = dict.fromkeys([self.first, *self.others], -math.inf)
         if self.request.k is None and self.first.is_plain:
-            hopes = self._clear_winner() or self._hopes(self.usual, MOST_COMPONENTS) or hopes
+            hopes = self._clear_winner() or self._hopes(MOST_COMPONENTS) or hopes
         for family in sorted(hopes, key=hopes.__getitem__):
             if all(hopes[family] < entry.merit for entry in self._entries.values()):
                 self._enter(family)
@@ -125,12 +118,10 @@ class _Choice:
         if family not in self._entries and family not in self._failures:
             asked = self.request.of(family)
             try:
-                treatments = (
-                    self.usual
-                    if family == self.first
-                    else family_treatments(self.sample, asked, self._most(family, True))
+                is_usual, most = family == self.first, self._most(family, True)
+                ranking = self._solve(
+                    asked, self.usual if is_usual else problem_of(self.sample, family, most)
                 )
-                ranking = self._solve(asked, treatments)
             except InputError as error:
                 self._failures[family] = error
                 return None
@@ -143,9 +134,7 @@ class _Choice:
                 and each.merit(asked.criterion)
                 <= fit.merit(asked.criterion) + SHARED_PEAK * (fit.k - each.k)
             ]
-            self._entries[family] = _Entry(
-                ranking, fit, min(merits) + ranking.problem.cost + handicap(family)
-            )
+            self._entries[family] = _Entry(ranking, fit, min(merits) + handicap(family))
         return self._entries.get(family)
 
     def _most(self, family: Family, is_scanned: bool = False) -> int:
@@ -164,32 +153,27 @@ class _Choice:
         """
         if self.sample.n < _LARGE or self.request.ks or self.request.criterion != "bic":
             return {}
-        hopes = self._hopes(self.usual[-1:], ALWAYS_TRIED, _FEW)
+        hopes = self._hopes(ALWAYS_TRIED, _FEW)
         leader = min(hopes, key=hopes.__getitem__, default=self.first)
         entry = None if leader == self.first else self._enter(leader)
         if (
             entry
-            and "outliers" not in entry.fit.set_aside
             and entry.merit < hopes[self.first] + SHARED_PEAK
             and (entry.fit.goodness_of_fit or 0) > _FITS_WELL
         ):
             return hopes
         return {}
 
-    def _hopes(
-        self, treatments: list[Treatment], limit: int, most: int = MOST_COMPONENTS
-    ) -> dict[Family, float]:
+    def _hopes(self, limit: int, most: int = MOST_COMPONENTS) -> dict[Family, float]:
         """The best merit that each family may reach with up to `most` components, if it has any
         hope. The Gaussians are scouted up to `limit`. Empty if they cannot be.
         """
         sample, request = self.sample, self.request
-        if not (seen := _gaussian_glimpse(request.of(self.first), treatments, limit)):
+        if not (seen := _gaussian_glimpse(request.of(self.first), self.usual, limit)):
             return {}
         merit, hint, evidence = seen
         values, counts = map(frozen, evidence.places)
-        if len(self.usual) == 1 and not may_be_another_family(
-            values, counts, hint, evidence.setup.step
-        ):
+        if not may_be_another_family(values, counts, hint, evidence.setup.step):
             self._is_clean = True
             return {self.first: merit}
         if (key := (hint.tobytes(), min(len(hint), most))) not in self._glimpses:
@@ -198,7 +182,7 @@ class _Choice:
             bar = merit + _crowding(_groups(hint[:, 0] * sample.n), peaks.shown, request.model)
             sizes = {f: request.ks or range(1, min(most, self._most(f)) + 1) for f in self.others}
             self._glimpses[key] = glimpses(sample, request, sizes, hint, peaks, bar)
-        reach = _GAUSSIAN_REACH * sample.evidence.repeats + _REACH_PER_VALUE * sample.n
+        reach = _GAUSSIAN_REACH + _REACH_PER_VALUE * sample.n
         hopes = {
             family: rough.merit - _REACH_PER_COMPONENT * rough.k
             for family, rough in self._glimpses[key].items()
@@ -234,29 +218,27 @@ def better_than_gaussians(
     for rough, model, k in sorted(found.values(), key=itemgetter(0)):
         if rough < merit:
             with suppress(InputError):
-                fit, exact, standing = fit_of_family(sample, request, model, k)
-                is_slight = standing == SUSPECT and is_slight_gain(exact, merit, fit.repeats)
+                fit, exact, standing = fit_of_family(sample, model, k)
+                is_slight = standing == SUSPECT and is_slight_gain(exact, merit)
                 if exact < merit and standing != RULED_OUT and not is_slight:
                     best, merit = fit, exact
     return best
 
 
-def fit_of_family(sample: Sample, request: Request, model: Model, k: int) -> tuple[Fit, float, int]:
-    """Under its best treatment, with its merit and its standing."""
-    found = []
-    for problem in problems_of(sample, model.standard, request.conditions.background):
-        problem.check(model, k)
-        fit = problem.fit(model, k)
-        merit = fit.merit("bic") + problem.cost + handicap(model.standard) + surcharge(fit)
-        found.append((fit, merit, problem.standing(fit, None)))
-    return min(found, key=itemgetter(1))
+def fit_of_family(sample: Sample, model: Model, k: int) -> tuple[Fit, float, int]:
+    """With its merit and its standing."""
+    problem = problem_of(sample, model.standard)
+    problem.check(model, k)
+    fit = problem.fit(model, k)
+    merit = fit.merit("bic") + handicap(model.standard) + surcharge(fit)
+    return fit, merit, problem.standing(fit, None)
 
 
 def surcharge(fit: Fit) -> float:
     """What counts against a fit between families: each component with no peak of its own, and any
     but a Gaussian that is mostly outside the window, where its shape could be anything.
     """
-    crowding = _crowding(_groups(fit.weights * fit.n), peak_count(fit), fit.model)
+    crowding = _crowding(_groups(fit.weights * fit.used), peak_count(fit), fit.model)
     low, high = values_of(fit).evidence.setup.window
     is_unseen = (
         not fit.model.standard.is_plain and ((fit.medians < low) | (fit.medians > high)).any()
@@ -286,48 +268,35 @@ def glimpses(
     peaks: _Peaks,
     bar: float,
 ) -> dict[Family, Glimpse]:
-    """Each family's best, under its best treatment."""
-    shared: dict[int, tuple[FamilyProblem, list[Family]]] = {}
+    """Each family's best."""
+    shared: dict[int, tuple[Sample, list[Family]]] = {}
     for family in sizes:
-        for problem in problems_of(sample, family, request.conditions.background):
-            shared.setdefault(id(problem.sample), (problem, []))[1].append(family)
+        seen = as_seen_by(family, sample)
+        shared.setdefault(id(seen), (seen, []))[1].append(family)
     best: dict[Family, Glimpse] = {}
-    for problem, some in shared.values():
-        if problem.sample.evidence.places[0].size < 3:
-            continue
-        models = {request.of(family).model: sizes[family] for family in some}
-        least = min([bar, *(each.merit for each in best.values())]) - problem.cost
-        reading = reading_of(problem.sample)
-        for merit, model, k in scan(
-            reading, hint, models, least, request.tries_shared, peaks.surcharge
-        ):
-            found = Glimpse(merit + problem.cost, model, k)
-            best[model.standard] = min(best.get(model.standard, found), found, key=itemgetter(0))
+    for seen, some in shared.values():
+        if seen.evidence.places[0].size >= 3:
+            models = {request.of(family).model: sizes[family] for family in some}
+            least = min([bar, *(each.merit for each in best.values())])
+            found = scan(
+                reading_of(seen), hint, models, least, request.tries_shared, peaks.surcharge
+            )
+            best |= {each.model.standard: each for each in found}
     return best
 
 
 def _gaussian_glimpse(
-    request: Request, usual: list[Treatment], limit: int
+    request: Request, problem: SampleProblem, limit: int
 ) -> tuple[float, Floats, Evidence] | None:
     """The scouts' best Gaussians: their merit and parameters, and what they were fitted to."""
-    found = []
-    for treatment in usual:
-        problem = treatment.prepare()
-        assert isinstance(problem, ColumnProblem)
-        rough = rough_bics(problem, request.models, limit)
-        keys = [
-            key
-            for key, bic in rough.items()
-            if bic < math.inf and key[1] in (request.ks or key[1:])
-        ]
-        for model, k in sorted(keys, key=rough.__getitem__):
-            if seen := problem.glimpse(model, k):
-                terms = problem.sample.evidence.setup.terms * math.log(problem.n)
-                found.append(
-                    (problem.price(model, k) + terms - 2 * seen[1] + problem.cost, seen[0], problem)
-                )
-                break
-    if not found:
-        return None
-    merit, hint, problem = min(found, key=lambda each: each[0])
-    return merit, hint[np.argsort(hint[:, 1])], problem.sample.evidence
+    assert isinstance(problem, ColumnProblem)
+    rough = rough_bics(problem, request.models, limit)
+    keys = [
+        key for key, bic in rough.items() if bic < math.inf and key[1] in (request.ks or key[1:])
+    ]
+    for model, k in sorted(keys, key=rough.__getitem__):
+        if seen := problem.glimpse(model, k):
+            hint, loglik = seen
+            merit = problem.price(model, k) - 2 * loglik
+            return merit, hint[np.argsort(hint[:, 1])], problem.sample.evidence
+    return None

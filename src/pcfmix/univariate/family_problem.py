@@ -26,11 +26,11 @@ from pcfmix.univariate.fitted import FittedValues, values_of
 from pcfmix.univariate.problem import (
     REFOCUS,
     SampleProblem,
-    background_note,
     cautions,
     circumstances,
     fewer_note,
 )
+from pcfmix.univariate.remarks import Accounts
 from pcfmix.univariate.sample import Sample
 from pcfmix.univariate.solver.admissible import standing
 from pcfmix.univariate.solver.families.climb import LEAST_TAILS, MOST_TAILS
@@ -64,6 +64,8 @@ class FamilyProblem(SampleProblem):
             return RULED_OUT
         family, parameters, given = fit.model.standard, fit.mixture.parameters, circumstances(fit)
         if fit.k > 1 and _has_heap(fit.model, parameters, values_of(fit).evidence.setup):
+            return RULED_OUT
+        if fit.k > 1 and _sits_on_ties(fit):
             return RULED_OUT
         if family.log:
             low, high = family.inward(np.array(given.window)).tolist()
@@ -100,6 +102,21 @@ def _has_heap(model: Model, parameters: Floats, setup: Setup) -> bool:
     ends = family.quantiles(parameters, np.linspace(0.01, 0.99, 13))
     parts, length = (2, step / 2) if family.own and not model.is_asserted else (11, step)
     return bool((ends[:, parts:] - ends[:, :-parts]).min() < length)
+
+
+def _sits_on_ties(fit: Fit) -> bool:
+    """Whether the middle half of a component is one tied value, with no other anywhere near."""
+    evidence = values_of(fit).evidence
+    if not isinstance(evidence.source, Points):
+        return False
+    ends = fit.model.standard.quantiles(fit.mixture.parameters, np.array([0.25, 0.75]))
+    values, counts = evidence.places
+    at = np.abs(values - fit.medians[:, None]).argmin(axis=1)
+    gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+    room = np.minimum(gaps[at], gaps[at + 1])
+    return bool(
+        ((counts[at] > 0.5 * fit.used * fit.weights) & (np.ptp(ends, axis=1) < room / 8)).any()
+    )
 
 
 def peak_count(fit: Fit) -> int:
@@ -140,7 +157,7 @@ def _as_fit(
     sample: Sample, search: Search, end: End, k: int, parameters: Floats, notes: list[Note]
 ) -> Fit:
     model, evidence, family = search.model, sample.evidence, search.model.standard
-    distinct, remarks = len(parameters), list(sample.remarks)
+    distinct, remarks = len(parameters), []
     if model.sigma_kind == KNOWN:
         parameters[:, LOG_SIGMA] = model.known_sigma
     order = family.estimates(parameters)["means"].argsort(kind="stable")
@@ -150,19 +167,17 @@ def _as_fit(
         remarks.append(fewer_note(model, k, distinct))
     if evidence.setup.background:
         terms, share = end.theta[-1, :3], float(end.counts[-1, 0] / evidence.n)
-        remarks.append(background_note(evidence, share))
+    accounts = Accounts.of(evidence, share)
     return Fit(
         mixture=mixture,
         model=model,
-        n=evidence.n,
-        loglik=search.reading.outward_loglik(end.loglik),
-        parameter_count=model.parameter_count(k) + evidence.setup.terms,
+        loglik=evidence.repeats * search.reading.outward_loglik(end.loglik),
+        parameter_count=model.parameter_count(k) + evidence.parameter_count,
         data=FittedValues(evidence, mixture, terms),
         assessment=FamilyAssessment(model, mixture, evidence.n, search, end, order[copied]),
-        remarks=(*remarks, *_shape_notes(mixture, end), *notes),
+        remarks=(*sample.remarks, *accounts.notes, *remarks, *_shape_notes(mixture, end), *notes),
         converged=end.converged,
-        counts_set_aside=tuple(sample.set_aside.items()),
-        background=share,
+        **accounts.fields(sample.unused),
         names=sample.names,
     )
 

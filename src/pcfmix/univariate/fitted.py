@@ -1,6 +1,5 @@
 """One column as its fit holds it: how well it is fitted, and where each value came from."""
 
-import math
 from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,15 +9,18 @@ from typing import Self
 import numpy as np
 
 from pcfmix._util.arrays import Floats, as_count, strict
-from pcfmix.data.evidence import Evidence, Setup
+from pcfmix.data.evidence import Evidence
+from pcfmix.data.gate import OPEN
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.precision import as_stored
-from pcfmix.data.screening.artefacts import sharp_edges
+from pcfmix.data.non_detects import Bounded
+from pcfmix.data.screening.steps import sharp_edges
+from pcfmix.data.terms import HIGH, LOW, OWN
 from pcfmix.inference.diagnose import where
+from pcfmix.inference.sandwich import error_ratios
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
 from pcfmix.model.prediction import Prediction
-from pcfmix.model.rules import Frame, rules_for
+from pcfmix.model.rules import Frame, Rules, rules_for
 from pcfmix.notes import Note
 from pcfmix.results.estimates import ByName
 from pcfmix.results.members import Saved, require
@@ -28,15 +30,17 @@ from pcfmix.results.record import (
     FitRecord,
     FittedData,
     Members,
+    Part,
     StoredAssessment,
     Unproven,
     entropies,
 )
 from pcfmix.univariate.assessment import ReopenedAssessment
 from pcfmix.univariate.dips import find_peaks
-from pcfmix.univariate.goodness import goodness_of_fit, misfit
+from pcfmix.univariate.goodness import free_moves, goodness_of_fit, misfit
 from pcfmix.univariate.populations import Judge, at_stake, better_family
 from pcfmix.univariate.stored import anonymous_evidence, evidence_members, restored_evidence
+from pcfmix.univariate.whole_model import WholeModel, completed
 
 # A p-value. A fit that is below it need not be poor, but cannot vouch for a split with no dip.
 DOUBTFUL_FIT = 0.005
@@ -56,6 +60,11 @@ class FittedValues(FittedData):
         mixture, setup = self.mixture, self.evidence.setup
         return Prediction(mixture.parameters, self.background_terms, setup, mixture.standard)
 
+    @cached_property
+    def completed(self) -> Evidence:
+        """The evidence as it is drawn and tested."""
+        return completed(self.evidence, self.prediction)
+
     @property
     def _as_recorded(self) -> Mixture:
         """The mixture, widened by a typical error if the values have errors."""
@@ -68,11 +77,57 @@ class FittedValues(FittedData):
         return Mixture.from_parameters(parameters, mixture.standard)
 
     def entropy(self, fit: FitRecord) -> float:
-        values, counts = self.evidence.places
+        values, counts = self.completed.places
         return float(counts @ entropies(self._as_recorded.posterior(values)))
 
-    def repeats(self) -> float:
-        return self.evidence.repeats
+    @property
+    def has_sampling_weights(self) -> bool:
+        return self.evidence.squares is not None
+
+    def error_ratios(self, fit: FitRecord) -> Floats:
+        evidence, prediction, k = self.completed, self.prediction, self.mixture.k
+        assert evidence.squares is not None
+        values, squares, _ = evidence.squares
+        low, high = evidence.terms.tails.limits
+        is_aside = [pile.holds(values) for pile in evidence.terms.piles]
+        squares = squares * ~np.any([*is_aside, values < low, values > high], axis=0)
+        moves = free_moves(evidence, prediction, self._rules(fit.model), fit.model.own_kinds)
+        each = [
+            (prediction.scores(x, evidence.setup.usual_error) @ moves, w / w.sum())
+            for x, w in (self.evidence.places, (values, squares))
+        ]
+        centre = each[0][1] @ each[0][0]
+        bread, meat = (
+            ((scores - centre).T * shares) @ (scores - centre) for scores, shares in each
+        )
+        ratios, first = error_ratios(bread, meat, moves), 3 * k + evidence.setup.terms
+        weights, means, sigmas = ratios[: 3 * k].reshape(k, 3).T
+        found = {
+            "weights": weights,
+            "means": means,
+            "medians": means,
+            "sigmas": sigmas,
+            "scales": sigmas,
+        }
+        found |= zip(prediction.family.own, ratios[first:].reshape(-1, k), strict=True)
+        return np.column_stack([found[name] for name in fit.model.names])
+
+    def seen_weights(self, fit: FitRecord) -> Floats:
+        if self.evidence.setup.window == OPEN:
+            return self.mixture.weights
+        seen = self.prediction.bins(np.array(OPEN))[:-1, 0]
+        return seen / seen.sum()
+
+    def parts(self, fit: FitRecord) -> list[Part]:
+        titles = {
+            OWN: "tied at {:g}",
+            LOW: "of those, censored at {:g}",
+            HIGH: "of those, censored at {:g}",
+        }
+        piles = sorted(self.evidence.terms.piles, key=lambda pile: pile.kind == OWN)
+        return [
+            Part(titles[p.kind].format(p.value), p.size * fit.repeats, p.kind != OWN) for p in piles
+        ]
 
     def mode_count(self, fit: FitRecord) -> int:
         return self._as_recorded.modes().size
@@ -91,21 +146,21 @@ class FittedValues(FittedData):
     def p_value(self, model: Model, is_maximum: bool) -> float | None:
         """Of the goodness of fit, allowing for the model's unknowns."""
         if (key := (model, is_maximum)) not in self._p_values:
-            frame = Frame(
-                0.0, float(self._as_recorded.scales.max()), self.evidence.setup.base_error
-            )
-            rules = rules_for(model, self.mixture.k, frame)
             self._p_values[key] = goodness_of_fit(
-                self.evidence, self.prediction, rules, model.own_kinds, is_maximum
+                self.completed, self.prediction, self._rules(model), model.own_kinds, is_maximum
             )
         return self._p_values[key]
+
+    def _rules(self, model: Model) -> Rules:
+        frame = Frame(0.0, float(self._as_recorded.scales.max()), self.evidence.setup.base_error)
+        return rules_for(model, self.mixture.k, frame)
 
     @cached_property
     def _p_values(self) -> dict[tuple[Model, bool], float | None]:
         return {}
 
     def peaks(self, stderr: ByName) -> Peaks:
-        return find_peaks(self.evidence, self._as_recorded, self.mixture, stderr)
+        return find_peaks(self.completed, self._as_recorded, self.mixture, stderr)
 
     def unproven(
         self,
@@ -130,10 +185,11 @@ class FittedValues(FittedData):
     @cached_property
     def _sharp_sides(self) -> list[int]:
         """0 for the low end, and 1 for the high one, if the values stop short of the fit there."""
-        evidence = self.evidence
+        evidence = self.completed
         low, high = evidence.extent
         beyond = evidence.n * self.prediction.bins(np.array([-np.inf, low, high, np.inf]))
         is_open = np.isinf(evidence.setup.exact_range) & (beyond.sum(axis=0)[::2] > 2)
+        is_open &= not evidence.terms.tails.size
         if isinstance(evidence.source, Histogram):  # an open bin holds all that lies beyond
             is_open &= np.isfinite(evidence.source.edges[[0, -1]])
         return where(is_open & sharp_edges(*evidence.places))
@@ -141,7 +197,7 @@ class FittedValues(FittedData):
     def notes(self, fit: FitRecord, is_poor: bool) -> list[Note]:
         evidence, notes = self.evidence, []
         if is_poor:
-            gap = misfit(evidence, self.prediction)
+            gap = misfit(self.completed, self.prediction)
             text = (
                 "The fit is poor: the data differ from this mixture by more than chance. "
                 f"The shares below any one value differ by up to {100 * gap:.2g}%. "
@@ -151,8 +207,7 @@ class FittedValues(FittedData):
         if fit.method != "likelihood" or not evidence.places[0].size:
             return notes
         if not (fit.model.is_asserted or fit.model.is_chosen or fit.is_joint):
-            surcharge = (evidence.repeats - 1) * fit.parameter_count * math.log(fit.n)
-            notes += better_family(fit, evidence, fit.bic + surcharge, is_poor)
+            notes += better_family(fit, evidence, fit.effective_bic, is_poor)
         low, high = evidence.extent
         options = (f"({low:.3g}, None)", f"(None, {high:.3g})")
         for side in self._sharp_sides:
@@ -165,11 +220,36 @@ class FittedValues(FittedData):
         return notes
 
     def facts(self, fit: FitRecord) -> dict[str, object]:
-        setup, censored = self.evidence.setup, list(map(as_count, self.evidence.censored_counts))
-        return {"window": strict(setup.window), "censored": censored, "step": setup.step or None}
+        setup, censored = self.evidence.setup, [as_count(n * fit.repeats) for n in self._censored]
+        kinds, terms = (
+            {OWN: "own group", LOW: "at or below", HIGH: "at or above"},
+            self.evidence.terms,
+        )
+        piles = [
+            {
+                "value": p.value,
+                "kind": kinds[p.kind],
+                "limit": p.limit if p.kind else None,
+                "count": as_count(p.size * fit.repeats),
+            }
+            for p in terms.piles
+        ]
+        heaps = [{"step": float(heap.step), "share": heap.share} for heap in terms.heaps]
+        return {
+            "window": strict(setup.window),
+            "censored": censored,
+            "step": setup.step or None,
+            "pile_ups": piles,
+            "heaps": heaps,
+        }
+
+    @property
+    def _censored(self) -> Floats:
+        spans = self.evidence.spans
+        return np.isinf(spans[:2]) @ spans[2] + self.evidence.censored_counts
 
     def without_values(self, fit: FitRecord) -> Self:
-        return replace(self, evidence=anonymous_evidence(self.evidence, self.prediction))
+        return replace(self, evidence=anonymous_evidence(self.completed, self.prediction))
 
     def members(self) -> Members:
         facts, arrays = evidence_members(self.evidence)
@@ -189,40 +269,10 @@ class FittedValues(FittedData):
         parameters = self.mixture.parameters
         return ReopenedAssessment(stored, self.evidence, parameters, self.background_terms)
 
-    def log_terms(self, fit: FitRecord, rows: Floats, errors: Floats) -> Floats:
-        evidence, prediction, setup = self.evidence, self.prediction, self.evidence.setup
-        x = _at_limits(rows, setup)
-        if setup.are_errors_relative:
-            errors = errors / x
-        peaks = prediction.family.log_terms(self.mixture.parameters, x, errors)
-        if prediction.family.is_positive and setup.step:  # 0 stands for a step
-            lowest = prediction.masses(np.zeros(1), np.full(1, setup.step / 2), 0.0)[:-1]
-            peaks[:, x <= 0] = np.log(lowest / setup.step)
-        # The background ends at the outermost point of the summary, a little short of the values.
-        under = prediction.densities(x.clip(*setup.support), 0.0)[-1] if setup.background else 0 * x
-        logs = np.vstack([peaks, np.log(under)])
-        (low, high), (floor, ceiling) = setup.window, setup.censor
-        for is_censored, span in ((x <= floor, (low, floor)), (x >= ceiling, (ceiling, high))):
-            if (at := np.flatnonzero(is_censored)).size:
-                lower, upper = (np.full(at.size, side) for side in span)
-                masses = prediction.masses(lower, upper, errors[at])
-                logs[:, at] = np.where(masses.any(axis=0), np.log(masses), logs[:, at])
-        is_far = (x < evidence.kept[0]) | (x > evidence.kept[1])
-        is_unused = ~((x >= low) & (x <= high)) | (is_far & (x > floor) & (x < ceiling))
-        for value in evidence.excluded:
-            is_unused |= np.abs(x - value) <= 1e-13 * abs(value)  # near ties were joined
-        return np.where(is_unused, np.nan, logs)
+    def log_terms(self, fit: FitRecord, rows: Bounded, errors: Floats) -> Floats:
+        return WholeModel(self.evidence, self.prediction).log_terms(rows, errors)
 
 
 def values_of(fit: FitRecord) -> FittedValues:
     assert isinstance(fit.data, FittedValues)
     return fit.data
-
-
-def _at_limits(values: Floats, setup: Setup) -> Floats:
-    """In float64, with each value that stood for a limit made that limit."""
-    widened = values.astype(np.float64)
-    for limits in (setup.window, setup.censor):
-        for limit, stored in zip(limits, as_stored(limits, values), strict=True):
-            widened[widened == stored] = limit
-    return widened

@@ -27,19 +27,26 @@ def goodness_of_fit(
     is_maximum: bool,
 ) -> float | None:
     """A p-value, or None if the data are too few to test a model with this many parameters."""
-    weights, _, sigmas = prediction.parameters.T[:3]
-    widths, k = np.hypot(sigmas, evidence.setup.base_error), weights.size
-    usual = unknown_moves(rules, weights, widths / widths.max())
-    own = [np.eye(k) if kind == FREE else np.ones((k, 1)) for kind in own_kinds]
-    own += [np.empty((k, 0))] * (len(prediction.family.own) - len(own))
-    moves = _along_diagonal(usual, np.eye(evidence.setup.terms), *own)
-    if isinstance(evidence.source, Histogram) or evidence.setup.step:
+    moves = free_moves(evidence, prediction, rules, own_kinds)
+    if isinstance(evidence.source, Histogram) or evidence.setup.step or evidence.terms.heaps:
         statistic, freedom = _pearson(evidence, prediction, moves.shape[1], _LEAST_EXPECTED)
         if freedom <= 0:  # a short scale, where a gross misfit may lie in the thin ends
             statistic, freedom = _pearson(evidence, prediction, moves.shape[1], 1.0)
     else:
         statistic, freedom = _neyman(evidence, evidence.source, prediction, moves, is_maximum)
     return float(chdtrc(freedom, statistic)) if freedom > 0 else None
+
+
+def free_moves(
+    evidence: Evidence, prediction: Prediction, rules: Rules, own_kinds: Sequence[int]
+) -> Floats:
+    """How each unknown, a column, moves the parameters that `Prediction.scores` has."""
+    weights, _, sigmas = prediction.parameters.T[:3]
+    widths, k = np.hypot(sigmas, evidence.setup.base_error), weights.size
+    usual = unknown_moves(rules, weights, widths / widths.max())
+    own = [np.eye(k) if kind == FREE else np.ones((k, 1)) for kind in own_kinds]
+    own += [np.empty((k, 0))] * (len(prediction.family.own) - len(own))
+    return _along_diagonal(usual, np.eye(evidence.setup.terms), *own)
 
 
 def _along_diagonal(*blocks: Floats) -> Floats:
@@ -73,6 +80,9 @@ def _bins(evidence: Evidence, prediction: Prediction) -> tuple[Floats, Floats]:
         inner = setup.on_grid + setup.step * (steps[:-1] + 0.5)
     else:
         inner, counts = (source.values[:-1] + source.values[1:]) / 2, source.weights
+    for heap in evidence.terms.heaps[-1:]:  # within a heap's step, some digits are favourites
+        places = np.flatnonzero(np.diff(heap.nearest(inner)))
+        inner, counts = inner[places], np.add.reduceat(counts, np.append(0, places + 1))
     low, high = evidence.censored_counts
     expected = evidence.n * prediction.bins(setup.with_ends(inner)).sum(axis=0)
     return np.concatenate([[low], counts, [high]]), expected

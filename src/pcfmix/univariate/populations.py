@@ -64,15 +64,21 @@ class Judge:
             return "such components can bend to nearly any one population's shape"
         n, names = self.evidence.n, listed(sorted(j + 1 for j in part))
         for rival in self._rivals.challenges(part, n):
-            if rival.loss < rival.lead_needed(n) * self.evidence.repeats:
+            if rival.loss < rival.lead_needed(n):
                 return f"one {rival.title} population fits about as well as {names} do"
         return ""
 
     @cached_property
     def _rivals(self) -> Rivals:
-        """A heavy tail is not charged for the far values that were set aside."""
+        """A heavy tail is not charged for the far values that were taken for outliers."""
         evidence, setup = self.evidence, self.evidence.setup
-        sides = zip(setup.window, evidence.kept, evidence.censored_counts, (max, min), strict=True)
+        sides = zip(
+            setup.window,
+            evidence.terms.tails.limits,
+            evidence.censored_counts,
+            (max, min),
+            strict=True,
+        )
         low, high = (
             limit if censored else inner(limit, kept) for limit, kept, censored, inner in sides
         )

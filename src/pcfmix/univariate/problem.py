@@ -1,19 +1,16 @@
 """One column as a `Problem`: the best maximum of its likelihood, turned into a `Fit`."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pcfmix._util.arrays import EMPTY, Floats
-from pcfmix.data.evidence import Evidence, as_points
+from pcfmix.data.evidence import as_points
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, summary_bias, take
-from pcfmix.inference.criteria import FEWEST_VALUES
+from pcfmix.data.points import Points, summary_bias
 from pcfmix.inference.problem import Problem
-from pcfmix.inference.treatments import tail_cost
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, KNOWN, SHARED, Model, fill_out
 from pcfmix.model.rules import MEAN, Frame, rules_for
@@ -22,6 +19,7 @@ from pcfmix.results.estimates import Common
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.assessment import ProfileAssessment
 from pcfmix.univariate.fitted import FittedValues, values_of
+from pcfmix.univariate.remarks import Accounts
 from pcfmix.univariate.sample import Rereader, Sample, check_enough
 from pcfmix.univariate.solver.admissible import Circumstances, standing, step_count
 from pcfmix.univariate.solver.maximise import (
@@ -33,7 +31,6 @@ from pcfmix.univariate.solver.maximise import (
 )
 from pcfmix.univariate.solver.observations import Observations, observe, outward_loglik
 from pcfmix.univariate.solver.search import Maxima
-from pcfmix.univariate.solver.spikes import spikiness
 from pcfmix.univariate.solver.starts import MANY
 from pcfmix.univariate.standard_errors import likelihood_errors, spacing_error
 
@@ -55,32 +52,16 @@ class SampleProblem(Problem[Fit]):
     """What the problems of every family share."""
 
     sample: Sample
-    cost: float = 0.0
 
     def __post_init__(self) -> None:
         self.n = self.sample.n
 
-    @cached_property
-    def repeats(self) -> float:  # type: ignore[override]
-        return self.sample.evidence.repeats
+    def price(self, model: Model, k: int) -> float:
+        evidence = self.sample.evidence
+        return (model.parameter_count(k) + evidence.parameter_count) * math.log(evidence.total)
 
     def check(self, model: Model, k: int) -> None:
         check_enough(self.sample, model, k)
-
-    def has_lone_outlier(self, fit: Fit) -> bool:
-        low, high = self.sample.fences
-        is_far = (fit.medians < low) | (fit.medians > high)
-        return bool((is_far & (fit.n * fit.weights < FEWEST_VALUES)).any())
-
-    def without_strays(self, fit: Fit) -> Self | None:
-        strays = find_strays(self.sample, fit)
-        if not strays.size:
-            return None
-        # Each is charged as one of a scatter that is spread about as far as it lies.
-        reaches = 4 * np.maximum(np.abs(strays - fit.medians[fit.weights.argmax()]), 1e-300)
-        share = strays.size / self.n
-        cost = self.cost + tail_cost(float(np.log(share / reaches).sum()), share, self.n)
-        return replace(self, sample=without_strays(self.sample, strays), cost=cost)
 
 
 class ColumnProblem(SampleProblem):
@@ -125,18 +106,6 @@ class ColumnProblem(SampleProblem):
     def standing(self, fit: Fit, best: Fit | None) -> int:
         return standing(fit.mixture.parameters, circumstances(fit))
 
-    def has_sound_components(self, fit: Fit) -> bool:
-        evidence = values_of(fit).evidence
-        values, counts = evidence.places
-        spread = np.hypot.reduce(
-            (values - np.average(values, weights=counts)) * np.sqrt(counts / fit.n)
-        )
-        widths = np.log(np.hypot(fit.sigmas, evidence.setup.base_error) / spread)
-        sizes = fit.n * (1 - fit.background) * fit.weights
-        return np.unique(fit.means).size == fit.k and not any(
-            map(spikiness, sizes, widths, strict=True)
-        )
-
 
 def circumstances(fit: Fit) -> Circumstances:
     evidence = values_of(fit).evidence
@@ -149,12 +118,11 @@ def circumstances(fit: Fit) -> Circumstances:
     if fit.model.sigma_kind == SHARED and isinstance(source, Points) and not setup.errors:
         values = source.values
     return Circumstances(
-        fit.n,
-        fit.repeats,
+        evidence.n,
         setup.window,
         setup.step,
         setup.base_error,
-        cells - fit.parameter_count,
+        cells - fit.model.parameter_count(fit.k) - setup.terms,
         values,
         has_errors=bool(setup.errors),
         has_background=bool(setup.background),
@@ -166,7 +134,7 @@ def as_fit(
     sample: Sample, model: Model, k: int, maximum: Maximum, frame: Frame, notes: list[Note]
 ) -> Fit:
     """Take a maximum with up to k components back to the data's units."""
-    evidence, remarks = sample.evidence, list(sample.remarks)
+    evidence, remarks = sample.evidence, []
     values, errors = frame.parameters(maximum.theta), likelihood_errors(maximum, frame)
     distinct = len(values)
     if model.is_labelled:
@@ -181,8 +149,7 @@ def as_fit(
         is_open = [not model.equal_weights, True, model.sigma_kind == FREE]
         errors[np.outer(np.bincount(origins)[origins] > 1, is_open)] = np.inf
         remarks.append(fewer_note(model, k, distinct))
-    if evidence.setup.background:
-        remarks.append(background_note(evidence, maximum.background_share))
+    accounts = Accounts.of(evidence, maximum.background_share)
     common, mixture = {}, Mixture.from_parameters(values)
     if model.is_ladder and k > 1:
         spacing = float(np.ptp(mixture.means)) / (k - 1)
@@ -190,16 +157,14 @@ def as_fit(
     return Fit(
         mixture=mixture,
         model=model,
-        n=evidence.n,
-        loglik=outward_loglik(maximum.loglik, evidence, frame),
-        parameter_count=model.parameter_count(k) + evidence.setup.terms,
+        loglik=evidence.repeats * outward_loglik(maximum.loglik, evidence, frame),
+        parameter_count=model.parameter_count(k) + evidence.parameter_count,
         data=FittedValues(evidence, mixture, maximum.background),
         assessment=ProfileAssessment(evidence, maximum, frame, origins, errors),
-        remarks=(*remarks, *notes),
+        remarks=(*sample.remarks, *accounts.notes, *remarks, *notes),
         converged=maximum.converged,
         common=common,
-        counts_set_aside=tuple(sample.set_aside.items()),
-        background=maximum.background_share,
+        **accounts.fields(sample.unused),
         names=sample.names,
     )
 
@@ -249,14 +214,6 @@ def fewer_note(model: Model, k: int, distinct: int) -> Note:
     return Note("fewer_components", text)
 
 
-def background_note(evidence: Evidence, share: float) -> Note:
-    text = (
-        f"The {evidence.setup.background} background accounts for {share * evidence.n:,.0f} values "
-        f"({100 * share:.3g}%). Weights refer to the peaks alone."
-    )
-    return Note("background", text)
-
-
 def cautions(converged: bool, bias: Floats, places: Floats, sample: Sample) -> list[Note]:
     notes, worst = [] if converged else [NOT_CONVERGED], bias.argmax()
     if bias[worst] > _WARN:
@@ -268,31 +225,3 @@ def cautions(converged: bool, bias: Floats, places: Floats, sample: Sample) -> l
             text += " Fit the values themselves, or sketch larger chunks."
         notes.append(Note("coarse_summary", text))
     return notes
-
-
-def find_strays(sample: Sample, fit: Fit) -> Floats:
-    """Each value that has a component of `fit` to itself: a gross outlier, and no group."""
-    points = sample.sharpest.source
-    if not isinstance(points, Points) or fit.model.is_labelled:
-        return EMPTY
-    means = fit.medians[fit.n * fit.weights < FEWEST_VALUES]
-    nearest = np.unique(np.abs(points.values - means[:, None]).argmin(axis=1))
-    nearest = nearest[
-        (points.weights[nearest] < FEWEST_VALUES) & (points.cell_sigmas[nearest] == 0)
-    ]
-    return points.values[nearest]
-
-
-def without_strays(sample: Sample, strays: Floats) -> Sample:
-    return sample.changed(lambda read: _without(read, strays))
-
-
-def _without(sample: Sample, strays: Floats) -> Sample:
-    points = sample.source
-    assert isinstance(points, Points)
-    is_stray = np.isin(points.values, strays)
-    count = float(points.weights[is_stray].sum())
-    why = f"in no group ({', '.join(f'{value:.4g}' for value in strays)})"
-    rest = sample.without_outliers(take(points, ~is_stray), count, why)
-    excluded = (*rest.evidence.excluded, *strays.tolist())
-    return replace(rest, evidence=rest.evidence._replace(excluded=excluded))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,27 @@ from pcfmix.data.conditions import Conditions
 from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, Setup, Source, cut, errors_of
 from pcfmix.data.gate import OPEN, Column, Limits, as_column, column_names, is_frame
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, join_near_ties
+from pcfmix.data.non_detects import Bounded, at_limits
+from pcfmix.data.points import NO_SPANS, Points, join_near_ties
 from pcfmix.data.precision import as_stored, clipped, with_limits
 from pcfmix.data.screening.errors import with_errors
-from pcfmix.data.screening.screen import screen
+from pcfmix.data.screening.piles import Suspect
+from pcfmix.data.screening.screen import Treatment, screen
+from pcfmix.data.screening.treat import rescaled, treated
 from pcfmix.data.sketch.condense import MOST_OCCUPIED, with_fewer_bins
 from pcfmix.data.sketch.noisy import NoisyPoints
 from pcfmix.data.sketch.sketch import Sketch
-from pcfmix.data.sketch.summarise import summarise
+from pcfmix.data.sketch.summarise import EXACT_ROWS, summarise
+from pcfmix.data.sketch.weighing import (
+    are_sampling_weights,
+    column_repeats,
+    squared,
+    without_non_detects,
+)
 from pcfmix.engines import is_distributed, sketch_distributed
 from pcfmix.model.model import KNOWN, Model
-from pcfmix.notes import Note, counted
+from pcfmix.notes import Note
+from pcfmix.univariate.remarks import recording_notes
 from pcfmix.univariate.solver.maximise import Maximum
 
 Focus = Sequence[Limits]
@@ -35,13 +45,16 @@ _LAST_DETAIL = 4  # for values that were wanted exactly, but are too many
 @dataclass(frozen=True)
 class Sample:
     evidence: Evidence
-    set_aside: Mapping[str, float] = field(default_factory=dict)
-    remarks: tuple[Note, ...] = ()
-    fences: Limits = OPEN  # finite if some values may be scatter
+    given: Evidence | None = None  # with nothing decided from the values
+    treatment: Treatment = field(default_factory=Treatment)
+    suspects: tuple[Suspect, ...] = ()
+    conditions: Conditions = field(default_factory=Conditions)
+    left_out: Mapping[str, float] = field(default_factory=dict)  # "missing" and "outside"
+    lost: float = 0.0  # in steps which the window cuts through
+    notes: tuple[Note, ...] = ()
     column: Column | None = None  # the raw values, if they can be read again
     reread: Rereader | None = None
     names: tuple[str, ...] | None = None
-    piles: Mapping[float, float] = field(default_factory=dict)  # the count set aside at each value
     # Those found so far, by model and k. A changed sample starts with none.
     maxima: dict[tuple[Model, int], Maximum] = field(default_factory=dict, init=False)
     memory: dict[Hashable, Any] = field(default_factory=dict, init=False)  # other work, likewise
@@ -65,21 +78,25 @@ class Sample:
         reread = again and Rereader(lambda focus, rows: change(again(focus, rows)))
         return replace(change(self.sharpest), reread=reread)
 
-    def without_outliers(self, rest: Source, count: float, why: str) -> Sample:
-        """`rest` is the source, less outliers of this total count."""
-        setup = self.evidence.setup
-        if isinstance(rest, Histogram):
-            setup = setup._replace(edges=rest.edges)
-        outliers = as_count(self.set_aside.get("outliers", 0) + count)
-        return replace(
-            self,
-            evidence=self.evidence._replace(source=rest, n=as_count(self.n - count), setup=setup),
-            set_aside={**self.set_aside, "outliers": outliers},
-            remarks=(
-                *self.remarks,
-                Note("outliers", f"{counted(count, 'outlier')} set aside, {why}."),
-            ),
-        )
+    def under(self, treatment: Treatment) -> Sample:
+        """The same values, read in another way."""
+        return self.changed(lambda read: read.treated(treatment))
+
+    def treated(self, treatment: Treatment) -> Sample:
+        assert self.given
+        add_errors = partial(with_errors, conditions=self.conditions, column=self.column)
+        evidence, lost = treated(self.given, treatment, self.conditions, add_errors)
+        return replace(self, evidence=evidence, treatment=treatment, lost=lost)
+
+    @property
+    def unused(self) -> dict[str, float]:
+        """The counts of missing values, and of those outside the window."""
+        return {**self.left_out, "outside": self.left_out.get("outside", 0.0) + self.lost}
+
+    @cached_property
+    def remarks(self) -> tuple[Note, ...]:
+        given = self.given or self.evidence
+        return (*recording_notes(self.unused, given, self.evidence, self.conditions), *self.notes)
 
 
 class Rereader:
@@ -103,57 +120,99 @@ def as_sample(
     data: Any, sample_weight: Any, conditions: Conditions, focus: Focus = (), exact_rows: int = 0
 ) -> Sample:
     """Read the data once, and apply all that was said or can be seen of how they were recorded."""
-    column = None
-    if isinstance(data, Histogram | Sketch):
-        if sample_weight is not None:
+    sample = _read(data, sample_weight, conditions, focus, exact_rows)
+    treatment, suspects = screen(sample.evidence, conditions)
+    again = None
+    if not isinstance(data, Histogram | Sketch):
+        read = partial(_read, data, sample_weight, conditions)
+        again = Rereader(lambda focus, rows: read(focus, rows).treated(treatment))
+    sample = sample.treated(treatment)
+    is_final = isinstance(sample.source, NoisyPoints)
+    return replace(sample, suspects=suspects, reread=None if is_final else again)
+
+
+def _read(
+    data: Any, sample_weight: Any, conditions: Conditions, focus: Focus, exact_rows: int
+) -> Sample:
+    column, notes = None, []
+    if isinstance(data, Histogram | Sketch) or is_distributed(data):
+        if conditions.row_limits:
+            raise InputError(
+                "a censoring limit for each row needs the values themselves, in memory"
+            )
+        summary = data
+        if is_distributed(data):
+            summary = sketch_distributed(
+                data, sample_weight, conditions.window, focus, conditions.censor
+            )
+        elif sample_weight is not None:
             kind = type(data).__name__
             raise InputError(f"a {kind} has its own counts, so it takes no sample_weight")
-        evidence, left_out = _from_summary(data, conditions)
-    elif is_distributed(data):
-        summary = sketch_distributed(
-            data, sample_weight, conditions.window, focus, conditions.censor
-        )
         evidence, left_out = _from_summary(summary, conditions)
     else:
-        column = with_limits(as_column(data, sample_weight), conditions.window, conditions.censor)
-        detail = _LAST_DETAIL if exact_rows else 1
-        points, missing, outside, *censored = summarise(column, focus, exact_rows, detail)
-        setup = Setup(conditions.window, conditions.censor)
-        evidence = _evidence(join_near_ties(clipped(points, setup.window)), setup, censored)
-        left_out = {"missing": missing, "outside": outside}
+        column = _as_column(data, sample_weight, conditions)
+        evidence, left_out, column = _from_column(column, conditions, focus, exact_rows)
 
     if conditions.background in BACKGROUND_TERMS and any(evidence.censored_counts):
         # Any part of a censored count might be background, so it says nothing of the peaks.
         left_out["outside"] += sum(evidence.censored_counts)
         setup = evidence.setup._replace(window=evidence.setup.exact_range, censor=OPEN)
-        evidence = _evidence(evidence.source, setup, ())
-    as_given, screened = evidence, screen(evidence, conditions)
-    evidence = screened.evidence
-    if conditions.errors is not None:
-        evidence = with_errors(evidence, conditions, column, screened.piles)
-    if screened.piles:
-        evidence = evidence._replace(excluded=tuple(screened.piles))
-    left_out["outside"] += screened.outside
-    left_out["ties"] = sum(screened.piles.values())
-    set_aside = {reason: as_count(count) for reason, count in left_out.items() if count}
-    can_refine = not (
-        isinstance(data, Histogram | Sketch) or isinstance(evidence.source, NoisyPoints)
-    )
-    remarks = [*_remarks(set_aside, as_given, conditions), *screened.remarks]
+        evidence = evidence._replace(setup=setup, censored=(errors_of(0), errors_of(0)))
+    if evidence.squares and evidence.squares.values.size and not conditions.has_frequencies:
+        # To Kish's effective size, at which the weights add up to as much as their squares do.
+        factor = float(evidence.places[1].sum() / evidence.squares.weights.sum())
+        evidence, left_out = (
+            rescaled(evidence, factor),
+            {k: n * factor for k, n in left_out.items()},
+        )
+        if column and column.weights is not None and conditions.errors is not None:
+            column = replace(column, weights=column.weights * factor)
+    elif evidence.squares:
+        evidence = evidence._replace(squares=None)
+    evidence = evidence._replace(n=as_count(evidence.counted))
     if isinstance(data, Histogram) and np.count_nonzero(data.counts) > MOST_OCCUPIED:
         text = f"The log-likelihood is that of {evidence.places[0].size:,} merged bins."
-        remarks.append(Note("merged_bins", text))
-    again = Rereader(partial(as_sample, data, sample_weight, conditions)) if can_refine else None
+        notes.append(Note("merged_bins", text))
     return Sample(
         evidence,
-        set_aside,
-        tuple(remarks),
-        screened.fences,
-        column,
-        again,
-        names_of(data),
-        screened.piles,
+        evidence,
+        conditions=conditions,
+        left_out=left_out,
+        notes=tuple(notes),
+        column=column,
+        names=names_of(data),
     )
+
+
+def _as_column(data: Any, sample_weight: Any, conditions: Conditions) -> Column:
+    column = as_column(data, sample_weight)
+    if conditions.row_limits:
+        values = column.values if column.mask is None else column.read(slice(None))[0]
+        sides = np.zeros(column.size, np.int8) if column.sides is None else column.sides
+        bounded = at_limits(Bounded(values, sides), *conditions.row_limits)
+        column = replace(column, values=bounded.values, sides=bounded.sides)
+    return with_limits(column, conditions.window, conditions.censor)
+
+
+def _from_column(
+    column: Column, conditions: Conditions, focus: Focus, exact_rows: int
+) -> tuple[Evidence, dict[str, float], Column]:
+    is_sampled = not conditions.has_frequencies and are_sampling_weights(column.weights)
+    if is_sampled and column.weights is not None:  # so that their squares can be held
+        column = replace(column, weights=column.weights / np.float64(column.weights.max()))
+    spans, unseen, detail = NO_SPANS, 0.0, _LAST_DETAIL if exact_rows else 1
+    if column.sides is not None:
+        column, spans, unseen = without_non_detects(column)
+    points, missing, outside, *censored = summarise(column, focus, exact_rows, detail)
+    low, high = map(errors_of, censored)
+    setup, squares, repeats = Setup(conditions.window, conditions.censor), None, 1.0
+    if is_sampled:
+        squares = join_near_ties(summarise(squared(column), focus, exact_rows, detail).points)
+    elif conditions.finds_ties and column.size > EXACT_ROWS and points.cell_sigmas.any():
+        repeats = column_repeats(column)
+    source = join_near_ties(clipped(points, setup.window))
+    evidence = Evidence(source, 0.0, setup, (low, high), spans, repeats=repeats, squares=squares)
+    return evidence, {"missing": missing, "outside": outside + unseen}, column
 
 
 def names_of(data: Any) -> tuple[str, ...] | None:
@@ -162,14 +221,6 @@ def names_of(data: Any) -> tuple[str, ...] | None:
     name = columns[0] if len(columns) == 1 else getattr(data, "name", None)
     is_array = hasattr(data, "chunks") and is_distributed(data)  # whose name is only a key
     return (name,) if isinstance(name, str) and name and not is_array else None
-
-
-def _evidence(source: Source, setup: Setup, censored: Sequence[float]) -> Evidence:
-    n = source.n if isinstance(source, Histogram) else source.weights.sum()
-    if not any(censored):
-        return Evidence(source, as_count(n), setup)
-    low, high = map(errors_of, censored)
-    return Evidence(source, as_count(n + sum(censored)), setup, (low, high))
 
 
 def _from_summary(
@@ -195,7 +246,20 @@ def _from_summary(
     if isinstance(source, Histogram):
         source = with_fewer_bins(source)
         setup = setup._replace(edges=source.edges)
-    return _evidence(source, setup, censored.tolist()), left_out
+    low, high = map(errors_of, censored.tolist())
+    evidence = Evidence(source, 0.0, setup, (low, high))
+    if isinstance(data, Sketch):
+        held = data.contents
+        is_seen = (held.spans[0] < window[1]) & (held.spans[1] > window[0])
+        left_out["outside"] += float(held.spans[-1, ~is_seen].sum())
+        evidence = evidence._replace(spans=held.spans[:, is_seen])
+        if held.squares:
+            squares = cut(join_near_ties(held.squares.parts[0]), *setup.exact_range)[0]
+            assert isinstance(squares, Points)
+            evidence = evidence._replace(squares=squares)
+        elif held.surplus and data.points.cell_sigmas.any():
+            evidence = evidence._replace(repeats=1 + held.surplus / held.n)
+    return evidence, left_out
 
 
 def _short_of(source: Source, censor: Limits) -> Limits:
@@ -219,36 +283,14 @@ def _at_edges(source: Source, limits: Limits) -> Limits:
     return low, high
 
 
-def _remarks(
-    set_aside: Mapping[str, float], evidence: Evidence, conditions: Conditions
-) -> list[Note]:
-    is_closed = conditions.censor != OPEN and evidence.setup.censor == OPEN
-    remarks, or_censored = [], " or censored" if is_closed else ""
-    if count := set_aside.get("missing"):
-        remarks.append(Note("missing", f"{counted(count, 'missing value')} left out."))
-    if count := set_aside.get("outside"):
-        text = (
-            f"{counted(count, 'value')} outside the window{or_censored}, and left out. "
-            "Weights refer to the whole population, inside it or not."
-        )
-        remarks.append(Note("outside", text))
-    for count, limit, side in zip(
-        evidence.censored_counts, conditions.censor, ("below", "above"), strict=True
-    ):
-        if count:
-            text = f"{counted(count, 'value')} censored: taken as {limit:g} or {side}."
-            remarks.append(Note("censored", text))
-    return remarks
-
-
 def check_enough(sample: Sample, model: Model, k: int) -> None:
     """Refuse data from which k components cannot be estimated."""
     try:
         _check_what_is_left(sample, model, k)
     except InputError as error:
-        if not (tied := sample.set_aside.get("ties")):
+        if not (tied := sample.evidence.terms.tied):
             raise
-        raise InputError(f"after {counted(tied, 'tied value')} set aside, {error}") from None
+        raise InputError(f"beside {as_count(tied):,.0f} tied values, {error}") from None
 
 
 def _check_what_is_left(sample: Sample, model: Model, k: int) -> None:
@@ -264,13 +306,15 @@ def _check_what_is_left(sample: Sample, model: Model, k: int) -> None:
     if distinct == 0:
         causes = {
             "every value is censored": sample.n,
-            "no value lies in the window": sample.set_aside.get("outside"),
-            "every value is missing (NaN)": sample.set_aside.get("missing"),
+            "no value lies in the window": sample.unused["outside"],
+            "every value is missing (NaN)": sample.unused.get("missing"),
             "no values, or only zero counts": True,
         }
         raise InputError(f"the data are empty: {next(c for c in causes if causes[c])}")
     if sample.n < max(k, 2):
-        hint = "; weights and counts are frequencies, not shares" if sample.n < distinct else ""
+        hint = "; counts are frequencies, not shares" * (
+            isinstance(source, Histogram) and sample.n < distinct
+        )
         raise InputError(f"too few values: n = {sample.n:g} is not enough for k = {k}{hint}")
     if distinct == 1:
         raise InputError(f"the data are constant: {constant}")

@@ -6,10 +6,11 @@ import numpy as np
 
 from pcfmix._util.arrays import EMPTY, Floats, as_count, frozen
 from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, Setup, Source, errors_of
-from pcfmix.data.gate import LARGEST_VALUE
+from pcfmix.data.gate import LARGEST_VALUE, Limits
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, tally
 from pcfmix.data.sketch.noisy import NoisyPoints
+from pcfmix.data.terms import HIGH, LOW, OWN, Heap, Pile, Tails, Terms
 from pcfmix.model.prediction import Prediction
 from pcfmix.results.members import Saved, require
 from pcfmix.results.record import Members
@@ -25,6 +26,7 @@ def anonymous_evidence(evidence: Evidence, prediction: Prediction) -> Evidence:
     if evidence.places[0].size:  # in a joint fit, all of a group can be censored
         edges, counts, *_ = as_bars(evidence, prediction)
         first, end = (int(np.isinf(edge)) for edge in edges[[0, -1]])
+        counts = counts / evidence.repeats
         closed = _merged(edges[first : edges.size - end], counts[first : counts.size - end])
         # An open bin is censored, and then counted apart, or else a histogram's own.
         is_own = isinstance(source, Histogram) and np.isinf(source.edges[[0, -1]])
@@ -34,16 +36,25 @@ def anonymous_evidence(evidence: Evidence, prediction: Prediction) -> Evidence:
             np.concatenate([counts[:first], closed[1], counts[counts.size - end :]]),
         )
     low, high = map(errors_of, evidence.censored_counts)
-    return Evidence(source, evidence.n, anonymous_setup(evidence), (low, high))
+    setup, terms = anonymous_setup(evidence), evidence.terms
+    if terms.tails.size:  # they lie a set way beyond the outermost values
+        limits = setup.support if setup.background else _rounded_outward(terms.tails)
+        terms = terms._replace(tails=terms.tails._replace(limits=limits))
+    return Evidence(source, evidence.n, setup, (low, high), terms=terms, repeats=evidence.repeats)
+
+
+def _rounded_outward(tails: Tails) -> Limits:
+    low, high = np.log(tails.limits) if tails.is_log else tails.limits
+    unit = 10.0 ** (math.floor(math.log10(high - low)) - 2)
+    low, high = unit * (math.ceil(low / unit) - 1), unit * (math.floor(high / unit) + 1)
+    return (math.exp(low), math.exp(high)) if tails.is_log else (low, high)
 
 
 def anonymous_setup(evidence: Evidence) -> Setup:
     """The way of recording, without the values and errors from which it was learnt."""
     setup, source = evidence.setup, evidence.source
     if setup.background:  # with no window, it spans the values from the lowest to the highest
-        (low, high), (floor, cap) = setup.support, setup.exact_range
-        unit = 10.0 ** (math.floor(math.log10(high - low)) - 2)
-        low, high = unit * (math.ceil(low / unit) - 1), unit * (math.floor(high / unit) + 1)
+        (low, high), (floor, cap) = _rounded_outward(Tails(setup.support)), setup.exact_range
         setup = setup._replace(support=(max(low, floor), min(high, cap)))
     if setup.step:
         setup = setup._replace(on_grid=math.remainder(setup.on_grid, setup.step))
@@ -99,7 +110,47 @@ def evidence_members(evidence: Evidence) -> Members:
         "censored_low": np.stack(evidence.censored[0]),
         "censored_high": np.stack(evidence.censored[1]),
     }
-    return {"background": setup.background or "", "uneven_steps": setup.is_uneven}, arrays
+    arrays |= terms_members(evidence.terms, evidence.spans) | {"count": np.array(float(evidence.n))}
+    facts = {"uneven_steps": setup.is_uneven, "geometric": setup.is_geometric}
+    return {"background": setup.background or "", **facts}, arrays
+
+
+def terms_members(terms: Terms, spans: Floats) -> dict[str, Floats]:
+    piles, heaps, tails, *totals = terms
+    return {
+        "spans": spans,
+        "pile_ups": np.array(piles, float).reshape(-1, len(Pile._fields)),
+        "heaps": np.array(heaps, float).reshape(-1, len(Heap._fields)),
+        "outliers": np.array([*tails.limits, *tails[1:]], float),
+        "terms": np.array(totals, float),
+    }
+
+
+def _restored_terms(saved: Saved) -> tuple[Terms, Floats]:
+    spans, piles = saved.array("spans", 3, None), saved.array("pile_ups", None, len(Pile._fields))
+    heaps, totals = saved.array("heaps", None, len(Heap._fields)), saved.array("terms", 3)
+    low, high, is_log, power, count = saved.array("outliers", 5).tolist()
+    require(
+        [
+            np.abs(each).max(initial=0.0) <= LARGEST_VALUE
+            for each in (piles, heaps, totals, spans[2])
+        ]
+    )
+    require((spans[0] < spans[1]) & (spans[2] >= 0))
+    require(
+        np.isin(piles[:, 1], (LOW, OWN, HIGH)) & (piles[:, 3:] > 0).all(axis=1) & (piles[:, 4] <= 1)
+    )
+    require((heaps[:, 0] > 0).all() and (heaps[:, 2:] >= 0).all() and heaps[:, 3].sum() <= 1)
+    require([low < high, 0 < power <= 2, 0 <= count < 1e60, low > 0 or not (is_log and count)])
+    require(not count or max(-low, high) <= LARGEST_VALUE)
+    return Terms(
+        tuple(Pile(value, int(kind), *rest) for value, kind, *rest in piles.tolist()),
+        tuple(Heap(*heap) for heap in heaps.tolist()),
+        Tails((low, high), bool(is_log), power, count),
+        bool(totals[0]),
+        float(totals[1]),
+        int(totals[2]),
+    ), spans
 
 
 def restored_evidence(saved: Saved) -> Evidence:
@@ -131,16 +182,18 @@ def restored_evidence(saved: Saved) -> Evidence:
     )
     is_relative = saved.fact("log", bool) and spread is not None
     setup = setup._replace(
-        are_errors_relative=is_relative, is_uneven=saved.fact("uneven_steps", bool)
+        are_errors_relative=is_relative,
+        is_uneven=saved.fact("uneven_steps", bool),
+        is_geometric=saved.fact("geometric", bool),
     )
-    require(0 < saved.number("n") < np.inf)
-    evidence = Evidence(source, as_count(saved.number("n")), setup, (low, high))
-    values, counts = evidence.places
-    unbinned = 1 - (float(counts.sum()) + sum(evidence.censored_counts)) / evidence.n
+    require(0 < saved.number("count") < np.inf)
+    (terms, spans), n = _restored_terms(saved), as_count(saved.number("count"))
+    evidence = Evidence(source, n, setup, (low, high), spans, terms, saved.number("repeats"))
+    values, unbinned = evidence.places[0], 1 - evidence.counted / evidence.n
     if saved.has_data:
         require(values.size > 1 and values[0] < values[-1] and abs(unbinned) < 1e-6)
     else:  # a picture's bins leave out a thin, far tail
-        require(isinstance(source, Histogram) and values.size and -1e-6 < unbinned < 1)
+        require(isinstance(source, Histogram) and values.size and -1e-3 < unbinned < 1)
     first, last = evidence.extent
     for lowest, highest in (window, censor, support):
         require(lowest <= last and highest >= first)

@@ -1,155 +1,241 @@
-"""The ways to treat one column's far values: as populations, as a background, or set aside."""
+"""The choice of terms for one column: what each pile-up is, and whether there are outliers."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats, frozen
-from pcfmix.data.evidence import BACKGROUND_TERMS, cut
-from pcfmix.data.gate import OPEN, Limits
-from pcfmix.data.histogram import Histogram
-from pcfmix.data.screening.artefacts import FAR, fences, has_heavy_tails
-from pcfmix.inference.treatments import TAILS, Treatment, tail_cost, tail_densities
-from pcfmix.model.families.family import Family
-from pcfmix.model.families.gaussian import GAUSSIAN
-from pcfmix.notes import Note
-from pcfmix.univariate.problem import ColumnProblem
-from pcfmix.univariate.sample import Sample
+from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
+from pcfmix.data.conditions import as_conditions
+from pcfmix.data.screening.piles import excess_gain
+from pcfmix.data.screening.screen import Treatment
+from pcfmix.data.terms import ORDINARY, OWN, Pile
+from pcfmix.inference.contest import ranked
+from pcfmix.inference.criteria import FEWEST_VALUES, chance_gain
+from pcfmix.model.families import EVERY_FAMILY
+from pcfmix.model.families.arguments import as_family
+from pcfmix.model.model import Model, Request
+from pcfmix.results.fit import Fit
+from pcfmix.univariate.families.scan import handicap
+from pcfmix.univariate.family_choice import Outcome, Solver, choose_family
+from pcfmix.univariate.fitted import values_of
+from pcfmix.univariate.outliers import may_be_a_tail, proposals
+from pcfmix.univariate.sample import Sample, as_sample
+from pcfmix.univariate.solver.spikes import UNSEEN
 
-# The constants here were chosen by hand, on the inputs of tests/univariate/test_defaults.py.
-_MOST_FENCES = 3
-_MOST_SCATTER = 0.25  # a larger share of far values is no scatter
-_PAST_POINTS = (
-    math.sqrt(3) - 1
-)  # cell sigmas: how far an evenly filled cell reaches past its points
-_DECISIVE = 10.0  # in BIC: what a treatment must gain where no value is far
+# These are chosen by hand. The recording benchmark measures their false alarms.
+_MOST_ROUNDS = 6
+_WITHIN_REACH = 10.0  # in BIC
+_FITS = 0.05  # a p-value
+_BESIDE_TAILS = 20.0  # in BIC: what outliers must gain where heavy-tailed families compete
 
 
-_SCATTER = Note(
-    "scatter", "Gaussian peaks fit the tails poorly, so a flat background takes up the scatter."
-)
+class Treated(NamedTuple):
+    sample: Sample
+    outcome: Outcome
+    fit: Fit
+    merit: float
+
+    @property
+    def has_lone_component(self) -> bool:
+        return bool(self.fit.k > 1 and self.sample.n * self.fit.weights.min() < FEWEST_VALUES)
 
 
-def treatments_of(sample: Sample, background: str | None) -> list[Treatment]:
-    """Each way to treat the far values that is worth a fit."""
-    asked = background if background in BACKGROUND_TERMS else None
-    candidates, is_heavy = [OPEN], False
-    if sample.fences != OPEN:
-        candidates = list(_candidate_limits(sample))
-        values, counts = map(frozen, sample.evidence.places)
-        is_heavy = has_heavy_tails(values, counts, *sample.fences)
-    if candidates == [OPEN] and not is_heavy:  # no value is far, or the far ones are populations
-        if asked:
-            return [Treatment(partial(_treated, sample, OPEN, asked, False, 0.0))]
-        return [Treatment(partial(ColumnProblem, sample))]
-    (low, high), values = sample.fences, sample.evidence.places[0]
-    handicap = _DECISIVE if low <= values[0] and values[-1] <= high else 0.0
-    treatments = []
-    for limits in [OPEN] if _is_even(sample) else candidates:
-        inside = values[(values >= limits[0]) & (values <= limits[1])]
-        has_tails = np.abs(inside - (low + high) / 2).max() > (high - low) / 2 * TAILS / FAR
-        has_tails |= limits[1] < high or is_heavy
-        for kind in [asked] if asked or not has_tails else [None, "flat"]:
-            cost = cost_outside(sample, limits) + (
-                0 if (limits, kind) == (OPEN, asked) else handicap
+def best_treated(sample: Sample, request: Request, solve: Solver) -> Treated:
+    """Solve under the terms that win by BIC."""
+    return _Search(sample, request, solve).run()
+
+
+def piles_in(column: Floats) -> tuple[Pile, ...]:
+    """What the pile-ups in one column of a table are, under whichever model fits it."""
+    sample = as_sample(column, None, conditions := as_conditions())
+    with suppress(InputError):
+        sample = _Search(sample, _freed(Request(Model(), None, conditions)), ranked).run().sample
+    return sample.treatment.piles
+
+
+def _freed(request: Request) -> Request:
+    """With k and the family open."""
+    is_log, has_errors = request.model.standard.log, request.conditions.errors is not None
+    families = tuple(f for f in EVERY_FAMILY if f.log or not is_log)
+    rivals = () if has_errors else families
+    return Request(
+        Model().of(families[0]), None, request.conditions, tries_shared=True, families=rivals
+    )
+
+
+class _Search:
+    def __init__(self, sample: Sample, request: Request, solve: Solver) -> None:
+        self.sample, self.request, self._solve = sample, request, solve
+
+    def run(self) -> Treated:
+        if all(len(suspect.readings) == 1 for suspect in self.sample.suspects):
+            return self._with_outliers(self._enter(self.sample))
+        best = self._with_piles()
+        is_free = self.request.k is None and len({f.log for f in self.request.families}) > 1
+        if is_free or _fits(best.fit):
+            return best
+        # A model that does not fit would use a pile-up to mend its own shape.
+        with suppress(InputError):
+            piles = (
+                _Search(self.sample, _freed(self.request), self._solve)
+                ._with_piles()
+                .sample.treatment.piles
             )
-            treatments.append(
-                Treatment(partial(_treated, sample, limits, kind, kind != asked, cost))
-            )
-    return treatments
+            if piles != best.sample.treatment.piles:
+                return self._with_outliers(self._enter(self._with(self.sample, piles)))
+        return best
 
+    def _enter(self, sample: Sample) -> Treated:
+        outcome = choose_family(sample, self.request, self._solve)
+        fit = outcome.ranking.best()
+        leans = sum(
+            suspect.leans[suspect.readings.index(pile)]
+            for suspect, pile in zip(self.sample.suspects, sample.treatment.piles, strict=True)
+        )
+        merit = (
+            fit.merit("bic") + handicap(fit.model.standard) + leans * math.log(fit.n / fit.repeats)
+        )
+        return Treated(sample, outcome, fit, merit)
 
-def _candidate_limits(sample: Sample) -> Iterator[Limits]:
-    """The bulk's fences, then wider ones that take in the far values' own bulk, then none.
+    @staticmethod
+    def _with(sample: Sample, piles: tuple[Pile, ...]) -> Sample:
+        return sample.under(sample.treatment._replace(piles=piles))
 
-    Before them come closer ones, if the tails are heavy: no wide, flat background suits those.
-    """
-    (low, high), (values, counts) = sample.fences, sample.evidence.places
-    centre, reach = (low + high) / 2, (high - low) / 2 * TAILS / FAR
-    near, farther = (counts[np.abs(values - centre) > r].sum() for r in (reach, 2 * reach))
-    # A tail that thins out much faster than a Cauchy's is more of the population.
-    if max(1.25 * farther, 2) < near <= min(3 * farther + 10, _MOST_SCATTER * sample.n):
-        yield centre - reach, centre + reach
-    for _ in range(_MOST_FENCES):
-        is_far = (values < low) | (values > high)
-        if not is_far.any():
-            break
-        if counts[is_far].sum() <= _MOST_SCATTER * sample.n and not _are_grouped(
-            values[is_far] - centre, counts[is_far]
-        ):
-            yield low, high
-        if counts[is_far].sum() < 3:
-            distances = np.abs(values - (low + high) / 2)
-            if distances[is_far].min() > 5 * (high - low):  # beyond any component's tail
-                return
-            break
-        outer = fences(frozen(values[is_far]), frozen(counts[is_far]))
-        low, high = min(low, outer[0]), max(high, outer[1])
-    yield OPEN
+    def _with_piles(self) -> Treated:
+        """From the likeliest reading, change one pile-up or all of them, while that pays."""
+        tried, failure = {self.sample.treatment.piles}, InputError()
+        try:
+            best: Treated | None = self._with_outliers(self._enter(self.sample))
+        except InputError as error:
+            best, failure = None, error
+        while piles := next((each for each in self._changes(best) if each not in tried), None):
+            tried.add(piles)
+            with suppress(InputError):
+                sample = self._with(best.sample if best else self.sample, piles)
+                if best is None or self._may_beat(best, sample):
+                    entry = self._enter(sample)
+                    best = entry if best is None or entry.merit < best.merit else best
+        if best is None:
+            raise failure
+        return best
 
+    def _may_beat(self, best: Treated, sample: Sample) -> bool:
+        """A wrong reading draws the search on to ever more components, so it gets no more."""
+        if self.request.k or self.request.ks:
+            return True
+        few = self.request._replace(ks=[*range(max(best.fit.k - 2, 1), best.fit.k + 1)])
+        return (
+            _Search(self.sample, few, self._solve)._enter(sample).merit < best.merit + _WITHIN_REACH
+        )
 
-def _is_even(sample: Sample) -> bool:
-    """Whether scatter runs evenly to a little past the fences, so that no cut could help."""
-    (low, high), (values, counts) = sample.fences, sample.evidence.places
-    distances = np.abs(values - (low + high) / 2) / ((high - low) / 2)
-    inner, outer, far = (counts[distances > limit].sum() for limit in (1 / 3, 2 / 3, 1))
-    return bool(far >= 10 and distances.max() < 3 and inner - outer < 1.5 * (outer - far))
-
-
-def _are_grouped(offsets: Floats, counts: Floats) -> bool:
-    """Whether most far values lie close together, for their distance. Scatter spreads out."""
-    if offsets.size < 5:
-        return False
-    deciles = np.interp(np.linspace(0.05, 0.95, 10) * counts.sum(), counts.cumsum(), offsets)
-    return bool(np.median(np.diff(deciles) / (np.abs(deciles[1:]) + 1e-300)) < 0.015)
-
-
-def cost_outside(sample: Sample, limits: Limits, scale: Family = GAUSSIAN) -> float:
-    """What the values beyond `limits` add to BIC, as scatter that falls off by a power law."""
-    values, counts = sample.evidence.places
-    is_far = (values < limits[0]) | (values > limits[1])
-    if not is_far.any():
-        return 0.0
-    (low, high), far = scale.inward(np.array(limits)), scale.inward(values[is_far])
-    centre, reach = (low + high) / 2, (high - low) / 2
-    logs, share = np.log(np.abs(far - centre) / reach), counts[is_far].sum() / sample.n
-    densities = tail_densities(logs, counts[is_far], share, math.log(2 * reach) + scale.log * far)
-    if isinstance(sample.source, Histogram):
-        widths = np.diff(sample.source.closed_edges())[sample.source.counts > 0][is_far]
-        densities = np.minimum(densities + np.log(widths), math.log(share))
-    return tail_cost(float(counts[is_far] @ densities), share, sample.n)
-
-
-def _treated(
-    sample: Sample, limits: Limits, background: str | None, is_scatter: bool, cost: float
-) -> ColumnProblem:
-    """Set aside the values beyond `limits`, and lay a background under the rest."""
-    treated = sample.changed(lambda read: treat(read, limits, background, is_scatter))
-    return ColumnProblem(treated, cost)
-
-
-def treat(sample: Sample, limits: Limits, background: str | None, is_scatter: bool) -> Sample:
-    beyond = [0.0, 0.0]
-    if limits != OPEN:
-        rest, *beyond = cut(sample.source, *limits)
-        sides = [
-            f"{word} {limit:.4g}"
-            for word, limit, count in zip(("below", "above"), limits, beyond, strict=True)
-            if count
+    def _changes(self, best: Treated | None) -> Iterator[tuple[Pile, ...]]:
+        now = (best.sample if best else self.sample).treatment.piles
+        options = [
+            (pile,) if best and _is_explained(pile, best) else suspect.readings
+            for suspect, pile in zip(self.sample.suspects, now, strict=True)
         ]
-        why = f"far from the rest ({' or '.join(sides)})"
-        sample = sample.without_outliers(rest, sum(beyond), why)
-    evidence, setup = sample.evidence, sample.evidence.setup
-    if background and evidence.places[0].size:
-        # It spans the window. Where there is none, it spans the values.
-        extent = np.array(evidence.extent)
-        if not isinstance(evidence.source, Histogram):
-            extent += _PAST_POINTS * evidence.source.cell_sigmas[[0, -1]] * [-1, 1]
-        is_limited = np.isfinite(setup.exact_range) & np.equal(beyond, 0)
-        support = np.where(is_limited, setup.exact_range, extent).tolist()
-        setup = setup._replace(background=background, support=(support[0], support[1]))
-    remarks = (*sample.remarks, _SCATTER) if is_scatter else sample.remarks
-    return replace(sample, evidence=evidence._replace(setup=setup, kept=limits), remarks=remarks)
+        for is_own in (False, True) if len(now) > 1 else ():
+            yield tuple(
+                next((p for p in each if p.kind != ORDINARY and (p.kind == OWN) == is_own), pile)
+                for each, pile in zip(options, now, strict=True)
+            )
+        for at, each in enumerate(options):
+            yield from ((*now[:at], pile, *now[at + 1 :]) for pile in each)
+
+    def _with_outliers(self, plain: Treated) -> Treated:
+        conditions, model = self.request.conditions, self.request.model
+        if not conditions.background or (
+            np.isfinite(conditions.window).all() and conditions.background != "auto"
+        ):
+            return plain
+        best = self._with_heavier_tails(plain)
+        is_rigid = not (self.request.families or model.standard.own or model.is_labelled)
+        if best is plain or not is_rigid or conditions.errors is not None:
+            return best
+        if not may_be_a_tail(plain.sample.evidence, best.sample.evidence, best.fit.mixture):
+            return best
+        for family in (f for f in EVERY_FAMILY if f.name == ("skewed", "gaussian")[f.log]):
+            if family != model.standard:
+                with suppress(InputError):
+                    request = Request(Model().of(family), best.fit.k, conditions)
+                    search = _Search(self.sample, request, self._solve)
+                    rival = search._with_heavier_tails(search._enter(plain.sample))
+                    if rival.merit < best.merit:  # so its outliers, if any, are the true ones
+                        treatment = rival.sample.treatment
+                        if rival.sample is plain.sample:
+                            return plain
+                        return self._enter(
+                            plain.sample.under(
+                                treatment._replace(background=plain.sample.treatment.background)
+                            )
+                        )
+        return best
+
+    def _with_heavier_tails(self, plain: Treated) -> Treated:
+        """Take more values for outliers, from the outside in, while that pays."""
+        best, tried = plain, set[tuple[object, ...]]()
+        for _ in range(_MOST_ROUNDS):
+            for treatment, margin in self._proposals(best):
+                if (key := (treatment.bulk, treatment.background)) not in tried:
+                    tried.add(key)
+                    with suppress(InputError):
+                        entry = self._enter(best.sample.under(treatment))
+                        is_spared = best.has_lone_component and not entry.has_lone_component
+                        if entry.merit + margin < best.merit or (
+                            is_spared and entry.merit < best.merit + _BESIDE_TAILS
+                        ):
+                            best = entry
+                            break
+            else:
+                break
+        return best
+
+    def _proposals(self, best: Treated) -> Iterator[tuple[Treatment, float]]:
+        """Each with what it must gain in BIC, beyond its price."""
+        sample, fit, families = best.sample, best.fit, self.request.families
+        is_first = not (sample.evidence.terms.tails.size or sample.treatment.background)
+        for treatment, frees_a_component in proposals(sample, fit.mixture):
+            # A component that is set free gains something by chance.
+            by_chance = (
+                2 * chance_gain(fit.model, fit.k) * bool(frees_a_component and self.request.k)
+            )
+            yield treatment, max(by_chance, _BESIDE_TAILS * bool(families and is_first))
+        if not (families and fit.model.standard.own):
+            return
+        # Heavy tails may have been chosen for the outliers' sake.
+        gaussians = Request(
+            Model().of(as_family("gaussian", fit.log)), fit.k, self.request.conditions
+        )
+        for treatment, _ in proposals(sample, fit.mixture, as_gaussians=True):
+            with suppress(InputError):
+                quick = _Search(self.sample, gaussians, self._solve)._enter(sample.under(treatment))
+                if quick.merit + _BESIDE_TAILS / 2 < best.merit:
+                    yield treatment, _BESIDE_TAILS * is_first
+
+
+def _fits(fit: Fit) -> bool:
+    """Whether the data agree with it, and no component stands in for a pile-up."""
+    low, high = (np.array([side]) for side in values_of(fit).evidence.setup.censor)
+    seen = fit.model.standard.masses(fit.mixture.parameters, low, high)[:, 0] / (
+        fit.weights + 1e-300
+    )
+    return (
+        bool(seen.min() > UNSEEN)
+        and (fit.goodness_of_fit or float(fit.goodness_of_fit is None)) > _FITS
+    )
+
+
+def _is_explained(pile: Pile, entry: Treated) -> bool:
+    """Whether an ordinary step within the lattice holds what a fit of broad peaks expects of it."""
+    evidence, (values, counts) = entry.sample.evidence, entry.sample.evidence.places
+    low, high = entry.sample.treatment.lattice.cell(pile.value)
+    if pile.kind != ORDINARY or not values[0] < low < high < values[-1]:
+        return False
+    expected = evidence.n * entry.fit.prediction.bins(np.array([low, high]))[:, 0]
+    is_spike = (expected[:-1] > 0.7 * evidence.n * entry.fit.weights).any()
+    count = counts[(values > low) & (values < high)].sum()
+    return not is_spike and excess_gain(count, expected.sum(), 1e3) < math.log(evidence.n)

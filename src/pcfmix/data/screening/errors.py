@@ -11,7 +11,7 @@ from pcfmix._util.arrays import Bools, Floats
 from pcfmix._util.errors import InputError
 from pcfmix._util.threads import map_in_order
 from pcfmix.data.conditions import Conditions
-from pcfmix.data.evidence import Evidence, Setup, errors_of
+from pcfmix.data.evidence import Evidence, Setup, errors_of, scaled
 from pcfmix.data.gate import (
     LARGEST_VALUE,
     OPEN,
@@ -40,10 +40,9 @@ class _Masks(NamedTuple):
     not_capped: Bools | None = None
 
 
-def with_errors(
-    evidence: Evidence, conditions: Conditions, column: Column | None, piles: Collection[float]
-) -> Evidence:
-    """`piles` are the values that the evidence has set aside."""
+def with_errors(evidence: Evidence, conditions: Conditions, column: Column | None) -> Evidence:
+    if conditions.errors is None:
+        return evidence
     if not (conditions.has_own_errors or conditions.are_errors_relative):
         return _with_one_error(evidence, conditions.errors)
     if column is None and conditions.are_errors_relative:
@@ -67,6 +66,7 @@ def with_errors(
 
     setup = evidence.setup._replace(are_errors_relative=conditions.are_errors_relative)
     evidence = evidence._replace(setup=setup)
+    piles = [pile.value for pile in evidence.terms.piles]
     masks, span = _sort_rows(column, errors, setup, piles)
     if conditions.are_errors_relative:
         errors = _as_shares(errors, column, masks.unused)
@@ -79,9 +79,15 @@ def with_errors(
     usual = spread(masks.unused)
     if usual.values.size == 1:
         return _with_one_error(evidence, float(usual.values[0]))
-    floored, capped = evidence.censored_counts
-    low = spread(masks.not_floored) if floored else errors_of(0)
-    high = spread(masks.not_capped) if capped else errors_of(0)
+    # Values whose limit was not given as `censor` are taken to have the usual errors.
+    low, high = (
+        spread(mask)
+        if count and math.isfinite(limit)
+        else scaled(usual, count / usual.weights.sum())
+        for mask, count, limit in zip(
+            masks[2:], evidence.censored_counts, column.censor, strict=True
+        )
+    )
     # With an error of 0 the likelihood is unbounded, as it is without errors.
     tenth = np.searchsorted(np.cumsum(usual.weights), 0.1 * usual.weights.sum())
     base_error = float(usual.values[tenth]) if span[0] else 0.0
@@ -101,7 +107,7 @@ def with_errors(
         fields: list[Floats] = [values, weights, np.zeros(values.size), errors.read(slice(None))[0]]
         source = in_order(*(field[~np.isnan(values)] for field in fields))
     setup = setup._replace(errors=usual, base_error=base_error)
-    return Evidence(source, evidence.n, setup, (low, high))
+    return evidence._replace(source=source, setup=setup, censored=(low, high))
 
 
 def _as_shares(errors: Column, column: Column, is_unused: Bools | None) -> Column:
@@ -119,7 +125,7 @@ def _with_one_error(evidence: Evidence, error: object) -> Evidence:
     size = float(error)
     low, high = (errors_of(count, size) for count in evidence.censored_counts)
     setup = evidence.setup._replace(errors=errors_of(1, size) if size else None, base_error=size)
-    return Evidence(evidence.source, evidence.n, setup, (low, high))
+    return evidence._replace(setup=setup, censored=(low, high))
 
 
 def _sort_rows(

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats, Ints
+from pcfmix._util.arrays import Floats
+from pcfmix.data.recording import Code
 from pcfmix.data.rows import Block
-from pcfmix.data.screening.artefacts import FAR
+from pcfmix.data.screening.steps import FAR
 
 _SIGMAS_PER_MAD = 1.4826  # 1 / Φ⁻¹(3/4)
 # These, and the thresholds on groups below, are chosen by hand.
@@ -13,8 +14,6 @@ _FEWEST_IN_GROUP = 5
 _MOST_WIDENINGS = 64
 _MOST_CODES = 3  # side by side, such as 997, 998 and 999
 LOW, HIGH = range(2)  # the rows of a fence, or of any other box
-
-Code = tuple[int, float]  # a column, and a value that stands for "unknown" or the like
 
 
 def beyond(values: Floats, box: Floats) -> np.ndarray:
@@ -55,29 +54,10 @@ def far_codes(fence: Floats, centres: Floats, far: Block) -> list[Code]:
     return codes
 
 
-def first_codes(codes: list[Code], values: Floats) -> Ints:
-    """For each row, the place in `codes` of the first that it holds, or their number if none."""
-    holds = [values[:, column] == value for column, value in codes]
-    return np.argmax([*holds, np.ones(len(values), dtype=bool)], axis=0)
-
-
-def count_codes(codes: list[Code], block: Block) -> Floats:
-    counts = np.bincount(first_codes(codes, block.values), block.counts, len(codes) + 1)
-    return counts[:-1].astype(np.float64)
-
-
-def short_of(codes: list[Code], fence: Floats, centres: Floats) -> Floats:
-    """Draw the fence in, so that every code is outside."""
-    fence = fence.copy()
-    for a, value in codes:
-        if fence[LOW, a] <= value <= fence[HIGH, a]:
-            fence[HIGH if value > centres[a] else LOW, a] = np.nextafter(value, centres[a])
-    return fence
-
-
 def widened(fence: Floats, centres: Floats, far: Block, n: float) -> Floats:
     """Move the fence past every population among the `far` rows, which are some of `n`."""
-    far = far.take(first_codes(codes := far_codes(fence, centres, far), far.values) == len(codes))
+    for column, code in far_codes(fence, centres, far):
+        far = far.take(far.values[:, column] != code)
     fence = fence.copy()
     for a in np.flatnonzero(beyond(far.values, fence).any(axis=0)):
         for _ in range(_MOST_WIDENINGS):

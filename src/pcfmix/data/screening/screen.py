@@ -1,149 +1,107 @@
-"""Find pile-ups and a recording step, and write them into the evidence."""
+"""Find how one column was recorded: its lattice, heaps, copies and pile-ups."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcfmix._util.arrays import Floats, as_count, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import Conditions
-from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, Setup
+from pcfmix.data.copies import repetition
+from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence
 from pcfmix.data.gate import OPEN, Limits, as_numbers
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, take
-from pcfmix.data.screening.artefacts import (
-    UNEVEN,
-    fences,
-    has_heavy_tails,
-    inspect,
-    is_at_limit,
-    is_cut_off,
-)
-from pcfmix.data.screening.steps import in_uneven_bins, on_grid, scale_limits, with_ends_censored
-from pcfmix.notes import Note, counted
+from pcfmix.data.screening.heaps import find_heaps
+from pcfmix.data.screening.lattice import Lattice, find_lattice, through_commonest
+from pcfmix.data.screening.piles import Suspect, pile_places, suspects
+from pcfmix.data.terms import Heap, Pile
 
-_MOST_PILES = 6  # chosen by hand
+
+class Treatment(NamedTuple):
+    """One reading of the values. It can be applied to more of them, or to some."""
+
+    lattice: Lattice = Lattice()
+    heaps: tuple[Heap, ...] = ()
+    piles: tuple[Pile, ...] = ()
+    repeats: float = 1.0
+    bulk: Limits = OPEN  # values beyond are outliers
+    is_log: bool = False  # whether those thin out on a log scale
+    background: str | None = None
+    support: Limits | None = None  # the background's, if it is not to be that of these values
 
 
 class Screened(NamedTuple):
-    evidence: Evidence
-    piles: dict[float, float]  # the count set aside at each value
-    outside: float  # the count lost as the window moved in
-    fences: Limits
-    remarks: list[Note]
+    treatment: Treatment  # the likeliest, before any fit
+    suspects: tuple[Suspect, ...] = ()  # one for each of its pile-ups
 
 
-def screen(evidence: Evidence, conditions: Conditions) -> Screened:
-    points, setup = evidence.source, evidence.setup
-    if not isinstance(points, Points) or points.values.size < 2:
-        if conditions.step and isinstance(points, Histogram):
-            raise InputError("a Histogram has its own bins, so it takes no step")
-        values, counts = map(frozen, evidence.places)
-        return Screened(evidence, {}, 0, _fences(values, counts, conditions), [])
+def screen(given: Evidence, conditions: Conditions) -> Screened:
+    background = conditions.background if conditions.background in BACKGROUND_TERMS else None
+    plain = Treatment(background=background, repeats=given.repeats if conditions.finds_ties else 1)
+    if isinstance(given.source, Histogram) and conditions.step:
+        raise InputError("a Histogram has its own bins, so it takes no step")
+    if not isinstance(given.source, Points) or given.source.values.size < 2:
+        return Screened(plain)
+    points = _rows_at(given.source, given.squares)
+    lattice = through_commonest(conditions.step, points) if conditions.step else Lattice()
+    if points.weights.max(where=points.cell_sigmas == 0, initial=0.0) < 2:
+        return Screened(plain._replace(lattice=lattice))
 
-    piles: dict[float, float] = {}
-    remarks = []
-    outside, is_gridded = 0.0, conditions.step != 0
-    pile, step, *far = inspect(points)
-    while conditions.finds_ties and pile >= 0 and len(piles) < _MOST_PILES:
-        value = float(points.values[pile])
-        # Rows with errors of their own are taken out by value, so all of them go.
-        is_shared = bool(step) and is_gridded and not conditions.has_own_errors
-        points, piles[value] = _without_pile(points, pile, is_shared)
-        points, cut_setup, strays = _cut_off(points, setup, value, piles[value], max(step, 0.0))
-        tied = f"{counted(piles[value], 'value')} tied at {value:g}"
-        fate = "" if cut_setup is setup else ", and the rest fitted as cut off there"
-        share = f"{100 * piles[value] / evidence.n:.3g}%"
-        remarks.append(Note("ties", f"{tied} ({share}). This pile-up was set aside{fate}."))
-        setup, outside = cut_setup, outside + strays
-        pile, step, *far = inspect(points)
+    seeks_heaps = conditions.step is None and conditions.errors is None
+    heaps = find_heaps(points) if seeks_heaps else ()
+    # Heaps are judged beside heaps, and the other values beside each other.
+    is_site = heaps[0].holds(points.values) if heaps else np.zeros(points.values.size, np.bool_)
+    fine = take(points, ~is_site) if heaps else points
+    loud = pile_places(fine, Lattice())
+    quiet = take(fine, ~np.isin(np.arange(fine.values.size), loud)) if loud.size else fine
+    if conditions.finds_ties and not points.cell_sigmas.any():
+        plain = plain._replace(repeats=repetition(quiet.values, quiet.weights))
+    if conditions.step is None and plain.repeats == 1:
+        lattice = _lattice_of(fine, quiet, bool(heaps), conditions.errors)
+    if not conditions.finds_ties:
+        return Screened(plain._replace(lattice=lattice, heaps=heaps))
 
-    step = conditions.step or (step if is_gridded and _matters(step, conditions.errors) else 0.0)
-    source: Points | Histogram = points
-    if step == UNEVEN:
-        source, setup = in_uneven_bins(points, setup)
-        how = "rounded in uneven steps"
-    elif step:
-        is_snapped = not conditions.step and not conditions.has_own_errors
-        source, setup, on_limit = on_grid(points, setup, step, is_snapped)
-        outside += on_limit
-        how = f"recorded in steps of {step:.4g}"
-    if step:
-        remarks.append(Note("step", f"The values are {how}, and fitted as intervals."))
-    if piles or step:
-        evidence = evidence._replace(source=source, setup=setup)
-        n = as_count(evidence.places[1].sum() + sum(evidence.censored_counts))
-        evidence = evidence._replace(n=n)
-    limits = OPEN
-    if points.values.size and (points.values[0] < far[0] or points.values[-1] > far[1]):
-        limits = _fences(points.values, points.weights, conditions)
-    if step > 0 and (ends := _scale_ends(evidence, limits, conditions)) != OPEN:
-        evidence = with_ends_censored(evidence._replace(setup=setup._replace(censor=ends)))
-        sides = f"{ends[0] - step / 2:g} or below", f"{ends[1] + step / 2:g} or above"
-        taken = " and as ".join(
-            side for side, end in zip(sides, ends, strict=True) if math.isfinite(end)
-        )
-        count = counted(sum(evidence.censored_counts), "value")
-        remarks.append(Note("scale_ends", f"{count} at an end of the scale, and taken as {taken}."))
-    return Screened(evidence, piles, outside, limits, remarks)
+    found = np.flatnonzero(~is_site)[pile_places(fine, lattice) if lattice.exists else loud]
+    if heaps:
+        coarse = Lattice(heaps[-1].step, heaps[-1].origin)
+        sites = np.flatnonzero(is_site)
+        on_sites = sites[pile_places(take(points, sites), coarse if not heaps[1:] else Lattice())]
+        ends = found[(found == 0) | (found == is_site.size - 1)]
+        found = np.union1d(ends if lattice.exists else found, on_sites)
+    each = tuple(suspects(points, found, lattice, given.setup)) if found.size else ()
+    piles = tuple(suspect.readings[0] for suspect in each)
+    return Screened(plain._replace(lattice=lattice, heaps=heaps, piles=piles), each)
 
 
-def _fences(values: Floats, counts: Floats, conditions: Conditions) -> Limits:
-    """The fences, if there may be scatter and it is to be treated."""
-    is_wanted = conditions.background == "auto" or (
-        conditions.background and not np.isfinite(conditions.window).all()
-    )
-    if not (is_wanted and values.size):
-        return OPEN
-    low, high = fences(values, counts)
-    is_crossed = values[0] < low or values[-1] > high
-    return (low, high) if is_crossed or has_heavy_tails(values, counts, low, high) else OPEN
+def _lattice_of(
+    points: Points, quiet: Points, is_heaped: bool, errors: ArrayLike | None
+) -> Lattice:
+    """`quiet` lacks the loudest values, which may be off the lattice, or may be the heart of it."""
+    lattice = find_lattice(quiet)
+    if quiet is not points and not lattice.step:
+        whole = find_lattice(points)
+        lattice = whole if whole.edges.size or quiet.values.size < 8 else lattice
+    if is_heaped and lattice.edges.size:  # the heaps have left holes in it
+        gaps = np.diff(quiet.values)
+        return through_commonest(float(np.median(gaps[gaps < 1.5 * gaps.min()])), quiet)
+    return lattice if _matters(lattice, errors) else Lattice()
 
 
-def _scale_ends(evidence: Evidence, limits: Limits, conditions: Conditions) -> Limits:
-    """Where a short scale is clipped, unless the options say how its ends came about."""
-    is_open = conditions.window == conditions.censor == OPEN and not conditions.has_own_errors
-    if not (conditions.finds_ties and is_open) or conditions.background in BACKGROUND_TERMS:
-        return OPEN
-    values, counts = evidence.places
-    near = slice(*values.searchsorted(limits))
-    return scale_limits(values[near], counts[near], evidence.setup)
+def _rows_at(points: Points, squares: Points | None) -> Points:
+    """With sampling weights, the effective number of rows at each value."""
+    if squares is None:
+        return points
+    at = squares.values.searchsorted(points.values).clip(max=squares.values.size - 1)
+    is_exact = (squares.values[at] == points.values) & (points.cell_sigmas == 0)
+    rows = np.where(is_exact, (points.weights**2 / squares.weights[at]).round(6), points.weights)
+    return take(points._replace(weights=rows), slice(None))
 
 
-def _matters(step: float, errors: ArrayLike | None) -> bool:
+def _matters(lattice: Lattice, errors: ArrayLike | None) -> bool:
     """Beside errors that are several steps wide, rounding is already a part of them."""
-    if errors is None or not step:
+    if errors is None or not lattice.exists:
         return True
     sizes = as_numbers(errors, "errors").ravel()
     sizes = sizes[:: sizes.size // 1000 + 1]
-    return step > 0 and bool((sizes < step).mean() > 0.1)
-
-
-def _without_pile(points: Points, pile: int, is_shared: bool) -> tuple[Points, float]:
-    """Take a tied value out as a point mass. Within a grid, some of its count belongs there."""
-    values, weights = points.values, points.weights
-    if is_shared and 1 < pile < values.size - 2:
-        gaps = np.diff(values[pile - 2 : pile + 3])
-        beside = weights[[pile - 1, pile + 1]]
-        if gaps.max() < 2.5 * gaps.min() and (usual := round(beside.min())):
-            rest = frozen(np.where(values == values[pile], usual, weights))
-            return points._replace(weights=rest), float(weights[pile] - usual)
-    return take(points, np.arange(values.size) != pile), float(weights[pile])
-
-
-def _cut_off(
-    rest: Points, setup: Setup, value: float, count: float, step: float
-) -> tuple[Points, Setup, float]:
-    """If a pile-up was at a limit, close the window there. Also return the count beyond."""
-    for side, is_beyond in enumerate((rest.values <= value, rest.values >= value)):
-        strays = float(rest.weights[is_beyond].sum())
-        if is_beyond.all() or math.isfinite(setup.censor[side]) or not is_at_limit(count, strays):
-            continue
-        inside = take(rest, ~is_beyond)
-        if is_cut_off(inside.values, value):
-            limit = value + 0.6 * step * (-1 if side else 1)
-            window = (setup.window[0], limit) if side else (limit, setup.window[1])
-            return inside, setup._replace(window=window), strays
-    return rest, setup, 0.0
+    return bool((sizes < lattice.step).mean() > 0.1)

@@ -1,124 +1,113 @@
-"""Turn rounded values into the intervals that they stand for, the ends of a short scale too."""
-
-import math
+"""The step of an even lattice, and a sharp edge. The thresholds are chosen by hand."""
 
 import numpy as np
 
+from pcfmix._compiled.jit import helper, kernel
 from pcfmix._util.arrays import Floats
-from pcfmix.data.evidence import Evidence, Setup, errors_of
-from pcfmix.data.gate import OPEN, Limits
-from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, take, tally
+from pcfmix.data.points import Points, count_below
 
-# These, and the thresholds on counts below, are chosen by hand.
-_FEWEST_STEPS, _MOST_STEPS = 4, 11  # of a short scale
-_FEWEST_MISSED = 4.0  # values that a step beyond the end would hold
+FAR = 25.0  # robust sigmas
+_QUARTILES_APART = 1.349  # sigmas, in a Gaussian
+UNEVEN = -1.0  # in place of a step that changes along the scale, as with significant figures
 
 
-def on_grid(points: Points, setup: Setup, step: float, snap: bool) -> tuple[Points, Setup, float]:
-    """Move every limit to the edge of a step, and with `snap` any odd value onto the grid.
+@kernel
+def find_step(points: Points) -> float:
+    """The recording step, 0 or UNEVEN. A far value, such as a sentinel, need not be on the grid."""
+    values, weights, cell_sigmas = points
+    low, high = fences(values, weights)
+    first, end = count_below(values, low), count_below(values, high)
+    return _find_step(values[first:end], weights[first:end], cell_sigmas[first:end])
 
-    Also returns the count that is lost in steps which the window cuts through.
+
+@kernel
+def fences(values: Floats, weights: Floats) -> tuple[float, float]:
+    """Beyond these, values are far from the bulk. Infinite if the bulk has no width."""
+    total = below = first = median = third = 0.0
+    for weight in weights:
+        total += weight
+    for i in range(values.size):
+        first = values[i] if below < 0.25 * total else first
+        median = values[i] if below < 0.5 * total else median
+        third = values[i] if below <= 0.75 * total else third
+        below += weights[i]
+    reach = FAR / _QUARTILES_APART * (third - first) if third > first else np.inf
+    return median - reach, median + reach
+
+
+@helper
+def _find_step(values: Floats, weights: Floats, cell_sigmas: Floats) -> float:
+    """A grid matters, and is no accident, only if it has made several ties."""
+    tied, repeats, total, most = 0, 0.0, 0.0, 0.0
+    for i in range(values.size):
+        if cell_sigmas[i] > 0.0:
+            return 0.0
+        tied += weights[i] >= 2.0
+        repeats += max(weights[i] - 1.0, 0.0)
+        total, most = total + weights[i], max(most, weights[i])
+    if tied < 3 or not (repeats > 0.25 * total or (most >= 8.0 and repeats > 0.02 * total)):
+        return 0.0
+    # Where nearly all values are common ones, the rare ones may be slips, and have no say.
+    rare, common, few = max(2.0, 0.01 * most), 0, 0.0
+    for weight in weights:
+        if weight >= rare:
+            common += 1
+        else:
+            few += weight
+    least = rare if common >= 3 and few <= 0.02 * total else 0.0
+    step = even_step(values, weights, least)
+    smooth = sparse = 0.0
+    before = last = -1
+    for i in range(values.size):
+        if weights[i] >= least:
+            if before >= 0:
+                below, above = values[last] - values[before], values[i] - values[last]
+                if max(below, above) < 1.3 * min(below, above):
+                    smooth += weights[last]
+                    if min(below, above) > 1.5 * step:
+                        sparse += weights[last]
+            before, last = last, i
+    is_uneven = total > 5 * values.size > 25 and smooth > 0.6 * total and sparse > 0.1 * total
+    return UNEVEN if is_uneven else step
+
+
+@kernel
+def even_step(values: Floats, weights: Floats, least: float) -> float:
+    """The step of the values that have at least this weight, or 0 if they are on no grid."""
+    count, step, first, last = 0, np.inf, 0.0, 0.0
+    for i in range(values.size):
+        if weights[i] >= least:
+            step = min(step, values[i] - last) if count else step
+            count, first, last = count + 1, first if count else values[i], values[i]
+    if last - first > 1e9 * step:
+        return 0.0
+    steps, last = 0.0, first
+    for i in range(values.size):
+        if weights[i] >= least and values[i] > first:
+            steps += np.rint((values[i] - last) / step)
+            step, last = (values[i] - first) / steps, values[i]
+    # Steps such as a third are seldom saved exactly, but a few values could fit any loose grid.
+    slack = 0.02 if count > 7 or least > 0.0 else 1e-4
+    for i in range(values.size):
+        place = (values[i] - first) / step
+        if weights[i] >= least and abs(place - np.rint(place)) > slack:
+            return 0.0
+    return step
+
+
+def sharp_edges(values: Floats, weights: Floats) -> tuple[bool, bool]:
+    """Whether the lowest values, and the highest, lie about as close as the next ones do.
+
+    In a Gaussian's tail they spread over four times as far.
     """
-    origin = float(points.values[points.weights.argmax()])
-    setup, places = setup._replace(step=step, on_grid=origin), (points.values - origin) / step
-    if snap and (np.abs(places - np.rint(places)) > 0.1).any():
-        points = tally(origin + step * np.rint(places), points.weights)
-    window, lost = [setup.edge_below(setup.window[0]), setup.edge_above(setup.window[1])], 0.0
-    for side, inward in ((0, 1), (1, -1)):
-        if inward * window[side] < inward * setup.window[side]:
-            steps = np.floor(inward * (points.values - window[side]) / step)
-            counts = [float(points.weights[steps == i].sum()) for i in range(4)]
-            if _is_cut_through(*counts):
-                window[side] += inward * step
-                points, lost = take(points, steps != 0), lost + counts[0]
-    censor = setup.edge_above(setup.censor[0]), setup.edge_below(setup.censor[1])
-    return points, setup._replace(window=(window[0], window[1]), censor=censor), lost
-
-
-def _is_cut_through(there: float, first: float, second: float, third: float) -> bool:
-    """Values may have been cut off before rounding, or the limit itself left out.
-
-    Only where the next counts change slowly can a short one be told from a peak's flank.
-    """
-    if there == 0:
-        return first >= 8 and first > 0.2 * second
-    if not 0 < max(first, second, third) < 1.5 * min(first, second, third):
-        return False
-    expected = min(first, first * first / second)
-    return there < 0.7 * expected - 3 * expected**0.5
-
-
-def in_uneven_bins(points: Points, setup: Setup) -> tuple[Histogram, Setup]:
-    """Each value's bin reaches halfway to the next, unless there is a stretch with no values."""
-    values, gaps = points.values, np.diff(points.values)
-    beside = np.maximum(np.append(0.0, gaps[:-1]), np.append(gaps[1:], 0.0))
-    own = np.minimum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))
-    holes = np.flatnonzero(gaps > 2.5 * beside)
-    tops = np.append(values[:-1] + gaps / 2, values[-1] + min(gaps[-2:]) / 2)
-    tops[holes] = values[holes] + np.minimum(own[holes], beside[holes]) / 2
-    bottoms = values[holes + 1] - np.minimum(own[holes + 1], beside[holes]) / 2
-    edges = np.append(values[0] - min(gaps[:2]) / 2, np.insert(tops, holes + 1, bottoms))
-    ends, reach = edges[[0, -1]], 2 * np.abs(edges[[0, -1]] - values[[0, -1]])
-
-    def at_ends(limits: tuple[float, float]) -> tuple[float, float]:
-        low, high = np.where(np.abs(limits - ends) < reach, ends, limits).tolist()
-        return low, high
-
-    setup = setup._replace(window=at_ends(setup.window), censor=at_ends(setup.censor))
-    histogram = Histogram(edges, np.insert(points.weights, holes + 1, 0.0))
-    return histogram, setup._replace(edges=histogram.edges, is_uneven=True)
-
-
-def scale_limits(values: Floats, counts: Floats, setup: Setup) -> Limits:
-    """The inner edge of each end step at which a short scale is clipped.
-
-    Counts of events stop short too, at zero. But they do so at one end only, and with no excess.
-    """
-    if values.size < _FEWEST_STEPS or values[-1] - values[0] > (_MOST_STEPS - 0.5) * setup.step:
-        return OPEN
-    places = np.rint((values - values[0]) / setup.step).astype(np.int64)
-    counts = np.bincount(places, counts).astype(np.float64)
-    if counts.size < _FEWEST_STEPS:
-        return OPEN
-    ends, is_closed = (counts, counts[::-1]), np.isfinite(setup.window)
-    is_sharp = [
-        end[:_FEWEST_STEPS].all() and end[0] * min(end[0] / end[1], 1.0) / 2 >= _FEWEST_MISSED
-        for end in ends
-    ]
-    low, high = (
-        is_sharp[side]
-        and not is_closed[side]
-        and (is_sharp[1 - side] or is_closed[1 - side] or _has_excess(ends[side]))
-        for side in (0, 1)
-    )
-    return (
-        float(values[0]) + setup.step / 2 if low else -math.inf,
-        float(values[-1]) - setup.step / 2 if high else math.inf,
-    )
-
-
-def _has_excess(counts: Floats) -> bool:
-    """Whether the first count is above that of the Gaussian through the next few, by a fair part
-    of the tail that lies beyond, or could be but for noise.
-    """
-    places = np.flatnonzero(counts[:7])[1:]
-    roots = np.sqrt(counts[places])
-    curve, covariance = np.polyfit(places, np.log(counts[places]), 2, w=roots, cov="unscaled")
-    noise = math.sqrt(covariance[-1, -1] + 1 / counts[0])
-    logs = np.polyval(curve, -np.arange(3))
-    return bool(math.log(counts[0]) + 2 * noise > 0.75 * logs[0] + 0.25 * np.logaddexp.reduce(logs))
-
-
-def with_ends_censored(evidence: Evidence) -> Evidence:
-    """Only count the values in the step just beyond each censoring limit of the set-up."""
-    points, setup = evidence.source, evidence.setup
-    if not (isinstance(points, Points) and setup.step):
-        return evidence
-    middles = setup.censor[0] - setup.step / 2, setup.censor[1] + setup.step / 2
-    is_low, is_high = (np.abs(points.values - middle) < setup.step / 2 for middle in middles)
-    low, high = (
-        errors_of(count + points.weights[is_end].sum())
-        for count, is_end in zip(evidence.censored_counts, (is_low, is_high), strict=True)
-    )
-    return evidence._replace(source=take(points, ~(is_low | is_high)), censored=(low, high))
+    total = weights.sum()
+    count = max(40.0, 0.01 * total)
+    if total < 5 * count:
+        return False, False
+    marks = np.array([0.0, count, 2 * count])
+    places = np.interp([marks, total - marks], np.cumsum(weights) - weights / 2, values)
+    outer, inner = np.abs(np.diff(places)).T
+    # On a coarse grid, all those values may be in the last step of an ordinary tail.
+    is_tail = (weights[[1, -2]] > count) & (weights[[0, -1]] < 0.4 * weights[[1, -2]])
+    low, high = ((outer <= 1.7 * inner) & ~is_tail).tolist()
+    return low, high

@@ -10,10 +10,12 @@ from pcfmix._util.arrays import EMPTY, Floats, Ints, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import check_magnitude
 from pcfmix.data.points import tally
+from pcfmix.data.recording import Recording
 from pcfmix.data.rows import Block, Rows
 from pcfmix.data.screening import fences
-from pcfmix.data.screening.artefacts import inspect
-from pcfmix.data.screening.fences import HIGH, LOW, Code
+from pcfmix.data.screening.fences import HIGH, LOW
+from pcfmix.data.screening.steps import find_step
+from pcfmix.notes import Note
 
 # These sizes and limits are chosen by hand.
 _MOST_STRAYS = 4096
@@ -62,8 +64,7 @@ class Survey:
     """`kept` holds distinct rows that are used, in an order set by their values alone.
 
     If `is_whole` they are all of them. Otherwise they are a sample, and their weights count it.
-    `steps` are the columns' recording steps, or 0, and `spreads` their robust sigmas. `codes`
-    count the rows outside the fence that are tied at a far value.
+    `steps` are the columns' recording steps, or 0, and `spreads` their robust sigmas.
     """
 
     rows: Rows
@@ -75,17 +76,11 @@ class Survey:
     units: Floats
     steps: Floats
     spreads: Floats
-    codes: dict[Code, float]
-
-    @property
-    def tied(self) -> float:
-        return sum(self.codes.values())
-
-    @property
-    def scattered(self) -> float:
-        """The count of the other rows outside the fence."""
-        rest = self.census.outside - self.tied
-        return rest if rest > 1e-9 * self.tied else 0.0
+    pilot: Block  # a few of those kept
+    recording: Recording  # which `rows` have been through
+    repeats: float = 1.0  # see `repetition`; the recording's scale has allowed for it
+    squares: Block | None = None  # for sampling weights, some rows with the squares of theirs
+    remarks: tuple[Note, ...] = ()
 
     @property
     def has_gaps(self) -> bool:
@@ -106,12 +101,9 @@ class Survey:
         return mean_and_covariance(moments)[1]
 
 
-def take_survey(
-    rows: Rows, reach: float | None = None, codes: list[Code] | None = None, needed: int = 0
-) -> Survey:
+def take_survey(rows: Rows, reach: float | None = None, needed: int = 0) -> Survey:
     """Sample the rows and count them. Outliers beyond `reach` robust sigmas are fenced off.
 
-    So are the `codes` of an earlier survey. Without those, they are sought among the outliers.
     The sample has room for several times the rows `needed` by the model.
     """
     wanted = max(_KEPT_CELLS // rows.d, _FEWEST_KEPT, 4 * needed)
@@ -131,23 +123,19 @@ def take_survey(
     if outside(span, fence).any():
         fence = fences.widened(fence, centres, sample, sample.counts.sum())
     for is_last in (False, True):
-        inside, fence = sample, fences.short_of(codes or [], fence, centres)
+        inside = sample
         if outside(span, fence).any():
             inside = sample.take(~outside(sample.values, fence))
         census = rows.total(partial(take_census, ranges_of(inside.values), fence))
         check_magnitude(census.extreme)
         # A population can be too small for the sample to show.
         wider = fences.widened(fence, centres, census.strays, census.n + census.outside)
-        if is_last or (fences.short_of(codes or [], wider, centres) == fence).all():
+        if is_last or (wider == fence).all():
             break
         fence = wider
     if not len(inside.values):  # each row is far in some column, so none is an outlier
         return take_survey(rows, needed=needed)
 
-    if codes is None:
-        codes = fences.far_codes(fence, centres, census.strays) if census.outside else []
-    counts = rows.total(partial(fences.count_codes, codes)).tolist() if codes else []
-    tied = dict(zip(codes, counts, strict=True))
     is_whole = census.rows == len(drawn.values)
     if not is_whole and inside.weights.size:
         squares = inside.weights @ inside.weights  # a sample is worth its effective size
@@ -157,7 +145,19 @@ def take_survey(
     pilot = kept.thinned(_PILOT)
     units = _units(pilot, centres, census.ranges)
     steps = _steps(pilot.values, census.ranges)
-    return Survey(rows, census, kept, is_whole, fence, centres, units, steps, spreads, tied)
+    return Survey(
+        rows,
+        census,
+        kept,
+        is_whole,
+        fence,
+        centres,
+        units,
+        steps,
+        spreads,
+        pilot,
+        Recording.none(rows.d),
+    )
 
 
 def take_census(usual: Floats, fence: Floats, block: Block) -> Census:
@@ -299,6 +299,6 @@ def _steps(values: Floats, ranges: Floats) -> Floats:
     for a in np.flatnonzero((np.diff(ordered, axis=1) == 0).sum(axis=1) > 0.1 * len(values)):
         points = tally(ordered[a, ordered[a] == ordered[a]])
         is_flag = np.isin(points.values, ranges[:, a]).all()
-        _, step, _, _ = inspect(points)
+        step = find_step(points)
         steps[a] = np.ptp(ranges[:, a]) if is_flag else max(step, 0.0)
     return steps

@@ -6,19 +6,27 @@ peak or a tie that no small chunk would.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from pcfmix._util.arrays import EMPTY
+from pcfmix._util.arrays import EMPTY, Floats
 from pcfmix._util.errors import InputError
+from pcfmix.data.copies import repetition
 from pcfmix.data.gate import OPEN, Column, Limits, check_magnitude
-from pcfmix.data.points import Points, pool, take
+from pcfmix.data.points import NO_SPANS, Points, pool, take
 from pcfmix.data.precision import clipped, with_limits
 from pcfmix.data.sketch.condense import condense
 from pcfmix.data.sketch.summarise import EXACT_ROWS, present, summarise
+from pcfmix.data.sketch.weighing import (
+    are_sampling_weights,
+    column_repeats,
+    pooled_spans,
+    squared,
+    without_non_detects,
+)
 
 _COUNTS = ("n", "missing", "outside", "floored", "capped")
 # These sizes are chosen by hand.
@@ -52,22 +60,33 @@ class Accumulator:
     censor: Limits = OPEN
     floored: float = 0.0
     capped: float = 0.0
+    spans: Floats = field(default_factory=lambda: NO_SPANS)  # of non-detects, which `n` leaves out
+    squares: Accumulator | None = None  # if there are sampling weights, the same with their squares
+    surplus: float = 0.0  # n × (`repetition` - 1), over the parts that are not exact
 
     def of(self, column: Column) -> Accumulator:
         """An accumulator like this one that holds the column alone, and no view of it."""
-        column = with_limits(column, self.window, self.censor)
+        column, spans, outside = without_non_detects(with_limits(column, self.window, self.censor))
+        found = self._of(column)
+        squares = self._of(squared(column)) if are_sampling_weights(column.weights) else None
+        return replace(found, spans=spans, squares=squares, outside=found.outside + outside)
+
+    def _of(self, column: Column) -> Accumulator:
+        surplus = 0.0
         held: tuple[Column, ...] = ()
         parts: tuple[Points, ...] = ()
         if column.size >= _MOST_HELD:
             points, *counts = summarise(column, self.focus, detail=_DETAIL)
-            parts, n = (points,), float(points.weights.sum())
+            parts, n, surplus = (points,), float(points.weights.sum()), _surplus(column, points)
         else:
             values, weights, counts = present(column, *column.read(slice(None)))
             check_magnitude(max(-values.min(initial=0.0), values.max(initial=0.0)))
             n = float(values.size if weights is None else weights.sum())
             held = (Column(values.copy(), weights),) if n else ()  # `present` copied the weights
         totals: dict[str, Any] = dict(zip(_COUNTS, [n, *counts], strict=True))
-        return replace(self, held=held, parts=parts, **totals)
+        return Accumulator(
+            self.window, self.focus, held, parts, censor=self.censor, surplus=surplus, **totals
+        )
 
     def __add__(self, other: Accumulator) -> Accumulator:
         if self.window != other.window:
@@ -76,24 +95,45 @@ class Accumulator:
                 f"{other.window}"
             )
         held, parts = self.held + other.held, self.parts + other.parts
+        surplus, spans, squares = self.surplus + other.surplus, self.spans, None
+        if other.spans.size:
+            spans = pooled_spans(spans, other.spans)
+        if self.squares or other.squares:  # a whole weight is so many rows of weight 1
+            squares = (self.squares or self) + (other.squares or other)
         if len(held) > 1 and held[-2].size + held[-1].size <= _SHORT:
             held = (*held[:-2], _joined(held[-2:]))
         if sum(column.size for column in held) >= _MOST_HELD or len(held) > _MOST_PARTS:
-            held, parts = (), (*parts, self._summary(held, _DETAIL))
+            points, more = self._summary(held, _DETAIL)
+            held, parts, surplus = (), (*parts, points), surplus + more
         least = _MOST_UNMERGED // _MOST_PARTS  # what a part counts for, however few its points
         if sum(max(part.values.size, least) for part in parts) > _MOST_UNMERGED:
             parts = (_merged(parts, self.focus, _MOST_MERGED),)
         counts = {name: getattr(self, name) + getattr(other, name) for name in _COUNTS}
-        return replace(self, held=held, parts=parts, **counts)
+        return replace(
+            self, held=held, parts=parts, spans=spans, squares=squares, surplus=surplus, **counts
+        )
 
     def settled(self) -> Accumulator:
         """The same data as one small set of points."""
-        parts = (*self.parts, self._summary(self.held, _LAST_DETAIL)) if self.held else self.parts
+        parts, surplus = self.parts, self.surplus
+        if self.held:
+            points, more = self._summary(self.held, _LAST_DETAIL)
+            parts, surplus = (*parts, points), surplus + more
         points = clipped(_merged(parts, self.focus, EXACT_ROWS), self.window)
-        return replace(self, held=(), parts=(points,))
+        squares = self.squares and self.squares.settled()
+        return replace(self, held=(), parts=(points,), squares=squares, surplus=surplus)
 
-    def _summary(self, held: tuple[Column, ...], detail: int) -> Points:
-        return summarise(_joined(held), self.focus, detail=detail).points
+    def _summary(self, held: tuple[Column, ...], detail: int) -> tuple[Points, float]:
+        points = summarise(column := _joined(held), self.focus, detail=detail).points
+        return points, _surplus(column, points)
+
+
+def _surplus(column: Column, points: Points) -> float:
+    if are_sampling_weights(column.weights):
+        return 0.0
+    is_summary = points.cell_sigmas.any()
+    repeats = column_repeats(column) if is_summary else repetition(points.values, points.weights)
+    return float(points.weights.sum()) * (repeats - 1)
 
 
 def _joined(columns: tuple[Column, ...]) -> Column:

@@ -7,7 +7,7 @@ import numpy as np
 from pcfmix._compiled.jit import ZERO, helper, kernel
 from pcfmix._util.arrays import Floats, Ints, frozen
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, take, write_cell, write_point, written_points
+from pcfmix.data.points import Points, take, tally, write_cell, write_point, written_points
 
 _BELOW, _SIGMA_BELOW, _BORDERS, _WIDEST = range(4)  # the rows of the workspace of `find_runs`
 # These limits, and the margins that make a peak significant, are chosen by hand.
@@ -182,3 +182,15 @@ def with_fewer_bins(histogram: Histogram) -> Histogram:
     # An end bin may be open, so it stays apart. So does an empty stretch between two runs.
     kept = np.unique(np.r_[0, 1, used[starts[:-1]], used[starts[1:] - 1] + 1, size - 1, size])
     return Histogram(histogram.edges[kept], np.add.reduceat(histogram.counts, kept[:-1]))
+
+
+def fewer_spans(spans: Floats, cells: int) -> Floats:
+    """With the limits on each side summarised in about so many cells, if they are more."""
+    parts, is_open = [], np.isinf(spans[:2])
+    for side, end in enumerate((-np.inf, np.inf)):
+        rows = spans[:, is_open[side]]
+        if rows.shape[1] > 2 * cells:
+            limits, counts, _ = condense(tally(rows[1 - side], rows[2]), cells)
+            rows = np.insert([limits, counts], side, end, axis=0)
+        parts.append(rows)
+    return np.hstack([*parts, spans[:, ~is_open.any(axis=0)]])

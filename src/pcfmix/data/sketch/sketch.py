@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from os import PathLike
 from threading import Lock
 from typing import Any
@@ -11,12 +12,15 @@ import numpy as np
 from pcfmix._util.archive import damaged, read_archive, write_archive
 from pcfmix._util.arrays import Floats, as_count, frozen
 from pcfmix.data.gate import LARGEST_VALUE, Limits, as_column, as_limits
-from pcfmix.data.points import Points
+from pcfmix.data.points import NO_SPANS, Points
 from pcfmix.data.sketch.accumulator import Accumulator
+from pcfmix.data.sketch.condense import fewer_spans
 
-_KIND, _VERSION = "sketch", 1
-_MOST_BYTES = 1 << 20  # 16,384 points take 0.4 MB
-_LARGEST_TOTAL = 1e40  # a file with a larger weight or count is damaged; chosen by hand
+_KIND, _VERSION = "sketch", 2
+_MOST_BYTES = 1 << 22  # 16,384 points take 0.4 MB, and so may their squares and each side's limits
+_MOST_SPANS = 1 << 14
+_MEMBERS = {"points", "window", "left_out", "spans", "squares", "surplus"}
+_LARGEST_TOTAL = 1e50  # a file with a larger weight or count is damaged; chosen by hand
 
 
 class Sketch:
@@ -70,9 +74,14 @@ class Sketch:
         return self._settle().parts[0]
 
     @property
+    def contents(self) -> Accumulator:
+        """All that it holds. This is for the package's own readers."""
+        return self._settle()
+
+    @property
     def n(self) -> float:
         """The number of values summarised, or the sum of their weights. An int when whole."""
-        return as_count(self._contents.n)
+        return as_count(self._contents.n + self._contents.spans[-1].sum())
 
     @property
     def missing(self) -> float:
@@ -100,9 +109,9 @@ class Sketch:
         Parameters
         ----------
         chunk : array_like of shape (n,)
-            The values. NaN and masked ones are counted as missing.
+            The values. NaN and masked ones are counted as missing. Text such as "<0.5" is a limit.
         sample_weight : array_like of shape (n,), optional
-            How many times each value occurs.
+            How many times each value occurs, or if not whole numbers, sampling weights.
 
         Returns
         -------
@@ -142,6 +151,9 @@ class Sketch:
             "points": np.stack(settled.parts[0]),
             "window": np.array(settled.window),
             "left_out": np.array([settled.missing, settled.outside]),
+            "spans": fewer_spans(settled.spans, _MOST_SPANS // 2),
+            "squares": np.stack(settled.squares.parts[0]) if settled.squares else np.empty((3, 0)),
+            "surplus": np.array(settled.surplus),
         }
         write_archive(path, _KIND, _VERSION, arrays, force)
 
@@ -160,13 +172,25 @@ class Sketch:
             It can be fitted, updated and added to others, like the one that was saved.
         """
         arrays = read_archive(path, _KIND, _VERSION, _MOST_BYTES)
-        if not (arrays.keys() == {"points", "window", "left_out"} and _is_sound(**arrays)):
+        if arrays.keys() == {"points", "window", "left_out"}:  # version 1, of frequencies
+            arrays |= {"spans": NO_SPANS, "squares": np.empty((3, 0)), "surplus": np.array(0.0)}
+        if not (arrays.keys() == _MEMBERS and _is_sound(**arrays)):
             raise damaged(path, _KIND)
-        points = Points(*map(frozen, arrays["points"]))
         (low, high), (missing, outside) = arrays["window"].tolist(), arrays["left_out"].tolist()
-        n = float(points.weights.sum())
-        contents = Accumulator((low, high), parts=(points,), n=n, missing=missing, outside=outside)
-        return cls.holding(contents)
+        points, squares = (
+            Accumulator((low, high), parts=(Points(*map(frozen, rows)),), n=float(rows[1].sum()))
+            for rows in (arrays["points"], arrays["squares"])
+        )
+        return cls.holding(
+            replace(
+                points,
+                missing=missing,
+                outside=outside,
+                spans=frozen(arrays["spans"]),
+                squares=squares if squares.n else None,
+                surplus=float(arrays["surplus"]),
+            )
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.holding, (self._settle(),)
@@ -178,19 +202,35 @@ class Sketch:
             return self._settled
 
 
-def _is_sound(points: Floats, window: Floats, left_out: Floats) -> bool:
-    if any(array.dtype.str[1:] != "f8" for array in (points, window, left_out)):
+def _is_sound(
+    points: Floats,
+    window: Floats,
+    left_out: Floats,
+    spans: Floats,
+    squares: Floats,
+    surplus: Floats,
+) -> bool:
+    if any(
+        array.dtype.str[1:] != "f8" for array in (points, window, left_out, spans, squares, surplus)
+    ):
         return False
-    if points.shape[:-1] != (3,) or not window.shape == left_out.shape == (2,):
+    if any(rows.shape[:-1] != (3,) for rows in (points, spans, squares)):
         return False
-    values, weights, cell_sigmas = points
-    checks = (
-        np.abs(points) <= LARGEST_VALUE,
-        values[1:] > values[:-1],
-        (values >= window[0]) & (values <= window[1]),
-        (weights > 0) & (weights <= _LARGEST_TOTAL),
-        cell_sigmas >= 0,
+    if not window.shape == left_out.shape == (2,) or surplus.shape:
+        return False
+    checks = [
         window[0] < window[1],
-        (left_out >= 0) & (left_out <= _LARGEST_TOTAL),
-    )
+        *((counts >= 0) & (counts <= _LARGEST_TOTAL) for counts in (left_out, surplus, spans[2])),
+        (spans[0] < spans[1]) & (np.abs(spans[:2]).min(axis=0) <= LARGEST_VALUE),
+        np.isinf(spans[:2]).any(axis=0),
+    ]
+    for rows in (points, squares):
+        values, weights, cell_sigmas = rows
+        checks += [
+            np.abs(rows) <= LARGEST_VALUE,
+            values[1:] > values[:-1],
+            (values >= window[0]) & (values <= window[1]),
+            (weights > 0) & (weights <= _LARGEST_TOTAL),
+            cell_sigmas >= 0,
+        ]
     return all(check.all() for check in checks)

@@ -301,7 +301,7 @@ def sweep_singly(
     find_offsets(theta, form, offsets)
     if is_full:
         for j in range(k):
-            _find_precision(theta[j], d, matrices[_PRECISION, j])
+            find_precision(theta[j], d, matrices[_PRECISION, j])
     for i in rows:
         count, is_inside, log_background = 0, True, offsets[k, width]
         for a in range(d):
@@ -339,7 +339,7 @@ def sweep_singly(
 
 
 @helper
-def _find_precision(page: Floats, d: int, precision: Floats) -> None:
+def find_precision(page: Floats, d: int, precision: Floats) -> None:
     for a in range(d):
         for b in range(a + 1):
             entry = 0.0

@@ -23,6 +23,9 @@ WEIGHT, LOGLIK, BACKGROUND_COUNT = 0, 1, 2
 # cell outside LOW to HIGH. The rest are in those working units: the log of the background's
 # width, the recording step, the least variance given the earlier columns, and an added variance.
 CENTRE, PER_UNIT, LOW, HIGH, LOG_WIDTH, STEP, FLOOR, RIDGE = range(8)
+# A cell at or beyond CENSOR or CAP, in the data's units, is censored there. In a column with a
+# COARSE step, in working units, every cell is an interval.
+CENSOR, CAP, COARSE = range(8, 11)
 # The entries of `Setting.form`.
 D, SHAPE, SIGMA_KIND, EQUAL_WEIGHTS, HAS_BACKGROUND, HAS_RIDGE, FEWEST_ROWS = range(7)
 PAD = 8  # doubles in the widest vector that a row is read by
@@ -39,6 +42,10 @@ class Setting(NamedTuple):
     @property
     def has_ridge(self) -> bool:
         return bool(self.columns[RIDGE, 0] > 0)
+
+    @property
+    def has_intervals(self) -> bool:
+        return bool(self.columns[COARSE].any() or np.isfinite(self.columns[CENSOR : CAP + 1]).any())
 
     @property
     def form(self) -> Ints:
@@ -69,9 +76,9 @@ def padded(d: int) -> int:
 
 def new_columns(centres: Floats, units: Floats) -> Floats:
     """Facts for columns with no fence, step or ridge."""
-    columns = np.zeros((RIDGE + 1, padded(centres.size)))
+    columns = np.zeros((COARSE + 1, padded(centres.size)))
     columns[CENTRE, : centres.size], columns[PER_UNIT, : centres.size] = centres, 1 / units
-    columns[LOW], columns[HIGH] = -np.inf, np.inf
+    columns[[LOW, CENSOR]], columns[[HIGH, CAP]] = -np.inf, np.inf
     return columns
 
 

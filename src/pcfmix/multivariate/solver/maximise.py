@@ -51,6 +51,15 @@ def new_setting(
     if steps.any() and not ridge:
         floors = _floors(survey, steps) / units**2
         columns[layout.FLOOR, :d] = floors.min() if model.storage == SPHERICAL else floors
+    recording, coarse = survey.recording, np.flatnonzero(survey.recording.is_coarse)
+    columns[layout.CENSOR : layout.CAP + 1, :d] = recording.limits
+    columns[layout.COARSE, coarse] = (recording.steps / units)[coarse]
+    # An interval's chance has a bound, so a sigma needs no guard until it is lost within a step.
+    columns[layout.STEP, coarse] = 0.0
+    if model.storage != SPHERICAL:
+        columns[layout.FLOOR, coarse] = np.minimum(
+            columns[layout.FLOOR, coarse], (columns[layout.COARSE, coarse] / 8) ** 2
+        )
     check_known_sigma(model, sigma := model.known_sigma / units[0])
     return Setting(model, columns, sigma, has_flat)
 
@@ -181,7 +190,9 @@ def finish(survey: Survey, setting: Setting, start: Floats, effort: Effort) -> S
             solution = climber.climb(partial(sweeper, block), warm, gain, 60, resume=True)
             warm = solution.theta
         start = start if solution.collapsed is not None else warm
-    tolerance = effort.tolerance or (_TOLERANCE_IN_HAND if is_cheap else _TOLERANCE)
+    tolerance = effort.tolerance or (
+        _TOLERANCE_IN_HAND if is_cheap and not setting.has_intervals else _TOLERANCE
+    )
     measure = full_pass(survey, setting)
     return climber.climb(measure, start, tolerance, effort.most_passes, effort.bar, resume=True)
 

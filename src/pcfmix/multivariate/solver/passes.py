@@ -17,6 +17,7 @@ from pcfmix.multivariate.solver.gaps import (
     sweep_patterns,
     sweep_singly,
 )
+from pcfmix.multivariate.solver.intervals import exact_rows_only, new_room, sweep_intervals
 from pcfmix.multivariate.solver.layout import Setting, pack, unpack
 from pcfmix.multivariate.solver.sweep import new_workspace, sweep
 
@@ -30,7 +31,9 @@ class Sweeper:
 
     def __init__(self, setting: Setting, has_gaps: bool, negligible: float = NEGLIGIBLE) -> None:
         self.setting, self.has_gaps = setting, has_gaps
-        self._facts = setting.form, setting.columns, negligible
+        self._has_intervals = setting.has_intervals
+        columns = exact_rows_only(setting.columns) if self._has_intervals else setting.columns
+        self._facts = setting.form, columns, negligible
         self._k = 0
         self._by_pattern: PatternWorkspace | None = None
 
@@ -40,10 +43,12 @@ class Sweeper:
             self._k, self._tiles = len(theta), new_workspace(theta)
             if self.has_gaps:
                 self._by_row = new_row_workspace(theta)
-            d, columns = self.setting.model.d, self.setting.columns
+            d, columns = self.setting.model.d, self._facts[1]
+            if self._has_intervals:
+                self._room = new_room(len(theta), d)
             if self.has_gaps and d <= MOST_PATTERN_COLUMNS:
                 self._by_pattern = new_pattern_workspace(theta, d, columns)
-            work = theta.size * (theta.shape[2] if self.has_gaps else 1)
+            work = theta.size * (theta.shape[2] if self.has_gaps or self._has_intervals else 1)
             self._most_rows = WIDE * (1 + int(_LONGEST_CALL / work / WIDE))
         values, weights = block
         if len(values) > self._most_rows:
@@ -56,6 +61,9 @@ class Sweeper:
         sweep(values, weights, theta, *self._facts, *self._tiles, stats, responsibilities)
         if self.has_gaps:
             self._add_gaps(block, theta, stats, responsibilities)
+        if self._has_intervals:
+            facts = self._facts[0], self.setting.columns, self._room
+            sweep_intervals(values, weights, theta, *facts, stats, responsibilities, _UNWANTED)
         return stats
 
     def _part(self, block: Block, rows: slice, theta: Floats, responsibilities: Floats) -> Floats:

@@ -18,7 +18,7 @@ from pcfmix.univariate.solver.observations import COUNT, LOWER, UPPER, Observati
 
 _NO_BINS = np.empty((4, 0))
 _SHORTEST_MERGED = 5  # bins; in a longer run their widths no longer matter. Chosen by hand.
-_ERROR_CELLS = 3
+_ERROR_CELLS, _LIMIT_CELLS = 3, 12
 
 
 class View(NamedTuple):
@@ -71,6 +71,7 @@ class Reading:
     def outward_loglik(self, loglik: float) -> float:
         """As for Gaussians: that of densities, but for a histogram's counts."""
         source, setup = self.evidence.source, self.evidence.setup
+        loglik += self.evidence.terms.loglik
         if isinstance(source, Histogram) and not setup.is_uneven:
             return loglik - self.full.cells.offset
         return loglik - float(self.evidence.places[1].sum()) * math.log(self.frame.unit)
@@ -143,7 +144,14 @@ class Reading:
             inner.values,
             inner.weights,
             frozen(variances[:size] if size else [0.0]) if setup.errors else EMPTY,
-            frozen(np.hstack([counted, self._ends(unit, levels)])),
+            frozen(
+                np.hstack(
+                    [
+                        counted,
+                        self._ends(unit, levels, places.values.size >= evidence.places[0].size),
+                    ]
+                )
+            ),
             places.values,
             places.finest,
             frozen([*frame.inward(setup.support), setup.terms]) if setup.terms else EMPTY,
@@ -155,13 +163,20 @@ class Reading:
         )
         return View(cells, places._replace(least_sigma=least_error))
 
-    def _ends(self, unit: float, levels: int | None) -> Floats:
+    def _ends(self, unit: float, levels: int | None, is_full: bool) -> Floats:
         """The censored counts, and the window."""
         evidence, setup = self.evidence, self.evidence.setup
         (low, high), (floor, cap) = self.frame.inward([setup.window, setup.censor])
         every = setup.errors if setup.errors and np.isfinite([low, high]).any() else errors_of(1)
         parts = (low, floor, evidence.censored[0], 1.0), (cap, high, evidence.censored[1], 1.0)
-        columns = []
+        spans, blur = (
+            evidence.intervals(None if is_full else _LIMIT_CELLS),
+            (setup.usual_error / unit) ** 2,
+        )
+        columns = [
+            (*edges, n, blur)
+            for *edges, n in zip(*self.frame.inward(spans[:2]), spans[2], strict=True)
+        ]
         for lower, upper, errors, factor in (
             *parts,
             (low, high, every, -evidence.n / every.weights.sum()),

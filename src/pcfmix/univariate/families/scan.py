@@ -96,9 +96,9 @@ def scan(
     )
     view, price = (
         reading.summary(summary_cells(len(hint), evidence.n)),
-        evidence.repeats * math.log(evidence.n),
+        math.log(evidence.total),
     )
-    shift = evidence.setup.terms * price - 2 * reading.outward_loglik(0.0)
+    shift = evidence.parameter_count * price - 2 * reading.outward_loglik(0.0)
     inner = np.column_stack(
         [hint[:, 0] + 1e-12, frame.inward(hint[:, 1]), hint[:, 2] / frame.unit + 1e-100]
     )

@@ -23,7 +23,6 @@ class Circumstances(NamedTuple):
     """What is known of the data and the model, beside the estimates."""
 
     n: float
-    repeats: float  # see `repetition`
     window: Limits
     step: float
     base_error: float
@@ -49,7 +48,7 @@ def standing(parameters: Floats, given: Circumstances) -> int:
         return RULED_OUT
     if given.values.size and _is_a_comb(parameters, given.values):
         return RULED_OUT
-    is_bump = not given.has_errors and _has_chance_bump(parameters, given.n / given.repeats)
+    is_bump = not given.has_errors and _has_chance_bump(parameters, given.n)
     if not given.is_labelled and (is_bump or given.n * lightest < FEWEST_VALUES):
         return SUSPECT
     return SUSPECT if _has_unseen_component(parameters, low, high, given.base_error) else SOUND

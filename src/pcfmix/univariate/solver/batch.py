@@ -12,7 +12,6 @@ import numpy as np
 from pcfmix._compiled.jit import ZERO, either, kernel, plain_int
 from pcfmix._compiled.linear import copy_rows
 from pcfmix._util.arrays import Floats, Ints
-from pcfmix.data.evidence import repetition
 from pcfmix.inference import criteria
 from pcfmix.model.model import KNOWN, SHARED
 from pcfmix.model.rules import LOG_SIGMA, LOG_WEIGHT, MEAN, Rules
@@ -83,8 +82,8 @@ def fit_stack(stack: Stack, first: int, task: Task, room: Room, ends: Ends, offs
         known, total = task.rules.known_sigma / stack.frames[i, UNIT], stack.frames[i, TOTAL]
         if full_first == full_end or (task.kinds[0] == KNOWN and not 1e-14 < known < 1e14):
             continue
-        full = sample_of(stack.full, full_first, full_end, total, stack.windows[i])
-        few = sample_of(stack.few, few_first, few_end, total, stack.windows[i])
+        full = sample_of(stack.full, full_first, full_end, total)
+        few = sample_of(stack.few, few_first, few_end, total)
         bumps, at = bank_size(few.values.size), offset + i
         bank = room.bank[: FIELDS * bumps].reshape((FIELDS, bumps))
         if task.k > 1 or task.is_chosen:
@@ -119,9 +118,7 @@ def _fit_chosen(
     for model in range(models):
         basis = _begin(_beside(first, task.kinds[model], room.maxima[model]), task, room.roots)
 
-    is_exact = not (full.step or full.lower.size)
-    repeats = repetition(full.values, full.weights) if is_exact else 1.0
-    limit, price = room.work.spent[0] + _PER_SAMPLE, 0.5 * repeats * math.log(full.total)
+    limit, price = room.work.spent[0] + _PER_SAMPLE, 0.5 * math.log(full.total)
     most, best, is_open = _most_components(full, task), _Best(-np.inf, ZERO, ZERO), room.is_open
     is_open[0], is_open[1], room.scouted[_LARGEST] = True, models > 1, 0.0
     for k in range(_ONE, most + 1):
@@ -141,7 +138,7 @@ def _fit_chosen(
                 continue
             merit = room.end.logliks[0] - count * price
             if merit > best.merit and (
-                k == 1 or _is_admitted(full, state.rules, k, count, best.merit, repeats, room)
+                k == 1 or _is_admitted(full, state.rules, k, count, best.merit, room)
             ):
                 best = _Best(merit, k, model)
                 _copy_end(room.end, ends, at, k)
@@ -246,10 +243,10 @@ def _copy_end(end: Ends, ends: Ends, at: int, size: int) -> None:
 
 @either
 def _is_admitted(
-    full: Observations, rules: Rules, k: int, count: float, best: float, repeats: float, room: Room
+    full: Observations, rules: Rules, k: int, count: float, best: float, room: Room
 ) -> bool:
     """Whether `select` would admit the maximum in `room.end`, with `count` parameters."""
-    merit = room.end.logliks[0] - count * 0.5 * repeats * math.log(full.total)
+    merit = room.end.logliks[0] - count * 0.5 * math.log(full.total)
     theta, parameters = room.end.thetas[0], room.thetas[END, :k]
     for j in range(k):  # the same columns, out of logarithms
         parameters[j, LOG_WEIGHT] = math.exp(theta[j, LOG_WEIGHT])
@@ -260,11 +257,9 @@ def _is_admitted(
         window = (full.ends[LOWER, -1], full.ends[UPPER, -1])
     cells = step_count(full.values, full.step) - count
     values = full.values if rules.sigma_kind == SHARED else full.values[:0]
-    given = Circumstances(
-        full.total, repeats, window, full.step, 0.0, cells, values, False, False, False
-    )
+    given = Circumstances(full.total, window, full.step, 0.0, cells, values, False, False, False)
     found = standing(parameters, given)
-    is_slight = criteria.is_slight_gain(-2.0 * merit, -2.0 * best, repeats)
+    is_slight = criteria.is_slight_gain(-2.0 * merit, -2.0 * best)
     return found == criteria.SOUND or (found == criteria.SUSPECT and not is_slight)
 
 

@@ -51,7 +51,7 @@ class Observations(NamedTuple):
 
 def outward_loglik(loglik: float, evidence: Evidence, frame: Frame) -> float:
     """A density changes with the units, and a bin's probability does not."""
-    source = evidence.source
+    source, loglik = evidence.source, loglik + evidence.terms.loglik
     if isinstance(source, Histogram):
         widths = np.diff(source.edges) if evidence.setup.is_uneven else np.ones(source.counts.size)
         return loglik - float(source.counts @ np.log(widths))
@@ -83,11 +83,13 @@ def observe(
             few = observe_points(condense(points, cells, bluntness))
         if setup.step:
             full, few = _rounded(full, few, setup.step / frame.unit)
-    if setup.window == setup.censor == OPEN and not (setup.background or setup.base_error):
+    if setup.window == setup.censor == OPEN and not (
+        setup.background or setup.base_error or evidence.spans.size
+    ):
         return full, few, frame
     full, few = (
         data._replace(
-            total=data.total + sum(evidence.censored_counts),
+            total=data.total + sum(evidence.censored_counts) + float(evidence.spans[-1].sum()),
             ends=_ends(evidence, frame, error_cells),
             support=frozen([*frame.inward(setup.support), setup.terms]) if setup.terms else EMPTY,
             least_sigma=frame.base_error / frame.unit,
@@ -173,12 +175,14 @@ def _observe_bins(
 def _ends(evidence: Evidence, frame: Frame, error_cells: int | None) -> Floats:
     setup = evidence.setup
     (low, high), (floor, cap) = frame.inward(setup.window), frame.inward(setup.censor)
-    total = evidence.places[1].sum() + sum(evidence.censored_counts)
+    total = evidence.counted
     parts = [(low, floor, evidence.censored[0], 1.0), (cap, high, evidence.censored[1], 1.0)]
     if setup.window != OPEN or setup.background:
         errors = setup.errors or errors_of(1)
         parts.append((low, high, errors, -total / errors.weights.sum()))
-    columns = []
+    lowers, uppers, counts = evidence.intervals(error_cells and 4 * error_cells)
+    usual = np.full(counts.size, _variances(np.array([setup.usual_error]), frame)[0])
+    columns = [np.array([frame.inward(lowers), frame.inward(uppers), counts, usual])]
     for lower, upper, errors, factor in parts:
         if error_cells and errors.values.size > 1:
             errors = condense(errors, error_cells)

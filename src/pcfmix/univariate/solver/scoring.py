@@ -104,7 +104,7 @@ def score_bins(
             # Mirror the bin into the upper tail, where erfc keeps its digits.
             sign = 1.0 if z >= 0.0 else -1.0
             near, far = min(sign * a, sign * b), max(sign * a, sign * b)
-            log_mass, at_near, at_far = _upper_bin(near, far)
+            log_mass, at_near, at_far = upper_bin(near, far)
             z1 = sign * (at_near - at_far)
             z2 = 1.0 + near * at_near - far * at_far
             z3 = 2.0 * z1 + sign * (near * near * at_near - far * far * at_far)
@@ -115,7 +115,7 @@ def score_bins(
 
 
 @helper
-def _upper_bin(near: float, far: float) -> tuple[float, float, float]:
+def upper_bin(near: float, far: float) -> tuple[float, float, float]:
     """log P(near < Z < far) for far ≥ |near|, and the density at each end over that P."""
     fall = math.exp(-0.5 * (far - near) * (far + near))
     if near < 25.0:

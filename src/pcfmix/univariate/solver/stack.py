@@ -6,17 +6,18 @@ import numpy as np
 
 from pcfmix._compiled.jit import ZERO, either, helper, kernel
 from pcfmix._util.arrays import Floats, Ints, frozen
+from pcfmix.data.copies import repetition
 from pcfmix.data.points import CELL_SIGMA, VALUE, WEIGHT, Points, write_point
-from pcfmix.data.screening.artefacts import inspect, is_cut_off
+from pcfmix.data.screening.piles import FEWEST_TIED
+from pcfmix.data.screening.steps import find_step
 from pcfmix.data.sketch.condense import MOST_RUNS, find_runs, write_runs
 from pcfmix.model.rules import frame_of
-from pcfmix.univariate.solver.observations import COUNT, LOWER, UPPER, Observations, observe_points
+from pcfmix.univariate.solver.observations import Observations, observe_points
 
 FULL_FIRST, FULL_END, FEW_FIRST, FEW_END = range(4)  # the columns of `Stack.bounds`
 ORIGIN, UNIT, TOTAL = range(3)  # and of `Stack.frames`
 _NEAR_TIE = 2e-11  # of the largest value: a little more than `join_near_ties` looks at
 _SMALLEST, _LARGEST = 1e-290, 1e290  # well within float64
-_NO_WINDOW = frozen(np.zeros((1, 4, 1)))
 _frame_of = either(frame_of)
 
 
@@ -27,7 +28,6 @@ class Stack(NamedTuple):
     few: Observations
     bounds: Ints  # (samples, 4): where those runs lie
     frames: Floats  # (samples, 3)
-    windows: Floats  # (samples, 4, 1): each one's own `ends`, where their COUNT is not 0
 
 
 class _Out(NamedTuple):
@@ -36,7 +36,6 @@ class _Out(NamedTuple):
     few: Floats
     spans: Ints
     frames: Floats
-    windows: Floats
 
 
 class _Room(NamedTuple):
@@ -47,14 +46,13 @@ class _Room(NamedTuple):
 
 def stack_of_one(full: Observations, few: Observations, origin: float, unit: float) -> Stack:
     bounds = np.array([[0, full.values.size, 0, few.values.size]])
-    return Stack(full, few, bounds, np.array([[origin, unit, full.total]]), _NO_WINDOW)
+    return Stack(full, few, bounds, np.array([[origin, unit, full.total]]))
 
 
-def stack_plain(values: Floats, bounds: Ints, cells: int, fewest: int, finds_ties: bool) -> Stack:
-    """Observe each run of `values` that has `fewest` distinct values and needs no screening,
-    apart from a pile-up at one extreme. It sorts each run in place.
+def stack_plain(values: Floats, bounds: Ints, cells: int, fewest: int) -> Stack:
+    """Observe each run of `values` that has `fewest` distinct values and needs no screening.
 
-    A run with a step, a near tie, a far value or any other pile-up is left out.
+    It sorts each run in place. One with a step, a near tie, copies or a pile-up is left out.
     """
     count, longest = bounds.size - 1, int(np.diff(bounds).max())
     is_matrix = count * longest == values.size
@@ -62,18 +60,17 @@ def stack_plain(values: Floats, bounds: Ints, cells: int, fewest: int, finds_tie
         run.sort()
     full, few = np.zeros((3, values.size)), np.empty((3, values.size))
     spans, frames = np.zeros((count, 4), dtype=np.int64), np.ones((count, 3))
-    windows = np.zeros((count, 4, 1))
     size = longest + 1
     room = _Room(np.empty(4 * size), np.empty(size, np.int64), np.empty((3, longest)))
-    out = _Out(full, frozen(full), few, spans, frames, windows)
-    used = _fill(values, bounds, float(cells), fewest, finds_ties, out, room)
+    out = _Out(full, frozen(full), few, spans, frames)
+    used = _fill(values, bounds, float(cells), fewest, out, room)
     both = (observe_points(Points(*frozen(points))) for points in (full, few[:, :used]))
-    return Stack(next(both), next(both), spans, frames, frozen(windows))
+    return Stack(next(both), next(both), spans, frames)
 
 
 @either
-def sample_of(data: Observations, first: int, end: int, total: float, own: Floats) -> Observations:
-    """One sample of a stack, in its `own` window if it has one. Empty arrays stay so."""
+def sample_of(data: Observations, first: int, end: int, total: float) -> Observations:
+    """One sample of a stack. Empty arrays stay so."""
     return Observations(
         data.values[first:end],
         data.weights[first:end],
@@ -82,7 +79,7 @@ def sample_of(data: Observations, first: int, end: int, total: float, own: Float
         data.lower[first:end],
         data.upper[first:end],
         data.variances[first:end],
-        own if own[COUNT, 0] < 0.0 else data.ends,
+        data.ends,
         data.support,
         data.least_sigma,
         data.step,
@@ -95,11 +92,10 @@ def _fill(
     bounds: Ints,
     cells: float,
     fewest: int,
-    finds_ties: bool,
     out: _Out,
     room: _Room,
 ) -> int:
-    full, seen, few, spans, frames, windows = out
+    full, seen, few, spans, frames = out
     used = ZERO
     for row in range(bounds.size - 1):
         first = bounds[row]
@@ -107,23 +103,9 @@ def _fill(
         if end - first < fewest or not _is_well_spaced(seen[VALUE][first:end]):
             continue
         points = _points_in(seen, first, end)
-        pile, step, low, high = inspect(points)
-        floor, cap = -np.inf, np.inf
-        if finds_ties and step == 0.0 and (pile == 0 or pile == end - first - 1):
-            value, total = points.values[pile], total - points.weights[pile]
-            first, end = (first + 1, end) if pile == 0 else (first, end - 1)
-            points = _points_in(seen, first, end)
-            if is_cut_off(points.values, value):
-                floor, cap = (value, cap) if pile == 0 else (floor, value)
-            pile, step, low, high = inspect(points)
-        is_within = low <= points.values[0] and points.values[-1] <= high
-        if end - first < fewest or pile >= 0 or step != 0.0 or not is_within:
+        if total > end - first and _has_telling_ties(points):
             continue
         origin, unit, _ = _frame_of(full[VALUE, first], full[VALUE, end - 1], 0.0)
-        if cap < np.inf or floor > -np.inf:
-            windows[row, LOWER, 0] = (floor - origin) / unit
-            windows[row, UPPER, 0] = (cap - origin) / unit
-            windows[row, COUNT, 0] = -total
         for i in range(first, end):
             full[VALUE, i] = (full[VALUE, i] - origin) / unit
         size = end - first + 1
@@ -142,6 +124,15 @@ def _fill(
         for i in range(count):
             used = write_point(few, used, places[i], weights[i], sigmas[i])
     return used
+
+
+@helper
+def _has_telling_ties(points: Points) -> bool:
+    most = 0.0
+    for weight in points.weights:
+        most = max(most, weight)
+    is_copied = repetition(points.values, points.weights) > 1.0
+    return most >= FEWEST_TIED or is_copied or find_step(points) != 0.0
 
 
 @helper

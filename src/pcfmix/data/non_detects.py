@@ -1,0 +1,105 @@
+"""Non-detects as laboratories write them, such as "<0.5": values that are only a limit."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pcfmix._util.errors import InputError
+
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
+_BOUND = re.compile(r"\s*(?:(<=?|=<|≤|≦|＜)|>=?|=>|≥|≧|＞)\s*(\S.*)", re.DOTALL)
+
+Sides = NDArray[np.int8]  # -1 for "this or below", 1 for "this or above", and 0 for a measurement
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """Values of any shape, some of which are only limits.
+
+    On their way through a reader they are one complex array, whose imaginary parts are the sides.
+    """
+
+    values: NDArray[Any]
+    sides: Sides
+
+    @classmethod
+    def of(cls, cells: NDArray[Any]) -> Self:
+        return cls(np.ascontiguousarray(cells.real), cells.imag.astype(np.int8))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @property
+    def cells(self) -> NDArray[np.complex128]:
+        return self.values + 1j * self.sides
+
+
+def as_bound(cell: str, parse: Callable[[str], float | None]) -> complex | None:
+    """The limit and its side, if the cell is a non-detect whose number `parse` can read."""
+    if (match := _BOUND.fullmatch(cell)) and math.isfinite(limit := _or_nan(parse(match[2]))):
+        return complex(limit, -1 if match[1] else 1)
+    return None
+
+
+def without_sign(cell: str) -> str:
+    """The number of a non-detect, or any other cell as it is."""
+    return match[2] if (match := _BOUND.fullmatch(cell)) else cell
+
+
+def _or_nan(number: float | None) -> float:
+    return math.nan if number is None else number
+
+
+def _plain(cell: str) -> float | None:
+    try:
+        return None if "_" in cell else float(cell.replace("−", "-"))
+    except ValueError:
+        return math.nan if cell.strip().lower() in MISSING else None
+
+
+def from_text(data: Any, name: str) -> Bounded | None:
+    """Read a column or table of text and numbers. None unless some cell is a non-detect."""
+    try:
+        cells = np.asarray(data, dtype=object)
+        distinct = {cell for cell in cells.flat if isinstance(cell, str)}
+    except TypeError, ValueError:
+        return None
+    if not any(map(_BOUND.fullmatch, distinct)):
+        return None
+    known: dict[str, complex] = {}
+
+    def read(cell: object) -> complex:
+        if (text := str(cell)) not in known:
+            if (found := as_bound(text, _plain) or _plain(text)) is None:
+                raise InputError(
+                    f"{name} holds {text[:60]!r}, which is no number, nor a limit like '<0.5'"
+                )
+            known[text] = found
+        return known[text]
+
+    return Bounded.of(np.fromiter(map(read, cells.flat), complex, cells.size).reshape(cells.shape))
+
+
+def at_limits(data: Bounded, low: NDArray[Any] | None, high: NDArray[Any] | None) -> Bounded:
+    """With each value that is at or beyond a limit of its own known only to be so."""
+    values, sides = data.values.astype(np.float64), data.sides.copy()
+    for limits, side in ((low, -1), (high, 1)):
+        if limits is None:
+            continue
+        if limits.shape != values.shape:
+            raise InputError(f"censor has {limits.size} limits for {values.size} values")
+        kind = data.values.dtype if data.values.dtype.kind == "f" else np.float64
+        is_beyond = (side * data.values >= side * limits.astype(kind)) & np.isfinite(limits)
+        values[is_beyond], sides[is_beyond] = limits[is_beyond], side
+    if low is not None and high is not None and (low >= high).any():
+        row = int((low >= high).argmax()) + 1
+        raise InputError(
+            f"censor must have each low limit below its high one, unlike in row {row:,}"
+        )
+    return Bounded(values, sides)

@@ -1,0 +1,188 @@
+"""Find how a table was recorded: sampling weights, copies, codes and limits."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats, frozen
+from pcfmix._util.errors import InputError
+from pcfmix.data.conditions import Conditions
+from pcfmix.data.copies import repetition
+from pcfmix.data.evidence import Setup
+from pcfmix.data.gate import Column
+from pcfmix.data.points import tally
+from pcfmix.data.recording import Recording
+from pcfmix.data.rows import ArrayRows, Block, Rows
+from pcfmix.data.screening.fences import far_codes
+from pcfmix.data.screening.lattice import find_lattice
+from pcfmix.data.screening.piles import FEWEST_TIED, pile_places, suspects
+from pcfmix.data.screening.steps import FAR
+from pcfmix.data.screening.survey import Survey, take_survey
+from pcfmix.data.sketch.weighing import are_sampling_weights, column_repeats
+from pcfmix.data.terms import HIGH, ORDINARY, OWN, Pile
+from pcfmix.notes import Note, counted, repeats_note, weights_note
+
+# These are chosen by hand.
+_SQUARES_KEPT = 2048  # rows of each block
+_FEWEST_DISTINCT = 12  # in a column that has more than its codes or categories
+_MOST_CENSORED_COLUMNS = 64  # of the table: a censored row costs d² for each component
+_BY_CHANCE = 0.002  # the share of rows that rounding alone would make equal to another
+
+Judge = Callable[[Floats], Iterable[Pile]]  # says what the pile-ups in one column are
+
+
+class Screening:
+    """A table with what was found in it, from which surveys with any fence can be taken."""
+
+    def __init__(self, rows: Rows, conditions: Conditions, judge: Judge, needed: int = 0) -> None:
+        self._rows, self._needed, self._reach = rows, needed, FAR if conditions.background else None
+        self.recording, self._repeats = Recording.none(rows.d), 1.0
+        self._squares: Block | None = None
+        self._remarks: list[Note] = []
+        if rows.limits is not None:
+            if (rows.limits[0] >= rows.limits[1]).any():
+                raise InputError(
+                    "with several columns, each low limit must lie below every high one"
+                )
+            self.recording = self.recording._replace(limits=rows.limits)
+        self.first, before = self.survey(self._reach), self.recording
+        if self.first.kept.weights.size:
+            self._weigh()
+        if conditions.finds_ties:
+            self._find_cells(judge)
+            if self._squares is None and (repeats := _repeats(self.first)) > 1:
+                self.recording, self._repeats = self.recording._replace(scale=1 / repeats), repeats
+                self._remarks.append(repeats_note(repeats, "row"))
+        if self.recording is not before or rows.limits is not None:
+            self._remarks += self._cell_notes()
+            self.first = self.survey(self._reach)
+
+    def survey(self, reach: float | None) -> Survey:
+        found = take_survey(self.recording.of(self._rows), reach, self._needed)
+        return replace(
+            found,
+            recording=self.recording,
+            repeats=self._repeats,
+            squares=self._squares and self.recording._replace(scale=1.0).apply(self._squares),
+            remarks=tuple(self._remarks),
+        )
+
+    def _weigh(self) -> None:
+        """Scale sampling weights to Kish's effective size."""
+        if self._rows.total(_has_sampling_weights):
+            values, squares = map(np.concatenate, zip(*self._rows.total(_by_squares), strict=True))
+            census, self._squares = self.first.census, Block(frozen(values), frozen(squares))
+            n = census.n + census.outside + census.empty
+            self.recording = self.recording._replace(scale=n / float(squares.sum()))
+            self._remarks.append(weights_note(n * self.recording.scale))
+
+    def _find_cells(self, judge: Judge) -> None:
+        """A pile-up that is a group of its own, in its column, is a code."""
+        survey, limits = self.first, self.recording.limits.copy()
+        codes = far_codes(survey.fence, survey.centres, survey.census.strays)
+        ordered = np.sort(survey.pilot.values.T, axis=1)
+        reach = int(FEWEST_TIED) - 1
+        for a in np.flatnonzero((ordered[:, reach:] == ordered[:, :-reach]).any(axis=1)).tolist():
+            points = tally(ordered[a, ordered[a] == ordered[a]])
+            if points.values.size < _FEWEST_DISTINCT or np.isfinite(limits[:, a]).any():
+                continue
+            lattice = find_lattice(points)
+            if not (found := pile_places(points, lattice)).size:
+                continue
+            # One within the lattice may be a narrow peak, in some component if not in the column.
+            each = [one for one in suspects(points, found, lattice, Setup()) if not one.is_joined]
+            piles = [one.readings[0] for one in each]
+            if any(len(one.readings) > 1 for one in each):
+                judged = {pile.value: pile for pile in judge(ordered[a])}
+                piles = [judged.get(pile.value, pile) for pile in piles]
+            for pile in piles:
+                if pile.kind == OWN:
+                    codes.append((a, pile.value))
+                elif pile.kind != ORDINARY and survey.rows.d <= _MOST_CENSORED_COLUMNS:
+                    end, inner = (1, min) if pile.kind == HIGH else (0, max)
+                    limits[end, a] = inner(limits[end, a], pile.limit)
+        if codes or (limits != self.recording.limits).any():
+            self.recording = self.recording._replace(codes=tuple(sorted(set(codes))), limits=limits)
+
+    def _cell_notes(self) -> list[Note]:
+        recording, name = self.recording, self.first.name
+        limits = [(a, side) for side, a in np.argwhere(np.isfinite(recording.limits)).tolist()]
+        if not (recording.codes or limits):
+            return []
+        counts = (
+            self._rows.total(partial(_count_cells, recording)) * recording.scale * self._repeats
+        )
+        notes, each = [], iter(counts.tolist())
+        for a, code in recording.codes:
+            text = (
+                f"{counted(next(each), 'cell')} tied at {code:g} in column {name(a)}, and taken "
+                "for a code. Such a cell is missing, and the rest of its row is used."
+            )
+            notes.append(Note("code", text))
+        for a, side in limits:
+            limit = f"{recording.limits[side, a]:.4g} or {('below', 'above')[side]}"
+            text = f"{counted(next(each), 'cell')} censored in column {name(a)}: taken as {limit}."
+            notes.append(Note("censored", text))
+        return notes
+
+
+def _has_sampling_weights(block: Block) -> int:
+    return int(are_sampling_weights(block.weights))
+
+
+def _by_squares(block: Block) -> tuple[tuple[Floats, Floats], ...]:
+    """Some rows, whose weights stand for the squares of all the rows' weights."""
+    squares = block.counts**2
+    if not squares.any():
+        return ()
+    few = Block(block.values, frozen(squares)).thinned(_SQUARES_KEPT)
+    return ((few.values, few.counts * (squares.sum() / few.counts.sum())),)
+
+
+def _count_cells(recording: Recording, block: Block) -> Floats:
+    values, (low, high) = (
+        recording._replace(limits=Recording.none(len(recording.steps)).limits).apply(block).values,
+        recording.limits,
+    )
+    marks = [block.values[:, a] == code for a, code in recording.codes]
+    marks += [values[:, a] <= low[a] for a in np.flatnonzero(np.isfinite(low))]
+    marks += [values[:, a] >= high[a] for a in np.flatnonzero(np.isfinite(high))]
+    return np.array(marks) @ block.counts
+
+
+def _repeats(survey: Survey) -> float:
+    """How many times a typical row occurs with no rounding to explain it."""
+    kept, rows = survey.kept, survey.rows
+    if not survey.is_whole:
+        smooth = np.flatnonzero(survey.steps == 0)[:3].tolist()
+        if not (isinstance(rows, ArrayRows) and smooth):
+            return 1.0
+        least = np.inf
+        for a in smooth:  # a column may repeat by itself, as a subject's does in each of its rows
+            if least > 1:
+                values = rows.parts[0][:, a] if len(rows.parts) == 1 else rows.parts[a][:, 0]
+                least = min(
+                    least,
+                    column_repeats(
+                        Column(
+                            np.ma.filled(values, 0) if hasattr(values, "mask") else values,
+                            rows.weights,
+                        )
+                    ),
+                )
+        return least
+    if not kept.weights.size:
+        return 1.0
+    # Equal rows are copies if some column is too fine for chance to make them, or all together are.
+    ordered, size = np.sort(kept.values.T, axis=1), len(kept.values)
+    chances = [tally(column[column == column]).weights for column in ordered]
+    finest = int(np.argmax([each.size for each in chances]))
+    is_there = ~np.isnan(kept.values[:, finest])
+    own = tally(kept.values[is_there, finest], kept.weights[is_there])
+    chance = size * np.prod([(each @ (each - 1) + 1) / size**2 for each in chances])
+    if repetition(own.values, own.weights) == 1 and not (chance < _BY_CHANCE and rows.d > 2):
+        return 1.0
+    # Places at random leave only the counts to be judged.
+    return repetition(frozen(np.sort(np.random.default_rng(0).random(size))), kept.weights)

@@ -1,0 +1,57 @@
+"""A fit's whole model, applied to rows: their densities, posteriors and components."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pcfmix._util.arrays import Floats, Ints
+from pcfmix._util.errors import InputError
+from pcfmix._util.threads import map_in_order
+from pcfmix.data.gate import as_numbers, pieces, with_non_detects
+from pcfmix.data.non_detects import Bounded
+from pcfmix.results.record import FitRecord
+
+_CELLS_AT_ONCE = 1 << 17  # chosen by hand
+
+
+def log_densities(terms: Floats) -> Floats:
+    """From the logs of a model's terms, a row for each."""
+    top = np.nan_to_num(terms.max(axis=0), neginf=0.0)
+    return top + np.log(np.exp(terms - top).sum(axis=0))
+
+
+def posteriors(terms: Floats) -> Floats:
+    """A row that the model cannot give, such as one outside the window, is in no component."""
+    totals = log_densities(terms)
+    return np.where(totals == -np.inf, 0.0, np.exp(terms[:-1] - totals)).T
+
+
+def likeliest(terms: Floats) -> Ints:
+    labels = terms.argmax(axis=0)
+    return np.where((labels < len(terms) - 1) & (terms.max(axis=0) > -np.inf), labels, -1)
+
+
+def applied(fit: FitRecord, x: Any, errors: Any, reduce: Callable[[Floats], Any]) -> Any:
+    """`reduce` of the terms of each value or row, in the shape of `x`."""
+    data = with_non_detects(x, "x")
+    rows, shape = fit.mixture.rows_of(data.values if isinstance(data, Bounded) else x)
+    size, sides = rows.size, np.broadcast_to(np.int8(0), (rows.size, rows.d))
+    if isinstance(data, Bounded):
+        sides = data.sides.reshape(sides.shape)
+    sizes = as_numbers(np.nan if errors is None else errors, "errors").astype(np.float64)
+    if sizes.size not in (1, size) or (sizes < 0).any():
+        raise InputError("errors must be one number, 0 or more, or one for each value")
+    sizes = np.broadcast_to(sizes.ravel(), size)
+
+    def work(part: slice) -> Any:
+        with np.errstate(all="ignore"):
+            return reduce(
+                fit.data.log_terms(fit, Bounded(rows.read(part).values, sides[part]), sizes[part])
+            )
+
+    length = max(_CELLS_AT_ONCE // (fit.mixture.k + rows.d), 1)
+    found = np.concatenate(
+        list(map_in_order(work, list(pieces(range(size), length)) or [slice(0)]))
+    )
+    return found.reshape((*shape, *found.shape[1:]))[()]
