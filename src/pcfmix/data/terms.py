@@ -61,6 +61,7 @@ class Tails(NamedTuple):
     is_log: bool = False
     power: float = 1.0
     size: float = 0.0
+    above: float = 0.5  # the share of them that lie above
 
     def distances(self, x: NDArray[np.float64]) -> tuple[Floats, Floats]:
         """The log of each value's distance, in half-widths, and the log of the width there."""
@@ -72,7 +73,8 @@ class Tails(NamedTuple):
     def logpdf(self, x: Floats) -> Floats:
         logs, log_widths = self.distances(x)
         with np.errstate(invalid="ignore"):
-            return np.where(logs > 0, tail_logpdf(logs, log_widths, self.power), -np.inf)
+            sides = np.log(2 * np.where(x > self.limits[1], self.above, 1 - self.above))
+            return np.where(logs > 0, sides + tail_logpdf(logs, log_widths, self.power), -np.inf)
 
 
 class Terms(NamedTuple):

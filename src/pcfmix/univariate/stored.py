@@ -129,7 +129,7 @@ def terms_members(terms: Terms, spans: Floats) -> dict[str, Floats]:
 def _restored_terms(saved: Saved) -> tuple[Terms, Floats]:
     spans, piles = saved.array("spans", 3, None), saved.array("pile_ups", None, len(Pile._fields))
     heaps, totals = saved.array("heaps", None, len(Heap._fields)), saved.array("terms", 3)
-    low, high, is_log, power, count = saved.array("outliers", 5).tolist()
+    low, high, is_log, power, count, above = saved.array("outliers", 6).tolist()
     require(
         [
             np.abs(each).max(initial=0.0) <= LARGEST_VALUE
@@ -141,12 +141,20 @@ def _restored_terms(saved: Saved) -> tuple[Terms, Floats]:
         np.isin(piles[:, 1], (LOW, OWN, HIGH)) & (piles[:, 3:] > 0).all(axis=1) & (piles[:, 4] <= 1)
     )
     require((heaps[:, 0] > 0).all() and (heaps[:, 2:] >= 0).all() and heaps[:, 3].sum() <= 1)
-    require([low < high, 0 < power <= 2, 0 <= count < 1e60, low > 0 or not (is_log and count)])
+    require(
+        [
+            low < high,
+            0 < power <= 2,
+            0 < above < 1,
+            0 <= count < 1e60,
+            low > 0 or not (is_log and count),
+        ]
+    )
     require(not count or max(-low, high) <= LARGEST_VALUE)
     return Terms(
         tuple(Pile(value, int(kind), *rest) for value, kind, *rest in piles.tolist()),
         tuple(Heap(*heap) for heap in heaps.tolist()),
-        Tails((low, high), bool(is_log), power, count),
+        Tails((low, high), bool(is_log), power, count, above),
         bool(totals[0]),
         float(totals[1]),
         int(totals[2]),

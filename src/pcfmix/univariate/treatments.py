@@ -14,13 +14,14 @@ from pcfmix.data.screening.piles import excess_gain
 from pcfmix.data.screening.screen import Treatment
 from pcfmix.data.terms import ORDINARY, OWN, Pile
 from pcfmix.inference.contest import ranked
-from pcfmix.inference.criteria import FEWEST_VALUES, chance_gain
+from pcfmix.inference.criteria import OUTLIER_GAIN, chance_gain
 from pcfmix.model.families import EVERY_FAMILY
 from pcfmix.model.families.arguments import as_family
 from pcfmix.model.model import Model, Request
 from pcfmix.results.fit import Fit
-from pcfmix.univariate.families.scan import handicap
+from pcfmix.univariate.families.scan import handicap, scan
 from pcfmix.univariate.family_choice import Outcome, Solver, choose_family
+from pcfmix.univariate.family_problem import reading_of
 from pcfmix.univariate.fitted import values_of
 from pcfmix.univariate.outliers import may_be_a_tail, proposals
 from pcfmix.univariate.sample import Sample, as_sample
@@ -29,6 +30,7 @@ from pcfmix.univariate.solver.spikes import UNSEEN
 # These are chosen by hand. The recording benchmark measures their false alarms.
 _MOST_ROUNDS = 6
 _WITHIN_REACH = 10.0  # in BIC
+_ONE_VALUE = 1.5
 _FITS = 0.05  # a p-value
 _BESIDE_TAILS = 20.0  # in BIC: what outliers must gain where heavy-tailed families compete
 
@@ -41,7 +43,7 @@ class Treated(NamedTuple):
 
     @property
     def has_lone_component(self) -> bool:
-        return bool(self.fit.k > 1 and self.sample.n * self.fit.weights.min() < FEWEST_VALUES)
+        return bool(self.fit.k > 1 and self.sample.n * self.fit.weights.min() < _ONE_VALUE)
 
 
 def best_treated(sample: Sample, request: Request, solve: Solver) -> Treated:
@@ -112,7 +114,10 @@ class _Search:
             best: Treated | None = self._with_outliers(self._enter(self.sample))
         except InputError as error:
             best, failure = None, error
-        while piles := next((each for each in self._changes(best) if each not in tried), None):
+        most = _MOST_ROUNDS + 2 * len(self.sample.suspects)
+        while len(tried) < most and (
+            piles := next((p for p in self._changes(best) if p not in tried), None)
+        ):
             tried.add(piles)
             with suppress(InputError):
                 sample = self._with(best.sample if best else self.sample, piles)
@@ -152,32 +157,17 @@ class _Search:
             np.isfinite(conditions.window).all() and conditions.background != "auto"
         ):
             return plain
-        best = self._with_heavier_tails(plain)
+        *earlier, best = self._ever_more_outliers(plain)
         is_rigid = not (self.request.families or model.standard.own or model.is_labelled)
-        if best is plain or not is_rigid or conditions.errors is not None:
+        if not (earlier and is_rigid and conditions.errors is None):
             return best
         if not may_be_a_tail(plain.sample.evidence, best.sample.evidence, best.fit.mixture):
             return best
-        for family in (f for f in EVERY_FAMILY if f.name == ("skewed", "gaussian")[f.log]):
-            if family != model.standard:
-                with suppress(InputError):
-                    request = Request(Model().of(family), best.fit.k, conditions)
-                    search = _Search(self.sample, request, self._solve)
-                    rival = search._with_heavier_tails(search._enter(plain.sample))
-                    if rival.merit < best.merit:  # so its outliers, if any, are the true ones
-                        treatment = rival.sample.treatment
-                        if rival.sample is plain.sample:
-                            return plain
-                        return self._enter(
-                            plain.sample.under(
-                                treatment._replace(background=plain.sample.treatment.background)
-                            )
-                        )
-        return best
+        return next((entry for entry in earlier if _is_skewed(entry.sample, best)), best)
 
-    def _with_heavier_tails(self, plain: Treated) -> Treated:
+    def _ever_more_outliers(self, plain: Treated) -> list[Treated]:
         """Take more values for outliers, from the outside in, while that pays."""
-        best, tried = plain, set[tuple[object, ...]]()
+        found, best, tried = [plain], plain, set[tuple[object, ...]]()
         for _ in range(_MOST_ROUNDS):
             for treatment, margin in self._proposals(best):
                 if (key := (treatment.bulk, treatment.background)) not in tried:
@@ -186,13 +176,13 @@ class _Search:
                         entry = self._enter(best.sample.under(treatment))
                         is_spared = best.has_lone_component and not entry.has_lone_component
                         if entry.merit + margin < best.merit or (
-                            is_spared and entry.merit < best.merit + _BESIDE_TAILS
+                            is_spared and entry.merit < best.merit + OUTLIER_GAIN
                         ):
-                            best = entry
+                            found.append(best := entry)
                             break
             else:
                 break
-        return best
+        return found
 
     def _proposals(self, best: Treated) -> Iterator[tuple[Treatment, float]]:
         """Each with what it must gain in BIC, beyond its price."""
@@ -203,7 +193,15 @@ class _Search:
             by_chance = (
                 2 * chance_gain(fit.model, fit.k) * bool(frees_a_component and self.request.k)
             )
-            yield treatment, max(by_chance, _BESIDE_TAILS * bool(families and is_first))
+            yield (
+                treatment,
+                max(
+                    by_chance,
+                    _BESIDE_TAILS
+                    * bool(families and is_first)
+                    * (1 if fit.model.standard.own else 0.75),
+                ),
+            )
         if not (families and fit.model.standard.own):
             return
         # Heavy tails may have been chosen for the outliers' sake.
@@ -215,6 +213,20 @@ class _Search:
                 quick = _Search(self.sample, gaussians, self._solve)._enter(sample.under(treatment))
                 if quick.merit + _BESIDE_TAILS / 2 < best.merit:
                     yield treatment, _BESIDE_TAILS * is_first
+
+
+def _is_skewed(sample: Sample, rival: Treated) -> bool:
+    """Whether as many skewed or logged components beat a fit that has more outliers."""
+    fit, has_logarithms = rival.fit, sample.evidence.has_logarithms
+    families = [
+        f
+        for f in EVERY_FAMILY
+        if not f.is_plain and f.name != "t" and (has_logarithms or not f.is_positive)
+    ]
+    sizes = {Model().of(family): [fit.k] for family in families if family != fit.model.standard}
+    hint = np.column_stack([fit.weights, fit.means, fit.sigmas])
+    found = scan(reading_of(sample), hint, sizes, rival.merit, tries_shared=False)
+    return bool(found and found[0].merit < fit.effective_bic + handicap(fit.model.standard))
 
 
 def _fits(fit: Fit) -> bool:

@@ -9,7 +9,7 @@ from pcfmix._util.arrays import Floats, frozen
 from pcfmix.data.points import Points, take, tally
 from pcfmix.data.screening.lattice import Lattice
 from pcfmix.data.screening.piles import bar_for, excess_gain
-from pcfmix.data.terms import Heap
+from pcfmix.data.terms import Heap, shares_loglik
 
 # In units of the finest step. People round to these, on decimal scales, clocks and calendars.
 _ROUND = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 16, 20, 25, 30, 50, 60, 100, 500, 1000.0])
@@ -18,32 +18,63 @@ _SLOPING = 1.15  # a heap's neighbours are no higher than theirs. Chosen by hand
 
 
 def find_heaps(points: Points) -> tuple[Heap, ...]:
-    """Finest first. Each after the first is found among the heaps of the one before."""
-    heaps: list[Heap] = []
-    while len(heaps) < _MOST_LEVELS and (
-        heap := _best_heap(points, heaps[-1].step if heaps else 0)
-    ):
-        heaps.append(heap._replace(slack=heaps[0].slack) if heaps else heap)
-        points = split(points, heap, True)[1]
+    """Finest first. Each step is a multiple of the one before."""
+    if not (first := _best_heap(points)):
+        return ()
+    heaps, (fine, coarse) = [first], split(points, first, True)
+    while len(heaps) < _MOST_LEVELS and first.origin == 0:
+        trials = [first._replace(step=heaps[-1].step * times) for times in (2, 4, 5)]
+        gains = [_nested(fine, coarse, heaps[-1], trial)[1] for trial in trials]
+        if max(gains) < math.log(points.weights.sum()):
+            break
+        heaps.append(trials[gains.index(max(gains))])
+        coarse = _split_again(fine, coarse, *heaps[-2:])[1]
     return tuple(heaps)
 
 
-def _best_heap(points: Points, finest: float) -> Heap | None:
+def _nested(fine: Points, coarse: Points, heap: Heap, coarser: Heap) -> tuple[float, float]:
+    """Of the heaps on the coarser step, the share that the finer one explains, and the gain in
+    log-likelihood without it. The finely recorded values show how much each heap should hold.
+    """
+    near = coarser.holds(heap.nearest(fine.values + 1e-6 * heap.step))
+    is_site = coarser.holds(coarse.values)
+    a, b, c, d = (
+        w.sum()
+        for w in (
+            coarse.weights[is_site],
+            coarse.weights[~is_site],
+            fine.weights[near],
+            fine.weights[~near],
+        )
+    )
+    if not a * d > b * c > 0:
+        return 1.0, 0.0
+    return b * c / (a * d), shares_loglik(a, b) + shares_loglik(c, d) - shares_loglik(a + c, b + d)
+
+
+def _split_again(fine: Points, coarse: Points, heap: Heap, coarser: Heap) -> tuple[Points, Points]:
+    share, is_site = _nested(fine, coarse, heap, coarser)[0], coarser.holds(coarse.values)
+    stays = np.where(is_site, share, 1.0) * coarse.weights
+    rest = coarse._replace(weights=coarse.weights - stays)
+    return coarse._replace(weights=stays), take(rest, rest.weights > 0)
+
+
+def _best_heap(points: Points) -> Heap | None:
     values, counts, _ = points
     if values.size < 9 or counts.max() < 3:
         return None
-    gaps = np.diff(values)
-    finest = finest or float(np.median(gaps[np.argsort(counts[1:] + counts[:-1])[-_HIGHEST:]]))
-    finest = float(f"{finest:.5g}")
-    trials = [(step, 0.0, 0.05 * finest) for step in finest * _ROUND] + _odd_steps(points, finest)
-    gains = np.empty(len(trials))
-    _gains(values, counts, frozen(trials), gains)
-    bar = bar_for(float(counts.sum()))
-    if gains[best := int(gains.argmax())] < bar:
+    gaps = np.diff(values)[np.argsort(counts[1:] + counts[:-1])[-_HIGHEST:]]
+    finest = float(f"{np.sort(gaps)[(gaps.size - 1) // 2]:.5g}")
+    trials = [(step, 0.0, 0.05 * finest) for step in (finest * _ROUND).tolist()]
+    trials += _odd_steps(points, finest)
+    gains, n = np.empty(len(trials)), float(counts.sum())
+    _gains(values, counts, frozen(trials), True, gains)
+    if gains.max() < bar_for(n):
         return None
     # Heaps on fives and on tens make the tens the highest.
-    halves = [i for i, (step, *_) in enumerate(trials) if step * 2 == trials[best][0]]
-    return Heap(*trials[next((i for i in halves if gains[i] > bar), best)])
+    step, origin, slack = trials[int((gains > 0.999 * gains.max()).argmax())]
+    _gains(values, counts, frozen([(step, origin + step / 2, slack)]), False, gains[:1])
+    return Heap(step / 2 if gains[0] > math.log(n) and step > 3 * finest else step, origin, slack)
 
 
 def _odd_steps(points: Points, finest: float) -> list[tuple[float, float, float]]:
@@ -67,19 +98,21 @@ def _odd_steps(points: Points, finest: float) -> list[tuple[float, float, float]
 
 
 @kernel
-def _gains(values: Floats, counts: Floats, trials: Floats, gains: Floats) -> None:
+def _gains(values: Floats, counts: Floats, trials: Floats, is_wary: bool, gains: Floats) -> None:
     for i in range(gains.size):
-        gains[i] = _gain(values, counts, trials[i, 0], trials[i, 1], trials[i, 2])
+        gains[i] = _gain(values, counts, trials[i, 0], trials[i, 1], trials[i, 2], is_wary)
 
 
 @helper
-def _gain(values: Floats, counts: Floats, step: float, origin: float, slack: float) -> float:
-    """Of log-likelihood, if the coarse step's sites hold more than their neighbours. The two
-    highest are left out, since they may be pile-ups or narrow peaks.
+def _gain(
+    values: Floats, counts: Floats, step: float, origin: float, slack: float, is_wary: bool
+) -> float:
+    """Of log-likelihood, if the coarse step's sites hold more than their neighbours. If it
+    `is_wary`, the two highest are left out, since they may be pile-ups or narrow peaks.
     """
     there = near = far = noise = others = sites = 0.0
     first = second = first_near = second_near = 0.0
-    for i in range(2, values.size - 2):
+    for i in range(1, values.size - 1):
         beside = 0.5 * (counts[i - 1] + counts[i + 1])
         place = (values[i] - origin) / step
         if abs(place - np.rint(place)) * step > slack:
@@ -89,11 +122,13 @@ def _gain(values: Floats, counts: Floats, step: float, origin: float, slack: flo
                 others += 1.0
             continue
         there, near, sites = there + counts[i], near + beside, sites + 1.0
-        far += 0.5 * (counts[i - 2] + counts[i + 2])
+        far += 0.5 * (counts[max(i - 2, 0)] + counts[min(i + 2, values.size - 1)])
         if counts[i] - beside > first - first_near:
             first, first_near, second, second_near = counts[i], beside, first, first_near
         elif counts[i] - beside > second - second_near:
             second, second_near = counts[i], beside
+    if not is_wary:
+        return excess_gain(there, near, 2.0) if sites > 1.0 else 0.0
     if sites < 4.0 or near > _SLOPING * far + 3.0 * math.sqrt(near):
         return 0.0
     gain = excess_gain(there - first - second, near - first_near - second_near, 2.0)
@@ -126,7 +161,7 @@ def with_heaps(
     is_shared = bool(np.isfinite(lattice.places(sites)).mean() > 0.9) if sites.size else False
     fine, coarse = split(points, heaps[0], is_shared)
     for heap, coarser in zip(heaps, (*heaps[1:], None), strict=True):
-        own, coarse = split(coarse, coarser, True) if coarser else (coarse, coarse)
+        own, coarse = _split_again(fine, coarse, heap, coarser) if coarser else (coarse, coarse)
         centres = heap.nearest(own.values)
         spans.append([centres - heap.step / 2, centres + heap.step / 2, own.weights])
         found.append(heap._replace(share=float(own.weights.sum() / total)))

@@ -16,6 +16,8 @@ FEWEST_TIED = 3.0
 # These are chosen by hand. The recording benchmark measures their false alarms.
 _MOST_PILES, _NEIGHBOURS, _FEWEST_BESIDE = 12, 8, 8
 _SHORT_SCALE = 11  # steps
+_PEAK = 1.5  # how far the commonest of Poisson counts can lie above the next
+_MOST_WITHIN = 3  # more pile-ups among the steps of a lattice are favourite numbers
 _FROM_ZERO = 3.0  # how far a negative binomial's first count can lie above a geometric one's
 _ABUTS = 8.0  # usual gaps between values
 _STRAYS = 0.05  # of a pile-up: so few beyond it do not keep it from being the extreme
@@ -69,9 +71,12 @@ def _gains(points: Points, places: Floats, zero: float, gains: Floats) -> None:
             if is_end and places[1] + places[last - 1] > -np.inf:  # far from a dense lattice
                 gain = max(gain, excess_gain(counts[i], 0.0, 1.0))
         elif is_end:
-            gain = _gain_at_end(counts, i, 1 if above else -1, values[i] == zero, total)
+            is_zero = values[i] == zero or (
+                last >= _SHORT_SCALE and values[i] == 1.0 == values[1] - 1.0
+            )
+            gain = _gain_at_end(counts, i, 1 if above else -1, is_zero)
         else:
-            usual = max(below, above, 1.0 / (1.0 - _tie_rate(points, i)))
+            usual = _PEAK * max(below, above, 1.0 / (1.0 - _tie_rate(points, i)))
             gain = excess_gain(counts[i], usual, 2.0)
         gains[i] = gain - (math.log(total) if is_end and min(i, last - i) == 0 else bar_for(total))
 
@@ -92,30 +97,33 @@ def _tie_rate(points: Points, at: int) -> float:
 
 
 @helper
-def _gain_at_end(counts: Floats, at: int, inward: int, is_zero: bool, total: float) -> float:
+def _gain_at_end(counts: Floats, at: int, inward: int, is_zero: bool) -> float:
     """No Gaussian's counts rise faster towards an end than they have been rising."""
     count, first = counts[at], counts[at + inward]
     second = counts[min(max(at + 2 * inward, 0), counts.size - 1)]
     rise = max(first / second, 1.0)
-    if is_zero and inward > 0:  # counts of events fall smoothly from zero
+    if is_zero and inward > 0:  # counts of events fall smoothly from it
         usual = first * rise * (_FROM_ZERO if first > 0.8 * second else 1.0)
         spread = 1.0 / count + 4.0 / first + 1.0 / second
         return 0.5 * max(math.log(count / usual), 0.0) ** 2 / spread
-    gain = excess_gain(count, first * min(rise, 1.5), 1.0)
-    if counts.size <= _SHORT_SCALE:  # the next step, which is empty, should hold about so many
-        gain = max(gain, 0.5 * count * min(count / first, 1.0) + 0.5 * math.log(total))
-    return gain
+    # The next step is empty, where a smooth fall would put about so many.
+    missed = 0.5 * count * min(count / first, 1.0)
+    return max(excess_gain(count, first * min(rise, 1.5), 1.0), missed)
 
 
-def pile_places(points: Points, lattice: Lattice) -> np.ndarray:
+def pile_places(points: Points, lattice: Lattice, has_within: bool = True) -> np.ndarray:
     """The positions of the values that are pile-ups by BIC, beside their neighbours."""
     values, counts, _ = points
     if values.size < 4 or counts.max() < FEWEST_TIED:
         return np.empty(0, dtype=np.int64)
     gains = np.empty(values.size)
-    _gains(points, frozen(lattice.places(values)), lattice.zero, gains)
+    places = frozen(lattice.places(values))
+    _gains(points, places, lattice.zero, gains)
     found = np.flatnonzero(gains > 0)
     found = np.sort(found[np.argsort(-gains[found])[:_MOST_PILES]])
+    is_within = (places[(found + 1).clip(max=values.size - 1)] - places[(found - 1).clip(0)]) == 2
+    if is_within.sum() > _MOST_WITHIN * has_within:
+        found = found[~is_within]
     rest = np.delete(counts, found)
     # Among a few tied values, none is out of line.
     is_short = rest.size < _FEWEST_BESIDE and not lattice.exists and rest.sum() > 2 * rest.size
@@ -151,7 +159,7 @@ def suspects(points: Points, found: np.ndarray, lattice: Lattice, setup: Setup) 
             ways.reverse()
         if is_joined:
             is_clear = counts[at] > 2 * np.sort(counts[max(at - 1, 0) : at + 2])[-2]
-            ways.insert(len(ways) * bool(is_clear and is_extreme[j]), (Pile(value, ORDINARY), 0.0))
+            ways.insert(len(ways) * bool(is_clear and is_extreme[j]), (Pile(value, ORDINARY), -1.0))
         readings, leans = zip(*ways, strict=True)
         return Suspect(readings, leans, is_joined)
 

@@ -64,9 +64,9 @@ def screen(given: Evidence, conditions: Conditions) -> Screened:
 
     found = np.flatnonzero(~is_site)[pile_places(fine, lattice) if lattice.exists else loud]
     if heaps:
-        coarse = Lattice(heaps[-1].step, heaps[-1].origin)
+        coarse = Lattice(heaps[0].step, heaps[0].origin)
         sites = np.flatnonzero(is_site)
-        on_sites = sites[pile_places(take(points, sites), coarse if not heaps[1:] else Lattice())]
+        on_sites = sites[pile_places(take(points, sites), coarse, False)]
         ends = found[(found == 0) | (found == is_site.size - 1)]
         found = np.union1d(ends if lattice.exists else found, on_sites)
     each = tuple(suspects(points, found, lattice, given.setup)) if found.size else ()

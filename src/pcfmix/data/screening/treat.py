@@ -114,6 +114,9 @@ def fitted_tails(evidence: Evidence, treatment: Treatment) -> tuple[Tails, float
     values, counts = values[is_far], counts[is_far]
     power = tail_power(tails.distances(values)[0], counts)
     tails = tails._replace(power=power, size=float(counts.sum()))
+    if tails.size >= FEWEST_FOR_A_SHAPE:
+        above = counts[values > treatment.bulk[1]].sum()
+        tails = tails._replace(above=float(above + 0.5) / (tails.size + 1))
     return tails, float(counts @ tails.logpdf(values))
 
 
@@ -135,7 +138,7 @@ def _with_tails(evidence: Evidence, treatment: Treatment) -> Evidence:
     terms = terms._replace(
         tails=tails._replace(size=sum(beyond)),
         loglik=terms.loglik + loglik,
-        parameter_count=terms.parameter_count + 1 + (tails.size >= FEWEST_FOR_A_SHAPE),
+        parameter_count=terms.parameter_count + 1 + 2 * (tails.size >= FEWEST_FOR_A_SHAPE),
     )
     if isinstance(rest, Histogram):
         setup = setup._replace(edges=rest.edges)
@@ -152,9 +155,12 @@ def _with_background(evidence: Evidence, treatment: Treatment, conditions: Condi
         limits = np.clip(treatment.bulk, *setup.exact_range)
         low, high = np.where(np.isfinite(limits), limits, extent).tolist()
         support = min(low, extent[0]), max(high, extent[1])
+    # Scatter that ends at the outermost values has taken two parameters from them.
+    is_scatter = conditions.background == "auto"
+    count = evidence.terms.parameter_count + 2 * (is_scatter and treatment.bulk == OPEN)
     return evidence._replace(
         setup=setup._replace(background=treatment.background, support=support),
-        terms=evidence.terms._replace(is_scatter=conditions.background == "auto"),
+        terms=evidence.terms._replace(is_scatter=is_scatter, parameter_count=count),
     )
 
 
