@@ -1,4 +1,4 @@
-"""The contest, the loop over treatments and `diagnose`, on made-up solvers with known answers."""
+"""The contest and `diagnose`, on made-up solvers with known answers."""
 
 import math
 from types import SimpleNamespace
@@ -11,8 +11,7 @@ from pcfmix import InputError
 from pcfmix.inference.contest import run_contest
 from pcfmix.inference.criteria import RULED_OUT, SOUND, SUSPECT
 from pcfmix.inference.diagnose import Doubt, diagnose
-from pcfmix.inference.problem import Problem, fit_one
-from pcfmix.inference.treatments import Treatment, best_treatment
+from pcfmix.inference.problem import Problem
 from pcfmix.model.model import Model, as_model
 
 FREE = as_model("free", "free")
@@ -32,8 +31,8 @@ class Found(NamedTuple):
 class Table(Problem):
     """Its BIC for each k is given, and is 1,000 + k for any other."""
 
-    def __init__(self, bics, standings=(), n=1000, cost=0.0, scouts=False):
-        self.bics, self.standings, self.n, self.cost = bics, dict(standings), n, cost
+    def __init__(self, bics, standings=(), n=1000, scouts=False):
+        self.bics, self.standings, self.n = bics, dict(standings), n
         self.scouts, self.fitted = scouts, []
 
     def check(self, model, k):
@@ -79,34 +78,6 @@ def test_a_scout_spares_the_hopeless():
 
 def test_no_more_parameters_are_tried_than_half_the_values():
     assert run_contest(Table({4: 0}, n=16), [FREE]).tried == {1, 2, 3}
-
-
-def fail(message):
-    def prepare():
-        raise InputError(message)
-
-    return Treatment(prepare)
-
-
-def solve(problem):
-    return fit_one(problem, FREE, 1)
-
-
-@pytest.mark.parametrize(("cost", "bic"), [(50, 900), (150, 1001)])
-def test_a_treatment_pays_for_what_it_sets_aside(cost, bic):
-    treatments = [
-        Treatment(lambda: Table({})),
-        Treatment(lambda: Table({1: 900}, n=990, cost=cost)),
-    ]
-    assert best_treatment(treatments, solve).best().bic == bic
-
-
-def test_a_last_resort_waits_for_the_others_to_fail():
-    last = Treatment(lambda: Table({1: 0}), is_last_resort=True)
-    assert best_treatment([Treatment(lambda: Table({})), last], solve).best().bic == 1001
-    assert best_treatment([fail("first"), last], solve).best().bic == 0
-    with pytest.raises(InputError, match="first"):
-        best_treatment([fail("first"), fail("second")], solve)
 
 
 def test_each_component_gets_its_gravest_doubt():

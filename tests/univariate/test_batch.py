@@ -152,10 +152,10 @@ def test_golub_has_no_collapsed_component(real_data):
     table = pd.read_csv(real_data / "golub_expression.csv.gz", index_col=0)
     rows = np.log(table.clip(lower=20))
     fits, values = pm.fit_many(rows), rows.to_numpy()
-    assert not (fits.n[:, None] * fits.weights < 1.9).any()
+    assert not ((fits.n - fits.set_aside)[:, None] * fits.weights < 1.9).any()
     assert not (fits.sigmas < 0.005 * values.std(axis=1)[:, None]).any()
     above_floor = (values > np.log(20)).sum(axis=1)
-    assert (fits.n <= above_floor)[fits.ok & (above_floor < 65)].all()
+    assert (fits.n == values.shape[1])[fits.ok].all()
     assert fits.ok[above_floor > 2].all()
     assert all(bool(reason) != ok for reason, ok in zip(fits.reasons, fits.ok, strict=True))
     assert fits["M23197_at"].k == fits.k[table.index.get_loc("M23197_at")]

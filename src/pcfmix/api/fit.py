@@ -64,20 +64,23 @@ def fit(
     confidence : float, optional
         With "moments", take the median over enough random blocks for this level.
     sample_weight : array of shape (n,), optional
-        The frequency of each value. Whole numbers act as repeated rows.
+        Whole numbers act as repeated rows. Others are sampling weights, whose scale changes
+        nothing, and errors are then by the sandwich.
     window : (low, high), optional
         Only values inside could be seen, or should be used. A side may be None. Weights refer to
         the whole population.
     censor : (low, high), optional
-        A value at a limit means "there or beyond".
+        A value at a limit means "there or beyond". A side may be an array, with a limit for each
+        row. Text such as "<0.5" among the data means the same.
     errors : float or array of shape (n,), optional
         Each value's known standard deviation. Sigmas are then the components' own, and may be 0.
     background : {"auto", "flat", "smooth", None}, default "auto"
-        "auto" fits a flat one, or sets outliers aside, only against far scatter.
+        "auto" adds a term for outliers, if some row is improbable and the term wins by BIC.
     step : "auto", float or None, default "auto"
-        The recording step. None takes the values as exact.
+        The recording step. "auto" also finds uneven steps and heaping. None takes values as exact.
     ties : "auto" or None, default "auto"
-        "auto" sets aside a pile-up on one value.
+        "auto" fits a pile-up as censored values or as a group of its own, takes a code for a
+        missing cell, and counts copies of a row once.
 
     Returns
     -------
@@ -124,7 +127,7 @@ def select(
 ) -> Selection:
     """Fit each number of components, and choose among them.
 
-    The options that are not listed are those of `fit`. What is set aside is the same for every k.
+    The options that are not listed are those of `fit`. Every k has the same automatic terms.
     A `FitWarning` and a note say so if the largest k tried is the one chosen.
 
     Parameters
@@ -170,7 +173,7 @@ def sketch(
     data : array of shape (n,)
         Or a list, a pandas or Polars object, a Dask collection or a Spark DataFrame.
     sample_weight : array of shape (n,), optional
-        The frequency of each value. For a Dask or Spark frame, a column's name.
+        Frequencies, or sampling weights. For a Dask or Spark frame, a column's name.
     window : (low, high), optional
         Values outside are only counted. A side may be None.
 

@@ -27,7 +27,7 @@ from pcfmix.moments.methods import choose_method
 from pcfmix.notes import Note, cautions_among
 from pcfmix.results.fit import Fit
 from pcfmix.results.many_fits import Entries, ManyFits, entries_of, stacked
-from pcfmix.univariate.batch import BatchBlock, Seeds, rebuild, rebuild_rival, task_for
+from pcfmix.univariate.batch import BatchBlock, Seeds, rebuild, task_for
 from pcfmix.univariate.solver.batch import Task
 lazy from pcfmix.joint.problem import fit_jointly
 
@@ -122,7 +122,7 @@ def _fit_separately(request: Request, split: Groups, progress: bool | None) -> M
             f"groups × k × columns can be at most {_MOST_MEANS:,}, not {means:,}; "
             "fit the groups in several calls"
         )
-    task = task_for(request, split)
+    task = task_for(request)
     done = run_blocks(partial(_fit, request, task, split), _blocks(split.bounds), progress)
     entries = [entry for block in done for entry in block.entries]
     reasons = {at: reason for block in done for at, reason in block.reasons.items()}
@@ -215,10 +215,7 @@ class _Builder:
         which, where = self.places[at].tolist()
         if which < 0:
             return _fit_alone(self.request, self.groups, at)
-        some = self.seeds[which]
-        if some.rival:
-            return rebuild_rival(self.request, self.groups, at, some.rival, some.starts.shape[1])
-        return rebuild(self.request, self.groups, at, some.model, some.starts[where])
+        return rebuild(self.request, self.groups, self.seeds[which], where)
 
 
 def _cautions(fits: ManyFits, request: Request) -> tuple[Note, ...]:

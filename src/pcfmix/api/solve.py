@@ -14,7 +14,7 @@ from pcfmix.moments.methods import choose_method
 from pcfmix.results.fit import Fit
 from pcfmix.results.selection import Selection
 from pcfmix.univariate.by_moments import fit_by_moments
-from pcfmix.univariate.family_choice import Outcome
+from pcfmix.univariate.family_choice import Outcome, choose_family
 from pcfmix.univariate.sample import as_sample
 from pcfmix.univariate.treatments import best_treated
 lazy from pcfmix.multivariate import by_moments, treatments
@@ -62,7 +62,11 @@ def _solved(request: Request, data: Any, sample_weight: Any, is_shown: bool) -> 
     solve = partial(ranked, is_shown=is_shown)
     if request.model.shape:
         return Outcome(treatments.best_treated(_rows(data, sample_weight), request, solve))
-    return best_treated(as_sample(data, sample_weight, request.conditions), request, solve).outcome
+    return best_treated(
+        as_sample(data, sample_weight, request.conditions),
+        request,
+        partial(choose_family, solve=solve),
+    ).outcome
 
 
 def _rows(data: Any, sample_weight: Any) -> Rows:

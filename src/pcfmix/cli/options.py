@@ -27,7 +27,9 @@ Column = Annotated[
         "The values, by name or number. Repeat it for more dimensions.", "COLUMN", "--column", "-c"
     ),
 ]
-SampleWeight = Annotated[str | None, _text("The column of each value's frequency.", "COLUMN")]
+SampleWeight = Annotated[
+    str | None, _text("The column of frequencies, or of sampling weights.", "COLUMN")
+]
 Counts = Annotated[str | None, _text("A histogram's counts; -c then gives its bins.", "COLUMN")]
 Bins = Annotated[
     str | None,
@@ -64,7 +66,7 @@ Censor = Annotated[
 ]
 Errors = Annotated[str | None, _text("Each value's known standard deviation.", "COLUMN|NUMBER")]
 Background = Annotated[str | None, _text("'auto', 'flat', 'smooth' or 'none'.", "WORD")]
-Ties = Annotated[str | None, _text("'auto' sets aside a pile-up on one value; or 'none'.", "WORD")]
+Ties = Annotated[str | None, _text("'auto' fits pile-ups, codes and copies; or 'none'.", "WORD")]
 Step = Annotated[
     str | None, _text("The recording step: 'auto', 'none' or its size.", "WORD|NUMBER")
 ]

@@ -11,7 +11,7 @@ import numpy as np
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
 from pcfmix.data.groups import Groups
-from pcfmix.inference.contest import family_note, ranked, run_contest
+from pcfmix.inference.contest import family_note, run_contest
 from pcfmix.inference.criteria import FEWEST_VALUES, RULED_OUT, SOUND
 from pcfmix.inference.problem import Problem, fit_each
 from pcfmix.joint.assessment import SharedAssessment, joint_errors, reported_weights
@@ -178,7 +178,7 @@ def _proposed(pooled: Sample, request: Request) -> Fit | None:
 
     if not request.families:
         return None
-    fit = best_treated(pooled, request._replace(ks=None), ranked).fit
+    fit = best_treated(pooled, request._replace(ks=None)).fit
     return None if fit.model.standard == request.model.standard else fit
 
 

@@ -23,7 +23,6 @@ from pcfmix.data.screening.screen import Treatment
 from pcfmix.data.sketch.noisy import NoisyPoints
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.data.sketch.summarise import EXACT_ROWS
-from pcfmix.inference.contest import ranked
 from pcfmix.joint.result import Group
 from pcfmix.joint.solver.any_family import FamilySurface
 from pcfmix.joint.solver.one_column import ColumnSurface, observe_group
@@ -242,7 +241,7 @@ def _pooled_bins(histograms: Sequence[Histogram]) -> Histogram:
 def _best_treated(sample: Sample, model: Model, k: int | None) -> Sample:
     room = sample.evidence.places[0].size // 6 + 1
     request = Request(model, k, sample.conditions, None if k else [*_SCREENING_KS[:room]])
-    treated = best_treated(sample, request, ranked).sample
+    treated = best_treated(sample, request).sample
     setup, source = treated.evidence.setup, treated.source
     if not setup.background or isinstance(source, Histogram) or not source.cell_sigmas.any():
         return treated

@@ -79,7 +79,7 @@ def report(
     if isinstance(result, Fit | Selection) and isinstance(best, Fit):
         sections = _of_fit(best, label) | {"The choice of k": _choice(result)}
         sections["How much more data would help"] = as_html(wording.more_data(best))
-        sections["What was set aside"] = as_html(wording.set_aside(best))
+        sections["How the rows were counted"] = as_html(wording.rows_counted(best))
         names = [label] if isinstance(label, str) else label or best.names or ()
         subject = "Mixture fit"
         if 0 < len(names) <= 4:

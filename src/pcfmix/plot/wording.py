@@ -107,10 +107,10 @@ def choice_of_k(fit: Fit) -> View:
     return _notes(fit, ON_CHOICE) or [f"k = {fit.k} was {how} from the data."]
 
 
-def set_aside(fit: Fit) -> View:
+def rows_counted(fit: Fit) -> View:
     used = f"The fit uses {count_text(fit.n, fit.data.noun)}."
     return [
-        used if any(fit.set_aside.values()) else f"Nothing. {used}",
+        used,
         *_notes(fit, ON_DATA),
     ]
 

@@ -15,6 +15,8 @@ from pcfmix.data.gate import OPEN
 from pcfmix.data.groups import Groups
 from pcfmix.data.sketch.summarise import EXACT_ROWS
 from pcfmix.inference.contest import with_family_chosen
+from pcfmix.inference.problem import Ranking
+from pcfmix.inference.sandwich import with_sandwich
 from pcfmix.model.model import KNOWN, MOST_COMPONENTS, Model, Request
 from pcfmix.model.rules import MEAN, Frame, Rules, assign_slots, rules_for
 from pcfmix.notes import Note
@@ -24,10 +26,12 @@ from pcfmix.univariate.families.cells import plain_view
 from pcfmix.univariate.families.scan import Scanner
 from pcfmix.univariate.family_choice import (
     SHARED_PEAK,
+    Outcome,
     better_than_gaussians,
+    choose_family,
     fit_of_family,
 )
-from pcfmix.univariate.problem import as_fit
+from pcfmix.univariate.problem import ColumnProblem, as_fit
 from pcfmix.univariate.sample import Sample, as_sample, check_enough
 from pcfmix.univariate.solver.batch import Task, fit_stack, fit_stack_compiled
 from pcfmix.univariate.solver.batch_memory import MOST_K, Ends, new_ends, new_room
@@ -50,6 +54,7 @@ from pcfmix.univariate.solver.stack import (
 )
 from pcfmix.univariate.solver.work import new_work
 from pcfmix.univariate.standard_errors import likelihood_errors
+from pcfmix.univariate.treatments import best_treated
 
 _INTERPRETED = 24  # groups: so few are not worth compiling the whole solver for
 _SLACK = 0.3  # in BIC, for what a summary and a hasty climb lose
@@ -63,14 +68,15 @@ class Seeds(NamedTuple):
     at: Ints
     model: int
     starts: Floats
+    has_terms: bool = False  # if it is one group, which `with_terms` is to fit again
     rival: Model | None = None  # if it is one group of another family; `starts` then gives only k
 
 
-def task_for(request: Request, groups: Groups) -> Task | None:
+def task_for(request: Request) -> Task | None:
     """None if the compiled solver does not cover the request."""
     model, conditions, ks = request.models[0], request.conditions, request.ks
     if (
-        groups.d > 1
+        model.d > 1
         or model.is_labelled
         or model.equal_weights
         or not model.standard.is_plain
@@ -108,6 +114,7 @@ class BatchBlock:
         self._room = new_room(most, min(self._longest, EXACT_ROWS))
         self._ends = new_ends(len(rows), most)
         self._stack: Stack | None = None  # of the plain groups
+        self._has_terms = np.zeros(len(rows), np.bool_)  # or may have
         self._solved: list[tuple[Stack, int]] = []  # each with the place of its first group
         # Each group's origin, unit and count, and its log-likelihood's gain in the data's units.
         self._frames, self._shifts = np.ones((len(rows), 3)), np.zeros(len(rows))
@@ -119,7 +126,8 @@ class BatchBlock:
         for i in np.flatnonzero(~self._solve_plain()).tolist():
             self._solve_screened(i)
         ends, task = self._ends, self._task
-        is_done = (ends.sizes > 0) & ends.converged & ~self._may_have_outliers()
+        self._has_terms |= self._may_have_outliers()
+        is_done = (ends.sizes > 0) & ends.converged & ~self._has_terms
         for i in np.flatnonzero(is_done).tolist() if self._request.families else ():
             if fit := self._of_another_family(i):
                 at, is_done[i] = self._first + i, False
@@ -127,6 +135,13 @@ class BatchBlock:
                     entries_of(at, fit),
                     Seeds(np.array([at]), 0, np.empty((1, fit.k, 0)), rival=fit.model),
                 )
+        for i in (
+            np.flatnonzero(self._has_terms).tolist() if self._groups.count > _INTERPRETED else ()
+        ):
+            self._watch.advance(0)
+            with suppress(ArithmeticError, ValueError):  # `fit` will give the reason
+                fit = with_terms(self._request, self._groups, at := self._first + i)
+                yield entries_of(at, fit), Seeds(np.array([at]), 0, EMPTY, has_terms=True)
         kinds = zip(ends.models[is_done].tolist(), ends.sizes[is_done].tolist(), strict=True)
         is_single = ends.sizes < self._least_k
         for model, size in sorted(set(kinds)):
@@ -140,15 +155,12 @@ class BatchBlock:
                     seeds,
                 )
         for i in np.flatnonzero(is_done & is_single).tolist():
-            model, start = int(ends.models[i]), ends.starts[i, : ends.sizes[i]].copy()
-            fit = rebuild(self._request, self._groups, self._first + i, model, start)
-            yield (
-                entries_of(self._first + i, fit),
-                Seeds(np.array([self._first + i]), model, start[None]),
-            )
+            start = ends.starts[[i], : ends.sizes[i]]
+            seeds = Seeds(np.array([self._first + i]), int(ends.models[i]), start)
+            yield entries_of(self._first + i, rebuild(self._request, self._groups, seeds, 0)), seeds
 
     def _may_have_outliers(self) -> Bools:
-        """Whether `fit` would try an outlier term, and so must be left to choose."""
+        """Whether `fit` would try an outlier term."""
         ends, found = self._ends, np.zeros(len(self._frames), np.bool_)
         if not self._request.conditions.background:
             return found
@@ -173,11 +185,9 @@ class BatchBlock:
             return None
         sample = _sample(self._request, self._groups, self._first + i)
         hint[:, MEAN], hint[:, 2] = frame.outward(hint[:, MEAN]), unit * hint[:, 2]
-        values, counts = map(frozen, sample.evidence.places)
-        if not may_be_another_family(values, counts, hint, sample.evidence.setup.step):
-            return None
-        merit = count * math.log(n) - 2 * (loglik + self._shifts[i])
-        return better_than_gaussians(sample, self._request, hint, merit)
+        return _rival(
+            sample, self._request, hint, count * math.log(n) - 2 * (loglik + self._shifts[i])
+        )
 
     def _may_lose(self, i: int, hint: Floats, merit: float) -> bool:
         """A compiled look at a plain group, in its frame. Any other may always lose."""
@@ -253,8 +263,9 @@ class BatchBlock:
         with suppress(InputError):  # `fit` will give the reason
             sample = _sample(self._request, self._groups, self._first + i)
             evidence = sample.evidence
-            has_terms = sample.suspects or evidence.terms.heaps or evidence.setup.is_geometric
-            if has_terms or evidence.repeats > 1 or evidence.squares:
+            if sample.suspects or evidence.terms.heaps or evidence.repeats > 1 or evidence.squares:
+                self._has_terms[i] = True
+            if self._has_terms[i] or evidence.setup.is_geometric:
                 return
             check_enough(sample, self._request.models[0], self._least_k)
             full, few, frame = observe(sample.evidence, summary_cells(self._least_k, sample.n))
@@ -293,21 +304,57 @@ def _entries(
     return Entries(seeds.at, Model().named(values), Model().named(errors), totals)
 
 
-def rebuild(request: Request, groups: Groups, at: int, model: int, start: Floats) -> Fit:
+def _rival(sample: Sample, request: Request, hint: Floats, merit: float) -> Fit | None:
+    values, counts = map(frozen, sample.evidence.places)
+    if not may_be_another_family(values, counts, hint, sample.evidence.setup.step):
+        return None
+    return better_than_gaussians(sample, request, hint, merit)
+
+
+def _finished(sample: Sample, request: Request, model: int, start: Floats) -> Fit:
     """The full `Fit`, by taking the solver's last climb again."""
-    sample, k = _sample(request, groups, at), request.k or len(start)
-    full, _, frame = observe(sample.evidence, None)
+    k, (full, _, frame) = request.k or len(start), observe(sample.evidence, None)
     rules = rules_for(request.models[model], k, frame)
     maximum = finish(full, Iterate(start, first_background(), rules), new_work(k))
     fitted = (request.of(request.model.standard) if request.families else request).models[model]
-    fit = as_fit(sample, fitted, k, maximum, frame, [])
-    if request.k:
-        return fit
-    return _as_chosen(fit, request)
+    return as_fit(sample, fitted, k, maximum, frame, [])
 
 
-def rebuild_rival(request: Request, groups: Groups, at: int, model: Model, k: int) -> Fit:
-    return _as_chosen(fit_of_family(_sample(request, groups, at), model, k)[0], request)
+def with_terms(request: Request, groups: Groups, at: int) -> Fit:
+    """A group's terms are chosen as `fit` chooses them, but each reading is solved as a batch's."""
+    fit = with_sandwich(best_treated(_sample(request, groups, at), request, _solve_quickly).fit)
+    return fit if request.k else _as_chosen(fit, request)
+
+
+def _solve_quickly(sample: Sample, request: Request) -> Outcome:
+    setup, least_k = sample.evidence.setup, request.k or 1
+    if not (task := task_for(request)) or setup.background or setup.is_geometric:
+        return choose_family(sample, request)
+    check_enough(sample, request.models[0], least_k)
+    full, few, frame = observe(sample.evidence, summary_cells(least_k, sample.n))
+    most, done = min(task.k, MOST_K), 0
+    room, ends = new_room(most, full.values.size), new_ends(1, most)
+    while not done:
+        done = fit_stack_compiled(stack_of_one(full, few, *frame[:2]), 0, task, room, ends, 0)
+    if not (ends.sizes[0] and ends.converged[0]):
+        return choose_family(sample, request)
+    fit = _finished(sample, request, int(ends.models[0]), ends.starts[0, : ends.sizes[0]])
+    if request.families:
+        fit = _rival(sample, request, fit.mixture.parameters, fit.effective_bic) or fit
+    return Outcome(Ranking(ColumnProblem(sample), [fit]))
+
+
+def rebuild(request: Request, groups: Groups, seeds: Seeds, where: int) -> Fit:
+    """The full `Fit` of one of the groups that have these seeds."""
+    at = int(seeds.at[where])
+    if seeds.has_terms:
+        return with_terms(request, groups, at)
+    sample = _sample(request, groups, at)
+    if seeds.rival:
+        fit = fit_of_family(sample, seeds.rival, seeds.starts.shape[1])[0]
+    else:
+        fit = _finished(sample, request, seeds.model, seeds.starts[where])
+    return fit if request.k else _as_chosen(fit, request)
 
 
 def _as_chosen(fit: Fit, request: Request) -> Fit:

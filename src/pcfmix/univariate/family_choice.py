@@ -11,7 +11,7 @@ import numpy as np
 from pcfmix._util.arrays import Floats, frozen
 from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence
-from pcfmix.inference.contest import rough_bics
+from pcfmix.inference.contest import ranked, rough_bics
 from pcfmix.inference.criteria import (
     ALWAYS_TRIED,
     FEWEST_VALUES,
@@ -73,7 +73,7 @@ def problem_of(sample: Sample, family: Family, most: int = MOST_COMPONENTS) -> S
     return FamilyProblem(as_seen_by(family, sample), most)
 
 
-def choose_family(sample: Sample, request: Request, solve: Solver) -> Outcome:
+def choose_family(sample: Sample, request: Request, solve: Solver = ranked) -> Outcome:
     """`solve` gives the ranking of one family."""
     if not request.families:
         return Outcome(solve(request, problem_of(sample, request.model.standard)))

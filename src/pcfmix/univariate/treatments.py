@@ -1,7 +1,7 @@
 """The choice of terms for one column: what each pile-up is, and whether there are outliers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,24 +13,26 @@ from pcfmix.data.conditions import as_conditions
 from pcfmix.data.screening.piles import excess_gain
 from pcfmix.data.screening.screen import Treatment
 from pcfmix.data.terms import ORDINARY, OWN, Pile
-from pcfmix.inference.contest import ranked
 from pcfmix.inference.criteria import OUTLIER_GAIN, chance_gain
 from pcfmix.model.families import EVERY_FAMILY
 from pcfmix.model.families.arguments import as_family
 from pcfmix.model.model import Model, Request
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.families.scan import handicap, scan
-from pcfmix.univariate.family_choice import Outcome, Solver, choose_family
+from pcfmix.univariate.family_choice import Outcome, choose_family
 from pcfmix.univariate.family_problem import reading_of
 from pcfmix.univariate.fitted import values_of
 from pcfmix.univariate.outliers import may_be_a_tail, proposals
 from pcfmix.univariate.sample import Sample, as_sample
 from pcfmix.univariate.solver.spikes import UNSEEN
 
+Solve = Callable[[Sample, Request], Outcome]
+
 # These are chosen by hand. The recording benchmark measures their false alarms.
 _MOST_ROUNDS = 6
 _WITHIN_REACH = 10.0  # in BIC
 _ONE_VALUE = 1.5
+_FEW = 5  # components
 _FITS = 0.05  # a p-value
 _BESIDE_TAILS = 20.0  # in BIC: what outliers must gain where heavy-tailed families compete
 
@@ -46,7 +48,7 @@ class Treated(NamedTuple):
         return bool(self.fit.k > 1 and self.sample.n * self.fit.weights.min() < _ONE_VALUE)
 
 
-def best_treated(sample: Sample, request: Request, solve: Solver) -> Treated:
+def best_treated(sample: Sample, request: Request, solve: Solve = choose_family) -> Treated:
     """Solve under the terms that win by BIC."""
     return _Search(sample, request, solve).run()
 
@@ -55,7 +57,9 @@ def piles_in(column: Floats) -> tuple[Pile, ...]:
     """What the pile-ups in one column of a table are, under whichever model fits it."""
     sample = as_sample(column, None, conditions := as_conditions())
     with suppress(InputError):
-        sample = _Search(sample, _freed(Request(Model(), None, conditions)), ranked).run().sample
+        sample = (
+            _Search(sample, _freed(Request(Model(), None, conditions)), choose_family).run().sample
+        )
     return sample.treatment.piles
 
 
@@ -70,7 +74,7 @@ def _freed(request: Request) -> Request:
 
 
 class _Search:
-    def __init__(self, sample: Sample, request: Request, solve: Solver) -> None:
+    def __init__(self, sample: Sample, request: Request, solve: Solve) -> None:
         self.sample, self.request, self._solve = sample, request, solve
 
     def run(self) -> Treated:
@@ -92,7 +96,7 @@ class _Search:
         return best
 
     def _enter(self, sample: Sample) -> Treated:
-        outcome = choose_family(sample, self.request, self._solve)
+        outcome = self._solve(sample, self.request)
         fit = outcome.ranking.best()
         leans = sum(
             suspect.leans[suspect.readings.index(pile)]
@@ -114,6 +118,8 @@ class _Search:
             best: Treated | None = self._with_outliers(self._enter(self.sample))
         except InputError as error:
             best, failure = None, error
+        if best and self.request.k and _is_plainly_a_limit(best):
+            return best
         most = _MOST_ROUNDS + 2 * len(self.sample.suspects)
         while len(tried) < most and (
             piles := next((p for p in self._changes(best) if p not in tried), None)
@@ -132,7 +138,8 @@ class _Search:
         """A wrong reading draws the search on to ever more components, so it gets no more."""
         if self.request.k or self.request.ks:
             return True
-        few = self.request._replace(ks=[*range(max(best.fit.k - 2, 1), best.fit.k + 1)])
+        k = best.fit.k
+        few = self.request._replace(ks=[*range(1 if k < _FEW else k - 2, k + 1)])
         return (
             _Search(self.sample, few, self._solve)._enter(sample).merit < best.merit + _WITHIN_REACH
         )
@@ -227,6 +234,13 @@ def _is_skewed(sample: Sample, rival: Treated) -> bool:
     hint = np.column_stack([fit.weights, fit.means, fit.sigmas])
     found = scan(reading_of(sample), hint, sizes, rival.merit, tries_shared=False)
     return bool(found and found[0].merit < fit.effective_bic + handicap(fit.model.standard))
+
+
+def _is_plainly_a_limit(entry: Treated) -> bool:
+    """Whether the values run right up to each pile-up, and the fit expects as many beyond it."""
+    piles = entry.sample.evidence.terms.piles
+    is_whole = len(piles) == len(entry.sample.treatment.piles)
+    return is_whole and all(p.kind != OWN and p.share == 1 for p in piles) and _fits(entry.fit)
 
 
 def _fits(fit: Fit) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcfmix._compiled.jit import either, helper, kernel
 from pcfmix._util.arrays import Floats, frozen
-from pcfmix.data.evidence import Setup
+from pcfmix.data.evidence import Setup, scaled
 from pcfmix.data.points import Points, take
 from pcfmix.data.screening.lattice import Lattice
 from pcfmix.data.terms import HIGH, LOW, ORDINARY, OWN, Pile, shares_loglik
@@ -15,7 +15,7 @@ from pcfmix.data.terms import HIGH, LOW, ORDINARY, OWN, Pile, shares_loglik
 FEWEST_TIED = 3.0
 # These are chosen by hand. The recording benchmark measures their false alarms.
 _MOST_PILES, _NEIGHBOURS, _FEWEST_BESIDE = 12, 8, 8
-_SHORT_SCALE = 11  # steps
+_SHORT_SCALE, _FEWEST_FOR_NOISE = 11, 40  # steps
 _PEAK = 1.5  # how far the commonest of Poisson counts can lie above the next
 _MOST_WITHIN = 3  # more pile-ups among the steps of a lattice are favourite numbers
 _FROM_ZERO = 3.0  # how far a negative binomial's first count can lie above a geometric one's
@@ -111,6 +111,16 @@ def _gain_at_end(counts: Floats, at: int, inward: int, is_zero: bool) -> float:
     return max(excess_gain(count, first * min(rise, 1.5), 1.0), missed)
 
 
+def _dispersion(counts: Floats, places: Floats) -> float:
+    """How much noisier the counts of a lattice are than Poisson's, as when rows have weights."""
+    at = 1 + np.flatnonzero(places[2:] - places[:-2] == 2)
+    if at.size < _FEWEST_FOR_NOISE:
+        return 1.0
+    beside = (counts[at - 1] + counts[at + 1]) / 2
+    squares = np.sort((counts[at] - beside) ** 2 / (counts[at] + beside / 2))
+    return max(float(squares[at.size // 2]) / 0.455, 1.0)  # the median of χ²
+
+
 def pile_places(points: Points, lattice: Lattice, has_within: bool = True) -> np.ndarray:
     """The positions of the values that are pile-ups by BIC, beside their neighbours."""
     values, counts, _ = points
@@ -118,7 +128,7 @@ def pile_places(points: Points, lattice: Lattice, has_within: bool = True) -> np
         return np.empty(0, dtype=np.int64)
     gains = np.empty(values.size)
     places = frozen(lattice.places(values))
-    _gains(points, places, lattice.zero, gains)
+    _gains(scaled(points, 1 / _dispersion(counts, places)), places, lattice.zero, gains)
     found = np.flatnonzero(gains > 0)
     found = np.sort(found[np.argsort(-gains[found])[:_MOST_PILES]])
     is_within = (places[(found + 1).clip(max=values.size - 1)] - places[(found - 1).clip(0)]) == 2

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import Conditions
-from pcfmix.data.copies import repetition
-from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence
+from pcfmix.data.copies import FEWEST_DISTINCT, repetition
+from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, scaled
 from pcfmix.data.gate import OPEN, Limits, as_numbers
 from pcfmix.data.histogram import Histogram
 from pcfmix.data.points import Points, take
@@ -48,6 +48,15 @@ def screen(given: Evidence, conditions: Conditions) -> Screened:
     if points.weights.max(where=points.cell_sigmas == 0, initial=0.0) < 2:
         return Screened(plain._replace(lattice=lattice))
 
+    if (
+        conditions.finds_ties
+        and points.values.size >= FEWEST_DISTINCT
+        and (times := _common_factor(points)) > 1
+    ):
+        once = screen(given._replace(source=scaled(points, 1 / times)), conditions)
+        return once._replace(
+            treatment=once.treatment._replace(repeats=times * once.treatment.repeats)
+        )
     seeks_heaps = conditions.step is None and conditions.errors is None
     heaps = find_heaps(points) if seeks_heaps else ()
     # Heaps are judged beside heaps, and the other values beside each other.
@@ -72,6 +81,14 @@ def screen(given: Evidence, conditions: Conditions) -> Screened:
     each = tuple(suspects(points, found, lattice, given.setup)) if found.size else ()
     piles = tuple(suspect.readings[0] for suspect in each)
     return Screened(plain._replace(lattice=lattice, heaps=heaps, piles=piles), each)
+
+
+def _common_factor(points: Points) -> int:
+    """No rounding makes every count a multiple of one number."""
+    counts = points.weights
+    if counts.min() < 2 or points.cell_sigmas.any() or (counts % 1).any() or counts.max() > 2**62:
+        return 1
+    return int(np.gcd.reduce(counts.astype(np.int64)))
 
 
 def _lattice_of(
