@@ -21,13 +21,13 @@ def assigned(tmp_path):
 
 @pytest.mark.parametrize("flags", ["", "--errors e"])
 @pytest.mark.parametrize("n", [2000, 60_000])
-def test_exactly_the_rows_set_aside_have_no_component(assigned, n, flags):
+def test_exactly_the_ties_and_outliers_have_no_component(assigned, n, flags):
     x = TRUTH.sample(n, 1)
     x[::5], x[1], x[2] = 1.5, 1e9, np.nan
     fit, table = assigned(flags, x=x, e=np.linspace(0.1, 0.2, n))
-    is_unused = table["component"].is_null().to_numpy()
-    assert np.array_equal(is_unused, (x == 1.5) | ~(x < 1e9))
-    assert fit["n"] == n - is_unused.sum()
+    assert np.array_equal(table["component"].is_null(), np.isnan(x))
+    assert np.array_equal(table["component"].fill_null(1) == 0, (x == 1.5) | (x == 1e9))
+    assert fit["n"] == n - 1
 
 
 def test_a_censored_value_stands_for_its_whole_tail(assigned):

@@ -51,19 +51,9 @@ def test_each_group_has_its_own_rows_in_order(form, monkeypatch):
     found = as_groups(np.arange(N), labels, {"errors": -np.arange(N)})
     assert found.labels.tolist() == sorted(rows)
     assert found.values.tolist() == [row for label in sorted(rows) for row in rows[label]]
-    assert found.sizes().tolist() == [len(rows[label]) for label in sorted(rows)]
+    assert np.diff(found.bounds).tolist() == [len(rows[label]) for label in sorted(rows)]
     assert (found.extras["errors"] == -found.values).all()
     assert bool(found.notes) == (found.values.size < N)
-
-
-def test_sizes_add_up_across_chunks(monkeypatch):
-    monkeypatch.setattr(splitting, "_CELLS_AT_ONCE", 7)
-    rng = np.random.default_rng(2)
-    parts = [np.where(rng.random(n) < 0.1, np.nan, 1.0) for n in [0, 0, 7, 0, 30, 3, 0, 2, 0]]
-    weights = [rng.random(part.size) for part in parts]
-    assert as_groups(parts, None, {}).sizes().tolist() == [*map(np.nansum, parts)]
-    expected = [np.nansum(part * each) for part, each in zip(parts, weights, strict=True)]
-    assert as_groups(parts, None, {"sample_weight": weights}).sizes() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

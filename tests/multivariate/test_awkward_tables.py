@@ -76,19 +76,19 @@ def test_the_replacement_class_models_every_row(x, k):
 
 
 @pytest.mark.parametrize("cells", [np.s_[::50], np.s_[::300, 2], np.s_[::3, 1]])
-def test_far_codes_are_set_aside_and_named(cells):
+def test_far_codes_are_missing_cells_and_are_named(cells):
     x = X.copy()
     x[cells] = -999
-    fit, is_coded = pm.fit(x, 2), (x == -999).any(axis=1)
-    assert fit.set_aside == {"ties": is_coded.sum()}
-    assert codes(fit)[0] == "ties" and "-999 in column" in fit.notes[0]
-    np.testing.assert_allclose(fit.sigmas, pm.fit(X[~is_coded], 2).sigmas, atol=1e-4)
+    fit, plain = pm.fit(x, 2), pm.fit(np.where(x == -999, np.nan, x), 2)
+    assert (fit.n, fit.set_aside) == (plain.n, plain.set_aside)
+    assert codes(fit)[0] == "code" and "-999 in column" in fit.notes[0]
+    np.testing.assert_allclose(fit.sigmas, plain.sigmas, atol=1e-4)
 
 
-def test_a_code_stays_aside_when_a_wide_component_lifts_the_fence():
+def test_a_code_stays_one_when_a_wide_component_lifts_the_fence():
     wide = np.random.default_rng(3).normal(0, 60, (40, 3))
     fit = pm.fit(np.vstack([X, wide, np.full((20, 3), -9999.0)]), 3)
-    assert fit.set_aside == {"ties": 20}
+    assert fit.set_aside == {"missing": 20}
 
 
 @pytest.mark.parametrize("options", [{}, {"shape": "diag"}, {"sigma": "shared"}])
@@ -104,11 +104,10 @@ def test_a_column_that_one_component_lacks_leaves_only_that_open(column, options
     assert fit.converged and fit.resolved.all()
 
 
-def test_the_bias_from_rounding_is_named_where_it_matters():
-    rounded = np.column_stack([np.round(X[:, 0] / 2) * 2, X[:, 1].round(1), X[:, 2]])
-    text = note(pm.fit(rounded, 2), "rounding")
-    assert "in column 1 (steps of 2)" in text and "column 2" not in text
-    assert float(text.split("%")[0].split()[-1]) == pytest.approx(15.5, abs=2)
+def test_rounding_is_allowed_for_where_it_matters():
+    fit = pm.fit(np.column_stack([np.round(X[:, 0] / 2) * 2, X[:, 1].round(1), X[:, 2]]), 2)
+    assert "in column 1: steps of 2" in note(fit, "rounding")
+    np.testing.assert_allclose(fit.sigmas, pm.fit(X, 2).sigmas, atol=0.03)
 
 
 @pytest.mark.parametrize("library", [pd, pl])
@@ -131,9 +130,9 @@ def test_twenty_rows_show_one_component_unless_there_are_two():
 
 
 @pytest.mark.parametrize("columns", [0, slice(None)])
-def test_rows_set_aside_are_assigned_to_no_component(columns, tmp_path):
+def test_codes_and_outliers_are_assigned_to_no_component(columns, tmp_path):
     x = np.vstack([X, np.full((20, 3), -999.0), [1e6, 0, 0]])[:, columns]
     reading = SimpleNamespace(data=x, names=list("abc"[: x[0].size]))
     write_assignments(tmp_path / "out.csv", pm.fit(x, 2), reading, None, [])
-    is_empty = pd.read_csv(tmp_path / "out.csv")[["component", "posterior_1"]].isna().to_numpy()
-    assert is_empty[1500:].all() and not is_empty[:1500].any()
+    is_in_one = pd.read_csv(tmp_path / "out.csv")["component"] > 0
+    assert is_in_one[:1500].all() and not is_in_one[1500:].any()

@@ -90,7 +90,7 @@ def test_components_that_differ_only_in_tilt_are_resolved():
 def test_heavy_tails_are_a_poor_fit():
     rng = np.random.default_rng(0)
     assert pm.fit(PAIR.sample(3000, 0), 2).goodness_of_fit > 0.05
-    assert codes(pm.fit(rng.standard_t(5, (3000, 3)), 1))[0] == "poor_fit"
+    assert codes(pm.fit(rng.standard_t(5, (3000, 3)), 1, background=None))[0] == "poor_fit"
 
 
 @pytest.mark.parametrize(("sigmas", "word"), [(1.0, "shared"), ([0.5, 1, 1.5], "free")])

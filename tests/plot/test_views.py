@@ -94,6 +94,6 @@ def test_each_note_of_a_saved_fit_is_under_its_heading(d, tmp_path):
     pm.select(data, range(1, 5)).best.save(tmp_path / "a.fit")
     fit = pm.Fit.load(tmp_path / "a.fit")
     for code in ("missing", "outliers"):
-        assert note(fit, code) in " ".join(wording.set_aside(fit))
+        assert note(fit, code) in " ".join(wording.rows_counted(fit))
         assert note(fit, code) not in " ".join(wording.verdict(fit))
     assert note(fit, "k_chosen") in " ".join(wording.choice_of_k(fit))

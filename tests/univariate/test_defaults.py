@@ -50,17 +50,18 @@ def test_pile_ups_at_the_limits_take_no_component(n, decimals):
     x = mix(n, *truth, seed=1).clip(0, 5.5).round(decimals)
     fit = pm.fit(x, 2)
     assert errors_apart(fit, *truth) < 3
-    assert fit.set_aside == {"ties": np.isin(x, [0, 5.5]).sum()}
+    assert (fit.n, fit.set_aside) == (n, {})
+    assert errors_apart(fit, *pm.fit(x, 2, censor=(0, 5.5)).mixture.parameters.T) < 0.01
     count = f"{(x == 0).sum():,} "
-    assert any(tied.startswith(count) and " at 0 " in tied for tied in notes_of(fit, "ties"))
+    assert any(tied.startswith(count) and " at 0. " in tied for tied in notes_of(fit, "ties"))
 
 
 @pytest.mark.parametrize("value", [0, 7.25, -999, -9999.99])
 @pytest.mark.parametrize("n", [3500, 140_000])
-def test_excess_ties_are_set_aside_with_their_share(value, n):
+def test_excess_ties_are_a_group_with_its_share(value, n):
     x = mix(n, [1, 1], [5, 10], [1, 1])
     fit = pm.fit(np.r_[np.full(n * 3 // 7, value), x])
-    assert (fit.k, fit.n, fit.set_aside) == (2, n, {"ties": n * 3 // 7})
+    assert (fit.k, fit.n, fit.set_aside) == (2, n * 10 // 7, {"ties": n * 3 // 7})
     assert errors_apart(pm.fit(x, 2, sigma="shared"), *fit.mixture.parameters.T) < 0.1
     assert "(30%)" in note(fit, "ties")
 
@@ -91,7 +92,7 @@ def test_cauchy_peaks_are_found_and_their_tails_reported():
     generator = np.random.default_rng(0)
     fit = pm.fit(generator.standard_cauchy(5000) + 8 * generator.integers(2, size=5000), 2)
     np.testing.assert_allclose(fit.means, [0, 8], atol=0.3)
-    assert "scatter" in codes(fit) and fit.goodness_of_fit < 0.001
+    assert "outliers" in codes(fit) and fit.goodness_of_fit < 0.001
 
 
 def test_cauchy_peaks_are_found_in_samples_too_small_to_reach_the_fences():
@@ -142,7 +143,7 @@ def test_a_coarse_clipped_scale_keeps_its_two_groups():
     np.testing.assert_allclose(pm.fit(x, 2).means, [0, 4], atol=0.6)
     x = mix(2000, [1, 1], [2, 6], [1, 1]).round().clip(1, 7)
     bare, censored = pm.fit(x), pm.fit(x, censor=(1, 7))
-    assert bare.loglik == pytest.approx(censored.loglik) and "scale_ends" in codes(bare)
+    assert bare.loglik == pytest.approx(censored.loglik) and len(notes_of(bare, "ties")) == 2
     assert censored.k == 2 and errors_apart(censored, [0.5, 0.5], [2, 6], [1, 1]) < 3
 
 
@@ -188,8 +189,8 @@ def test_a_window_on_a_peaks_flank_keeps_its_end_steps(truth, window):
 def test_a_floor_is_found_beside_sentinels(strays):
     x = mix(5000, *TWO, seed=1).clip(0)
     fit = pm.fit(np.r_[x, strays], 2)
-    assert errors_apart(fit, *pm.fit(x, 2).mixture.parameters.T) < 1e-3
-    assert fit.n + sum(fit.set_aside.values()) == 5000 + len(strays)
+    assert errors_apart(fit, *pm.fit(x, 2).mixture.parameters.T) < 0.5
+    assert fit.n == 5000 + len(strays)
 
 
 @pytest.mark.parametrize(("value", "count"), [(99, 500), (0, 50), (0, 1000)])

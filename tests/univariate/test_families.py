@@ -193,7 +193,7 @@ def test_zeros_are_non_detects_or_a_group_of_their_own():
     r = np.random.default_rng(6)
     x = r.lognormal(1, 1, 3000)
     below = pm.fit(np.where(x < 1.5, 0, x), 1, log=True)
-    assert "non_detects" in codes(below) and below.n == 3000 and not below.set_aside
+    assert "or below" in note(below, "ties") and below.n == 3000 and not below.set_aside
     apart = pm.fit(x * (r.random(3000) > 0.4), 1, log=True)
     assert apart.set_aside["ties"] > 1000
     rounded = pm.fit(x.round(), 1, log=True)

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """The data or an option cannot be used. The message names the cause."""
 
 
+class TextError(InputError):
+    """Text where numbers belong. It may yet be non-detects."""
+
+
 class FitWarning(UserWarning):
     """A fit was returned, with a caveat that is also in its `notes`."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcfmix._util.arrays import EMPTY, Floats, frozen
-from pcfmix._util.errors import InputError
+from pcfmix._util.errors import InputError, TextError
 from pcfmix._util.threads import map_in_order
 from pcfmix.data.non_detects import Bounded, Sides, from_text
 
@@ -72,15 +72,16 @@ def as_numbers(data: Any, name: str) -> NDArray[Any]:
             if ordinary.ndim and len(ordinary) > _CONVERTED_CHUNK:
                 return _converted_in_pieces(ordinary, name)
             if any(isinstance(cell, str | bytes) for cell in ordinary.flat):
-                raise ValueError("it holds text")
+                raise TextError(f"{name} must be an array of numbers: it holds text")
             array = ordinary.astype(np.float64)
     except InputError:
         raise
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
     if array.dtype.kind not in "fiub":
-        found = "text" if array.dtype.kind in "UST" else f"{array.dtype} values"
-        raise InputError(f"{name} must hold real numbers, but it holds {found}")
+        if array.dtype.kind in "UST":
+            raise TextError(f"{name} must hold real numbers, but it holds text")
+        raise InputError(f"{name} must hold real numbers, but it holds {array.dtype} values")
     return array
 
 
@@ -249,7 +250,7 @@ def with_non_detects(data: Any, name: str) -> Any:
         return data
     try:
         numbers = as_numbers(data, name)
-    except InputError:
+    except TextError:
         if bounded := from_text(data, name):
             return bounded
         raise

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pcfmix._util.arrays import EMPTY, Floats, Ints, frozen
-from pcfmix._util.errors import InputError
+from pcfmix._util.errors import InputError, TextError
 from pcfmix._util.threads import map_in_order
 from pcfmix.data.gate import (
     as_column,
@@ -163,7 +163,7 @@ def array_rows(data: Any, sample_weight: Any = None, names: Any = None) -> Array
         names = column_names(data) if names is None else names
         try:
             parts = tuple(column[:, None] for column in numeric_columns(data))
-        except InputError:
+        except TextError:
             if not (bounded := from_text(data, "data")):
                 raise
             return array_rows(bounded, sample_weight, names)

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pcfmix._util.arrays import Bools, Floats
 from pcfmix.data.gate import OPEN, Limits
@@ -12,6 +11,7 @@ from pcfmix.data.gate import OPEN, Limits
 # What a pile-up is: values at or below a limit, a group of its own, values at or above a limit, or
 # a step of the lattice like any other.
 LOW, OWN, HIGH, ORDINARY = -1, 0, 1, 2
+FEWEST_FOR_A_SHAPE = 3  # outliers
 FEWEST_IN_BACKGROUND = 10  # rows: less scatter is called outliers. It decides only the name.
 
 
@@ -63,7 +63,12 @@ class Tails(NamedTuple):
     size: float = 0.0
     above: float = 0.5  # the share of them that lie above
 
-    def distances(self, x: NDArray[np.float64]) -> tuple[Floats, Floats]:
+    @property
+    def parameter_count(self) -> int:
+        """Their share and where they begin; and if there are enough of them, their shape."""
+        return 2 + 2 * (self.size >= FEWEST_FOR_A_SHAPE)
+
+    def distances(self, x: Floats) -> tuple[Floats, Floats]:
         """The log of each value's distance, in half-widths, and the log of the width there."""
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             (low, high), u = (np.log(self.limits), np.log(x)) if self.is_log else (self.limits, x)

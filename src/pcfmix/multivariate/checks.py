@@ -76,7 +76,7 @@ def accounts(survey: Survey, background: float = 0.0, is_scatter: bool = False) 
     census, repeats = survey.census, survey.repeats
     under, outliers = background * census.n, census.outside
     if is_scatter and (outliers or under < FEWEST_IN_BACKGROUND):
-        under, outliers = 0.0, outliers + under
+        under, outliers = 0.0, outliers + round(under * repeats) / repeats
     counts = {"missing": census.empty, "outliers": outliers}
     return {
         "n": as_count((census.n + census.outside) * repeats),

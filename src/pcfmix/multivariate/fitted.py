@@ -180,7 +180,8 @@ class FittedRows(FittedData):
         if self.tail.share:
             far = self.tail.logpdf(values) + np.log(self.tail.share)
             logs += np.log1p(-self.tail.share)
-            logs[-1] = np.where(far > -np.inf, far, logs[-1])
+            logs[:, far > -np.inf] = -np.inf
+            logs[-1] = np.maximum(logs[-1], far)
         logs[:, np.isnan(values).all(axis=1)] = np.nan
         return logs
 

@@ -60,8 +60,9 @@ def best_treated(
         with suppress(InputError):
             other = under(survey, "auto")
             lead = plain.effective_bic - other.best().effective_bic
-            margin = -_MARGIN if _rank(other)[0] < _rank(best)[0] else _MARGIN
-            if lead > margin and lead > 2 * _gain_by_logs(survey, plain) + min(margin, 0.0):
+            if _rank(other)[0] < _rank(best)[0] or lead > max(
+                _MARGIN, 2 * _gain_by_logs(survey, plain)
+            ):
                 best = other
     if conditions.step is None and (rounded := _with_rounding(survey, best.best())):
         assert isinstance(best.problem, TableProblem)

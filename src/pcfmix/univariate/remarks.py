@@ -78,7 +78,9 @@ class Accounts(NamedTuple):
         """`share` is the background row's. Scatter is outliers, unless it is even and full."""
         count, terms = share * evidence.n, evidence.terms
         if terms.is_scatter and (terms.tails.size or count < FEWEST_IN_BACKGROUND):
-            return cls(evidence, 0.0, terms.tails.size + count)
+            return cls(
+                evidence, 0.0, terms.tails.size + round(count * evidence.repeats) / evidence.repeats
+            )
         return cls(evidence, count, terms.tails.size)
 
     @property

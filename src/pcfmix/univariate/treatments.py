@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from pcfmix.data.conditions import as_conditions
 from pcfmix.data.screening.piles import excess_gain
 from pcfmix.data.screening.screen import Treatment
 from pcfmix.data.terms import ORDINARY, OWN, Pile
-from pcfmix.inference.criteria import OUTLIER_GAIN, chance_gain
+from pcfmix.inference.criteria import chance_gain
 from pcfmix.model.families import EVERY_FAMILY
 from pcfmix.model.families.arguments import as_family
 from pcfmix.model.model import Model, Request
@@ -46,6 +47,11 @@ class Treated(NamedTuple):
     @property
     def has_lone_component(self) -> bool:
         return bool(self.fit.k > 1 and self.sample.n * self.fit.weights.min() < _ONE_VALUE)
+
+    def beats(self, other: Treated, margin: float) -> bool:
+        """A component on a single value is no answer, however likely."""
+        is_spared = other.has_lone_component and not self.has_lone_component
+        return is_spared or bool(self.merit + margin < other.merit)
 
 
 def best_treated(sample: Sample, request: Request, solve: Solve = choose_family) -> Treated:
@@ -129,7 +135,8 @@ class _Search:
                 sample = self._with(best.sample if best else self.sample, piles)
                 if best is None or self._may_beat(best, sample):
                     entry = self._enter(sample)
-                    best = entry if best is None or entry.merit < best.merit else best
+                    if best is None or entry.merit < best.merit:
+                        best = self._with_outliers(entry)
         if best is None:
             raise failure
         return best
@@ -164,67 +171,73 @@ class _Search:
             np.isfinite(conditions.window).all() and conditions.background != "auto"
         ):
             return plain
-        *earlier, best = self._ever_more_outliers(plain)
-        is_rigid = not (self.request.families or model.standard.own or model.is_labelled)
-        if not (earlier and is_rigid and conditions.errors is None):
+        found = self._ever_more_outliers(plain)
+        best, is_rigid = (
+            found[-1],
+            not (self.request.families or model.standard.own or model.is_labelled),
+        )
+        if not (is_rigid and conditions.errors is None):
             return best
-        if not may_be_a_tail(plain.sample.evidence, best.sample.evidence, best.fit.mixture):
-            return best
-        return next((entry for entry in earlier if _is_skewed(entry.sample, best)), best)
+        earlier: list[Treated] = []
+        for before, after in pairwise(found):
+            is_near = may_be_a_tail(before.sample.evidence, after.sample.evidence, after.fit)
+            earlier = [*earlier, before] if is_near else []
+        merits = [_merit_if_skewed(entry.sample, best.fit) for entry in earlier]
+        is_tail = min(merits, default=math.inf) < best.fit.effective_bic + handicap(model.standard)
+        return earlier[merits.index(min(merits))] if is_tail else best
 
     def _ever_more_outliers(self, plain: Treated) -> list[Treated]:
         """Take more values for outliers, from the outside in, while that pays."""
-        found, best, tried = [plain], plain, set[tuple[object, ...]]()
+        found, tried = [plain], set[tuple[object, ...]]()
         for _ in range(_MOST_ROUNDS):
-            for treatment, margin in self._proposals(best):
-                if (key := (treatment.bulk, treatment.background)) not in tried:
-                    tried.add(key)
-                    with suppress(InputError):
-                        entry = self._enter(best.sample.under(treatment))
-                        is_spared = best.has_lone_component and not entry.has_lone_component
-                        if entry.merit + margin < best.merit or (
-                            is_spared and entry.merit < best.merit + OUTLIER_GAIN
-                        ):
-                            found.append(best := entry)
-                            break
-            else:
+            last, winners = found[-1], []
+            for treatments, margin in self._proposals(last):
+                for treatment in treatments:
+                    if (key := (treatment.bulk, treatment.background)) not in tried:
+                        tried.add(key)
+                        with suppress(InputError):
+                            entry = self._enter(last.sample.under(treatment))
+                            winners += [entry] * entry.beats(last, margin)
+                if winners:
+                    break
+            if not winners:
                 break
+            found.append(min(winners, key=lambda entry: entry.merit))
         return found
 
-    def _proposals(self, best: Treated) -> Iterator[tuple[Treatment, float]]:
+    def _proposals(self, best: Treated) -> Iterator[tuple[list[Treatment], float]]:
         """Each with what it must gain in BIC, beyond its price."""
         sample, fit, families = best.sample, best.fit, self.request.families
         is_first = not (sample.evidence.terms.tails.size or sample.treatment.background)
-        for treatment, frees_a_component in proposals(sample, fit.mixture):
+
+        def beside_tails() -> float:
+            """Heavy-tailed populations have far values too, unless they do not fit."""
+            if not (families and is_first) or (
+                fit.model.standard.own and (fit.goodness_of_fit or 1) < _FITS / 5
+            ):
+                return 0.0
+            return _BESIDE_TAILS * (1 if fit.model.standard.own else 0.75)
+
+        for treatments, frees_a_component in proposals(sample, fit.mixture):
             # A component that is set free gains something by chance.
-            by_chance = (
-                2 * chance_gain(fit.model, fit.k) * bool(frees_a_component and self.request.k)
-            )
-            yield (
-                treatment,
-                max(
-                    by_chance,
-                    _BESIDE_TAILS
-                    * bool(families and is_first)
-                    * (1 if fit.model.standard.own else 0.75),
-                ),
-            )
+            is_freed = bool(frees_a_component and self.request.k)
+            yield treatments, max(2 * chance_gain(fit.model, fit.k) * is_freed, beside_tails())
         if not (families and fit.model.standard.own):
             return
         # Heavy tails may have been chosen for the outliers' sake.
-        gaussians = Request(
-            Model().of(as_family("gaussian", fit.log)), fit.k, self.request.conditions
-        )
-        for treatment, _ in proposals(sample, fit.mixture, as_gaussians=True):
-            with suppress(InputError):
-                quick = _Search(self.sample, gaussians, self._solve)._enter(sample.under(treatment))
-                if quick.merit + _BESIDE_TAILS / 2 < best.merit:
-                    yield treatment, _BESIDE_TAILS * is_first
+        model = Model(fit.model.sigma_kind).of(as_family("gaussian", fit.log))
+        quick = _Search(self.sample, Request(model, fit.k, self.request.conditions), self._solve)
+        for treatments, _ in proposals(sample, fit.mixture, as_gaussians=True):
+            for treatment in treatments:
+                with suppress(InputError):
+                    merit = quick._enter(sample.under(treatment)).merit
+                    if merit < best.merit and merit + (margin := beside_tails()) / 2 < best.merit:
+                        yield [treatment], margin
 
 
-def _is_skewed(sample: Sample, rival: Treated) -> bool:
-    """Whether as many skewed or logged components beat a fit that has more outliers."""
-    fit, has_logarithms = rival.fit, sample.evidence.has_logarithms
+def _merit_if_skewed(sample: Sample, fit: Fit) -> float:
+    """The best BIC of as many skewed or logged components as `fit` has, with fewer outliers."""
+    has_logarithms = sample.evidence.has_logarithms
     families = [
         f
         for f in EVERY_FAMILY
@@ -232,8 +245,8 @@ def _is_skewed(sample: Sample, rival: Treated) -> bool:
     ]
     sizes = {Model().of(family): [fit.k] for family in families if family != fit.model.standard}
     hint = np.column_stack([fit.weights, fit.means, fit.sigmas])
-    found = scan(reading_of(sample), hint, sizes, rival.merit, tries_shared=False)
-    return bool(found and found[0].merit < fit.effective_bic + handicap(fit.model.standard))
+    found = scan(reading_of(sample), hint, sizes, fit.effective_bic, tries_shared=False)
+    return found[0].merit if found else math.inf
 
 
 def _is_plainly_a_limit(entry: Treated) -> bool:

@@ -66,7 +66,7 @@ def find_lattice(points: Points) -> Lattice:
     inner = take(points, slice(1, -1)) if points.values.size > 8 else points
     if series := _series(points):
         return series
-    step = find_step(inner) or find_step(points)
+    step = whole if (whole := find_step(points)) == UNEVEN else find_step(inner) or whole
     if step > 0:
         return through_commonest(step, inner)
     if logged := _logged(inner, points.values):

@@ -8,6 +8,7 @@ import numpy as np
 from pcfmix._compiled.jit import either, helper, kernel
 from pcfmix._util.arrays import Floats, frozen
 from pcfmix.data.evidence import Setup, scaled
+from pcfmix.data.gate import OPEN, Limits
 from pcfmix.data.points import Points, take
 from pcfmix.data.screening.lattice import Lattice
 from pcfmix.data.terms import HIGH, LOW, ORDINARY, OWN, Pile, shares_loglik
@@ -20,6 +21,7 @@ _PEAK = 1.5  # how far the commonest of Poisson counts can lie above the next
 _MOST_WITHIN = 3  # more pile-ups among the steps of a lattice are favourite numbers
 _FROM_ZERO = 3.0  # how far a negative binomial's first count can lie above a geometric one's
 _ABUTS = 8.0  # usual gaps between values
+_NEGLIGIBLE = 1e-3  # of the values: a summary of a long column may not show so few ties
 _STRAYS = 0.05  # of a pile-up: so few beyond it do not keep it from being the extreme
 
 
@@ -52,8 +54,11 @@ def excess_gain(count: float, usual: float, others: float) -> float:
 
 
 @kernel
-def _gains(points: Points, places: Floats, zero: float, gains: Floats) -> None:
-    """What each value gains as a pile-up, over its bar. `places` are NaN off the lattice."""
+def _gains(points: Points, places: Floats, zero: float, closed: Limits, gains: Floats) -> None:
+    """What each value gains as a pile-up, over its bar. `places` are NaN off the lattice.
+
+    At a `closed` end, which is finite, the values are known to stop short.
+    """
     values, counts, cell_sigmas = points
     last, total, ties, rows = values.size - 1, 0.0, 0.5, 16.0
     for i in range(last + 1):
@@ -66,6 +71,8 @@ def _gains(points: Points, places: Floats, zero: float, gains: Floats) -> None:
         below = counts[i - 1] if i > 0 and places[i] - places[i - 1] == 1.0 else 0.0
         above = counts[i + 1] if i < last and places[i + 1] - places[i] == 1.0 else 0.0
         is_end = (i < 3 and below == 0.0) or (last - i < 3 and above == 0.0)
+        if counts[i] < _NEGLIGIBLE * total and min(i, last - i) > 2:
+            continue
         if below + above == 0.0:
             gain = (counts[i] - 1.0) * -math.log(max(_tie_rate(points, i), ties / rows))
             if is_end and places[1] + places[last - 1] > -np.inf:  # far from a dense lattice
@@ -74,7 +81,9 @@ def _gains(points: Points, places: Floats, zero: float, gains: Floats) -> None:
             is_zero = values[i] == zero or (
                 last >= _SHORT_SCALE and values[i] == 1.0 == values[1] - 1.0
             )
-            gain = _gain_at_end(counts, i, 1 if above else -1, is_zero)
+            gain = _gain_at_end(
+                counts, i, 1 if above else -1, is_zero, math.isfinite(closed[0 if above else 1])
+            )
         else:
             usual = _PEAK * max(below, above, 1.0 / (1.0 - _tie_rate(points, i)))
             gain = excess_gain(counts[i], usual, 2.0)
@@ -97,7 +106,7 @@ def _tie_rate(points: Points, at: int) -> float:
 
 
 @helper
-def _gain_at_end(counts: Floats, at: int, inward: int, is_zero: bool) -> float:
+def _gain_at_end(counts: Floats, at: int, inward: int, is_zero: bool, is_closed: bool) -> float:
     """No Gaussian's counts rise faster towards an end than they have been rising."""
     count, first = counts[at], counts[at + inward]
     second = counts[min(max(at + 2 * inward, 0), counts.size - 1)]
@@ -107,7 +116,7 @@ def _gain_at_end(counts: Floats, at: int, inward: int, is_zero: bool) -> float:
         spread = 1.0 / count + 4.0 / first + 1.0 / second
         return 0.5 * max(math.log(count / usual), 0.0) ** 2 / spread
     # The next step is empty, where a smooth fall would put about so many.
-    missed = 0.5 * count * min(count / first, 1.0)
+    missed = 0.0 if is_closed else 0.5 * count * min(count / first, 1.0)
     return max(excess_gain(count, first * min(rise, 1.5), 1.0), missed)
 
 
@@ -121,18 +130,20 @@ def _dispersion(counts: Floats, places: Floats) -> float:
     return max(float(squares[at.size // 2]) / 0.455, 1.0)  # the median of χ²
 
 
-def pile_places(points: Points, lattice: Lattice, has_within: bool = True) -> np.ndarray:
+def pile_places(
+    points: Points, lattice: Lattice, closed: Limits = OPEN, has_within: bool = True
+) -> np.ndarray:
     """The positions of the values that are pile-ups by BIC, beside their neighbours."""
     values, counts, _ = points
     if values.size < 4 or counts.max() < FEWEST_TIED:
         return np.empty(0, dtype=np.int64)
     gains = np.empty(values.size)
     places = frozen(lattice.places(values))
-    _gains(scaled(points, 1 / _dispersion(counts, places)), places, lattice.zero, gains)
+    _gains(scaled(points, 1 / _dispersion(counts, places)), places, lattice.zero, closed, gains)
     found = np.flatnonzero(gains > 0)
     found = np.sort(found[np.argsort(-gains[found])[:_MOST_PILES]])
     is_within = (places[(found + 1).clip(max=values.size - 1)] - places[(found - 1).clip(0)]) == 2
-    if is_within.sum() > _MOST_WITHIN * has_within:
+    if is_within.sum() > _MOST_WITHIN * (has_within and values.size > _FEWEST_BESIDE):
         found = found[~is_within]
     rest = np.delete(counts, found)
     # Among a few tied values, none is out of line.
@@ -145,9 +156,10 @@ def suspects(points: Points, found: np.ndarray, lattice: Lattice, setup: Setup) 
     values, counts, _ = points
     places, rest = lattice.places(values), take(points, ~np.isin(np.arange(values.size), found))
     below = np.append(0.0, rest.weights.cumsum())[rest.values.searchsorted(values[found])]
-    above, reach = rest.weights.sum() - below, np.ptp(rest.values)
+    above, shares = rest.weights.sum() - below, rest.weights.cumsum() / rest.weights.sum()
+    first, last = rest.values[shares[:-1].searchsorted([0.01, 0.99])]
     is_extreme = np.minimum(below, above) <= _STRAYS * counts[found]
-    is_far = np.maximum(rest.values[0] - values[found], values[found] - rest.values[-1]) > reach
+    is_far = np.maximum(first - values[found], values[found] - last) > 1.5 * (last - first)
     sides = np.where(below < above, LOW, HIGH)
     limited = set(sides[is_extreme & ~is_far].tolist())
     if len(limited) == 1:  # further pile-ups are likely to be limits of the same kind
@@ -156,7 +168,7 @@ def suspects(points: Points, found: np.ndarray, lattice: Lattice, setup: Setup) 
     def suspect(j: int, at: int, side: int) -> Suspect:
         value, end = float(values[at]), int(side == HIGH)
         is_joined = bool((np.abs(places[max(at - 1, 0) : at + 2] - places[at]) == 1).any())
-        limit, abuts = lattice.cell(value)[1 - end], True
+        limit, abuts = lattice.cell(value)[1 - end], not is_far[j]
         if not is_joined and not min(below[j], above[j]):
             limit, abuts = _limit_of(rest, value, side, lattice)
         # Beside an outer limit, another is far likelier than a group that sits on one value.

@@ -15,7 +15,7 @@ from pcfmix.data.points import Points, take
 from pcfmix.data.screening.heaps import find_heaps
 from pcfmix.data.screening.lattice import Lattice, find_lattice, through_commonest
 from pcfmix.data.screening.piles import Suspect, pile_places, suspects
-from pcfmix.data.terms import Heap, Pile
+from pcfmix.data.terms import ORDINARY, Heap, Pile
 
 
 class Treatment(NamedTuple):
@@ -66,21 +66,36 @@ def screen(given: Evidence, conditions: Conditions) -> Screened:
     quiet = take(fine, ~np.isin(np.arange(fine.values.size), loud)) if loud.size else fine
     if conditions.finds_ties and not points.cell_sigmas.any():
         plain = plain._replace(repeats=repetition(quiet.values, quiet.weights))
-    if conditions.step is None and plain.repeats == 1:
-        lattice = _lattice_of(fine, quiet, bool(heaps), conditions.errors)
+    if (
+        not conditions.step
+        and plain.repeats == 1
+        and (conditions.step is None or conditions.finds_ties)
+    ):
+        lattice = _lattice_of(fine, quiet, bool(heaps))
+    # Values that are taken as exact are still judged beside their neighbours on the lattice.
+    is_used = conditions.step or (conditions.step is None and _matters(lattice, conditions.errors))
+    used = lattice if is_used else Lattice()
     if not conditions.finds_ties:
-        return Screened(plain._replace(lattice=lattice, heaps=heaps))
+        return Screened(plain._replace(lattice=used, heaps=heaps))
 
-    found = np.flatnonzero(~is_site)[pile_places(fine, lattice) if lattice.exists else loud]
+    (low, high), (lower, upper, _) = given.setup.exact_range, given.spans
+    closed = (
+        float(upper[np.isinf(lower)].max(initial=low)),
+        float(lower[np.isinf(upper)].min(initial=high)),
+    )
+    found = np.flatnonzero(~is_site)[pile_places(fine, lattice, closed) if lattice.exists else loud]
     if heaps:
         coarse = Lattice(heaps[0].step, heaps[0].origin)
         sites = np.flatnonzero(is_site)
-        on_sites = sites[pile_places(take(points, sites), coarse, False)]
+        on_sites = sites[pile_places(take(points, sites), coarse, closed, False)]
         ends = found[(found == 0) | (found == is_site.size - 1)]
         found = np.union1d(ends if lattice.exists else found, on_sites)
     each = tuple(suspects(points, found, lattice, given.setup)) if found.size else ()
+    if each and lattice.exists and not is_used:
+        found = found[[suspect.readings[0].kind != ORDINARY for suspect in each]]
+        each = tuple(suspects(points, found, used, given.setup)) if found.size else ()
     piles = tuple(suspect.readings[0] for suspect in each)
-    return Screened(plain._replace(lattice=lattice, heaps=heaps, piles=piles), each)
+    return Screened(plain._replace(lattice=used, heaps=heaps, piles=piles), each)
 
 
 def _common_factor(points: Points) -> int:
@@ -91,18 +106,18 @@ def _common_factor(points: Points) -> int:
     return int(np.gcd.reduce(counts.astype(np.int64)))
 
 
-def _lattice_of(
-    points: Points, quiet: Points, is_heaped: bool, errors: ArrayLike | None
-) -> Lattice:
+def _lattice_of(points: Points, quiet: Points, is_heaped: bool) -> Lattice:
     """`quiet` lacks the loudest values, which may be off the lattice, or may be the heart of it."""
     lattice = find_lattice(quiet)
-    if quiet is not points and not lattice.step:
+    if quiet is not points:
         whole = find_lattice(points)
-        lattice = whole if whole.edges.size or quiet.values.size < 8 else lattice
+        lattice = (
+            whole if whole.edges.size or (quiet.values.size < 8 and not lattice.step) else lattice
+        )
     if is_heaped and lattice.edges.size:  # the heaps have left holes in it
         gaps = np.diff(quiet.values)
         return through_commonest(float(np.median(gaps[gaps < 1.5 * gaps.min()])), quiet)
-    return lattice if _matters(lattice, errors) else Lattice()
+    return lattice
 
 
 def _rows_at(points: Points, squares: Points | None) -> Points:

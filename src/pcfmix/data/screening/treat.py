@@ -15,12 +15,11 @@ from pcfmix.data.screening.heaps import with_heaps
 from pcfmix.data.screening.lattice import in_uneven_bins, on_grid
 from pcfmix.data.screening.piles import with_piles
 from pcfmix.data.screening.screen import Treatment
-from pcfmix.data.terms import OWN, Tails, Terms, shares_loglik, tail_power
+from pcfmix.data.terms import FEWEST_FOR_A_SHAPE, OWN, Tails, Terms, shares_loglik, tail_power
 
 _PAST_POINTS = (
     math.sqrt(3) - 1
 )  # cell sigmas: how far an evenly filled cell reaches past its points
-FEWEST_FOR_A_SHAPE = 3  # outliers
 
 
 def treated(
@@ -138,7 +137,7 @@ def _with_tails(evidence: Evidence, treatment: Treatment) -> Evidence:
     terms = terms._replace(
         tails=tails._replace(size=sum(beyond)),
         loglik=terms.loglik + loglik,
-        parameter_count=terms.parameter_count + 1 + 2 * (tails.size >= FEWEST_FOR_A_SHAPE),
+        parameter_count=terms.parameter_count + tails.parameter_count,
     )
     if isinstance(rest, Histogram):
         setup = setup._replace(edges=rest.edges)

@@ -14,6 +14,7 @@ from pcfmix.data.rows import SEED
 from pcfmix.data.sketch.summarise import present
 
 _PER_ROOT = 4  # rows drawn for each √n: two copies of each row then give 8 pairs
+_MOST_SORTED = 1 << 19
 _SLICE = 8192  # rows that are counted value for value
 
 
@@ -70,10 +71,19 @@ def column_repeats(column: Column) -> float:
     if (drawn := drawn[1:][gaps > 0]).size < 8:
         return 1.0
     middle, reach = drawn.size // 2, math.ceil(min(_SLICE / column.size, 0.8) * drawn.size / 2)
-    narrow = column.within(drawn[middle - reach], drawn[middle + reach])
-    found = [present(narrow, *chunk)[:2] for chunk in column.chunks(range(column.size))]
-    weights = None if column.weights is None else np.concatenate([w for _, w in found])
-    return repetition(*tally(np.concatenate([values for values, _ in found]), weights)[:2])
+    repeats = _repetition(column.within(drawn[middle - reach], drawn[middle + reach]))
+    # All of it gives one and the same answer for weights and for repeated rows.
+    return _repetition(column) if repeats > 1 and column.size <= _MOST_SORTED else repeats
+
+
+def _repetition(column: Column) -> float:
+    values, weights, _ = zip(
+        *(present(column, *c) for c in column.chunks(range(column.size))), strict=True
+    )
+    points = tally(
+        np.concatenate(values), None if column.weights is None else np.concatenate(weights)
+    )
+    return repetition(points.values, points.weights)
 
 
 @lru_cache(maxsize=8)
