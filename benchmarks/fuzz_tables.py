@@ -32,7 +32,7 @@ from pcfmix.files.read import Watcher, read
 from pcfmix.files.table import Choice
 
 WORDS = ["a", "Adélie", "two words", 'a "b"', "x,y", "p;q", "A1", "2024-01-02", "u_v", "N", "a\nb"]
-SPOILT = ["3O", "<0.1", "1_0", "about 3.6", "#DIV/0!", "n.d.", "?", "+-1", "12 mm", "1e", "error"]
+SPOILT = ["3O", "~0.1", "1_0", "about 3.6", "#DIV/0!", "n.d.", "?", "+-1", "12 mm", "1e", "error"]
 TITLES = ["Run 7, 12 März", "# made by hand", "Exported:{}2024-01-02", "Samples:{}4", "", "```"]
 FOOTERS = ["Source: the lab", "", "# end", "```"]
 FORMATS = ["%r", "%.2f", "%.3f", "%g", "%.4e", "%d"]

@@ -62,16 +62,17 @@ def counted(count: float, noun: str, share: float | None = None) -> str:
 
 def repeats_note(repeats: float, noun: str) -> Note:
     text = (
-        f"A typical {noun} occurs {repeats:.2g} times with no rounding to explain it. Copies add no "
-        "information, so errors, k and the verdict count it once. If they are independent, give "
-        "ties=None."
+        f"A typical {noun} occurs {repeats:.2g} times with no rounding to explain it. Copies add "
+        "no information, so errors, k and the verdict count it once. If they are independent, "
+        "give ties=None."
     )
     return Note("repeats", text)
 
 
 def weights_note(n: float) -> Note:
     text = (
-        "The weights are not whole numbers, so they are sampling weights: only their ratios matter. "
-        f"Counts are given for an effective size of {n:,.0f}, and errors are by the sandwich."
+        "The weights are not whole numbers, so they are sampling weights: only their ratios "
+        f"matter. Counts are given for an effective size of {n:,.0f}, and errors are by the "
+        "sandwich."
     )
     return Note("sampling_weights", text)

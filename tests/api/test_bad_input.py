@@ -48,7 +48,7 @@ def test_bad_data_are_refused_with_the_cause(data, k, cause):
         ({"sample_weight": [1, 2]}, "2 entries for 50"),
         ({"sample_weight": -np.ones(50)}, "one is -1"),
         ({"sample_weight": np.r_[np.nan, np.ones(49)]}, "one is nan"),
-        ({"sample_weight": np.full(50, 0.02)}, "frequencies, not shares"),
+        ({"sample_weight": np.r_[1e9, np.full(49, 0.02)]}, "too few values"),
     ],
 )
 def test_bad_options_are_refused_with_the_cause(options, cause):

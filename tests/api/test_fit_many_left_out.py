@@ -11,9 +11,9 @@ GROUPS = [mix(300, [1, 1], [0, 5], [1, 1], seed) for seed in range(3)]
 
 @pytest.mark.parametrize("joint", [False, True])
 def test_values_that_are_set_aside_are_counted_and_noted(joint):
-    floored, holed = GROUPS[0].clip(-0.5), np.r_[GROUPS[1], np.nan]
-    fits = pm.fit_many([floored, holed, ["a", "b"]], 2, joint=joint)
-    np.testing.assert_array_equal(fits.set_aside, [(floored == -0.5).sum(), 0, np.nan])
+    coded, holed = np.r_[GROUPS[0], [-999] * 40], np.r_[GROUPS[1], np.nan]
+    fits = pm.fit_many([coded, holed, ["a", "b"]], 2, joint=joint)
+    np.testing.assert_array_equal(fits.set_aside, [40, 0, np.nan])
     assert codes(fits)[0] == "set_aside" and note(fits, "set_aside").startswith("1 of ")
     assert fits.table()["set_aside"][0] == fits.to_dict()["groups"][0]["set_aside"] > 0
     assert fits.ok.tolist() == [True, True, False] and "text" in fits.reasons[2]

@@ -152,7 +152,7 @@ def test_missing_cells_become_nan_and_a_late_decimal_is_kept(saved):
         (CLEAN.replace("id", "mass"), "mass", "2 columns are named"),
         (CLEAN.replace("30", "3O"), "mass", "line 4 has '3O'"),
         (CLEAN.replace("30", "3_0"), "mass", "'3_0'"),
-        (SINGLE.replace("1.5", "<0.1"), None, "line 2 has '<0.1'"),
+        (SINGLE.replace("1.5", "<LOD"), None, "line 2 has '<LOD'"),
         (CLEAN + "Total,33.375\n5,1\n", "mass", "line 6 is a 'Total' row"),
         ("Title\n\n" + CLEAN.replace("\n3,30", "\n\n3,?"), "mass", "line 7 has '[?]'"),
         (CLEAN + CLEAN, "mass", "line 6, .* another table"),
@@ -288,8 +288,8 @@ def test_closing_statistics_are_not_values(saved, head, row, footer):
 
 
 def test_a_spoilt_last_value_is_no_footer(saved):
-    with pytest.raises(pm.InputError, match="line 6 has '>20'"):
-        read(saved(f"{CLEAN}S5,>20\n"), "mass")
+    with pytest.raises(pm.InputError, match="line 6 has '~20'"):
+        read(saved(f"{CLEAN}S5,~20\n"), "mass")
 
 
 def test_a_unit_after_a_comma_is_part_of_one_name(saved):

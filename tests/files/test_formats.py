@@ -254,4 +254,4 @@ def test_every_type_is_assigned_and_an_unused_row_has_no_component(dtype, suffix
     assert run(f"fit a.npy -k 2 --window 5, --assign o.{suffix}").exit_code == 0
     table = getattr(pd, f"read_{suffix}")(f"o.{suffix}")
     np.testing.assert_allclose(table["1"], values.astype("f8"), rtol=1e-6)
-    assert table["component"].isna().tolist() == [False] * 300 + [True]
+    assert (table["component"] == 0).tolist() == [False] * 300 + [True]

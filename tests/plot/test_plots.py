@@ -44,7 +44,7 @@ def test_unequal_bins_have_the_right_areas():
 def test_what_is_doubted_or_left_out_is_marked():
     x = np.maximum(np.random.default_rng(0).normal(size=2000), -1)
     ax = pm.plot.fit(pm.fit(x, 2), blank(), log=True)
-    assert {"? Not resolved", f"{(x == -1).sum()} tied, set aside"} <= set(legend(ax))
+    assert {"? Not resolved", f"{(x == -1).mean():.1%} censored at -1"} <= set(legend(ax))
     assert [text.get_text() for text in ax.texts] == ["1?", "2?"]
     assert ax.get_yscale() == "log"
     assert line(ax, "Fit")[0].min() == -1

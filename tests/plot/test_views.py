@@ -48,7 +48,7 @@ def test_the_report_has_the_printed_cells_and_every_interval(tmp_path):
         "Verdict",
         "The choice of k",
         "How much more data would help",
-        "What was set aside",
+        "How the rows were counted",
         "To reproduce this",
     ]
     assert page.index("The data resolve both components.") < page.index("<h2>")

@@ -202,9 +202,3 @@ def _cut_bins(histogram: Histogram, low: float, high: float) -> tuple[Histogram,
 def as_points(source: Points | NoisyPoints) -> Points:
     """Without any errors."""
     return Points(source.values, source.weights, source.cell_sigmas)
-
-
-def scaled[Kind: tuple[Floats, ...]](points: Kind, factor: float) -> Kind:
-    """Points, which may have errors, with each weight multiplied."""
-    values, weights, *rest = points
-    return type(points)(*(values, frozen(weights * factor), *rest))

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -65,25 +66,26 @@ def _plain(cell: str) -> float | None:
 
 def from_text(data: Any, name: str) -> Bounded | None:
     """Read a column or table of text and numbers. None unless some cell is a non-detect."""
-    try:
-        cells = np.asarray(data, dtype=object)
-        distinct = {cell for cell in cells.flat if isinstance(cell, str)}
-    except TypeError, ValueError:
+    cells = np.asarray(data, dtype=object)
+    flat = cells.ravel().tolist()
+    if not any(isinstance(cell, str) and _BOUND.fullmatch(cell) for cell in flat):
         return None
-    if not any(map(_BOUND.fullmatch, distinct)):
-        return None
-    known: dict[str, complex] = {}
+
+    @cache
+    def read_word(text: str) -> complex:
+        if (found := as_bound(text, _plain) or _plain(text)) is None:
+            raise InputError(
+                f"{name} holds {text[:60]!r}, which is no number, nor a limit like '<0.5'"
+            )
+        return found
 
     def read(cell: object) -> complex:
-        if (text := str(cell)) not in known:
-            if (found := as_bound(text, _plain) or _plain(text)) is None:
-                raise InputError(
-                    f"{name} holds {text[:60]!r}, which is no number, nor a limit like '<0.5'"
-                )
-            known[text] = found
-        return known[text]
+        text = str(cell)
+        if text[:1].isdigit() and (number := _plain(text)) is not None:
+            return number
+        return read_word(text)
 
-    return Bounded.of(np.fromiter(map(read, cells.flat), complex, cells.size).reshape(cells.shape))
+    return Bounded.of(np.fromiter(map(read, flat), complex, cells.size).reshape(cells.shape))
 
 
 def at_limits(data: Bounded, low: NDArray[Any] | None, high: NDArray[Any] | None) -> Bounded:

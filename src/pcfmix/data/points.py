@@ -31,6 +31,12 @@ def take[Kind: tuple[Floats, ...]](points: Kind, rows: slice | np.ndarray) -> Ki
     return type(points)(*(frozen(field[rows]) for field in points))
 
 
+def scaled[Kind: tuple[Floats, ...]](points: Kind, factor: float) -> Kind:
+    """Points, which may have errors, with each weight multiplied."""
+    values, weights, *rest = points
+    return type(points)(*(values, frozen(weights * factor), *rest))
+
+
 def tally(
     values: Floats, weights: Floats | None = None, cell_sigmas: Floats | None = None
 ) -> Points:

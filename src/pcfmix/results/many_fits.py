@@ -313,7 +313,7 @@ def stacked(
         for _ in range(2)
     )
     totals: dict[str, NDArray[Any]] = {name: np.full(count, np.nan) for name in _TOTALS}
-    totals |= {name: np.zeros(count) for name in _LEFT_OUT}
+    totals |= {name: np.full(count, np.nan) for name in _LEFT_OUT}
     totals |= {"converged": np.zeros(count, np.bool_), "k": np.zeros(count, np.int64)}
     totals |= {"family": np.full(count, "", dtype=object), "log": np.zeros(count, np.bool_)}
     for entry in entries:
@@ -323,7 +323,7 @@ def stacked(
             if own:
                 values[name][entry.at, :k] = entry.values[own]
                 errors[name][entry.at, :k] = entry.errors[own]
-        for name, total in entry.totals.items():
+        for name, total in {**dict.fromkeys(_LEFT_OUT, 0.0), **entry.totals}.items():
             totals[name][entry.at] = total
     return totals | {
         "reasons": tuple(reasons.get(at, "") for at in range(count)),

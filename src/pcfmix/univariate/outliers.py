@@ -80,7 +80,7 @@ def _reaches(evidence: Evidence, mixture: Mixture, depth: float, as_gaussians: b
         chance = NormalDist().cdf(-depth)
         low, high = family.quantiles(parameters, np.array([chance, 1 - chance])).T
     half = evidence.setup.step / 2
-    return np.column_stack([counts, low - half, high + half, parameters[:, 2]])
+    return np.array([counts, low - half, high + half, parameters[:, 2]]).T.copy()
 
 
 def _slack(evidence: Evidence, mixture: Mixture, depth: float) -> Floats:

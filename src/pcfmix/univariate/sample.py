@@ -28,7 +28,7 @@ from pcfmix.data.sketch.summarise import EXACT_ROWS, summarise
 from pcfmix.data.sketch.weighing import (
     are_sampling_weights,
     column_repeats,
-    squared,
+    squares_of,
     without_non_detects,
 )
 from pcfmix.engines import is_distributed, sketch_distributed
@@ -39,6 +39,7 @@ from pcfmix.univariate.solver.maximise import Maximum
 
 Focus = Sequence[Limits]
 _MOST_FOCUS = 64
+_TINY = 1e-30  # a weight whose square may soon be lost
 _LAST_DETAIL = 4  # for values that were wanted exactly, but are too many
 
 
@@ -198,8 +199,8 @@ def _from_column(
     column: Column, conditions: Conditions, focus: Focus, exact_rows: int
 ) -> tuple[Evidence, dict[str, float], Column]:
     is_sampled = not conditions.has_frequencies and are_sampling_weights(column.weights)
-    if is_sampled and column.weights is not None:  # so that their squares can be held
-        column = replace(column, weights=column.weights / np.float64(column.weights.max()))
+    if is_sampled and column.weights is not None and (most := column.weights.max()) < _TINY:
+        column = replace(column, weights=column.weights / np.float64(most))
     spans, unseen, detail = NO_SPANS, 0.0, _LAST_DETAIL if exact_rows else 1
     if column.sides is not None:
         column, spans, unseen = without_non_detects(column)
@@ -207,7 +208,7 @@ def _from_column(
     low, high = map(errors_of, censored)
     setup, squares, repeats = Setup(conditions.window, conditions.censor), None, 1.0
     if is_sampled:
-        squares = join_near_ties(summarise(squared(column), focus, exact_rows, detail).points)
+        squares = join_near_ties(squares_of(column, points, sum(censored) + missing + outside))
     elif conditions.finds_ties and column.size > EXACT_ROWS and points.cell_sigmas.any():
         repeats = column_repeats(column)
     source = join_near_ties(clipped(points, setup.window))

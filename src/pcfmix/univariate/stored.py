@@ -38,7 +38,7 @@ def anonymous_evidence(evidence: Evidence, prediction: Prediction) -> Evidence:
     low, high = map(errors_of, evidence.censored_counts)
     setup, terms = anonymous_setup(evidence), evidence.terms
     if terms.tails.size:  # they lie a set way beyond the outermost values
-        limits = setup.support if setup.background else _rounded_outward(terms.tails)
+        limits = _rounded_outward(terms.tails)
         terms = terms._replace(tails=terms.tails._replace(limits=limits))
     return Evidence(source, evidence.n, setup, (low, high), terms=terms, repeats=evidence.repeats)
 

@@ -11,6 +11,7 @@ import numpy as np
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import as_conditions
+from pcfmix.data.points import Points
 from pcfmix.data.screening.piles import excess_gain
 from pcfmix.data.screening.screen import Treatment
 from pcfmix.data.terms import ORDINARY, OWN, Pile
@@ -23,6 +24,7 @@ from pcfmix.univariate.families.scan import handicap, scan
 from pcfmix.univariate.family_choice import Outcome, choose_family
 from pcfmix.univariate.family_problem import reading_of
 from pcfmix.univariate.fitted import values_of
+from pcfmix.univariate.goodness import rough_p_value
 from pcfmix.univariate.outliers import may_be_a_tail, proposals
 from pcfmix.univariate.sample import Sample, as_sample
 from pcfmix.univariate.solver.spikes import UNSEEN
@@ -34,6 +36,7 @@ _MOST_ROUNDS = 6
 _WITHIN_REACH = 10.0  # in BIC
 _ONE_VALUE = 1.5
 _FEW = 5  # components
+_FEW_MISSED, _WELL_SEEN = 3.0, 0.15  # values, and a share of a component
 _FITS = 0.05  # a p-value
 _BESIDE_TAILS = 20.0  # in BIC: what outliers must gain where heavy-tailed families compete
 
@@ -43,6 +46,7 @@ class Treated(NamedTuple):
     outcome: Outcome
     fit: Fit
     merit: float
+    is_settled: bool = False
 
     @property
     def has_lone_component(self) -> bool:
@@ -88,7 +92,11 @@ class _Search:
             return self._with_outliers(self._enter(self.sample))
         best = self._with_piles()
         is_free = self.request.k is None and len({f.log for f in self.request.families}) > 1
-        if is_free or _fits(best.fit):
+        if (
+            is_free
+            or best.is_settled
+            or (_p_value(best.fit) > _FITS and _least_seen(best.fit) > UNSEEN)
+        ):
             return best
         # A model that does not fit would use a pile-up to mend its own shape.
         with suppress(InputError):
@@ -124,8 +132,8 @@ class _Search:
             best: Treated | None = self._with_outliers(self._enter(self.sample))
         except InputError as error:
             best, failure = None, error
-        if best and self.request.k and _is_plainly_a_limit(best):
-            return best
+        if best and _is_plain_to_see(best):
+            return best._replace(is_settled=True)
         most = _MOST_ROUNDS + 2 * len(self.sample.suspects)
         while len(tried) < most and (
             piles := next((p for p in self._changes(best) if p not in tried), None)
@@ -236,36 +244,53 @@ class _Search:
 
 
 def _merit_if_skewed(sample: Sample, fit: Fit) -> float:
-    """The best BIC of as many skewed or logged components as `fit` has, with fewer outliers."""
+    """The best BIC of no more skewed or logged components than `fit` has, with fewer outliers."""
     has_logarithms = sample.evidence.has_logarithms
     families = [
         f
         for f in EVERY_FAMILY
         if not f.is_plain and f.name != "t" and (has_logarithms or not f.is_positive)
     ]
-    sizes = {Model().of(family): [fit.k] for family in families if family != fit.model.standard}
+    sizes = {
+        Model().of(family): range(1, fit.k + 1)
+        for family in families
+        if family != fit.model.standard
+    }
     hint = np.column_stack([fit.weights, fit.means, fit.sigmas])
     found = scan(reading_of(sample), hint, sizes, fit.effective_bic, tries_shared=False)
     return found[0].merit if found else math.inf
 
 
-def _is_plainly_a_limit(entry: Treated) -> bool:
-    """Whether the values run right up to each pile-up, and the fit expects as many beyond it."""
-    piles = entry.sample.evidence.terms.piles
-    is_whole = len(piles) == len(entry.sample.treatment.piles)
-    return is_whole and all(p.kind != OWN and p.share == 1 for p in piles) and _fits(entry.fit)
+def _is_plain_to_see(entry: Treated) -> bool:
+    """Whether the first reading fits so well that no other is worth a fit."""
+    evidence, piles = entry.sample.evidence, entry.sample.evidence.terms.piles
+    if len(piles) < len(entry.sample.treatment.piles):
+        return False
+    if len(piles) > 1 and any(pile.kind == OWN for pile in piles):
+        return False
+    if piles[0].kind == OWN:  # and the other values do not stop short on its side
+        low, high = evidence.extent
+        beyond = evidence.n * entry.fit.prediction.bins(np.array([-np.inf, low, high, np.inf]))
+        if beyond.sum(axis=0) @ [piles[0].value < low, 0, piles[0].value > high] > _FEW_MISSED:
+            return False
+    return _p_value(entry.fit) > _FITS and _least_seen(entry.fit) > _WELL_SEEN
 
 
-def _fits(fit: Fit) -> bool:
-    """Whether the data agree with it, and no component stands in for a pile-up."""
+def _least_seen(fit: Fit) -> float:
+    """The least share of a component that is not censored. With none, it mimics a pile-up."""
     low, high = (np.array([side]) for side in values_of(fit).evidence.setup.censor)
-    seen = fit.model.standard.masses(fit.mixture.parameters, low, high)[:, 0] / (
-        fit.weights + 1e-300
-    )
-    return (
-        bool(seen.min() > UNSEEN)
-        and (fit.goodness_of_fit or float(fit.goodness_of_fit is None)) > _FITS
-    )
+    seen = fit.model.standard.masses(fit.mixture.parameters, low, high)[:, 0]
+    return float((seen / (fit.weights + 1e-300)).min())
+
+
+def _p_value(fit: Fit) -> float:
+    """A p-value, which is 1 if the data are too few for one."""
+    evidence = values_of(fit).evidence
+    is_exact = isinstance(source := evidence.source, Points) and not source.cell_sigmas.any()
+    if is_exact and not (evidence.setup.step or evidence.spans.size):
+        unknowns = fit.model.parameter_count(fit.k) + evidence.setup.terms
+        return rough_p_value(evidence, fit.prediction, unknowns)
+    return 1.0 if fit.goodness_of_fit is None else fit.goodness_of_fit
 
 
 def _is_explained(pile: Pile, entry: Treated) -> bool:

@@ -11,7 +11,7 @@ from pcfmix._util.arrays import Bools, Floats
 from pcfmix._util.errors import InputError
 from pcfmix._util.threads import map_in_order
 from pcfmix.data.conditions import Conditions
-from pcfmix.data.evidence import Evidence, Setup, errors_of, scaled
+from pcfmix.data.evidence import Evidence, Setup, errors_of
 from pcfmix.data.gate import (
     LARGEST_VALUE,
     OPEN,
@@ -21,7 +21,7 @@ from pcfmix.data.gate import (
     is_number_between,
     pieces,
 )
-from pcfmix.data.points import Points
+from pcfmix.data.points import Points, scaled
 from pcfmix.data.precision import as_stored
 from pcfmix.data.sketch.condense import condense, group_starts, starts_on_both_scales
 from pcfmix.data.sketch.noisy import gather_noisy, in_order

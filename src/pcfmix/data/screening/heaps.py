@@ -61,7 +61,7 @@ def _split_again(fine: Points, coarse: Points, heap: Heap, coarser: Heap) -> tup
 
 def _best_heap(points: Points) -> Heap | None:
     values, counts, _ = points
-    if values.size < 9 or counts.max() < 3:
+    if values.size < 9 or np.count_nonzero(counts >= 2) < 4:
         return None
     gaps = np.diff(values)[np.argsort(counts[1:] + counts[:-1])[-_HIGHEST:]]
     finest = float(f"{np.sort(gaps)[(gaps.size - 1) // 2]:.5g}")
@@ -80,11 +80,11 @@ def _best_heap(points: Points) -> Heap | None:
 def _odd_steps(points: Points, finest: float) -> list[tuple[float, float, float]]:
     """From the highest heaps, as with inches among millimetres. They may be rounded again."""
     values, counts, _ = points
-    excess = counts - np.maximum(np.append(0.0, counts[:-1]), np.append(counts[1:], 0.0))
-    top = np.argsort(-excess / np.sqrt(counts))[:_HIGHEST]
-    sites = values[np.sort(top[excess[top] > np.maximum(1.2 * np.sqrt(counts[top]), 1.5)])]
-    if sites.size < 4:
+    inner = counts[1:-1]
+    excess = (inner - np.maximum(counts[:-2], counts[2:]) - 0.3) / np.sqrt(inner)
+    if (top := np.flatnonzero(excess > 1.0)).size < 4:
         return []
+    sites = values[1 + np.sort(top[np.argsort(-excess[top])[:_HIGHEST]])]
     gaps = np.diff(sites)
     rough = gaps[gaps < 1.4 * np.sort(gaps)[(gaps.size - 1) // 3]]
     rough = rough[rough > rough.max() / 2].mean()

@@ -7,9 +7,9 @@ import numpy as np
 
 from pcfmix._compiled.jit import either, helper, kernel
 from pcfmix._util.arrays import Floats, frozen
-from pcfmix.data.evidence import Setup, scaled
+from pcfmix.data.evidence import Setup
 from pcfmix.data.gate import OPEN, Limits
-from pcfmix.data.points import Points, take
+from pcfmix.data.points import Points, scaled, take
 from pcfmix.data.screening.lattice import Lattice
 from pcfmix.data.terms import HIGH, LOW, ORDINARY, OWN, Pile, shares_loglik
 
@@ -139,7 +139,11 @@ def pile_places(
         return np.empty(0, dtype=np.int64)
     gains = np.empty(values.size)
     places = frozen(lattice.places(values))
-    _gains(scaled(points, 1 / _dispersion(counts, places)), places, lattice.zero, closed, gains)
+    _gains(points, places, lattice.zero, closed, gains)
+    if gains.max() <= 0:
+        return np.empty(0, dtype=np.int64)
+    if lattice.exists:
+        _gains(scaled(points, 1 / _dispersion(counts, places)), places, lattice.zero, closed, gains)
     found = np.flatnonzero(gains > 0)
     found = np.sort(found[np.argsort(-gains[found])[:_MOST_PILES]])
     is_within = (places[(found + 1).clip(max=values.size - 1)] - places[(found - 1).clip(0)]) == 2

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import Conditions
 from pcfmix.data.copies import FEWEST_DISTINCT, repetition
-from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence, scaled
+from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence
 from pcfmix.data.gate import OPEN, Limits, as_numbers
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points, take
+from pcfmix.data.points import Points, scaled, take
 from pcfmix.data.screening.heaps import find_heaps
 from pcfmix.data.screening.lattice import Lattice, find_lattice, through_commonest
 from pcfmix.data.screening.piles import Suspect, pile_places, suspects
@@ -126,7 +126,8 @@ def _rows_at(points: Points, squares: Points | None) -> Points:
         return points
     at = squares.values.searchsorted(points.values).clip(max=squares.values.size - 1)
     is_exact = (squares.values[at] == points.values) & (points.cell_sigmas == 0)
-    rows = np.where(is_exact, (points.weights**2 / squares.weights[at]).round(6), points.weights)
+    others = np.where(points.cell_sigmas > 0, points.weights, 1.0)
+    rows = np.where(is_exact, (points.weights**2 / squares.weights[at]).round(6), others)
     return take(points._replace(weights=rows), slice(None))
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats, as_count, frozen
 from pcfmix.data.conditions import Conditions
-from pcfmix.data.evidence import Evidence, Setup, cut, errors_of, scaled
+from pcfmix.data.evidence import Evidence, Setup, cut, errors_of
 from pcfmix.data.gate import OPEN
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.points import Points
+from pcfmix.data.points import Points, scaled
 from pcfmix.data.screening.heaps import with_heaps
 from pcfmix.data.screening.lattice import in_uneven_bins, on_grid
 from pcfmix.data.screening.piles import with_piles
@@ -145,14 +145,14 @@ def _with_tails(evidence: Evidence, treatment: Treatment) -> Evidence:
 
 
 def _with_background(evidence: Evidence, treatment: Treatment, conditions: Conditions) -> Evidence:
-    """It spans the window. Where there is none, it meets the outliers or spans the values."""
+    """It spans the window. Where there is none, or outliers lie beyond, it spans the values."""
     setup: Setup = evidence.setup
     if (support := treatment.support) is None:
         extent = np.array(evidence.extent)
         if not isinstance(evidence.source, Histogram):
             extent += _PAST_POINTS * evidence.source.cell_sigmas[[0, -1]] * [-1, 1]
-        limits = np.clip(treatment.bulk, *setup.exact_range)
-        low, high = np.where(np.isfinite(limits), limits, extent).tolist()
+        is_limited = np.isfinite(setup.exact_range) & (treatment.bulk == OPEN)
+        low, high = np.where(is_limited, setup.exact_range, extent).tolist()
         support = min(low, extent[0]), max(high, extent[1])
     # Scatter that ends at the outermost values has taken two parameters from them.
     is_scatter = conditions.background == "auto"

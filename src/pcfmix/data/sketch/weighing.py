@@ -9,12 +9,14 @@ import numpy as np
 from pcfmix._util.arrays import Floats, Ints, frozen
 from pcfmix.data.copies import repetition
 from pcfmix.data.gate import Column, check_magnitude, pieces
-from pcfmix.data.points import NO_SPANS, tally
+from pcfmix.data.points import NO_SPANS, Points, scaled, tally
 from pcfmix.data.rows import SEED
-from pcfmix.data.sketch.summarise import present
+from pcfmix.data.sketch.grid import pilot_rows
+from pcfmix.data.sketch.summarise import present, summarise
 
 _PER_ROOT = 4  # rows drawn for each √n: two copies of each row then give 8 pairs
 _MOST_SORTED = 1 << 19
+_SHAPE_DETAIL = 16  # times the rows of a pilot
 _SLICE = 8192  # rows that are counted value for value
 
 
@@ -54,6 +56,18 @@ def are_sampling_weights(weights: np.ndarray | None) -> bool:
 def squared(column: Column) -> Column:
     assert column.weights is not None
     return replace(column, weights=np.square(column.weights, dtype=np.float64))
+
+
+def squares_of(column: Column, points: Points, uncounted: float) -> Points:
+    """The values with the squares of their weights. If `points` are only a summary of them, and
+    leave nothing `uncounted`, some rows are enough to show the shape.
+    """
+    if uncounted or not points.cell_sigmas.any() or column.size < _MOST_SORTED // 2:
+        return summarise(squared(column)).points
+    assert column.weights is not None
+    some = summarise(squared(Column(*column.read(pilot_rows(column.size, _SHAPE_DETAIL))))).points
+    weights = column.weights.astype(np.float64, copy=False)
+    return scaled(some, float(weights @ weights / some.weights.sum()))
 
 
 def column_repeats(column: Column) -> float:
