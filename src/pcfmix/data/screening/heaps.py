@@ -14,6 +14,7 @@ from pcfmix.data.terms import Heap, shares_loglik
 # In units of the finest step. People round to these, on decimal scales, clocks and calendars.
 _ROUND = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 16, 20, 25, 30, 50, 60, 100, 500, 1000.0])
 _MOST_LEVELS, _HIGHEST = 3, 12  # coarser steps; and the heaps from which an odd step is guessed
+_FITTED_STEP = 1.5  # an odd step can be fitted to round heaps, so it must gain this many times more
 _SLOPING = 1.15  # a heap's neighbours are no higher than theirs. Chosen by hand.
 
 
@@ -71,6 +72,7 @@ def _best_heap(points: Points) -> Heap | None:
     _gains(values, counts, frozen(trials), True, gains)
     if gains.max() < bar_for(n):
         return None
+    gains[_ROUND.size :] /= _FITTED_STEP
     # Heaps on fives and on tens make the tens the highest.
     step, origin, slack = trials[int((gains > 0.999 * gains.max()).argmax())]
     _gains(values, counts, frozen([(step, origin + step / 2, slack)]), False, gains[:1])
