@@ -66,6 +66,14 @@ def _several_limits(limits):
     return lambda n, r: (np.maximum(two(n, r), r.choice(limits, n)), {})
 
 
+def _halved(limits):
+    def draw(n, r):
+        x, own = np.exp(0.8 * two(n, r)), r.choice(limits, n)
+        return np.where(x < own, own / 2, x), {}
+
+    return draw
+
+
 def _as_text(limits):
     def draw(n, r):
         x, own = two(n, r), r.choice(limits, n)
@@ -110,6 +118,10 @@ SPOILT = {
     "floor": [_limited(share, float) for share in (0.05, 0.4, 0.8)],
     "substituted": [_limited(share, lambda limit: limit - 0.7) for share in (0.05, 0.4, 0.8)],
     "several limits": list(map(_several_limits, ([-1.5, -1], [-0.5, 0.3], [-0.5, 0.3, 1]))),
+    "halved limits": [
+        lambda n, r, each=each: (np.log(_halved(each)(n, r)[0]), {})
+        for each in ([0.3, 0.5], [0.5, 1, 2], [1, 3])
+    ],
     "rounded floor": [
         lambda n, r, s=s: (s * np.rint(two(n, r).clip(-0.5 - s) / s) + 7, {})
         for s in (0.01, 0.25, 0.5)
@@ -129,6 +141,10 @@ SPOILT = {
     "sampling weights": [_weighted(0.3), _weighted(0.8), _weighted(0.5, 6.0)],
     "copies": [
         lambda n, r, c=c: (np.repeat(two(n, r), r.integers(1, c, n)), {}) for c in (3, 8, 30)
+    ],
+    "rounded copies": [
+        lambda n, r, c=c: (two(n, r).round(1), {"sample_weight": r.integers(c // 6, c, n)})
+        for c in (30, 300, 3000)
     ],
     "columns: code": [_coded(0.02, -999), _coded(0.1, -9), _coded(0.4, 99)],
     "columns: floor": [_in_table(lambda x, r, f=f: x.clip([f, -9])) for f in (-1.5, -0.3, 0.5)],

@@ -61,8 +61,9 @@ def counted(count: float, noun: str, share: float | None = None) -> str:
 
 
 def repeats_note(repeats: float, noun: str) -> Note:
+    times = float(f"{repeats:.2g}")
     text = (
-        f"A typical {noun} occurs {repeats:.2g} times with no rounding to explain it. Copies add "
+        f"A typical {noun} occurs {times:,g} times with no rounding to explain it. Copies add "
         "no information, so errors, k and the verdict count it once. If they are independent, "
         "give ties=None."
     )

@@ -48,7 +48,7 @@ def test_other_files_are_refused_with_the_cause(tmp_path):
         path.write_bytes(content)
         with pytest.raises(pm.InputError, match="damaged"):
             pm.Sketch.load(path)
-    for arrays, cause in [({"pcfmix_sketch": 2}, "upgrade"), ({"pcfmix_fit": 1}, "saved 'fit'")]:
+    for arrays, cause in [({"pcfmix_sketch": 3}, "upgrade"), ({"pcfmix_fit": 1}, "saved 'fit'")]:
         np.savez(path, **arrays)
         with pytest.raises(pm.InputError, match=cause):
             pm.Sketch.load(path)

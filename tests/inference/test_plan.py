@@ -43,9 +43,8 @@ def test_real_samples_need_the_planned_n_to_within_a_fifth(truth, precision, opt
     generator = np.random.default_rng(1)
 
     def success_rate(size):
-        fits = (
-            pm.fit(truth.sample(round(size), generator), truth.k, **options) for _ in range(3000)
-        )
+        runs = range(3000 if precision else 1000)  # a verdict is slow, and its rate is steep in n
+        fits = (pm.fit(truth.sample(round(size), generator), truth.k, **options) for _ in runs)
         if precision is None:
             return np.mean([fit.resolved.all() for fit in fits])
         return np.mean([np.abs(fit.means - truth.means).max() <= precision for fit in fits])

@@ -83,3 +83,11 @@ def test_a_saved_sketch_keeps_sampling_weights_and_non_detects(tmp_path):
     )
     assert stored.n == pytest.approx(fit.n)
     np.testing.assert_allclose(stored.stderr.means, fit.stderr.means, rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_whole_weights_on_rounded_values_add_no_information(seed):
+    x = pm.Mixture([0, 4], weights=[7, 3]).sample(2000, 0).round(1)
+    fit = pm.fit(x, sample_weight=np.random.default_rng(seed).integers(50, 300, x.size))
+    assert fit.k == 2
+    assert fit.stderr.weights == pytest.approx(pm.fit(x, 2).stderr.weights, rel=0.5)

@@ -29,7 +29,7 @@ each_case = pytest.mark.parametrize(("truth", "options", "degree"), CASES.values
 
 def from_exact_moments(truth, **options):
     grid, chances = on_grid(truth)
-    return by_moments(grid, truth.k, sample_weight=1e15 * chances, **options)
+    return by_moments(grid, truth.k, sample_weight=np.rint(1e18 * chances), **options)
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ def test_a_column_that_one_component_lacks_leaves_only_that_open(column, options
 def test_rounding_is_allowed_for_where_it_matters():
     fit = pm.fit(np.column_stack([np.round(X[:, 0] / 2) * 2, X[:, 1].round(1), X[:, 2]]), 2)
     assert "in column 1: steps of 2" in note(fit, "rounding")
-    np.testing.assert_allclose(fit.sigmas, pm.fit(X, 2).sigmas, atol=0.03)
+    assert (np.abs(fit.sigmas - 1) < 2 * fit.stderr.sigmas).all()  # taken as exact, 1 becomes 1.15
 
 
 @pytest.mark.parametrize("library", [pd, pl])

@@ -96,3 +96,14 @@ def test_glass_is_predicted_by_the_model_that_was_fitted(real_data):
     x = pd.read_csv(real_data / "labelled" / "glass.csv").iloc[:, :9]
     fit = pm.fit(x, 6)
     assert fit.n == len(x) and fit.logpdf(x).sum() == pytest.approx(fit.loglik, abs=0.01)
+
+
+def test_one_loose_limit_hides_no_measurement():
+    r = np.random.default_rng(0)
+    x = r.normal(size=(1500, 2)) + (r.random((1500, 1)) < 0.3) * [4, 2]
+    cells = x.astype(object)
+    cells[0, 0] = "<3"
+    assert pm.fit(cells, 2).means == pytest.approx(pm.fit(x, 2).means, abs=0.01)
+    cells[:50, 0] = "<3"
+    with pytest.raises(pm.InputError, match="column 1 has non-detects at 3"):
+        pm.fit(cells, 2)

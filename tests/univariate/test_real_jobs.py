@@ -39,7 +39,9 @@ def test_reference_fits_are_reached(real_data, name):
     if "error_column" in case:
         errors = table[case["error_column"]].to_numpy()
         x, options["errors"] = (np.log(x), errors / x) if "transform" in case else (x, errors)
-    fit = pm.fit(x, case["k"], sigma=case["sigma"], **options)
+    # That reference spends its third component on two old grains, which by default are outliers.
+    plain = {"background": None} if name == "mount_tom_ages_k3_errors" else {}
+    fit = pm.fit(x, case["k"], sigma=case["sigma"], **options, **plain)
     step = 0.001 if "rounded" in name else 0.0
     loglik = oracle.loglik(x, fit.mixture.parameters.T, step=step, **options)
     assert fit.loglik == pytest.approx(loglik, abs=1e-4)

@@ -194,3 +194,12 @@ def test_nothing_is_hidden(r):
     assert "(0.21%)" in note(fit, "outliers")
     assert fit.predict([np.nan, -999, 500, 2e6, -0.5, 4]).tolist() == [-1, -1, -1, -1, 0, 1]
     assert np.isnan(fit.logpdf(np.nan)) and fit.logpdf(2e6) == -np.inf
+
+
+@pytest.mark.parametrize("digits", [1, 9])
+@pytest.mark.parametrize("limits", [[1, 3], [0.5, 1, 2]])
+def test_each_batch_may_have_half_its_own_limit(limits, digits):
+    r = np.random.default_rng(2)
+    titres, own = r.lognormal(3 * (r.random(2000) < 0.3), 0.8), r.choice(limits, 2000)
+    fit = pm.fit(np.where(titres < own, own / 2, titres.round(digits)), 2, log=True)
+    assert fit.weights[1] == pytest.approx(0.3, abs=0.025) and fit.shares["ties"] == 0

@@ -11,6 +11,7 @@ from pcfmix._util.arrays import Floats
 _LEAST = 1.25  # times what a lattice that is too fine to be found would give
 _RAGGED = 0.9  # the mean |log| of the ratio of neighbouring gaps: 0 on a grid, 1.39 at random
 _HEAVIEST = 8.0  # times the mean weight, so that one pile-up does not count as copies of all
+_NOISY = 8.0  # times the variance of a count
 FEWEST_DISTINCT = 20
 
 
@@ -40,3 +41,21 @@ def repetition(values: Floats, weights: Floats) -> float:
     by_rounding = 1.0 - np.log1p(-2.0 * even / (1.0 + even))
     is_copied = ragged > _RAGGED * ties and squares > _LEAST * total * by_rounding**2
     return squares / total / (by_rounding if even > 0.05 else 1.0) if is_copied else 1.0
+
+
+def overdispersion(places: Floats, counts: Floats) -> float:
+    """The same factor on a lattice, where copies make the counts noisier than Poisson's.
+
+    Noise is alike in differences of every order, while peaks fade from the higher ones.
+    """
+    variances = []
+    for order in (6, 2):
+        is_run = places[order:] - places[:-order] == order
+        if np.count_nonzero(is_run) < FEWEST_DISTINCT:
+            return 1.0
+        differences = np.diff(2 * np.sqrt(counts), order)[is_run]
+        squares = differences**2 / math.comb(2 * order, order)
+        if (median := np.sort(squares)[squares.size // 2] / 0.455) < _NOISY:  # that of χ²
+            return 1.0
+        variances.append(float(np.minimum(squares, 9 * median).mean()))
+    return max(variances) if max(variances) < 2 * min(variances) else 1.0

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,9 @@ from pcfmix._util.errors import InputError
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
 _BOUND = re.compile(r"\s*(?:(<=?|=<|≤|≦|＜)|>=?|=>|≥|≧|＞)\s*(\S.*)", re.DOTALL)
+
+# These are chosen by hand.
+_MOST_HIDDEN, _MOST_LOOSE = 2, 0.01  # measurements for each non-detect; a share of the rows
 
 Sides = NDArray[np.int8]  # -1 for "this or below", 1 for "this or above", and 0 for a measurement
 
@@ -105,3 +109,29 @@ def at_limits(data: Bounded, low: NDArray[Any] | None, high: NDArray[Any] | None
             f"censor must have each low limit below its high one, unlike in row {row:,}"
         )
     return Bounded(values, sides)
+
+
+def with_one_limit(table: Bounded, names: Any) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """The cells and the limits (2, d) of a table whose columns have one limit on each side.
+
+    The innermost holds for all that lie beyond it. If it would hide many more measurements than
+    there are non-detects, as that of one diluted sample does, its few cells are missing instead.
+    """
+    values = table.values.astype(np.float64)
+    limits = np.array([[-np.inf], [np.inf]]).repeat(values.shape[-1], axis=1)
+    for a, (end, side) in product(range(values.shape[-1]), enumerate((-1, 1))):
+        outward, is_bound = side * values[:, a], table.sides[:, a] == side
+        if not (own := np.sort(outward[is_bound])).size:
+            continue
+        measured = np.sort(outward[(table.sides[:, a] == 0) & ~np.isnan(outward)])
+        hidden = measured.size - measured.searchsorted(own, side="right")
+        is_sound = hidden <= _MOST_HIDDEN * (own.size - own.searchsorted(own))
+        limit = own[is_sound].min(initial=np.inf)
+        if (is_loose := is_bound & (outward < limit)).sum() > max(_MOST_LOOSE * len(values), 1):
+            raise InputError(
+                f"column {a + 1 if names is None else repr(names[a])} has non-detects at "
+                f"{side * own[0]:g} and {hidden[0]:,} measurements beyond that. With several "
+                "columns each has one limit on each side: fit this one alone, or blank those cells"
+            )
+        values[is_loose, a], limits[end, a] = np.nan, side * limit
+    return values, limits

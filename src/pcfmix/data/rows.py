@@ -21,7 +21,7 @@ from pcfmix.data.gate import (
     numeric_columns,
     with_non_detects,
 )
-from pcfmix.data.non_detects import Bounded, from_text
+from pcfmix.data.non_detects import Bounded, from_text, with_one_limit
 
 # All chosen by hand. The split into blocks and tasks decides the last digits of a sum.
 _BLOCK_CELLS = 1 << 18  # once converted, a block is still in cache when its kernel reads it
@@ -168,10 +168,8 @@ def array_rows(data: Any, sample_weight: Any = None, names: Any = None) -> Array
                 raise
             return array_rows(bounded, sample_weight, names)
     elif isinstance(data := with_non_detects(data, "data"), Bounded):
-        # A column has one limit on each side: the innermost, which holds for all that lie beyond.
-        low = data.values.max(axis=0, where=data.sides < 0, initial=-np.inf)
-        high = data.values.min(axis=0, where=data.sides > 0, initial=np.inf)
-        return replace(array_rows(data.values, sample_weight, names), limits=np.array([low, high]))
+        values, limits = with_one_limit(data, names)
+        return replace(array_rows(values, sample_weight, names), limits=limits)
     else:
         array = as_numbers(data, "data")
         parts = (data if hasattr(data, "filled") and data.dtype != object else array,)

@@ -20,8 +20,11 @@ _UNIT = (
 )
 _UNITS = re.compile(rf"[\[(].*[\])]|{_UNIT}(?: ?[/·*] ?{_UNIT})*")
 _QUANTITY = re.compile(rf"[<>~$€£]? ?{_ANY_NUMBER} ?(?:{_UNITS.pattern}|[$€£])?")
-# More likely a spoilt value than a name or note: "about 3.6", "#DIV/0!", "?", "n.d."
-_SPOILT = re.compile(r"^\W{0,2}\d|\d[.,]\d|^#\S+[!?]$|^[-–—?.*=: ]+$|^n[./]?d\.?$", re.IGNORECASE)
+# More likely a spoilt value than a name or note: "about 3.6", "#DIV/0!", "?", "n.d.", "<LOD"
+_SPOILT = re.compile(
+    r"^\W{0,2}\d|\d[.,]\d|^#\S+[!?]$|^[-–—?.*=: ]+$|^n[./]?d\.?$|^[<>≤≥]=? ?[a-z]{2,4}$",
+    re.IGNORECASE,
+)
 
 
 def is_number(cell: str) -> bool:

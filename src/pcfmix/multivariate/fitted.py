@@ -97,7 +97,7 @@ class FittedRows(FittedData):
 
     def goodness_of_fit(self, fit: FitRecord) -> float | None:
         """The test needs each covariance to come from these rows alone."""
-        if self.flat or fit.is_joint or self.recording.has_intervals:
+        if self.flat or fit.is_joint or self.recording.has_intervals or self.recording.steps.any():
             return None
         return _radial_test(self._as_recorded(fit.mixture), self.kept)
 

@@ -60,9 +60,9 @@ def best_treated(
         with suppress(InputError):
             other = under(survey, "auto")
             lead = plain.effective_bic - other.best().effective_bic
-            if _rank(other)[0] < _rank(best)[0] or lead > max(
-                _MARGIN, 2 * _gain_by_logs(survey, plain)
-            ):
+            box = 2 * plain.d * math.log(survey.census.n)  # its sides were taken from the rows
+            is_spared = _rank(other)[0] < _rank(best)[0]
+            if is_spared or lead > max(_MARGIN, box, 2 * _gain_by_logs(survey, plain)):
                 best = other
     if conditions.step is None and (rounded := _with_rounding(survey, best.best())):
         assert isinstance(best.problem, TableProblem)

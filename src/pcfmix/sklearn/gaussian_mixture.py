@@ -18,6 +18,7 @@ from pcfmix.data.gate import as_whole_number
 from pcfmix.data.points import Points
 from pcfmix.data.rows import ArrayRows
 from pcfmix.data.screening.survey import take_survey
+from pcfmix.data.sketch.weighing import are_sampling_weights
 from pcfmix.model.gaussians import Gaussians, drawn_from, in_blocks, new_draws
 from pcfmix.model.model import as_model, check_size
 from pcfmix.multivariate.assessment import maximum_of
@@ -61,7 +62,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> GaussianMixture:
-        """Estimate the mixture. `sample_weight` holds frequencies, and `y` is ignored."""
+        """Estimate the mixture. Whole `sample_weight`s are frequencies, and `y` is ignored."""
         self._validate_params()
         X = validate_data(
             self, X, dtype="numeric", ensure_min_samples=2, ensure_all_finite=False
@@ -262,10 +263,13 @@ def _seed(random_state: Any) -> int:
 
 
 def _frequencies(sample_weight: Any, X: Floats) -> Floats | None:
-    """Weights that average below 1, such as shares, are scaled up to count each row once."""
+    """Weights that are not whole numbers are scaled to add up to their effective size."""
     if sample_weight is None:
         return None
     weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
     if not weights.any():
         raise InputError("every sample_weight is zero")
-    return weights / min(weights[weights > 0].mean(), 1.0)
+    if not are_sampling_weights(weights):
+        return weights
+    weights = weights / weights.max()
+    return weights * (weights.sum() / (weights @ weights))

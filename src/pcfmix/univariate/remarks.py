@@ -33,7 +33,8 @@ def recording_notes(
             yield Note("censored", text)
         limits, counts = given.spans[[1 - side, 2]][:, np.isinf(given.spans[side])]
         if limits.size:
-            limit = f"{limits[0]:g}" if limits.size == 1 else f"one of {limits.size:,} limits"
+            among = f"one of {limits.size:,} limits ({limits.min():g} to {limits.max():g})"
+            limit = f"{limits[0]:g}" if limits.size == 1 else among
             text = f"{counted(counts.sum(), 'value')} censored: taken as {limit} or {word}."
             yield Note("censored", text)
     yield from _found(evidence)

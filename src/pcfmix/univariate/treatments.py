@@ -74,13 +74,14 @@ def piles_in(column: Floats) -> tuple[Pile, ...]:
 
 
 def _freed(request: Request) -> Request:
-    """With k and the family open."""
+    """With the family open, and k up to a few more than were asked for."""
     is_log, has_errors = request.model.standard.log, request.conditions.errors is not None
     families = tuple(f for f in EVERY_FAMILY if f.log or not is_log)
     rivals = () if has_errors else families
-    return Request(
-        Model().of(families[0]), None, request.conditions, tries_shared=True, families=rivals
-    )
+    # A wrong reading would draw the search on to ever more components.
+    ks = [*range(1, max((request.k or 0) + 2, _FEW) + 1)]
+    free = Request(Model().of(families[0]), None, request.conditions, tries_shared=True)
+    return free._replace(families=rivals, ks=ks)
 
 
 class _Search:

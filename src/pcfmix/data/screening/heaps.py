@@ -112,7 +112,7 @@ def _gain(
     """Of log-likelihood, if the coarse step's sites hold more than their neighbours. If it
     `is_wary`, the two highest are left out, since they may be pile-ups or narrow peaks.
     """
-    there = near = far = noise = others = sites = 0.0
+    there = near = far = noise = logs = others = sites = 0.0
     first = second = first_near = second_near = 0.0
     for i in range(1, values.size - 1):
         beside = 0.5 * (counts[i - 1] + counts[i + 1])
@@ -120,8 +120,12 @@ def _gain(
         if abs(place - np.rint(place)) * step > slack:
             before, after = (values[i - 1] - origin) / step, (values[i + 1] - origin) / step
             if min(abs(before - np.rint(before)), abs(after - np.rint(after))) * step > slack:
-                noise += min((counts[i] - beside) ** 2 / (counts[i] + 0.5 * beside), 9.0)
-                others += 1.0
+                square = (counts[i] - beside) ** 2 / (counts[i] + 0.5 * beside)
+                noise, logs, others = (
+                    noise + min(square, 9.0),
+                    logs + math.log1p(square),
+                    others + 1,
+                )
             continue
         there, near, sites = there + counts[i], near + beside, sites + 1.0
         far += 0.5 * (counts[max(i - 2, 0)] + counts[min(i + 2, values.size - 1)])
@@ -134,7 +138,9 @@ def _gain(
     if sites < 4.0 or near > _SLOPING * far + 3.0 * math.sqrt(near):
         return 0.0
     gain = excess_gain(there - first - second, near - first_near - second_near, 2.0)
-    return gain / max(noise / (others + 1e-9), 1.0)  # copies make counts noisier than Poisson's
+    # Copies make counts noisier than Poisson's. The mean of a χ² is 3.56 times its geometric mean.
+    geometric = math.expm1(logs / (others + 1e-9))
+    return gain / max(noise / (others + 1e-9), 3.56 * (geometric - 2.0), 1.0)
 
 
 def split(points: Points, heap: Heap, is_shared: bool) -> tuple[Points, Points]:

@@ -1,6 +1,9 @@
 """Pile-ups: values with more rows than their neighbours explain, and what each may be."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from operator import add, mul
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +26,13 @@ _FROM_ZERO = 3.0  # how far a negative binomial's first count can lie above a ge
 _ABUTS = 8.0  # usual gaps between values
 _NEGLIGIBLE = 1e-3  # of the values: a summary of a long column may not show so few ties
 _STRAYS = 0.05  # of a pile-up: so few beyond it do not keep it from being the extreme
+
+
+# From a substituted value to its limit: a half or 1/√2 of it, before or after taking logarithms.
+_SUBSTITUTIONS: list[Callable[[float], float]] = [
+    *(partial(mul, factor) for factor in (2, math.sqrt(2))),
+    *(partial(add, math.log(2, base) / root) for root in (1, 2) for base in (math.e, 10, 2)),
+]
 
 
 class Suspect(NamedTuple):
@@ -169,6 +179,10 @@ def suspects(points: Points, found: np.ndarray, lattice: Lattice, setup: Setup) 
     if len(limited) == 1:  # further pile-ups are likely to be limits of the same kind
         sides[~is_extreme & (np.minimum(below, above) > 0.2 * (below + above))] = min(limited)
 
+    rule = None
+    if found.size > 1 and not below[0]:
+        rule = _substitution(float(values[found[0]]), rest, lattice)
+
     def suspect(j: int, at: int, side: int) -> Suspect:
         value, end = float(values[at]), int(side == HIGH)
         is_joined = bool((np.abs(places[max(at - 1, 0) : at + 2] - places[at]) == 1).any())
@@ -183,9 +197,14 @@ def suspects(points: Points, found: np.ndarray, lattice: Lattice, setup: Setup) 
             del ways[0]
         elif lean > 0 or not abuts:
             ways.reverse()
+        if rule and side == LOW and has_room:
+            # A limit within a step would have that step's mass counted twice.
+            own = Pile(value, LOW, lattice.cell(rule(value))[0] if j else limit)
+            ways = [(own, -3.0), *(way for way in ways if way[0] != own)]
         if is_joined:
             is_clear = counts[at] > 2 * np.sort(counts[max(at - 1, 0) : at + 2])[-2]
-            ways.insert(len(ways) * bool(is_clear and is_extreme[j]), (Pile(value, ORDINARY), -1.0))
+            is_last = is_clear and (is_extreme[j] or rule)
+            ways.insert(len(ways) * bool(is_last), (Pile(value, ORDINARY), -1.0))
         readings, leans = zip(*ways, strict=True)
         return Suspect(readings, leans, is_joined)
 
@@ -193,6 +212,17 @@ def suspects(points: Points, found: np.ndarray, lattice: Lattice, setup: Setup) 
         suspect(j, at, side)
         for j, (at, side) in enumerate(zip(found.tolist(), sides.tolist(), strict=True))
     ]
+
+
+def _substitution(value: float, rest: Points, lattice: Lattice) -> Callable[[float], float] | None:
+    """The convention, if any, by which the lowest pile-up stands for a limit where the rest start.
+
+    Other batches will have been written down in the same way.
+    """
+    start = float(rest.values[0])
+    low, high = lattice.cell(start) if lattice.exists else (start, rest.values[:6][-1])
+    slack = min(1.01 * (high - low), 0.3 * (start - value))
+    return next((rule for rule in _SUBSTITUTIONS if -slack < rule(value) - start < slack), None)
 
 
 def _limit_of(rest: Points, value: float, side: int, lattice: Lattice) -> tuple[float, bool]:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from pcfmix._util.errors import InputError
 from pcfmix.data.conditions import Conditions
-from pcfmix.data.copies import FEWEST_DISTINCT, repetition
+from pcfmix.data.copies import FEWEST_DISTINCT, overdispersion, repetition
 from pcfmix.data.evidence import BACKGROUND_TERMS, Evidence
 from pcfmix.data.gate import OPEN, Limits, as_numbers
 from pcfmix.data.histogram import Histogram
@@ -78,6 +78,8 @@ def screen(given: Evidence, conditions: Conditions) -> Screened:
     if not conditions.finds_ties:
         return Screened(plain._replace(lattice=used, heaps=heaps))
 
+    if lattice.step and plain.repeats == 1 and not (heaps or given.squares):
+        plain = plain._replace(repeats=overdispersion(lattice.places(fine.values), fine.weights))
     (low, high), (lower, upper, _) = given.setup.exact_range, given.spans
     closed = (
         float(upper[np.isinf(lower)].max(initial=low)),
@@ -127,7 +129,7 @@ def _rows_at(points: Points, squares: Points | None) -> Points:
     at = squares.values.searchsorted(points.values).clip(max=squares.values.size - 1)
     is_exact = (squares.values[at] == points.values) & (points.cell_sigmas == 0)
     others = np.where(points.cell_sigmas > 0, points.weights, 1.0)
-    rows = np.where(is_exact, (points.weights**2 / squares.weights[at]).round(6), others)
+    rows = np.where(is_exact, (points.weights**2 / (squares.weights[at] + 1e-300)).round(6), others)
     return take(points._replace(weights=rows), slice(None))
 
 

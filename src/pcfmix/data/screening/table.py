@@ -12,7 +12,7 @@ from pcfmix.data.conditions import Conditions
 from pcfmix.data.copies import repetition
 from pcfmix.data.evidence import Setup
 from pcfmix.data.gate import Column
-from pcfmix.data.points import tally
+from pcfmix.data.points import Points, take, tally
 from pcfmix.data.recording import Recording
 from pcfmix.data.rows import ArrayRows, Block, Rows
 from pcfmix.data.screening.fences import far_codes
@@ -21,13 +21,14 @@ from pcfmix.data.screening.piles import FEWEST_TIED, pile_places, suspects
 from pcfmix.data.screening.steps import FAR
 from pcfmix.data.screening.survey import Survey, take_survey
 from pcfmix.data.sketch.weighing import are_sampling_weights, column_repeats
-from pcfmix.data.terms import HIGH, ORDINARY, OWN, Pile
+from pcfmix.data.terms import HIGH, LOW, ORDINARY, OWN, Pile
 from pcfmix.notes import Note, counted, repeats_note, weights_note
 
 # These are chosen by hand.
 _SQUARES_KEPT = 2048  # rows of each block
 _FEWEST_DISTINCT = 12  # in a column that has more than its codes or categories
 _MOST_CENSORED_COLUMNS = 64  # of the table: a censored row costs d² for each component
+_ADJOINING = 0.5  # standard deviations
 _BY_CHANCE = 0.002  # the share of rows that rounding alone would make equal to another
 
 Judge = Callable[[Floats], Iterable[Pile]]  # says what the pile-ups in one column are
@@ -97,7 +98,7 @@ class Screening:
             if any(len(one.readings) > 1 for one in each):
                 judged = {pile.value: pile for pile in judge(ordered[a])}
                 piles = [judged.get(pile.value, pile) for pile in piles]
-            for pile in piles:
+            for pile in (_as_limit(pile, points) for pile in piles):
                 if pile.kind == OWN:
                     codes.append((a, pile.value))
                 elif pile.kind != ORDINARY and survey.rows.d <= _MOST_CENSORED_COLUMNS:
@@ -126,6 +127,18 @@ class Screening:
             text = f"{counted(next(each), 'cell')} censored in column {name(a)}: taken as {limit}."
             notes.append(Note("censored", text))
         return notes
+
+
+def _as_limit(pile: Pile, points: Points) -> Pile:
+    """A group that the other values run up to, like true zeros, says more than a missing cell."""
+    values, counts, _ = take(points, ~pile.holds(points.values))
+    if pile.kind != OWN or values[0] < pile.value < values[-1]:
+        return pile
+    spread = np.sqrt(np.cov(values, aweights=counts, ddof=0))
+    is_near = np.abs(values - pile.value).min() < _ADJOINING * spread
+    return (
+        Pile(pile.value, LOW if pile.value < values[0] else HIGH, pile.value) if is_near else pile
+    )
 
 
 def _has_sampling_weights(block: Block) -> int:
