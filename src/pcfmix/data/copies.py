@@ -7,10 +7,11 @@ import numpy as np
 from pcfmix._compiled.jit import kernel
 from pcfmix._util.arrays import Floats
 
-# These limits are chosen by hand. The recording benchmark measures their false alarms.
+# These limits are chosen by hand. The artefacts benchmark measures their false alarms.
 _LEAST = 1.25  # times what a lattice that is too fine to be found would give
 _RAGGED = 0.9  # the mean |log| of the ratio of neighbouring gaps: 0 on a grid, 1.39 at random
 _HEAVIEST = 8.0  # times the mean weight, so that one pile-up does not count as copies of all
+_ORDER = 6
 _NOISY = 8.0  # times the variance of a count
 FEWEST_DISTINCT = 20
 
@@ -48,14 +49,19 @@ def overdispersion(places: Floats, counts: Floats) -> float:
 
     Noise is alike in differences of every order, while peaks fade from the higher ones.
     """
+    places, counts = places[is_on := np.isfinite(places)], counts[is_on]
+    if not _ORDER < places.size > 0.3 * np.ptp(places):
+        return 1.0
+    roots = np.zeros(int(np.ptp(places)) + 1)
+    roots[(places - places.min()).astype(np.int64)] = 2 * np.sqrt(counts)
+    is_busy = np.convolve(roots > 0, np.ones(_ORDER + 1), "valid") >= _ORDER - 1
+    if np.count_nonzero(is_busy) < 2 * _ORDER:
+        return 1.0
     variances = []
-    for order in (6, 2):
-        is_run = places[order:] - places[:-order] == order
-        if np.count_nonzero(is_run) < FEWEST_DISTINCT:
-            return 1.0
-        differences = np.diff(2 * np.sqrt(counts), order)[is_run]
+    for order in (_ORDER, 2):
+        differences = np.diff(roots, order)[(_ORDER - order) // 2 :][: is_busy.size][is_busy]
         squares = differences**2 / math.comb(2 * order, order)
         if (median := np.sort(squares)[squares.size // 2] / 0.455) < _NOISY:  # that of χ²
             return 1.0
         variances.append(float(np.minimum(squares, 9 * median).mean()))
-    return max(variances) if max(variances) < 2 * min(variances) else 1.0
+    return max(variances) if max(variances) < 2.5 * min(variances) else 1.0

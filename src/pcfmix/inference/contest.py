@@ -26,7 +26,7 @@ def ranked(request: Request, problem: Problem[Fit], is_shown: bool = False) -> R
     if request.k:
         return fit_each(problem, request.models, request.k)
     shown = problem.always_shown if is_shown else 1
-    return run_contest(problem, request.models, request.ks, request.criterion, shown)
+    return run_contest(problem, request.models, request.ks, request.criterion, shown, request.most)
 
 
 def run_contest[Found: Candidate](
@@ -35,13 +35,14 @@ def run_contest[Found: Candidate](
     wanted: list[int] | None = None,
     criterion: str = "bic",
     shown_up_to: int = 1,
+    most: int = MOST_COMPONENTS,
 ) -> Ranking[Found]:
     """`wanted` is None if k is to grow for as long as that pays.
 
     A k that cannot win may then be left unfitted, if it is above `shown_up_to`.
     """
     while True:
-        ranking = _Contest(problem, models, wanted, criterion).run(shown_up_to)
+        ranking = _Contest(problem, models, wanted, criterion, most).run(shown_up_to)
         if not problem.look_closer(ranking.admitted):
             return ranking
 
@@ -71,8 +72,14 @@ def _is_affordable[Found: Candidate](problem: Problem[Found], model: Model, k: i
 
 class _Contest[Found: Candidate]:
     def __init__(
-        self, problem: Problem[Found], models: list[Model], wanted: list[int] | None, criterion: str
+        self,
+        problem: Problem[Found],
+        models: list[Model],
+        wanted: list[int] | None,
+        criterion: str,
+        most: int,
     ) -> None:
+        self.most = most
         self.problem, self.models, self.wanted, self.criterion = problem, models, wanted, criterion
         self._fits: dict[Key, Found] = {}
         self._leader, self._suspects = (models[0], 1), list[Key]()  # of the latest comparison
@@ -82,7 +89,7 @@ class _Contest[Found: Candidate]:
         if (
             self.wanted
             or self.criterion != "bic"
-            or not (rough := rough_bics(self.problem, self.models))
+            or not (rough := rough_bics(self.problem, self.models, self.most))
         ):
             return self._compare(set())
         skipped = {key for key in rough if key[1] > 1} - {min(rough, key=rough.__getitem__)}
@@ -108,7 +115,7 @@ class _Contest[Found: Candidate]:
         problem, found, best_merit = self.problem, Ranking(self.problem), math.inf
         best: Found | None = None
         self._suspects = []
-        for k in self.wanted or range(1, MOST_COMPONENTS + 1):
+        for k in self.wanted or range(1, self.most + 1):
             reach = max(last_k(best.k if best else 0, problem.always_tried), least_reach)
             if not self.wanted and k > reach:
                 break

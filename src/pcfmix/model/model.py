@@ -315,6 +315,7 @@ class Request(NamedTuple):
     criterion: str = "bic"
     families: tuple[Family, ...] = ()  # if they are to be chosen among, beginning with the model's
     is_auto: bool = False  # whether that was asked for, and is not merely the default
+    most: int = MOST_COMPONENTS  # if k is chosen freely
 
     @property
     def models(self) -> list[Model]:

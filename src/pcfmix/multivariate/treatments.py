@@ -20,7 +20,7 @@ from pcfmix.multivariate.problem import TableProblem
 from pcfmix.results.fit import Fit
 from pcfmix.univariate.treatments import piles_in
 
-# These are chosen by hand. The recording benchmark measures their false alarms.
+# These are chosen by hand. The artefacts benchmark measures their false alarms.
 _HEAVY_TAILS = 6.0  # robust sigmas: a closer fence
 _FEWEST_IN_POPULATION = 5
 _MARGIN = 20.0  # in BIC: what scatter must gain, since a component may gain so much by chance

@@ -105,7 +105,7 @@ class _Choice:
     def run(self) -> Outcome:
         hopes = dict.fromkeys([self.first, *self.others], -math.inf)
         if self.request.k is None and self.first.is_plain:
-            hopes = self._clear_winner() or self._hopes(MOST_COMPONENTS) or hopes
+            hopes = self._clear_winner() or self._hopes(self.request.most) or hopes
         for family in sorted(hopes, key=hopes.__getitem__):
             if all(hopes[family] < entry.merit for entry in self._entries.values()):
                 self._enter(family)

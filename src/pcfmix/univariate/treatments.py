@@ -31,7 +31,7 @@ from pcfmix.univariate.solver.spikes import UNSEEN
 
 Solve = Callable[[Sample, Request], Outcome]
 
-# These are chosen by hand. The recording benchmark measures their false alarms.
+# These are chosen by hand. The artefacts benchmark measures their false alarms.
 _MOST_ROUNDS = 6
 _WITHIN_REACH = 10.0  # in BIC
 _ONE_VALUE = 1.5
@@ -79,9 +79,9 @@ def _freed(request: Request) -> Request:
     families = tuple(f for f in EVERY_FAMILY if f.log or not is_log)
     rivals = () if has_errors else families
     # A wrong reading would draw the search on to ever more components.
-    ks = [*range(1, max((request.k or 0) + 2, _FEW) + 1)]
+    most = min(max((request.k or 0) + 3, _FEW + 1), request.most)
     free = Request(Model().of(families[0]), None, request.conditions, tries_shared=True)
-    return free._replace(families=rivals, ks=ks)
+    return free._replace(families=rivals, most=most)
 
 
 class _Search:

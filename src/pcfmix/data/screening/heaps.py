@@ -6,6 +6,7 @@ import numpy as np
 
 from pcfmix._compiled.jit import helper, kernel
 from pcfmix._util.arrays import Floats, frozen
+from pcfmix.data.copies import overdispersion
 from pcfmix.data.points import Points, take, tally
 from pcfmix.data.screening.lattice import Lattice
 from pcfmix.data.screening.piles import bar_for, excess_gain
@@ -70,6 +71,11 @@ def _best_heap(points: Points) -> Heap | None:
     trials += _odd_steps(points, finest)
     gains, n = np.empty(len(trials)), float(counts.sum())
     _gains(values, counts, frozen(trials), True, gains)
+    if gains.max() > bar_for(n):
+        # Close heaps leave no counts between them to show the noise, so the odd steps do.
+        places = np.rint(values / finest)
+        is_odd, is_close = places % 2 == 1, np.array(trials)[:, 0] < 3.5 * finest
+        gains[is_close] /= overdispersion(places[is_odd] // 2, counts[is_odd])
     if gains.max() < bar_for(n):
         return None
     gains[_ROUND.size :] /= _FITTED_STEP

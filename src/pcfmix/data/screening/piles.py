@@ -17,7 +17,7 @@ from pcfmix.data.screening.lattice import Lattice
 from pcfmix.data.terms import HIGH, LOW, ORDINARY, OWN, Pile, shares_loglik
 
 FEWEST_TIED = 3.0
-# These are chosen by hand. The recording benchmark measures their false alarms.
+# These are chosen by hand. The artefacts benchmark measures their false alarms.
 _MOST_PILES, _NEIGHBOURS, _FEWEST_BESIDE = 12, 8, 8
 _SHORT_SCALE, _FEWEST_FOR_NOISE = 11, 40  # steps
 _PEAK = 1.5  # how far the commonest of Poisson counts can lie above the next
