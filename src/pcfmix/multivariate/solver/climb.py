@@ -40,6 +40,7 @@ _MEMORY, _MOST_REMEMBERED = 10, 1 << 22  # L-BFGS pairs in a search; numbers in 
 _FINEST_EM = 1e-7  # nats: plain EM gains too slowly to be asked for more
 _LONGEST_STEP = 2e8  # k·d³, for a step that may keep Ctrl-C waiting
 _ONE_VALUE = 0.3  # nats a row: a Gaussian fits a few values up to 0.5 worse than a spike does
+_FLAT, _SMALL = 1e-4, 8  # times the roundest component's least eigenvalue; and the fewest rows
 CALL = 2.5e4  # what a few NumPy calls cost, in the units of `pass_cost`
 _NEGLIGIBLE = 1e-6  # a responsibility, in a search
 _GAP_CHARGE = 5.0  # a row with gaps costs more still, but a fair charge would starve the search
@@ -105,6 +106,11 @@ class Climber:
             if status != qn.RUNNING:
                 break
         theta, loglik = points[qn.ACCEPTED].copy(), history[-1]
+        if status < 0 and self._setting.has_intervals:
+            flat = _flattened(
+                self._setting.model, theta, points[qn.ACCEPTED_STATS, :, HEAD, WEIGHT]
+            )
+            status = int(flat.argmax()) if flat.any() else status
         if status >= 0:
             return Solution(theta, loglik, -math.inf, False, history, status)
         penalty = spike_penalty(theta, points[qn.ACCEPTED_STATS], self._form)
@@ -112,6 +118,17 @@ class Climber:
             counts = points[qn.ACCEPTED_STATS, :, HEAD, WEIGHT]
             penalty += float(counts @ rounding_gains(self._setting, theta))
         return Solution(theta, loglik, loglik - penalty, status == qn.CONVERGED, history)
+
+
+def _flattened(model: Model, theta: Floats, counts: Floats) -> np.ndarray:
+    """The small components that are sinking onto a plane through their few exact rows.
+
+    Censored rows keep up their counts, and make that collapse too slow to reach its end.
+    """
+    covariances = unpack(model, theta)[2]
+    sigmas = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+    least = np.linalg.eigvalsh(covariances / sigmas[:, None] / sigmas[:, :, None])[:, 0]
+    return (least < _FLAT * least.max()) & (counts < _SMALL * model.fewest_rows)
 
 
 class _PlainEm:
