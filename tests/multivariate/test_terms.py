@@ -107,3 +107,12 @@ def test_one_loose_limit_hides_no_measurement():
     cells[:50, 0] = "<3"
     with pytest.raises(pm.InputError, match="column 1 has non-detects at 3"):
         pm.fit(cells, 2)
+
+
+def test_a_frame_with_non_detects_is_matched_by_name():
+    r = np.random.default_rng(0)
+    x = r.normal(size=(800, 2)) + (r.random((800, 1)) < 0.3) * [5, 0]
+    frame = pd.DataFrame(x, columns=["a", "b"]).astype(object)
+    frame.loc[x[:, 1] < -1, "b"] = "<-1"
+    fit = pm.fit(frame, 2)
+    assert fit.posterior(frame[["b", "a"]]) == pytest.approx(fit.posterior(frame))

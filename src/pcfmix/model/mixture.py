@@ -346,7 +346,7 @@ class Mixture(Immutable):
         in_blocks(fill, rows.size, self.k, 200 * self.k)
         return out
 
-    def _aligned(self, frame: Any) -> Any:
+    def aligned(self, frame: Any) -> Any:
         """The frame's columns in the order of `names`. Numbered columns count as unnamed."""
         given = tuple(map(str, column_names(frame)))
         numbered = tuple(map(str, range(self.d)))
@@ -367,7 +367,7 @@ class Mixture(Immutable):
             values = as_numbers(x, "x")
             column = (x if hasattr(x, "filled") and x.dtype != object else values).reshape(-1, 1)
             return ArrayRows((column,), None, 1, None), values.shape
-        x = self._aligned(x) if is_frame(x) else x
+        x = self.aligned(x) if is_frame(x) else x
         table = x if is_frame(x) or hasattr(x, "filled") else as_numbers(x, "x")
         if table.shape[-1:] != (self.d,):
             raise InputError(f"x must have {self.d} columns, but its shape is {table.shape}")

@@ -8,7 +8,7 @@ import numpy as np
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix._util.errors import InputError
 from pcfmix._util.threads import map_in_order
-from pcfmix.data.gate import as_numbers, pieces, with_non_detects
+from pcfmix.data.gate import as_numbers, is_frame, pieces, with_non_detects
 from pcfmix.data.non_detects import Bounded
 from pcfmix.results.record import FitRecord
 
@@ -34,6 +34,8 @@ def likeliest(terms: Floats) -> Ints:
 
 def applied(fit: FitRecord, x: Any, errors: Any, reduce: Callable[[Floats], Any]) -> Any:
     """`reduce` of the terms of each value or row, in the shape of `x`."""
+    if fit.mixture.means.ndim > 1 and is_frame(x):  # reading non-detects loses the columns' names
+        x = fit.mixture.aligned(x)
     data = with_non_detects(x, "x")
     rows, shape = fit.mixture.rows_of(data.values if isinstance(data, Bounded) else x)
     size, sides = rows.size, np.broadcast_to(np.int8(0), (rows.size, rows.d))
