@@ -6,11 +6,11 @@ from typing import Self
 # A report places each note by its topic. Any other code belongs to the verdict.
 ON_DATA = {"missing", "incomplete", "outside", "censored", "ties", "step", "heaping", "rounding"}
 ON_DATA |= {"merged_bins", "outliers", "scatter", "background", "non_detects", "data"}
-ON_DATA |= {"repeats", "sampling_weights", "code"}
-ON_CHOICE = {"k_chosen", "k_largest", "k_smallest", "passed_over", "family_chosen"}
+ON_DATA |= {"repeats", "sampling_weights", "code", "constant", "collinear", "identifier", "labels"}
+ON_CHOICE = {"k_chosen", "k_largest", "k_smallest", "passed_over", "family_chosen", "log_columns"}
 # These are also given as a `FitWarning`.
 CAUTIONS = {"not_converged", "coarse_summary", "collapsed", "at_floor", "unseen_cells", "singular"}
-CAUTIONS |= {"k_largest", "k_smallest", "biased"}
+CAUTIONS |= {"k_largest", "k_smallest", "biased", "identifier"}
 
 
 class Note(str):

@@ -1,11 +1,11 @@
 """`fit`, `select` and `sketch`: the verbs for one set of data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from pcfmix._util.errors import warn_of
-from pcfmix.api.options import as_request, for_data
-from pcfmix.api.solve import column_count_of, find_fit, find_selection
+from pcfmix.api.options import as_request
+from pcfmix.api.solve import find_fit, find_selection, prepared
 from pcfmix.data.conditions import Each, Pair
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.engines import is_distributed, sketch_distributed
@@ -22,14 +22,15 @@ def fit(
     weights: Literal["free", "equal"] | Each | None = None,
     means: Literal["free", "ladder"] | Each | None = None,
     family: str | None = None,
-    log: bool | None = None,
-    shape: str | None = None,
+    log: bool | Sequence[int | str] | None = None,
+    shape: str | Sequence[str] | None = None,
     method: Literal["likelihood", "moments"] = "likelihood",
     confidence: float | None = None,
     sample_weight: Any = None,
     window: Pair | None = None,
     censor: Pair | None = None,
     errors: Any = None,
+    labels: Any = None,
     background: Literal["auto", "flat", "smooth"] | None = "auto",
     step: Literal["auto"] | float | None = "auto",
     ties: Literal["auto"] | None = "auto",
@@ -50,14 +51,17 @@ def fit(
     means : {"free", "ladder"} or list, default "free"
         On a ladder they are equally spaced.
     family : {"gaussian", "t", "skewed", "gamma", "auto"}, optional
-        The components' shape, for one column. Left out, it is chosen along with k, and is
-        "gaussian" if k, `sigma`, `weights`, `means`, `shape` or `errors` is given. Naming a family
-        asserts it, so the verdict asks no more whether one skewed population would do.
-    log : bool, optional
+        The components' shape: for several columns, "gaussian" or "t". Left out, it is chosen along
+        with k, and is "gaussian" if k, `sigma`, `weights`, `means`, `shape`, `errors` or `labels`
+        is given. Naming a family asserts it, so the verdict asks no more whether one skewed
+        population would do.
+    log : bool or list of columns, optional
         Whether the logarithms of the values have that shape. Left out, it is chosen whenever
         the family is. Options and results stay in the data's units, but for a given `sigma`.
-    shape : {"full", "diag", "spherical", "VEV"}, default "full"
-        Of the covariances, for several columns. A known sigma or moments imply "spherical".
+    shape : str or list of str, optional
+        Of the covariances, for several columns: "shrunk", "full", "diag", "spherical", or one of
+        mclust's 14 names, such as "VEV". Among a list, or "all" of those 14, BIC chooses. Left out,
+        it is "shrunk"; "full" if `sigma` is given; and "spherical" for a known sigma or moments.
     method : {"likelihood", "moments"}, default "likelihood"
         The best maximum that is not a spike, or a solution of moment equations. With equal
         weights and a known sigma, "moments" is the paper's algorithm.
@@ -74,6 +78,11 @@ def fit(
         row. Text such as "<0.5" among the data means the same.
     errors : float or array of shape (n,), optional
         Each value's known standard deviation. Sigmas are then the components' own, and may be 0.
+        For several columns: of shape (d,) or (n, d), covariances (n, d, d), or a frame's columns
+        by name.
+    labels : array of shape (n,) or str, optional
+        Each row's known component, with None, NaN or -1 where it is unknown; or a frame's column.
+        The first components are then those of the labels, in sorted order.
     background : {"auto", "flat", "smooth", None}, default "auto"
         "auto" adds a term for outliers, if some row is improbable and the term wins by BIC.
     step : "auto", float or None, default "auto"
@@ -100,7 +109,7 @@ def fit(
     """
     options = dict(locals())
     del options["data"], options["sample_weight"]
-    request = for_data(as_request(**options), column_count_of(data, sample_weight))
+    request, data, sample_weight = prepared(as_request(**options), data, sample_weight, labels)
     result = find_fit(request, data, sample_weight)
     warn_of(cautions_among(result.remarks), stacklevel=2)
     return result
@@ -114,13 +123,14 @@ def select(
     weights: Literal["free", "equal"] | Each | None = None,
     means: Literal["free", "ladder"] | Each | None = None,
     family: str | None = None,
-    log: bool | None = None,
-    shape: str | None = None,
+    log: bool | Sequence[int | str] | None = None,
+    shape: str | Sequence[str] | None = None,
     criterion: Literal["bic", "icl", "test"] = "bic",
     sample_weight: Any = None,
     window: Pair | None = None,
     censor: Pair | None = None,
     errors: Any = None,
+    labels: Any = None,
     background: Literal["auto", "flat", "smooth"] | None = "auto",
     step: Literal["auto"] | float | None = "auto",
     ties: Literal["auto"] | None = "auto",
@@ -154,7 +164,7 @@ def select(
     del options["data"], options["sample_weight"]
     if (request := as_request(**options)).k:  # from a list with an entry for each component
         request = request._replace(k=None, ks=[request.k])
-    request = for_data(request, column_count_of(data, sample_weight))
+    request, data, sample_weight = prepared(request, data, sample_weight, labels)
     result = find_selection(request, data, sample_weight, True)
     warn_of(cautions_among(result.best.remarks), stacklevel=2)
     return result

@@ -10,6 +10,7 @@ from pcfmix.api.options import as_request, for_data
 from pcfmix.data.conditions import Each, Pair, as_conditions, as_word, is_one_of
 from pcfmix.data.gate import LARGEST_COUNT, is_number_between
 from pcfmix.inference.planning import Goal
+from pcfmix.model.covariances.structure import FULL
 from pcfmix.model.families import FAMILIES
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model
@@ -91,7 +92,8 @@ def plan(
         is_common = np.ptp(truth.scales) <= 1e-6 * first or truth.means.ndim > 1
         options["sigma"] = first if is_common else truth.scales.tolist()
     if pilot and shape is None and method == "likelihood":
-        shape = pilot.shape
+        is_open = sigma is not None and pilot.model.covariance.sigma and pilot.model.storage == FULL
+        shape = "full" if is_open else pilot.shape
     conditions = as_conditions(window, censor, errors, None, step)
     d = truth.d if truth.means.ndim > 1 else None
     has_errors = not d and planned_setup(pilot, conditions).base_error > 0

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+from pcfmix.api.options import for_data
+from pcfmix.data.annotations import annotated_in_memory, named_by
 from pcfmix.data.conditions import Conditions
 from pcfmix.data.gate import column_names, is_frame
 from pcfmix.data.rows import Rows, as_rows
@@ -17,6 +19,7 @@ from pcfmix.univariate.by_moments import fit_by_moments
 from pcfmix.univariate.family_choice import Outcome, choose_family
 from pcfmix.univariate.sample import as_sample
 from pcfmix.univariate.treatments import best_treated
+lazy from pcfmix.engines.annotated import annotated_distributed
 lazy from pcfmix.multivariate import by_moments, treatments
 
 
@@ -35,6 +38,25 @@ def column_count_of(data: Any, sample_weight: Any = None) -> int | None:
         shape = getattr(data, "shape", ())
         d = shape[1] if isinstance(shape, tuple) and len(shape) == 2 else 1
     return d if d > 1 else None
+
+
+def prepared(
+    request: Request, data: Any, sample_weight: Any, labels: Any
+) -> tuple[Request, Any, Any]:
+    """The request checked against the data. Rows with labels or errors come to carry them, and
+    their weights too.
+    """
+    errors = request.conditions.errors
+    named = sum(map(len, named_by(errors, labels)))
+    d = column_count_of(data, sample_weight)
+    if labels is None and (errors is None or not d):
+        return for_data(request, d), data, sample_weight
+    request = for_data(request, max((d or 1) - named, 1))
+    if is_distributed(data):
+        rows = annotated_distributed(data, sample_weight, errors, labels, request.k)
+    else:
+        rows = annotated_in_memory(data, sample_weight, errors, labels, request.k)
+    return request, rows, None
 
 
 def find_fit(request: Request, data: Any, sample_weight: Any) -> Fit:
@@ -61,7 +83,7 @@ def find_selection(request: Request, data: Any, sample_weight: Any, is_shown: bo
 def _solved(request: Request, data: Any, sample_weight: Any, is_shown: bool) -> Outcome:
     solve = partial(ranked, is_shown=is_shown)
     if request.model.shape:
-        return Outcome(treatments.best_treated(_rows(data, sample_weight), request, solve))
+        return treatments.best_treated(_rows(data, sample_weight), request, solve)
     return best_treated(
         as_sample(data, sample_weight, request.conditions),
         request,

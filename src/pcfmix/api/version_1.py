@@ -8,6 +8,7 @@ from pcfmix._util.arrays import EMPTY, Floats, frozen
 from pcfmix.data.evidence import BACKGROUND_TERMS
 from pcfmix.data.points import NO_SPANS
 from pcfmix.data.recording import Recording
+from pcfmix.data.rows import NO_EXTRAS
 from pcfmix.data.terms import Terms
 from pcfmix.inference.diagnose import NormalAssessment
 from pcfmix.model.mixture import Mixture
@@ -15,6 +16,7 @@ from pcfmix.model.model import Model
 from pcfmix.multivariate.assessment import MaximumAssessment
 from pcfmix.multivariate.by_moments import ProjectionAssessment
 from pcfmix.multivariate.fitted import FittedRows, Tail, recording_members
+from pcfmix.multivariate.outward import Outward
 from pcfmix.multivariate.solver import layout
 from pcfmix.multivariate.solver.search import Search
 from pcfmix.results.file_format import members_of, model_and_mixture
@@ -62,7 +64,8 @@ def upgraded(old: Saved) -> Saved:
             widths = old.array("column_log_widths", model.d) - np.log(scales)
         arrays["background_log_widths"] = widths
         arrays |= recording_members(Recording.none(model.d), Tail())
-        arrays["flat"] = arrays["background"]
+        arrays |= {"flat": arrays["background"], "usual_errors": EMPTY, "row_extras": NO_EXTRAS}
+        arrays["prior_rows"] = np.zeros(())
         found = _table_assessment(new, model, mixture)
     else:
         arrays["background"], arrays["background_terms"] = np.split(old.array("background", 4), [1])
@@ -119,7 +122,9 @@ def _table_assessment(saved: Saved, model: Model, mixture: Mixture) -> NormalAss
     solution = Search(setting, kept).climb(theta, most_passes=1)
     is_whole = saved.fact("has_every_row", bool)
     require(np.isfinite(solution.score if is_whole else solution.loglik))
-    return MaximumAssessment(model, mixture, n, setting, kept, is_whole, solution, origins)
+    return MaximumAssessment(
+        model, mixture, n, setting, kept, is_whole, solution, origins, Outward.of(setting)
+    )
 
 
 def _check_scales(columns: Floats, mixture: Mixture) -> None:

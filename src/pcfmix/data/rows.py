@@ -29,6 +29,8 @@ _BLOCK_ROWS = 1 << 16
 _FEWEST_TASK_CELLS = 1 << 18
 _MOST_TASKS = 64
 SEED = 1894  # any fixed number
+LABEL, FIRST_ERROR = 0, 1  # columns of `Block.extras`
+NO_EXTRAS = frozen(np.empty((0, 0)))
 
 
 def add_up[Sum](results: Iterable[Sum]) -> Sum:
@@ -40,6 +42,8 @@ class Block(NamedTuple):
 
     values: Floats  # (rows, d)
     weights: Floats  # (rows,) frequencies, or empty if all are 1
+    # Each row's known component or NaN, and then any errors: d variances, or a d × d covariance.
+    extras: Floats = NO_EXTRAS
 
     @property
     def counts(self) -> Floats:
@@ -48,12 +52,28 @@ class Block(NamedTuple):
 
     def take(self, rows: Any) -> Block:
         weights = frozen(self.weights[rows]) if self.weights.size else EMPTY
-        return Block(frozen(self.values[rows]), weights)
+        extras = frozen(self.extras[rows]) if self.extras.size else NO_EXTRAS
+        return Block(frozen(self.values[rows]), weights, extras)
+
+    def weighted(self, weights: Floats) -> Block:
+        return Block(self.values, frozen(weights), self.extras)
+
+    @property
+    def cells(self) -> Floats:
+        """The values, with any extras beside them."""
+        return np.hstack([self.values, self.extras]) if self.extras.size else self.values
+
+    def parted(self, d: int) -> Block:
+        """From a block whose values are `cells`."""
+        if d == self.values.shape[1]:
+            return self
+        return Block(frozen(self.values[:, :d]), self.weights, frozen(self.values[:, d:]))
 
     def thinned(self, size: int) -> Block:
         """As `Rows.subsample`."""
-        weights = self.weights if self.weights.size else None
-        return ArrayRows((self.values,), weights, self.values.shape[1], None).subsample(size)
+        weights, cells = self.weights if self.weights.size else None, self.cells
+        few = ArrayRows((cells,), weights, cells.shape[1], None).subsample(size)
+        return few.parted(self.values.shape[1])
 
 
 def no_rows(d: int) -> Block:
@@ -66,6 +86,7 @@ class Rows(ABC):
     d: int
     names: tuple[str, ...] | None
     limits: Floats | None = None  # (2, d), if some cells were given as non-detects
+    classes: tuple[str, ...] = ()  # the label of each of the first components, if rows have labels
 
     @abstractmethod
     def subsample(self, size: int) -> Block:

@@ -21,9 +21,13 @@ def is_distributed(data: Any) -> bool:
     return not isinstance(data, np.ndarray) and _is_one_of(data, _SPARK + _DASK)
 
 
+def is_spark(data: Any) -> bool:
+    return _is_one_of(data, _SPARK)
+
+
 def distributed_rows(data: Any, sample_weight: Any = None) -> Partitioned:
     """Check a collection's shape and types, without reading it, and wrap it as `Rows`."""
-    if _is_one_of(data, _SPARK):
+    if is_spark(data):
         return SparkRows(data, sample_weight)
     return DaskRows(data, sample_weight)
 

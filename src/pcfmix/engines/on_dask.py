@@ -9,9 +9,17 @@ import dask.array as da
 import numpy as np
 
 from pcfmix._util.errors import InputError
+from pcfmix.data.annotations import as_errors, coded_labels
 from pcfmix.data.gate import as_numbers
 from pcfmix.data.rows import add_up
-from pcfmix.engines.partitioned import Partitioned, Task, not_numbers, run_task, value_columns
+from pcfmix.engines.partitioned import (
+    Column,
+    Partitioned,
+    Task,
+    not_numbers,
+    run_task,
+    value_columns,
+)
 
 _FAN_IN = 16  # results that one task adds; chosen by hand
 
@@ -128,3 +136,45 @@ def _check_partitions(table: Any, weights: Any) -> None:
             "sample_weight must be partitioned as the data are, but it has "
             f"{weights.npartitions} partitions and they have {table.npartitions}"
         )
+
+
+def distinct(frame: Any, name: str, most: int) -> list[Any]:
+    return (
+        frame[name].dropna().unique().head(most, npartitions=-1, compute=False).compute().tolist()
+    )
+
+
+def widened(frame: Any, columns: list[Column]) -> Any:
+    return frame.map_partitions(partial(_widened, columns), meta=_widened(columns, frame._meta))
+
+
+def _widened(columns: list[Column], table: Any) -> Any:
+    wide = table.iloc[:, :0].copy()
+    for at, column in enumerate(columns):
+        if isinstance(column, tuple):
+            name, codes = column
+            cells = np.nan if name is None else table[name].astype(object).map(codes).astype(float)
+        else:
+            cells = column if isinstance(column, float) else table[column]
+        wide[f"c{at}"] = cells
+    return wide
+
+
+def widened_array(
+    data: Any, errors: Any, labels: Any, k: int | None
+) -> tuple[Any, int, tuple[str, ...]]:
+    """The array with a label's code and any errors after its d columns; d; and the classes."""
+    table = _as_table(data if isinstance(data, da.Array) else data.to_dask_array(True), "data")
+    table = table.copy().compute_chunk_sizes() if math.isnan(table.shape[0]) else table
+    (n, d), classes = table.shape, tuple[str, ...]()
+    parts = [table, da.full((n, 1), np.nan, chunks=(table.chunks[0], 1))]
+    if labels is not None:  # one number for each row, which memory can hold
+        classes, codes = coded_labels(labels.compute() if hasattr(labels, "compute") else labels, k)
+        if codes.size != n:
+            raise InputError(f"labels has {codes.size:,} entries for {n:,} rows")
+        parts[1] = da.from_array(codes[:, None])
+    if isinstance(errors, da.Array) and errors.shape in ((n, d), (n, d, d)):
+        parts.append(errors.reshape(n, -1))
+    elif errors is not None:
+        parts.append(da.from_array(as_errors(errors, n, d), name=False))
+    return da.hstack([part.rechunk((table.chunks[0], -1)) for part in parts]), d, classes

@@ -16,7 +16,14 @@ from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
 from pcfmix._util.threads import interruptibly
 from pcfmix.data.rows import add_up
-from pcfmix.engines.partitioned import Partitioned, Task, not_numbers, run_task, value_columns
+from pcfmix.engines.partitioned import (
+    Column,
+    Partitioned,
+    Task,
+    not_numbers,
+    run_task,
+    value_columns,
+)
 
 # Both chosen by hand.
 _FAN_IN = 256  # every level of the tree is a shuffle, so there is one, and it is wide
@@ -40,8 +47,7 @@ class SparkRows(Partitioned):
         self.d, self.names = len(places), tuple(frame.columns[i] for i in places)
         if sample_weight is not None:
             places.append(frame.columns.index(sample_weight))
-        # By position, since Spark would parse a name with a dot in it.
-        plain = frame.toDF(*(f"c{i}" for i in range(len(frame.columns))))
+        plain = _numbered(frame)
         self._frame = plain.select(*(functions.col(f"c{i}").cast("double") for i in places))
         self._width = len(places)
 
@@ -56,6 +62,31 @@ class SparkRows(Partitioned):
         if isinstance(total, InputError):
             raise total
         return total
+
+
+def distinct(frame: Any, name: str, most: int) -> list[Any]:
+    plain, at = _numbered(frame), frame.columns.index(name)
+    return [row[0] for row in _collect(plain.select(f"c{at}").dropna().distinct().limit(most))]
+
+
+def widened(frame: Any, columns: list[Column]) -> Any:
+    def cells(column: Column) -> Any:
+        if isinstance(column, tuple):
+            name, codes = column
+            found = functions.lit(None).cast("double")
+            for label, code in codes.items():
+                found = functions.when(cells(str(name)) == label, code).otherwise(found)
+            return found
+        if isinstance(column, float):
+            return functions.lit(column)
+        return functions.col(f"c{frame.columns.index(column)}")
+
+    return _numbered(_numbered(frame).select(*map(cells, columns)))
+
+
+def _numbered(frame: Any) -> Any:
+    """With its columns named by position, since Spark would parse a name with a dot in it."""
+    return frame.toDF(*(f"c{i}" for i in range(len(frame.columns))))
 
 
 def _collect(frame: Any) -> list[Any]:

@@ -18,6 +18,8 @@ from pcfmix.data.sketch.sketch import Sketch
 
 # Takes a partition's pieces (at least one, perhaps empty) and its number.
 type Task[Sum] = Callable[[Iterable[ArrayRows], int], Sum]
+# A frame's column by name; a constant; or a column of labels, if any, with their codes.
+type Column = str | float | tuple[str | None, dict[Any, float]]
 
 
 class Partitioned(Rows):

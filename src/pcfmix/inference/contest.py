@@ -43,7 +43,7 @@ def run_contest[Found: Candidate](
     """
     while True:
         ranking = _Contest(problem, models, wanted, criterion, most).run(shown_up_to)
-        if not problem.look_closer(ranking.admitted):
+        if not problem.look_closer(ranking.admitted, "icl" if shown_up_to > 1 else criterion):
             return ranking
 
 
@@ -91,7 +91,7 @@ class _Contest[Found: Candidate]:
             or self.criterion != "bic"
             or not (rough := rough_bics(self.problem, self.models, self.most))
         ):
-            return self._compare(set())
+            return self._compare(set(), min(shown_up_to, self.problem.always_tried))
         skipped = {key for key in rough if key[1] > 1} - {min(rough, key=rough.__getitem__)}
         found = self._widen(rough, skipped)
         if shown_up_to == 1:
@@ -116,7 +116,7 @@ class _Contest[Found: Candidate]:
         best: Found | None = None
         self._suspects = []
         for k in self.wanted or range(1, self.most + 1):
-            reach = max(last_k(best.k if best else 0, problem.always_tried), least_reach)
+            reach = max(problem.last_k(best), least_reach)
             if not self.wanted and k > reach:
                 break
             for model in self.models:

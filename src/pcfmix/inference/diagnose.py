@@ -121,6 +121,10 @@ class NormalAssessment(Assessment):
     @property
     def compared(self) -> Ints:
         """The columns of the table in which two components can differ."""
+        if self.model.shape and self.model.derived:  # there may be no means or sigmas
+            places = self.model.named(np.arange(self.table.shape[1])[None].astype(np.float64))
+            names = ["medians" if "medians" in places else "means", "scales"]
+            return np.hstack([places[name][0] for name in names]).astype(np.int64)
         end = self.table.shape[1] - len(self.model.derived)
         return np.r_[slice(1, end) if self.model.sigma_kind == FREE else self.model.mean_columns]
 
@@ -142,7 +146,13 @@ class NormalAssessment(Assessment):
 
     def limits(self, level: float) -> Floats:
         return normal_limits(
-            self.model, self.table, self.errors, self.unresolved, level, self.is_even
+            self.model,
+            self.table,
+            self.errors,
+            self.unresolved,
+            level,
+            self.is_even,
+            self.stretches,
         )
 
     def notes(self) -> list[Note]:
@@ -162,19 +172,26 @@ class NormalAssessment(Assessment):
         return f"{self.reason(j, doubt)}. {gap}"
 
     def extremes(self) -> list[Floats] | None:
-        """For a table, the means drawn together and apart by their 95% limits."""
+        """For a table, the centres drawn together and apart by their 95% limits."""
         if self.doubts or not self.model.shape:
             return None
-        means, errors = self.mixture.means, self.errors[:, self.model.mean_columns]
+        own, named = self.mixture.elliptical, self.model.named(self.errors)
+        means = own.centres
+        errors = named.get("medians", named["means"]) / np.where(
+            own.is_logged, own.outward(means), 1.0
+        )
         toward = means[self._separations.argmin(axis=1)] - means
-        lengths = np.linalg.norm(toward / errors, axis=1, keepdims=True) + 1e-300
+        lengths = (
+            np.linalg.norm(toward / np.where(errors, errors, np.inf), axis=1, keepdims=True)
+            + 1e-300
+        )
         shifts = toward * np.minimum(normal_depth(LEVEL) / lengths, 0.45)
         return [means + shifts, means - shifts]
 
     @cached_property
     def _separations(self) -> Floats:
         """The distance between each two means, in the sigmas of whichever is wider that way."""
-        squares = self.mixture.squared_distances(self.mixture.means.reshape(self.mixture.k, -1))
+        squares = self.mixture.squared_distances(self.mixture.medians.reshape(self.mixture.k, -1))
         return np.sqrt(np.minimum(squares, squares.T)) + np.diag(np.full(len(squares), np.inf))
 
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from pcfmix.inference.criteria import ALWAYS_TRIED
+from pcfmix.inference.criteria import ALWAYS_TRIED, last_k
 from pcfmix.model.model import Model
 
 
@@ -44,6 +44,10 @@ class Problem[Found: Candidate](ABC):
         """What `merit` charges for the parameters."""
         return model.parameter_count(k) * math.log(self.n)
 
+    def last_k(self, best: Found | None) -> int:
+        """The largest k to try, given the best fit so far."""
+        return last_k(best.k if best else 0, self.always_tried)
+
     def scout(self, model: Model, k: int, most: int) -> list[float]:
         """Rough log-likelihoods with 1 to k components, or none if they cannot be had quickly.
 
@@ -51,7 +55,7 @@ class Problem[Found: Candidate](ABC):
         """
         return []
 
-    def look_closer(self, compared: list[Found]) -> bool:
+    def look_closer(self, compared: list[Found], criterion: str) -> bool:
         """After a choice of k, whether some fits will now be better, so that it must be redone."""
         return False
 

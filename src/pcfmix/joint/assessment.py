@@ -211,8 +211,8 @@ class SharedAssessment(NormalAssessment):
         weights, k = self.surface.sizes @ self.point.weights, self.mixture.k
         terms = np.array([np.log(weights[k:].sum() / weights[:k].sum() + 1e-300), 0.0, 0.0])
         data = FittedValues(self.pooled, mixture, terms)
-        peaks = data.peaks(ByName(dict.fromkeys(("weights", "means"), np.zeros(k))))
-        return data.unproven(model, peaks, self.unresolved, False, self._varies)
+        peaks = data.peaks_of(ByName(dict.fromkeys(("weights", "means"), np.zeros(k))))
+        return data.unproven_of(model, peaks, self.unresolved, False, self._varies)
 
     def _varies(self, part: list[int]) -> bool:
         point, tied = self.maximum, self.maximum.weights.copy()

@@ -51,7 +51,7 @@ class Gaussians:
         """The sum of `logpdf`, by the rows' weights."""
 
         def add_up(part: slice) -> float:
-            values, weights = rows.read(part)
+            values, weights, _ = rows.read(part)
             out = np.empty((len(values), 1))
             self._score(values, LOG_DENSITY, out, rows.size)
             return float((out[:, 0] * weights if weights.size else out).sum())
@@ -99,13 +99,31 @@ class Gaussians:
             with np.errstate(all="ignore"):  # far terms overflow, and a missing value stays one
                 out[some] = self._score_any(values[some], kind)
 
+    def heights_and_squares(self, values: Floats) -> tuple[Floats, Floats]:
+        """`heights` and `squared_distances` over the cells that each row has: (k, rows) each."""
+        squares = self.squared_distances(values)
+        heights = np.repeat(self.heights[:, None], len(values), axis=1)
+        for rows, count in _by_gap_count(values) if values.shape[1] > 1 else ():
+            for j, root in enumerate(self.matrices):
+                offsets, corners, scales = self._filled(j, values[rows], count)
+                volumes = 0.5 * (count * LOG_TAU - np.linalg.slogdet(corners)[1])
+                heights[j, rows] += volumes - np.log(scales).sum(axis=1)
+                squares[j, rows] = ((offsets @ root.T) ** 2).sum(axis=1)
+        return heights, squares
+
+    def completed(self, j: int, values: Floats) -> tuple[Floats, Floats]:
+        """Each cell's mean and variance under component j, given the cells that its row has."""
+        means, variances = values.copy(), np.zeros(values.shape)
+        for rows, count in _by_gap_count(values):
+            offsets, corners, scales = self._filled(j, values[rows], count)
+            gaps = np.nonzero(np.isnan(values[rows]))[1].reshape(-1, count)
+            means[rows] = offsets + self.means[j]
+            variances[rows[:, None], gaps] = np.linalg.inv(corners).diagonal(0, 1, 2) / scales**2
+        return means, variances
+
     def _score_any(self, values: Floats, kind: int) -> Floats:
-        terms = self.heights[:, None] - 0.5 * self.squared_distances(values)
-        if values.shape[1] > 1:
-            for rows, count in _by_gap_count(values):
-                terms[:, rows] = [
-                    self._with_gaps(j, values[rows], count) for j in range(len(terms))
-                ]
+        heights, squares = self.heights_and_squares(values)
+        terms = heights - 0.5 * squares
         top = terms.max(axis=0)
         if kind == LOG_DENSITY:
             logs = top + np.log(np.exp(terms - top).sum(axis=0))
@@ -121,17 +139,18 @@ class Gaussians:
         d = self.means.shape[1]
         return self.roots if self.roots.shape[1] == d else self.roots * np.eye(d)
 
-    def _with_gaps(self, j: int, x: Floats, count: int) -> Floats:
-        """Log terms of rows that each lack `count` cells, by filling in the likeliest values."""
+    def _filled(self, j: int, x: Floats, count: int) -> tuple[Floats, Floats, Floats]:
+        """The likeliest offsets from mean j of rows that each lack `count` cells.
+
+        Also returns those cells' precision, and the scales that it has been divided by.
+        """
         is_gap, root = np.isnan(x), self.matrices[j]
         root = root / (scales := np.abs(root).max(axis=0))
         gaps, precision = np.nonzero(is_gap)[1].reshape(-1, count), root.T @ root
         z = np.where(is_gap, 0.0, (x - self.means[j]) * scales)
         corners = precision[gaps[:, :, None], gaps[:, None]]
         z[is_gap] = -np.linalg.solve(corners, (z @ precision)[is_gap].reshape(-1, count, 1)).ravel()
-        volumes = 0.5 * (count * LOG_TAU - np.linalg.slogdet(corners)[1])
-        volumes -= np.log(scales)[gaps].sum(axis=1)
-        return self.heights[j] + volumes - 0.5 * ((z @ root.T) ** 2).sum(axis=1)
+        return z / scales, corners, scales[gaps]
 
     def _far_terms(self, values: Floats) -> Floats:
         """Log terms less the largest, for rows whose squared distances overflow or round alike."""

@@ -97,17 +97,26 @@ def bisected(is_short: Callable[[Floats], Bools], low: Floats, high: Floats) -> 
     return high
 
 
-def modes_of_columns(gaussians: Gaussians, units: Floats) -> Floats:
-    """The local maxima that are reached from the means, by a fixed-point iteration: (modes, d)."""
+def modes_of_columns(gaussians: Gaussians, units: Floats, df: float, tilt: Floats) -> Floats:
+    """The local maxima that are reached from the means, by a fixed-point iteration: (modes, d).
+
+    The components are t if `df` is finite, and their density is divided by exp(tilt · x).
+    """
     roots, means = gaussians.matrices * units, gaussians.means
     precisions = roots.swapaxes(1, 2) @ roots
     centres = places = (means - means[0]) / units
     pulls = np.einsum("jab,jb->ja", precisions, centres)
     for _ in range(500):
         white = (places - centres[:, None]) @ roots.swapaxes(1, 2)
-        pulled = shares(gaussians.heights[:, None] - 0.5 * (white**2).sum(axis=2)).T
+        squares = (white**2).sum(axis=2)
+        spreads = squares if df == np.inf else (df + units.size) * np.log1p(squares / df)
+        nearness = (1 + units.size / df) / (1 + squares / df)
+        pulled = (shares(gaussians.heights[:, None] - 0.5 * spreads) * nearness).T
         blends = np.tensordot(pulled, precisions, 1)
-        last, places = places, np.linalg.solve(blends, (pulled @ pulls)[..., None])[..., 0]
+        last, places = (
+            places,
+            np.linalg.solve(blends, (pulled @ pulls - tilt * units)[..., None])[..., 0],
+        )
         if np.abs(places - last).max() < 1e-7:
             break
     is_near = np.abs(places - places[:, None]).max(axis=2) < 0.1

@@ -1,7 +1,7 @@
 """`Mixture`: components of one family, over one column or several."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -13,28 +13,29 @@ from numpy.typing import ArrayLike
 from pcfmix._util.arrays import Floats, Immutable
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import (
+    LARGEST_VALUE,
     as_numbers,
     as_whole_number,
-    check_magnitude,
     column_names,
     is_frame,
+    is_number_between,
     with_columns,
 )
 from pcfmix.data.rows import ArrayRows, array_rows
-from pcfmix.model.covariances.structure import as_covariances, diagonal_covariances, one_for_each
+from pcfmix.model.covariances.structure import one_for_each
+from pcfmix.model.elliptical import Elliptical, position_of
 from pcfmix.model.families.arguments import as_family, as_forms
 from pcfmix.model.families.family import Family, widths
 from pcfmix.model.families.gaussian import GAUSSIAN
-from pcfmix.model.gaussians import Gaussians, in_blocks, new_draws, place, shares, whiteners_of
+from pcfmix.model.gaussians import Gaussians, in_blocks, new_draws, place, shares
 from pcfmix.model.landmarks import (
     Thresholds,
     bisected,
     find_modes,
     find_thresholds,
-    modes_of_columns,
     sorted_order,
 )
-from pcfmix.model.model import check_size
+from pcfmix.model.table_arguments import as_elliptical
 
 # These limits are chosen by hand.
 _MOST_UNCOMPILED = 1 << 15  # more values than a fit's summary has, so printing compiles nothing
@@ -56,14 +57,14 @@ class Mixture(Immutable):
     covariances : array of shape (d, d) or (k, d, d), optional
         For several columns, in place of `sigmas`.
     family : {"gaussian", "t", "skewed", "gamma"}, default "gaussian"
-        For one column. Its own parameters are given by name, one for all or one each: `df` for
-        "t", and `tail` and `skew` for "skewed".
-    log : bool, default False
+        Its own parameters are given by name, one for all or one each: `df` for "t", and `tail` and
+        `skew` for "skewed". Several columns are Gaussian, or t with one `df`.
+    log : bool or list of columns, default False
         Whether the logarithms of the values have that shape. Means and sigmas are still those of
         the values.
     medians, scales : float or array, optional
-        For one column, in place of `means` and `sigmas`. Scales are the family's own widths, and
-        with `log` are on the log scale. If both forms are given, they must agree.
+        In place of `means` and `sigmas`. Scales are the family's own widths, and with `log` are on
+        the log scale. For several columns they may be matrices, of shape (k, d, d).
 
     Attributes
     ----------
@@ -89,6 +90,7 @@ class Mixture(Immutable):
     weights: Floats
     covariances: Floats
     forms: Floats  # for one column, `parameters` without the weights
+    elliptical: Elliptical  # for several columns
     standard: Family = GAUSSIAN
     names: tuple[str, ...] | None = None
 
@@ -100,18 +102,18 @@ class Mixture(Immutable):
         *,
         covariances: ArrayLike | None = None,
         family: str = "gaussian",
-        log: bool = False,
+        log: bool | Sequence[int] = False,
         medians: ArrayLike | None = None,
         scales: ArrayLike | None = None,
         **parameters: ArrayLike,
     ) -> None:
-        standard = as_family(family, log)
         name = "medians" if means is None and medians is not None else "means"
         places = np.array(as_numbers(medians if means is None else means, name), float, ndmin=1)
         if not (places.ndim <= 2 and places.size and np.isfinite(places).all()):
             raise InputError(f"{name} must be one or more finite numbers, of shape (k,) or (k, d)")
         k, shares = len(places), as_shares(weights, len(places))
         if places.ndim == 1:
+            standard = as_family(family, log)
             if covariances is not None:
                 raise InputError(
                     "covariances need means of shape (k, d); for one column give sigmas"
@@ -123,21 +125,25 @@ class Mixture(Immutable):
                 np.column_stack([shares, as_forms(standard, k, given, parameters)]), standard
             )
             return
-        if not standard.is_plain or parameters or not (scales is None and medians is None):
-            raise InputError("family, log, medians and scales are for one column")
-        check_size(places.shape[1], k)
-        if covariances is None:
-            covariances = diagonal_covariances(1.0 if sigmas is None else sigmas, *places.shape)
-        elif not (sigmas is None or (np.ndim(sigmas) == 0 and sigmas == 1)):
-            raise InputError("give sigmas or covariances, not both")
-        order = sorted_order(places)
-        matrices = as_covariances(covariances, *places.shape)[order]
-        own = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
-        if not 0 < own.min() <= own.max() < math.inf:
-            raise InputError("sigmas must be positive and finite")
-        self.__setstate__({"covariances": matrices, "weights": shares[order]})
-        self.__setstate__({"means": places[order], "medians": places[order]})
-        self.__setstate__({"scales": own, "sigmas": own})
+        given = {"means": means, "sigmas": sigmas, "medians": medians, "scales": scales}
+        given = {n: v for n, v in (given | {"covariances": covariances}).items() if v is not None}
+        found = as_elliptical(shares, places, family, log, given | parameters)
+        self._hold_table(found.take(sorted_order(found.moments()[0])))
+
+    def _hold_table(self, found: Elliptical) -> None:
+        means, covariances = found.moments()
+        sigmas = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+        self.__setstate__({"weights": found.weights, "means": means, "sigmas": sigmas})
+        self.__setstate__({"covariances": covariances, **found.derived()})
+        self.__setstate__({"elliptical": found, "standard": found.family})
+
+    @classmethod
+    def of(cls, found: Elliptical, names: tuple[str, ...] | None = None) -> Mixture:
+        """Components over several columns, unchecked and in the order given."""
+        mixture = cls.__new__(cls)
+        mixture._hold_table(found)
+        mixture.__setstate__({"names": names})
+        return mixture
 
     def _hold(self, parameters: Floats, standard: Family) -> None:
         estimates = standard.estimates(parameters)
@@ -212,12 +218,35 @@ class Mixture(Immutable):
         listed = np.ravel(columns).tolist()
         if not all(isinstance(c, Integral) and -self.d <= int(c) < self.d for c in listed):
             raise InputError(f"columns must be positions from 0 to {self.d - 1}, not {columns!r}")
-        if np.ndim(columns) == 0:
-            return Mixture(self.means[:, columns], self.sigmas[:, columns], self.weights)
-        corner = self.covariances[:, listed][:, :, listed]
-        part = Mixture(self.means[:, listed], weights=self.weights, covariances=corner)
-        part.__setstate__({"names": self.names and tuple(self.names[c] for c in listed)})
-        return part
+        kept = [column % self.d for column in listed]
+        return self._over(self.elliptical.marginal(kept), kept, np.ndim(columns) == 0)
+
+    def condition(self, given: Mapping[Any, float]) -> Mixture:
+        """The mixture of the other columns, given the values of some, by name or position.
+
+        It is sorted anew, and is a mixture of one column if one is left.
+        """
+        if self.means.ndim == 1:
+            raise InputError("condition is for a mixture of several columns")
+        if not (isinstance(given, Mapping) and 0 < len(given) < self.d):
+            raise InputError("give the values of some columns, and not all, such as {0: 1.5}")
+        row = np.full(self.d, np.nan)
+        for column, value in given.items():
+            at = position_of(column, self.names, self.d)
+            least = 0.0 if at in self.elliptical.logged else -LARGEST_VALUE
+            if row[at] == row[at] or not is_number_between(value, least, LARGEST_VALUE):
+                raise InputError(
+                    f"column {column!r} needs one value that it can take, not {value!r}"
+                )
+            row[at] = value
+        rest = np.flatnonzero(np.isnan(row)).tolist()
+        return self._over(self.elliptical.given(row), rest, len(rest) == 1)
+
+    def _over(self, found: Elliptical, columns: list[int], is_one: bool) -> Mixture:
+        if is_one:
+            return Mixture.from_parameters(found.parameters(0), found.family)
+        names = self.names and tuple(self.names[column] for column in columns)
+        return Mixture.of(found.take(sorted_order(found.moments()[0])), names)
 
     def logpdf(self, x: Any) -> Floats:
         """The log of the density, in the shape of `x`."""
@@ -269,7 +298,7 @@ class Mixture(Immutable):
     def modes(self) -> Floats:
         """The places where the density has a local maximum, in increasing order."""
         if self.means.ndim == 2:
-            return modes_of_columns(self._gaussians, self.sigmas.min(axis=0))
+            return self.elliptical.modes()
         return find_modes(self.parameters, self.standard)
 
     def thresholds(self) -> Thresholds:
@@ -286,28 +315,29 @@ class Mixture(Immutable):
             raise InputError(
                 f"rng must be a seed, 0 or more, or a generator, not {rng!r}"
             ) from None
-        means = self.means.reshape(self.k, -1)
-        n, d = as_whole_number(n, "n", 0), means.shape[1]
+        n, d = as_whole_number(n, "n", 0), self.d
         rows, labels = new_draws(n, d), np.zeros(n, dtype=np.min_scalar_type(self.k))
         parts = [slice(start, start + _DRAWN_AT_ONCE) for start in range(0, n, _DRAWN_AT_ONCE)]
         for part in parts:
             labels[part] = _pick(self.weights, generator.random(len(labels[part])))
+        is_table = self.means.ndim == 2
         for part in parts:
-            if self.standard.is_plain:
+            if is_table or self.standard.is_plain:
                 generator.standard_normal(out=rows[part])
             else:
                 drawn = self.standard.draw(generator, *self.forms[labels[part]].T)
                 rows[part, 0] = self.standard.outward(drawn)
-        if not self.standard.is_plain:
+        if not (is_table or self.standard.is_plain):
             return rows[:, 0]
-        is_table = self.means.ndim == 2
-        factors = np.linalg.cholesky(self.covariances) if is_table else self.scales[:, None, None]
+        means, factors = self._gaussians.means, self.scales[:, None, None]
+        factors = np.linalg.cholesky(self.elliptical.scatters) if is_table else factors
         in_blocks(lambda part: place(rows[part], labels[part], means, factors), n, d, 50 + d * d)
-        return rows.reshape(n, *self.means.shape[1:])
+        return self.elliptical.from_gaussian(rows, labels, generator) if is_table else rows[:, 0]
 
     def squared_distances(self, rows: Floats) -> Floats:
         """The squared Mahalanobis distance of complete rows from each component: (k, rows)."""
         gaussians = self._gaussians
+        rows = self.elliptical.inward(rows) if self.means.ndim == 2 else rows
         parts = in_blocks(
             lambda part: gaussians.squared_distances(rows[part]),
             len(rows),
@@ -321,29 +351,32 @@ class Mixture(Immutable):
         if self.means.ndim == 1:
             roots = 1 / widths(self.means, self.scales)[:, None, None]
             return Gaussians(self.weights, self.means[:, None], roots, None, _MOST_UNCOMPILED)
-        is_diagonal = np.count_nonzero(self.covariances) == self.means.size
-        roots = 1 / self.sigmas[:, None] if is_diagonal else whiteners_of(self.covariances)
-        return Gaussians(self.weights, self.means, roots, _check_cells)
+        return self.elliptical.gaussians
 
     def _log_terms(self, x: Floats) -> Floats:
-        return self.standard.log_terms(self.parameters, x)
+        if self.means.ndim == 1:
+            return self.standard.log_terms(self.parameters, x)
+        is_impossible = (x[:, self.elliptical.is_logged] <= 0).any(axis=1)
+        return np.where(is_impossible, -np.inf, self.elliptical.log_terms(x))
 
     def _log_shares(self, x: Floats) -> Floats:
         """A value that no component can give, such as 0, goes with the nearest that they can."""
+        if self.means.ndim == 2:
+            return self.elliptical.log_terms(x)
         return self._log_terms(np.maximum(x, 1e-300) if self.standard.is_positive else x)
 
     def _below(self, x: Floats) -> Floats:
         return self.standard.masses(self.parameters, np.full(1, -np.inf), x).sum(axis=0)
 
     def _each(self, rows: ArrayRows, function: Callable[[Floats], Floats], *more: int) -> Floats:
-        """A function of one column's values, in blocks and on all cores."""
+        """A function of the values or rows, in blocks and on all cores."""
         out = np.empty((rows.size, *more))
 
         def fill(part: slice) -> None:
             with np.errstate(all="ignore"):
-                out[part] = function(rows.read(part).values[:, 0])
+                out[part] = function(rows.read(part).values.reshape(-1, *self.means.shape[1:]))
 
-        in_blocks(fill, rows.size, self.k, 200 * self.k)
+        in_blocks(fill, rows.size, self.means.size, 200 * self.means.size)
         return out
 
     def aligned(self, frame: Any) -> Any:
@@ -369,6 +402,8 @@ class Mixture(Immutable):
             return ArrayRows((column,), None, 1, None), values.shape
         x = self.aligned(x) if is_frame(x) else x
         table = x if is_frame(x) or hasattr(x, "filled") else as_numbers(x, "x")
+        if self.d == len(table.shape) == 1:
+            table = table[:, None]
         if table.shape[-1:] != (self.d,):
             raise InputError(f"x must have {self.d} columns, but its shape is {table.shape}")
         rows = array_rows(table if len(table.shape) == 2 else table.reshape(-1, self.d))
@@ -377,10 +412,6 @@ class Mixture(Immutable):
     def _distances(self) -> Floats:
         means = self.means.reshape(self.k, -1)
         return np.hypot.reduce(means[:, None] - means, axis=2, initial=0.0)
-
-
-def _check_cells(values: Floats) -> None:
-    check_magnitude(float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0)))
 
 
 def _pick(weights: Floats, uniforms: Floats) -> Any:

@@ -39,6 +39,7 @@ class Model(NamedTuple):
     is_chosen: bool = False  # whether the data picked it, and its scale, from among all
     shape: str = ""  # of the covariances. Plain values have none, unlike a table of one column.
     d: int = 1
+    logged: tuple[int, ...] = ()  # the columns of a table that are on a log scale
     derived: tuple[str, ...] = ()  # the names of further estimates
 
     @property
@@ -74,8 +75,11 @@ class Model(NamedTuple):
         signed = {"weights", "skew"} | (
             set() if self.standard.is_positive else {"means", "medians"}
         )
-        if self.shape and not self.derived:
-            return np.r_[self.sigma_columns]
+        if self.shape:
+            places = self.named(np.arange(width)[None].astype(np.float64))
+            own = [places[name][0] for name in self.names[2:] if name != "medians"]
+            own += [places[name][0, list(self.logged)] for name in {"means", "medians"} & {*places}]
+            return np.hstack(own).astype(np.int64)
         return np.flatnonzero([name not in signed for name in self.names[:width]])
 
     @property
@@ -98,6 +102,10 @@ class Model(NamedTuple):
         return COVARIANCES[self.shape or "full"]
 
     @property
+    def is_shrunk(self) -> bool:
+        return self.shape == "shrunk"
+
+    @property
     def storage(self) -> int:
         return self.covariance.storage
 
@@ -111,7 +119,7 @@ class Model(NamedTuple):
         """The rows that one component needs, if its covariance is not to be singular."""
         if self.sigma_kind != FREE:
             return 1
-        return self.d + 1 if self.storage == FULL else 2
+        return self.covariance.fewest_rows(self.d)
 
     def covariance_count(self, k: int) -> int:
         return {FREE: k, SHARED: 1, KNOWN: 0}[self.sigma_kind]
@@ -127,9 +135,9 @@ class Model(NamedTuple):
     def for_columns(self, d: int, shape: str | None = None) -> Model:
         """For a table. A known sigma holds in every direction, so it makes any shape spherical."""
         check_size(d)
-        return self._replace(
-            d=d, shape="spherical" if self.sigma_kind == KNOWN else shape or "full"
-        )
+        shape = "spherical" if self.sigma_kind == KNOWN else shape or "full"
+        kind = SHARED if COVARIANCES[shape].sigma == "shared" else self.sigma_kind
+        return self._replace(d=d, shape=shape, sigma_kind=kind)
 
     def in_order(self, order: list[int]) -> Model:
         """The same model, with its entries in another order."""
@@ -202,11 +210,15 @@ class Model(NamedTuple):
             return dict(zip(self.names, table.swapaxes(0, 1), strict=True))
         d, sigmas, (first, second) = self.d, table[:, self.sigma_columns], self.pairs
         covariances = np.zeros((len(table), d, d, *table.shape[2:]))
-        covariances[:, first, second] = covariances[:, second, first] = table[:, 1 + 2 * d :]
+        pairs, rest = np.split(table[:, 1 + 2 * d :], [first.size], axis=1)
+        covariances[:, first, second] = covariances[:, second, first] = pairs
         with np.errstate(over="ignore"):
             covariances[:, range(d), range(d)] = sigmas**2 if variances is None else variances
-        means = table[:, self.mean_columns]
-        return dict(weights=table[:, 0], means=means, sigmas=sigmas, covariances=covariances)
+        found = {"weights": table[:, 0], "means": table[:, self.mean_columns], "sigmas": sigmas}
+        for name in self.derived:  # a family's own parameter is one number for all the columns
+            is_own = name in self.standard.own
+            found[name], rest = (rest[:, 0], rest[:, 1:]) if is_own else (rest[:, :d], rest[:, d:])
+        return found | {"covariances": covariances}
 
 
 def _in_words(option: str | float | Entries) -> str:
@@ -309,19 +321,28 @@ class Request(NamedTuple):
     conditions: Conditions
     ks: list[int] | None = None
     tries_shared: bool = False  # whether `sigma` was left out
-    shape: str | None = None
+    shapes: tuple[str, ...] = ()  # as they were asked for
     method: str = "likelihood"
     confidence: float | None = None
     criterion: str = "bic"
     families: tuple[Family, ...] = ()  # if they are to be chosen among, beginning with the model's
     is_auto: bool = False  # whether that was asked for, and is not merely the default
     most: int = MOST_COMPONENTS  # if k is chosen freely
+    log_columns: tuple[int | str, ...] = ()  # if `log` listed them
+    has_labels: bool = False
 
     @property
     def models(self) -> list[Model]:
         """Those that compete."""
         model = self.model
-        shared = [model._replace(sigma_kind=SHARED)] if self.k is None and self.tries_shared else []
+        if model.shape and len(self.shapes) > 1:
+            free = model._replace(sigma_kind=FREE) if self.tries_shared else model
+            each = (
+                self._replace(model=free.for_columns(model.d, s), shapes=()) for s in self.shapes
+            )
+            return [one for request in each for one in request.models]
+        is_open = self.k is None and self.tries_shared and model.covariance.sigma is None
+        shared = [model._replace(sigma_kind=SHARED)] * is_open
         has_choice = len(model.own_kinds) > 1 and model.sigma_kind == FREE and self.k != 1
         return [*shared, model, *[model._replace(has_own_tails=True)] * has_choice]
 

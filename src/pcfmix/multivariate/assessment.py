@@ -1,7 +1,7 @@
 """What a fit of several columns works out on demand: errors, intervals and the verdict."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -11,13 +11,15 @@ import numpy as np
 from pcfmix._util.arrays import EMPTY, Floats, Ints, frozen
 from pcfmix.data.rows import Block
 from pcfmix.inference.diagnose import Doubt, NormalAssessment, samples_needed, where
+from pcfmix.inference.sandwich import Sandwich
 from pcfmix.inference.sequential import sequential_p_value
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE
-from pcfmix.multivariate import need
+from pcfmix.multivariate import bootstrap, need
 from pcfmix.multivariate.information import Information
+from pcfmix.multivariate.outward import Outward, components_of
 from pcfmix.multivariate.solver.climb import Solution
-from pcfmix.multivariate.solver.layout import HEAD, WEIGHT, Setting, new_columns, unpack
+from pcfmix.multivariate.solver.layout import HEAD, WEIGHT, Setting, new_columns
 from pcfmix.multivariate.solver.maximise import search_rows
 from pcfmix.multivariate.solver.passes import pass_cost
 from pcfmix.multivariate.solver.search import Search
@@ -25,6 +27,7 @@ from pcfmix.notes import Note
 from pcfmix.results.record import FitRecord
 
 _MOST_ROWS = 2000  # beyond this, what chance gains barely changes
+_BLURRED, _SMALL = 1.2, 0.08  # times a labelled weight's variance; an error in its log-odds
 _CHEAP = 1e5  # a pass, in the units of `pass_cost`
 
 
@@ -37,30 +40,66 @@ class MaximumAssessment(NormalAssessment):
     is_whole: bool
     solution: Solution
     origins: Ints
+    outward: Outward
+    class_count: int = 0  # the first components, which have labels
 
     @cached_property
     def errors(self) -> Floats:  # type: ignore[override]
-        setting, kept, solution = self.setting, self.kept, self.solution
-        found = Information(setting, kept, solution.theta, self.n, self.is_whole).errors()
-        errors = (found * self.model.table_units(setting.units))[self.origins]
-        errors[:, 0] /= 1 if not setting.has_flat else solution.theta[:, 0, 0].sum()
+        solution = self.solution
+        errors = (self._information.errors() * self.outward.table_units)[self.origins]
         if self.mixture.k == 1:
             errors[:, 0] = 0.0
         is_open = (np.bincount(self.origins)[self.origins] > 1)[:, None] & (errors > 0)
         is_open[:, 0] |= len(solution.theta) < self.mixture.k == np.bincount(self.origins).max()
         is_open[:, 0] &= not self.model.equal_weights
         is_open[:, 1 + self.model.d :] &= self.model.sigma_kind == FREE
-        return np.where(is_open, np.inf, errors)
+        return np.where(is_open | np.isinf(self.table) | np.isnan(errors), np.inf, errors)
+
+    @cached_property
+    def _information(self) -> Information:
+        solution = self.solution
+        return Information(
+            self.setting,
+            self.kept,
+            solution.theta,
+            self.n,
+            self.is_whole,
+            self.outward,
+            solution.target,
+        )
+
+    @cached_property
+    def stretches(self) -> Floats | None:  # type: ignore[override]
+        """From the bootstrap, where overlap adds much to a weight's error and that is not small."""
+        weights, theta, outward = self.mixture.weights, self.solution.theta, self.outward
+        if not (self.is_whole and 1 < len(theta) == self.mixture.k) or self.class_count:
+            return None
+        errors, labelled = self.errors / outward.table_units, weights * (1 - weights) / self.n
+        is_blurred = (errors[:, 0] ** 2 > _BLURRED * labelled) & (
+            errors[:, 0] > _SMALL * weights * (1 - weights)
+        )
+        count = bootstrap.refit_count(self.setting, self.kept, len(theta))
+        if not (count and is_blurred.any()):
+            return None
+        tables = bootstrap.refits(self.setting, self.kept, theta, outward, count)
+        if 2 * len(tables) < count:
+            return None
+        table, positive = (
+            outward.table(theta)[self.origins],
+            self.model.positive_columns(errors.shape[1]),
+        )
+        return bootstrap.stretches(table, errors, tables[:, self.origins], positive)
 
     def error_ratios(self, squares: Block) -> Floats:
-        found = Information(self.setting, self.kept, self.solution.theta, self.n, self.is_whole)
-        return found.error_ratios(squares)[self.origins]
+        return self._information.error_ratios(squares)[self.origins]
 
     def notes(self) -> list[Note]:
         notes, theta = super().notes(), self.solution.theta
-        is_suggestive = self._losses.min() > 0.6 * need.chance_gain(self.model, self.mixture.k)
+        is_suggestive = self._losses.min() > 0.6 * need.chance_gain(
+            self.setting.model, self.mixture.k
+        )
         if notes and is_suggestive and 1 < len(theta) == self.mixture.k:
-            size = need.resolving_sizes(self.model, theta, 0.9).max()
+            size = need.resolving_sizes(self.setting.model, theta, 0.9).max()
             if 1.2 * self.n < size < np.inf:
                 needed = samples_needed(np.array([size]), self.n, "rows")
                 notes.append(Note("sample_size", f"If this fit is right, resolving it {needed}"))
@@ -69,31 +108,38 @@ class MaximumAssessment(NormalAssessment):
     @cached_property
     def _losses(self) -> Floats:
         setting, kept, solution = self.setting, self.kept, self.solution
+        if self.class_count:
+            return need.unlabelled_losses(setting, kept, solution.theta, self.class_count)
         if self.is_whole:
             return need.observed_losses(setting, kept, solution)
         seen = 1 - np.isnan(kept.values).mean()
-        return self.n * seen * need.expected_losses(self.model, solution.theta)
+        return self.n * seen * need.expected_losses(setting.model, solution.theta)
 
     def signs(self) -> Mapping[Doubt, Iterable[int]]:
-        bar = need.chance_gain(self.model, len(self.solution.theta))
+        bar = need.chance_gain(self.setting.model, len(self.solution.theta))
         return {
             Doubt.COPY: where(np.bincount(self.origins)[self.origins] > 1),
             Doubt.SPARE: where(self._losses[self.origins] < bar),
         }
 
+    def compare(self, points: Set[int]) -> Mapping[int, Doubt]:
+        """Labels tell their components apart, however alike they are."""
+        return {j: doubt for j, doubt in super().compare(points).items() if j >= self.class_count}
+
     def is_quick_to_test(self) -> bool:
         """Whether a hundred searches take no more than a few seconds."""
         return pass_cost(self.model, self._size(), self.mixture.k + 1) < _CHEAP
 
-    def p_value(self, larger: Self) -> float:
+    def p_value(self, larger: Self) -> float | None:
         """How often rows from this fit would favour one more component by this much."""
-        model, setting, solution = self.model, self.setting, self.solution
+        model, setting, solution = self.setting.model, self.setting, self.solution
+        if self.kept.extras.size or not model.standard.is_plain:
+            return None
         theta, k, size = solution.theta.copy(), len(solution.theta), self._size()
         if k < self.mixture.k or len(larger.solution.theta) <= k:
             return 1.0
         theta[:, HEAD, WEIGHT] /= theta[:, HEAD, WEIGHT].sum()
-        weights, means, covariances = unpack(model, theta)
-        mixture = Mixture(means, weights=weights, covariances=covariances)
+        mixture = Mixture.of(components_of(model, theta))
         plain = Setting(model, new_columns(np.zeros(model.d), np.ones(model.d)), setting.sigma)
 
         def simulated_gain(generator: np.random.Generator) -> float:
@@ -118,5 +164,6 @@ class MaximumAssessment(NormalAssessment):
 
 
 def maximum_of(fit: FitRecord) -> MaximumAssessment:
-    assert isinstance(fit.assessment, MaximumAssessment)
-    return fit.assessment
+    found = fit.assessment.usual if isinstance(fit.assessment, Sandwich) else fit.assessment
+    assert isinstance(found, MaximumAssessment)
+    return found

@@ -1,27 +1,33 @@
 """The best maximum of the likelihood for several columns, turned into a `Fit`."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from pcfmix._util.arrays import EMPTY, as_count
-from pcfmix.data.screening.survey import Survey, outside
+from pcfmix.data.annotations import error_variances
+from pcfmix.data.rows import FIRST_ERROR
+from pcfmix.data.screening.survey import Survey, named_columns, outside
 from pcfmix.data.terms import shares_loglik, tail_power
 from pcfmix.inference.diagnose import where
 from pcfmix.model.landmarks import sorted_order
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import Model, fill_out
 from pcfmix.multivariate.assessment import MaximumAssessment
-from pcfmix.multivariate.checks import SingularError, accounts, named_columns, survey_remarks
+from pcfmix.multivariate.checks import SingularError, accounts, survey_remarks
 from pcfmix.multivariate.fitted import FittedRows, Tail
+from pcfmix.multivariate.outward import Outward
 from pcfmix.multivariate.solver.climb import Solution, is_at_floor
-from pcfmix.multivariate.solver.layout import LOG_WIDTH, Setting, unpack
+from pcfmix.multivariate.solver.layout import HEAD, LOG_WIDTH, PRIOR_ROWS, WEIGHT, Setting
 from pcfmix.multivariate.solver.maximise import new_setting
 from pcfmix.multivariate.solver.passes import unseen_columns
 from pcfmix.notes import NOT_CONVERGED, Note, listed
 from pcfmix.results.fit import Fit
 
 _MOST_ROUNDED = 4
+Find = Callable[[Setting, int, float], Solution | None]  # from a setting, k and a bar
 
 
 def fit_by_likelihood(
@@ -30,12 +36,14 @@ def fit_by_likelihood(
     k: int,
     bar: float,
     flat: str | None,
-    find: Callable[[Setting, int, float], Solution | None],
+    find: Find,
 ) -> Fit:
     """`flat` is "flat" for a background that was asked for, and "auto" for scatter."""
     setting, (_, beyond) = new_setting(survey, model, bool(flat)), _tail(survey)
     if solution := find(setting, k, bar + _log_volume(survey, setting) - beyond):
         return as_fit(survey, setting, solution, k, flat == "auto")
+    if survey.rows.classes:
+        raise SingularError("a component collapses on too few rows; try a smaller k, or no shape")
     raise SingularError(
         "even one component's covariance is singular: among the observed cells, some "
         "columns are collinear or have too few values; drop them, or use shape='diag'"
@@ -61,22 +69,21 @@ def _tail(survey: Survey) -> tuple[Tail, float]:
 def as_fit(
     survey: Survey, setting: Setting, solution: Solution, k: int, is_scatter: bool = False
 ) -> Fit:
-    model, n = setting.model, as_count(survey.census.n)
-    weights, means, covariances = unpack(model, solution.theta)
+    outward, n = Outward.of(setting, survey), as_count(survey.census.n)
+    model, d, weights = outward.model, setting.model.d, solution.theta[:, HEAD, WEIGHT]
     background = float(1 - weights.sum()) if setting.has_flat else 0.0
-    shares, origins = fill_out(weights[:, None], k)
-    means = setting.outward(means)[origins]
-    order = sorted_order(means)
-    covariances = covariances * setting.units * setting.units[:, None]
-    covariances -= np.diag(survey.recording.added_variances)
+    found = outward.components(solution.theta)
+    shares, origins = fill_out(found.weights[:, None], k)
+    order = np.arange(k) if survey.rows.classes else sorted_order(found.moments()[0][origins])
+    found = replace(found.take(origins[order]), weights=shares[order, 0])
     if model.known_sigma:
-        covariances[:] = model.known_sigma**2 * np.eye(model.d)
-    mixture = Mixture(means, weights=shares[:, 0], covariances=covariances[origins])
+        found = replace(found, scatters=np.tile(model.known_sigma**2 * np.eye(d), (k, 1, 1)))
+    mixture = Mixture.of(found)
 
     counts, (tail, beyond) = accounts(survey, background, is_scatter), _tail(survey)
     remarks, log_widths = survey_remarks(survey, counts), EMPTY
     if background:
-        log_widths = setting.columns[LOG_WIDTH, : model.d] + np.log(setting.units)
+        log_widths = setting.columns[LOG_WIDTH, :d] + np.log(setting.units)
     remarks += _rounding_remarks(survey) + _cautions(survey, setting, solution, k)
     if survey.has_gaps:
         is_unseen = unseen_columns(setting, survey.kept, solution.theta, n)[origins[order]]
@@ -87,16 +94,31 @@ def as_fit(
                 "with infinite errors."
             )
             remarks.append(Note("unseen_cells", text))
-    found = setting, survey.kept, survey.is_whole, solution, origins[order]
+    errors = error_variances(survey.pilot)
+    usual_errors = (
+        survey.pilot.counts @ errors / survey.pilot.counts.sum() if errors.size else EMPTY
+    )
+    maximum = setting, survey.kept, survey.is_whole, solution, origins[order], outward
+    loglik = solution.loglik + solution.penalty - _log_volume(survey, setting) + beyond
+    count = setting.model.parameter_count(k) + (background > 0) + (tail.share > 0)
     return Fit(
         mixture=mixture,
         model=model,
-        loglik=survey.repeats * (solution.loglik - _log_volume(survey, setting) + beyond),
-        parameter_count=model.parameter_count(k) + (background > 0) + (tail.share > 0),
+        loglik=survey.repeats * loglik,
+        parameter_count=count + 2 * solution.penalty / math.log(n + survey.census.outside)
+        if model.is_shrunk
+        else count,
         data=FittedRows(
-            survey.kept, log_widths, background, tail, survey.recording, survey.squares
+            survey.shown,
+            log_widths,
+            background,
+            tail,
+            survey.recording,
+            survey.squares,
+            solution.theta.item(0, HEAD, PRIOR_ROWS),
+            usual_errors,
         ),
-        assessment=MaximumAssessment(model, mixture, n, *found),
+        assessment=MaximumAssessment(model, mixture, n, *maximum, len(survey.rows.classes)),
         remarks=(*remarks,),
         converged=solution.converged,
         **counts,
@@ -106,16 +128,19 @@ def as_fit(
 
 def _log_volume(survey: Survey, setting: Setting) -> float:
     """How much higher the log-likelihood is in working units than in the data's."""
-    return float((survey.census.n - survey.census.gaps) @ np.log(setting.units))
+    return (
+        float((survey.census.n - survey.census.gaps) @ np.log(setting.units)) + survey.log_stretch
+    )
 
 
 def _rounding_remarks(survey: Survey) -> list[Note]:
-    if not (is_rounded := survey.recording.steps > 0).any():
+    steps = survey.recording.fitted.steps
+    if not (is_rounded := steps > 0).any():
         return []
-    steps = listed(
-        dict.fromkeys(f"{step:.4g}" for step in survey.recording.steps[is_rounded][:_MOST_ROUNDED])
-    )
-    text = f"The fit allows for rounding in {named_columns(survey, is_rounded)}: steps of {steps}."
+    sizes = listed(dict.fromkeys(f"{step:.4g}" for step in steps[is_rounded][:_MOST_ROUNDED]))
+    logs = ", before logarithms were taken" * bool(survey.recording.growths.any())
+    where = named_columns(survey, is_rounded)
+    text = f"The fit allows for rounding in {where}: steps of {sizes}{logs}."
     return [Note("rounding", text)]
 
 
@@ -130,7 +155,7 @@ def _cautions(survey: Survey, setting: Setting, solution: Solution, k: int) -> l
         )
         cautions.append(Note("collapsed", text))
     is_held = is_at_floor(setting, solution.theta).any(axis=0)
-    if is_held.any() and not setting.has_ridge:
+    if is_held.any() and not setting.has_ridge and survey.kept.extras.shape[1] <= FIRST_ERROR:
         names = listed(survey.name(int(column)) for column in np.flatnonzero(is_held))
         text = (
             f"A component is narrower than the recording step can show in column {names}. Its "

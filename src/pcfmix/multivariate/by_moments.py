@@ -150,7 +150,7 @@ def _line_sums(
     order: int,
     block: Block,
 ) -> Floats:
-    values, weights = prepare(block)
+    values, weights, _ = prepare(block)
     lines = zip(directions @ values.T, bases, strict=True)
     return np.array([hermite_sums(frozen(t), frozen(weights), basis, order) for t, basis in lines])
 
@@ -158,7 +158,7 @@ def _line_sums(
 def _cross_sums(
     prepare: Callable[[Block], Block], direction: Floats, basis: Basis, order: int, block: Block
 ) -> Floats:
-    values, weights = prepare(block)
+    values, weights, _ = prepare(block)
     table = _hermite_rows(values @ direction, basis, order) * weights
     return np.column_stack([table.sum(axis=1), table @ values])
 
@@ -270,7 +270,7 @@ def _projection_errors(
     """
     k, d = estimate.means.shape
     n, direction = estimate.sums[0, 0], estimate.direction
-    values, weights = projector.prepare(kept.thinned(_MOST_CELLS // ((k + 2) * (d + 2))))
+    values, weights, _ = projector.prepare(kept.thinned(_MOST_CELLS // ((k + 2) * (d + 2))))
     shares, basis = weights / weights.sum(), projector.basis(direction)
     table = _hermite_rows(values @ direction, basis, projector.method.order).T
     variances = ((values @ noise) ** 2).sum(axis=1) / max(noise.shape[1], 1)

@@ -6,13 +6,14 @@ import numpy as np
 
 from pcfmix._util.arrays import as_count
 from pcfmix._util.errors import InputError
-from pcfmix.data.screening.survey import Survey, leftovers
+from pcfmix.data.rows import FIRST_ERROR
+from pcfmix.data.screening.survey import Survey, leftovers, named_columns
 from pcfmix.data.terms import FEWEST_IN_BACKGROUND
 from pcfmix.model.covariances.structure import FULL, SPHERICAL
 from pcfmix.model.model import FREE, KNOWN, SHARED, Model, check_size
 from pcfmix.notes import Note, listed
 
-_MOST_NAMED = 8
+_OR = "or use shape='shrunk'"
 
 
 class SingularError(InputError):
@@ -30,23 +31,26 @@ def check_enough_rows(survey: Survey, model: Model, k: int) -> None:
         raise InputError(f"too few rows: n = {n:g} is not enough for k = {k}")
     if (low == high).all():
         raise SingularError("the data are constant: every row is the same")
-    if (low == high).any() and model.storage != SPHERICAL:
+    if k < len(survey.rows.classes):
+        raise InputError(f"the labels name {len(survey.rows.classes)} components, and k is {k}")
+    is_bare = not model.is_shrunk and survey.kept.extras.shape[1] <= FIRST_ERROR
+    if (low == high).any() and model.storage != SPHERICAL and is_bare:
         raise SingularError(
-            f"the data are constant in {named_columns(survey, low == high)}; drop that"
+            f"the data are constant in {named_columns(survey, low == high)}; drop that, {_OR}"
         )
-    if model.storage == FULL and min(n, distinct) <= d:
+    if model.storage == FULL and is_bare and min(n, distinct) <= d:
         raise SingularError(
             f"{min(n, distinct):g} distinct rows have rank at most {min(n, distinct) - 1:g}, and a "
-            f"full covariance of {d} columns needs rank {d}; use fewer columns, or shape='diag'"
+            f"full covariance of {d} columns needs rank {d}; use fewer columns, {_OR}"
         )
-    if model.storage == FULL:
+    if model.storage == FULL and is_bare:
         _check_rank(survey)
     shared = k + (d if model.storage == FULL else 1)
     needed = {FREE: k * model.fewest_rows, SHARED: shared, KNOWN: k}[model.sigma_kind]
     if min(n, distinct) < needed:
         raise SingularError(
             f"the data have only {min(n, distinct):g} distinct rows, and k = {k} needs at least "
-            f"{needed} with this model; try a smaller k, sigma='shared' or shape='diag'"
+            f"{needed} with this model; try a smaller k, or sigma='shared'"
         )
 
 
@@ -60,15 +64,8 @@ def _check_rank(survey: Survey) -> None:
     raise SingularError(
         f"the data have rank {is_new.sum()}, not {is_new.size}, because of an exact linear "
         f"relation (collinearity) in {named_columns(survey, involved)}; drop "
-        f"{named_columns(survey, ~is_new)}, or use shape='diag'"
+        f"{named_columns(survey, ~is_new)}, {_OR}"
     )
-
-
-def named_columns(survey: Survey, which: np.ndarray) -> str:
-    names = [survey.name(int(column)) for column in np.flatnonzero(which)]
-    if len(names) > _MOST_NAMED:
-        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
-    return f"{'columns' if len(names) > 1 else 'column'} {listed(names)}"
 
 
 def accounts(survey: Survey, background: float = 0.0, is_scatter: bool = False) -> dict[str, Any]:
@@ -106,4 +103,7 @@ def survey_remarks(survey: Survey, counts: dict[str, Any], uses_gaps: bool = Tru
         notes.append(
             Note("background", f"A flat background holds {counts['background']:.2%} of the rows.")
         )
+    if classes := survey.rows.classes:
+        each = listed(f"{j} for {name!r}" for j, name in enumerate(classes, 1))
+        notes.append(Note("labels", f"Labelled rows are kept in their components: {each}."))
     return [*survey.remarks, *notes]

@@ -4,20 +4,32 @@ So every model, missing cells and the background need no formulas of their own.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
+lazy from scipy.linalg import block_diag
 
 from pcfmix._util.arrays import EMPTY, Floats
 from pcfmix.data.rows import Block
 from pcfmix.inference.sandwich import error_ratios
-from pcfmix.model.covariances.structure import SPHERICAL, Constrained
+from pcfmix.model.covariances.eigen import Constrained
+from pcfmix.model.covariances.structure import FULL, SPHERICAL
 from pcfmix.model.model import FREE, KNOWN
+from pcfmix.multivariate.outward import Outward
 from pcfmix.multivariate.solver.climb import Climber, new_work
-from pcfmix.multivariate.solver.layout import Setting, unpack, whiteners
+from pcfmix.multivariate.solver.layout import (
+    DF,
+    HEAD,
+    MATRIX,
+    PRIOR_ROWS,
+    Setting,
+    unpack,
+    whiteners,
+)
 from pcfmix.multivariate.solver.passes import Sweeper, pass_cost, unseen_columns
 from pcfmix.multivariate.solver.steps import find_gradient, take_step
+from pcfmix.multivariate.solver.tails import LEAST_DF, MOST_DF
 
 # Chosen by hand.
 _NUDGE = 1e-5
@@ -30,7 +42,7 @@ _REFITS, _MOST_SCORED = 32, 8192
 
 @dataclass(frozen=True)
 class Information:
-    """What `n` rows say about `theta`, in working units.
+    """What `n` rows say about `theta`, in the units of `outward.table`.
 
     If `is_whole`, `block` holds those rows. Otherwise it is a sample that stands for them.
     """
@@ -40,11 +52,14 @@ class Information:
     theta: Floats
     n: float
     is_whole: bool
+    outward: Outward
+    target: Floats = field(default_factory=lambda: EMPTY)  # of the shrunk shape's prior
 
     def errors(self) -> Floats:
         """Laid out like `Model.table`, with inf where the rows leave a parameter open."""
         if not self.is_affordable:
-            errors = np.sqrt(self._labelled_variances() + self._excess_variances())
+            with np.errstate(invalid="ignore"):
+                errors = np.sqrt(self._labelled_variances() + self._excess_variances())
             return np.where(self._is_unseen, np.inf, errors)
         axes, is_open = self.axes
         return np.where(is_open, np.inf, np.sqrt((axes**2).sum(axis=0)))
@@ -68,7 +83,7 @@ class Information:
         # What no row shows is pinned, or its flatness would leak into every other error.
         unseen = np.linalg.qr(slopes[:, self._is_unseen] / np.sqrt(counts[self._free, None]))[0]
         pinned = unseen @ unseen.T
-        curvatures, directions = self._eigh(self._curvature(self._solution) + pinned, counts)
+        curvatures, directions = self._eigh(self._curvature(*self._solution) + pinned, counts)
         if not self.is_whole and curvatures[0] < _SAMPLING_NOISE:
             curvatures, directions = self._eigh(self._score_products(counts) + pinned, counts)
         moves = np.tensordot(directions.T / np.sqrt(self.n * counts[self._free]), slopes, 1)
@@ -94,28 +109,34 @@ class Information:
     def _slopes(self, stats: Floats) -> Floats:
         """How each free coordinate moves the estimates."""
         ends = (map(self._estimates, self._ends(self.theta, stats, at)) for at in self._free)
-        return np.array([up - down for up, down in ends]) / (2 * _NUDGE)
+        with np.errstate(invalid="ignore"):  # a t may have no variance
+            return np.nan_to_num([up - down for up, down in ends], posinf=0.0, neginf=0.0) / (
+                2 * _NUDGE
+            )
 
     @cached_property
     def _is_unseen(self) -> np.ndarray:
         """The estimates that rest on a component's unseen columns alone."""
         columns = unseen_columns(self.setting, self.block, self.theta, self.n)
-        model = self.setting.model
+        model, slopes = self.outward.model, self.outward.slopes
+        columns = columns @ (slopes != 0).T if slopes.size else columns
         is_own = columns & (model.sigma_kind == FREE and model.storage != SPHERICAL)
         (first, second), weights = model.pairs, np.zeros(len(columns), dtype=bool)
-        return np.column_stack([weights, columns, is_own, is_own[:, first] | is_own[:, second]])
+        derived = {"medians": columns, "scales": is_own, "df": weights}
+        pairs = is_own[:, first] | is_own[:, second]
+        return np.column_stack([weights, columns, is_own, pairs, *map(derived.get, model.derived)])
 
     def _eigh(self, information: Floats, counts: Floats) -> tuple[Floats, Floats]:
         """Curvatures and their directions, within those that the structure leaves free."""
         model, theta = self.setting.model, self.theta
         if not isinstance(model.covariance, Constrained):
             return np.linalg.eigh(information)
-        roots, (a, b) = whiteners(model, theta), np.tril_indices(model.d)
+        entries = np.tril_indices(model.d) if model.storage == FULL else np.diag_indices(model.d)
+        roots, (a, b), tail = whiteners(model, theta), entries, int(self._has_df)
         white = roots @ model.covariance.tangents(unpack(model, theta)[2]) @ roots.swapaxes(1, 2)
         steps = (white[..., a, b] / np.where(a == b, math.sqrt(2), 1)).reshape(len(white), -1)
-        head = len(self._free) - steps.shape[1]
-        basis = np.zeros((len(self._free), head + len(steps)))
-        basis[:head, :head], basis[head:, head:] = np.eye(head), steps.T
+        head = len(self._free) - steps.shape[1] - tail
+        basis = block_diag(np.eye(head), steps.T, np.eye(tail))
         basis = np.linalg.qr(basis * np.sqrt(counts[self._free, None]))[0]
         curvatures, directions = np.linalg.eigh(basis.T @ information @ basis)
         return curvatures, basis @ directions
@@ -129,11 +150,16 @@ class Information:
         return self.setting.form, self.setting.columns, new_work(self.setting)
 
     @cached_property
-    def _solution(self) -> Floats:
-        """The maximum for the rows in hand, where their gradient vanishes."""
+    def _solution(self) -> tuple[Floats, Floats]:
+        """The maximum for the rows in hand, where their gradient vanishes, and its `target`."""
         if self.is_whole:
-            return self.theta
+            return self.theta, self.target
         return self._refit(self.block, self.theta, 1e-4, 200)
+
+    @cached_property
+    def _has_df(self) -> bool:
+        """Whether there is one, and no bound holds it."""
+        return self.setting.has_tails and LEAST_DF < self.theta[0, HEAD, DF] < MOST_DF
 
     @cached_property
     def _weight_places(self) -> list[int]:
@@ -145,26 +171,45 @@ class Information:
         """The coordinates of a step that the model leaves to the data."""
         fixed = [] if self.setting.has_flat else [0]
         fixed = self._weight_places if self.setting.model.equal_weights else fixed
-        return [at for at in range(self.setting.unknowns(len(self.theta))) if at not in fixed]
+        size = self.setting.unknowns(len(self.theta)) - self.setting.has_tails + self._has_df
+        return [at for at in range(size) if at not in fixed]
 
-    def _curvature(self, theta: Floats) -> Floats:
-        """The observed information, by differences of the gradient, for each labelled row."""
+    def _curvature(self, theta: Floats, target: Floats) -> Floats:
+        """The observed information, by differences of the gradient, for each labelled row.
+
+        A prior adds its own. Its target moves with the covariances, which all inform it.
+        """
+        model, strength = self.setting.model, theta.item(0, HEAD, PRIOR_ROWS)
+
+        def centre(point: Floats) -> Floats:
+            roots = whiteners(model, point)
+            return np.linalg.inv((roots.swapaxes(1, 2) @ roots).mean(axis=0))
+
+        def measure(point: Floats) -> Floats:
+            stats = self._sweeper(self.block, point)
+            if target.size:
+                stats[:, HEAD, PRIOR_ROWS] = strength
+                stats[:, MATRIX : MATRIX + model.d, : model.d] += strength * (
+                    offset + centre(point)
+                )
+            return stats
+
+        offset = target - centre(theta) if target.size else EMPTY
         stats = self._sweeper(self.block, theta)
         counts, rows = self._gradient(theta, stats)[1], []
         for at in self._free:
             up, down = (
-                self._gradient(end, self._sweeper(self.block, end))[0]
-                for end in self._ends(theta, stats, at)
+                self._gradient(end, measure(end))[0] for end in self._ends(theta, stats, at)
             )
             rows.append((down - up)[self._free] / (2 * _NUDGE))
         return self._scaled((np.array(rows) + np.array(rows).T) / 2, counts)
 
     def _score_products(self, counts: Floats) -> Floats:
         """The expected information, from each row's gradient. A small value is still accurate."""
-        values, weights = self.block.values, self.block.counts / self.block.counts.sum()
+        rows, weights = self.block.weighted(EMPTY), self.block.counts / self.block.counts.sum()
         products = np.zeros((len(self._free), len(self._free)))
-        for part in np.array_split(np.arange(len(values)), 1 + len(values) // 1024):
-            each = (self._sweeper(Block(values[i : i + 1], EMPTY), self.theta) for i in part)
+        for part in np.array_split(np.arange(weights.size), 1 + weights.size // 1024):
+            each = (self._sweeper(rows.take(slice(i, i + 1)), self.theta) for i in part)
             scores = np.array([self._gradient(self.theta, one)[0] for one in each])[:, self._free]
             products += (scores.T * weights[part]) @ scores
         return self._scaled(products, counts)
@@ -189,17 +234,23 @@ class Information:
         return ends
 
     def _estimates(self, theta: Floats) -> Floats:
-        return self.setting.model.table(*unpack(self.setting.model, theta))
+        return self.outward.table(theta)
 
-    def _refit(self, block: Block, start: Floats, tolerance: float, passes: int) -> Floats:
+    def _refit(
+        self, block: Block, start: Floats, tolerance: float, passes: int
+    ) -> tuple[Floats, Floats]:
         climber = Climber(self.setting, len(start), 20)
         solution = climber.climb(partial(self._sweeper, block), start, tolerance, passes)
-        return solution.theta if solution.collapsed is None else start
+        return (
+            (solution.theta, solution.target)
+            if solution.collapsed is None
+            else (start, self.target)
+        )
 
     def _labelled_variances(self) -> Floats:
         """The variances if every row's component were known."""
-        model = self.setting.model
-        weights, _, covariances = unpack(model, self.theta)
+        model, found = self.outward.model, self.outward.standard(self.theta)
+        weights, covariances = found.weights, found.moments()[1]
         counts = self.n * weights[:, None]
         pooled = counts if model.sigma_kind == FREE else self.n
         own = covariances.diagonal(axis1=1, axis2=2)
@@ -210,24 +261,32 @@ class Information:
         variances[:, model.sigma_columns] = own / (model.d if model.storage == SPHERICAL else 1)
         variances[:, model.sigma_columns] *= 0.0 if model.sigma_kind == KNOWN else 0.5
         variances[:, 1 + model.d :] /= pooled
-        return variances
+        derived = {
+            "medians": (found.scales * np.where(found.is_logged, found.outward(found.centres), 1))
+            ** 2
+            / counts,
+            "scales": found.scales**2 / (2 * pooled),
+            "df": np.full(weights.size, 2 * found.df**2 / self.n),
+        }
+        return np.column_stack([variances, *(derived[name] for name in model.derived)])
 
     def _excess_variances(self) -> Floats:
         """What overlap and gaps add, from refits with the rows' weights shaken.
 
         If EM's first step is z and the whole move is x, the mean of x(x - z) is that excess.
         """
-        generator, (values, _), counts = np.random.default_rng(0), self.block, self.block.counts
+        generator, counts = np.random.default_rng(0), self.block.counts
         shake = 0.2 * min(1.0, float(np.sqrt(counts.min())))
         tolerance = 1e-4 * shake**2 * self.setting.unknowns(len(self.theta))
-        solution = self._refit(self.block, self._solution, 1e-3 * tolerance, 100)
+        solution = self._refit(self.block, self._solution[0], 1e-3 * tolerance, 100)[0]
         centre = self._estimates(solution)
         excess = np.zeros_like(centre)
         for _ in range(_REFITS):
             weights = counts + shake * np.sqrt(counts) * generator.choice([-1, 1], counts.size)
-            weights.setflags(write=False)
             first, whole = (
-                self._estimates(self._refit(Block(values, weights), solution, tolerance, passes))
+                self._estimates(
+                    self._refit(self.block.weighted(weights), solution, tolerance, passes)[0]
+                )
                 for passes in (2, 30)
             )
             excess += (whole - centre) * (whole - first)

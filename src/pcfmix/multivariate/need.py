@@ -4,11 +4,13 @@ import math
 from statistics import NormalDist
 
 import numpy as np
+lazy from scipy.special import chdtri
 
 from pcfmix._util.arrays import Floats, frozen
 from pcfmix.data.rows import Block
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, Model
+from pcfmix.multivariate.outward import components_of
 from pcfmix.multivariate.solver import moves
 from pcfmix.multivariate.solver.climb import Solution
 from pcfmix.multivariate.solver.layout import HEAD, WEIGHT, Setting, new_columns, unpack
@@ -19,12 +21,20 @@ _IDEAL_ROWS, _IDEAL_N = 1 << 14, 1e7
 _FAR = 30.0  # times the chance gain: no refit wins back so much of a merge's loss
 
 
+def unshrunk(model: Model) -> Model:
+    """The model that it tends to with many rows."""
+    return model._replace(shape="full") if model.is_shrunk else model
+
+
 def chance_gain(model: Model, k: int) -> float:
     """The score that a k-th component gains by chance in fewer than 1 sample in 20.
 
     Measured by the dimensions benchmark. More components offer chance more places.
     """
-    added = model.d + 1 + (model.covariance_size if model.sigma_kind == FREE else 0)
+    own = model.covariance.parameter_count(model.d, 2) - model.covariance.parameter_count(
+        model.d, 1
+    )
+    added = model.d + 1 + own * (model.sigma_kind == FREE)
     return 1.3 * added + 2 * math.sqrt(added) + math.log(max(k - 1, 1))
 
 
@@ -47,9 +57,18 @@ def observed_losses(setting: Setting, block: Block, solution: Solution) -> Float
     return losses
 
 
+def unlabelled_losses(setting: Setting, block: Block, theta: Floats, class_count: int) -> Floats:
+    """The score lost without each component, which is infinite for those that have labels."""
+    search, losses = Search(setting, block), np.full(len(theta), np.inf)
+    for j in range(class_count, len(theta)):
+        smaller = search.climb(moves.replaced(setting.model, theta, (j,), theta[:0]))
+        losses[j] = search.climb(theta).score - smaller.score
+    return losses
+
+
 def expected_losses(model: Model, theta: Floats) -> Floats:
     """The same for each row drawn from `theta`: the divergence from the nearest smaller mixture."""
-    setting, block, theta = ideal_sample(model, theta)
+    setting, block, theta = ideal_sample(model := unshrunk(model), theta)
     search, losses = Search(setting, block), np.full(len(theta), np.inf)
     own = _logpdf(model, theta, block.values)
     for merge in _cheapest_for_each(search, theta):
@@ -66,7 +85,7 @@ def expected_losses(model: Model, theta: Floats) -> Floats:
 
 def resolving_sizes(model: Model, theta: Floats, confidence: float) -> Floats:
     """Roughly the n at which each component's loss clears the chance gain, despite its noise."""
-    margin = max(NormalDist().inv_cdf(confidence), 0.0)
+    model, margin = unshrunk(model), max(NormalDist().inv_cdf(confidence), 0.0)
     gain = chance_gain(model, len(theta))
     # Its free parameters gain half a nat each, but add noise too, so half of that is counted.
     given = (model.parameter_count(len(theta) + 1) - model.parameter_count(len(theta))) / 4
@@ -89,6 +108,8 @@ def ideal_sample(model: Model, theta: Floats) -> tuple[Setting, Block, Floats]:
     scatters = half.swapaxes(1, 2) @ half / half.shape[1]
     half = half @ np.linalg.inv(np.linalg.cholesky(scatters)).swapaxes(1, 2)
     half = half @ np.linalg.cholesky(covariances).swapaxes(1, 2)
+    if (df := components_of(model, theta).df) < math.inf:
+        half *= np.sqrt(df / chdtri(df, (np.arange(half.shape[1]) + 0.5) / half.shape[1]))[:, None]
     rows = np.concatenate([half, -half], axis=1) + means[:, None]
     counts = np.repeat(weights * _IDEAL_N / rows.shape[1], rows.shape[1])
     setting = Setting(model, new_columns(np.zeros(d), np.ones(d)))
@@ -108,5 +129,4 @@ def _cheapest_for_each(search: Search, theta: Floats) -> list[moves.Merge]:
 
 
 def _logpdf(model: Model, theta: Floats, rows: Floats) -> Floats:
-    weights, means, covariances = unpack(model, theta)
-    return Mixture(means, weights=weights, covariances=covariances).logpdf(rows)
+    return Mixture.of(components_of(model, theta)).logpdf(rows)

@@ -10,9 +10,11 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
+from pcfmix.data.conditions import Conditions
 from pcfmix.data.evidence import Setup
 from pcfmix.data.rows import array_rows
 from pcfmix.data.screening.survey import take_survey
+from pcfmix.data.screening.table import Screening
 from pcfmix.inference.diagnose import NormalAssessment
 from pcfmix.inference.planning import (
     BEYOND_REACH,
@@ -26,15 +28,16 @@ from pcfmix.inference.planning import (
     worst_error,
 )
 from pcfmix.inference.problem import fit_one
-from pcfmix.model.covariances.structure import FULL, SPHERICAL, Constrained
+from pcfmix.model.covariances.eigen import Constrained
+from pcfmix.model.covariances.structure import FULL, SPHERICAL
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, Model
 from pcfmix.multivariate import need
 from pcfmix.multivariate.by_moments import check_projection, fit_by_moments
 from pcfmix.multivariate.fitted import FittedRows
 from pcfmix.multivariate.information import Information
+from pcfmix.multivariate.outward import Outward, theta_of
 from pcfmix.multivariate.problem import TableProblem
-from pcfmix.multivariate.solver.layout import pack
 from pcfmix.notes import Note
 from pcfmix.results.estimates import LEVEL, normal_depth
 from pcfmix.results.fit import Fit
@@ -95,20 +98,18 @@ class TableStudy:
 
     def at_the_limits_of(self, pilot: Fit) -> list[TableStudy] | None:
         """Studies of a harder and an easier mixture that the pilot allows."""
-        extremes, sigmas = pilot.assessment.extremes(), self.model.sigma_columns
-        if extremes is None:
+        if (extremes := pilot.assessment.extremes()) is None:
             return None
-        errors = pilot.assessment.errors
+        errors, own = pilot.assessment.errors, self.mixture.elliptical
         # The need goes as a variance over a weight, so either's error serves as a sigma's.
-        by_sigma = (errors[:, sigmas] / pilot.sigmas).max(axis=1)
+        named = pilot.model.named(errors)
+        by_sigma = (named.get("scales", named["sigmas"]) / own.scales).max(axis=1)
         doubts = np.hypot(by_sigma, errors[:, 0] / pilot.weights / 2)
         stretch = math.exp(2 * normal_depth(LEVEL) * min(doubts.max(), 1.0))
         return [
             replace(
                 self,
-                mixture=Mixture(
-                    means, weights=pilot.weights, covariances=self.mixture.covariances * factor
-                ),
+                mixture=Mixture.of(replace(own, centres=means, scatters=own.scatters * factor)),
                 model=self.model._replace(known_sigma=self.model.known_sigma * factor**0.5),
             )
             for means, factor in zip(extremes, (stretch, 1 / stretch), strict=True)
@@ -116,19 +117,22 @@ class TableStudy:
 
     def _targeted(self, errors: Floats) -> Floats:
         d, at = self.model.d, np.arange(errors.shape[1])
-        return np.where(at <= 2 * d if self.of == "all" else (at > 0) & (at <= d), errors, 0.0)
+        is_aimed = at <= 2 * d if self.of == "all" else (at > 0) & (at <= d)
+        return np.where(is_aimed, errors, 0.0)
 
     @cached_property
-    def _units(self) -> Floats:
-        units = self.mixture.sigmas.max(axis=0)
-        is_tied = isinstance(self.model.covariance, Constrained)
-        return np.full(units.size, units.max()) if is_tied else units
+    def _outward(self) -> Outward:
+        own, model = self.mixture.elliptical, self.model
+        units = own.scales.max(axis=0)
+        if model.storage != SPHERICAL and not model.covariance.is_unit_free:
+            units = np.full(units.size, units.max())
+        return Outward(model._replace(logged=own.logged), model, own.centres[0], units)
 
     @cached_property
     def _theta(self) -> Floats:
-        mixture, units = self.mixture, self._units
-        means, scales = (mixture.means - mixture.means[0]) / units, np.outer(units, units)
-        return pack(self.model, mixture.weights, means, mixture.covariances / scales)
+        own, (_, _, origins, units, *_) = self.mixture.elliptical, self._outward
+        centres, scatters = (own.centres - origins) / units, own.scatters / np.outer(units, units)
+        return theta_of(self.model, replace(own, centres=centres, scatters=scatters))
 
     @cached_property
     def _errors(self) -> tuple[Floats, Floats | None]:
@@ -136,8 +140,10 @@ class TableStudy:
         if self.method == "moments":
             fit = self._simulated_fit
             return fit.assessment.errors * math.sqrt(fit.n), None
-        information = Information(*need.ideal_sample(self.model, self._theta), 1.0, False)
-        units = self.model.table_units(self._units)
+        information = Information(
+            *need.ideal_sample(self.model, self._theta), 1.0, False, self._outward
+        )
+        units = self._outward.table_units
         axes = information.axes[0] * units if information.is_affordable else None
         return information.errors() * units, axes
 
@@ -157,13 +163,16 @@ class TableStudy:
 
 
 def plan_table(truth: Mixture, pilot: Fit | None, model: Model, method: str, goal: Goal) -> Plan:
+    model = need.unshrunk(model)
     if method == "moments":
         check_projection(model, truth.k)
     if pilot and _mismatch(truth, model):
         if not (pilot.has_data and isinstance(pilot.data, FittedRows)):
             raise needs_data("a plan under a model that the pilot was not fitted with")
         rows = array_rows(pilot.data.kept.values, pilot.data.kept.counts)
-        pilot = fit_one(TableProblem(take_survey(rows)), model, pilot.k).best()
+        screening = Screening(rows, Conditions(has_frequencies=True), lambda _: ())
+        survey = screening.survey(pilot.log_columns) if pilot.log else take_survey(rows)
+        pilot = fit_one(TableProblem(survey), model, pilot.k).best()
         truth = pilot.mixture
     if complaint := _mismatch(truth, model):
         raise InputError(complaint)
@@ -176,8 +185,8 @@ def _mismatch(mixture: Mixture, model: Model) -> str:
     """Why the model cannot express the mixture, or "" if it can."""
     if complaint := weights_mismatch(mixture, model):
         return complaint
-    sigmas = mixture.sigmas
-    scaled = mixture.covariances / sigmas[0] / sigmas[0, :, None]
+    sigmas, scatters = mixture.scales, mixture.elliptical.scatters
+    scaled = scatters / sigmas[0] / sigmas[0, :, None]
     shape = f"shape is {model.shape!r}, but the mixture's"
     faults = {
         "sigma is shared or known, but the mixture's covariances differ": model.sigma_kind != FREE
@@ -190,7 +199,7 @@ def _mismatch(mixture: Mixture, model: Model) -> str:
         and np.abs(sigmas / sigmas[:, :1] - 1).max() > 1e-6,
     }
     if isinstance(model.covariance, Constrained):
-        gaps = model.covariance.m_step(mixture.covariances, mixture.weights) - mixture.covariances
+        gaps = model.covariance.m_step(scatters, mixture.weights) - scatters
         faults[f"{shape} covariances are not"] = (
             np.abs(gaps / sigmas[0] / sigmas[0, :, None]).max() > 1e-4
         )

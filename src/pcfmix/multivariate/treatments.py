@@ -9,15 +9,22 @@ import numpy as np
 
 from pcfmix._util.arrays import Bools, Floats
 from pcfmix._util.errors import InputError
-from pcfmix.data.rows import Block, Rows
+from pcfmix.data.rows import FIRST_ERROR, Block, Rows
 from pcfmix.data.screening.survey import Survey, outside
 from pcfmix.data.screening.table import Screening
 from pcfmix.inference.criteria import FEWEST_VALUES
 from pcfmix.inference.problem import Problem, Ranking
-from pcfmix.model.covariances.structure import FULL, SPHERICAL, Constrained
-from pcfmix.model.model import FREE, Request, check_size
+from pcfmix.model.covariances.eigen import Constrained
+from pcfmix.model.covariances.structure import FULL, SPHERICAL
+from pcfmix.model.mixture import Mixture
+from pcfmix.model.model import FREE, MOST_COMPONENTS, Request, check_size
+from pcfmix.model.table_arguments import logged_columns
+from pcfmix.multivariate.family_choice import Entry, best_family
+from pcfmix.multivariate.fitted import FittedRows
+from pcfmix.multivariate.need import unshrunk
 from pcfmix.multivariate.problem import TableProblem
 from pcfmix.results.fit import Fit
+from pcfmix.univariate.family_choice import Outcome
 from pcfmix.univariate.treatments import piles_in
 
 # These are chosen by hand. The artefacts benchmark measures their false alarms.
@@ -30,17 +37,27 @@ _SHIFTS = (0.03, 0.3, 1.5)  # of a column's sigma: how far below its least value
 
 def best_treated(
     rows: Rows, request: Request, solve: Callable[[Request, Problem[Fit]], Ranking[Fit]]
-) -> Ranking[Fit]:
-    """Solve under the terms that win by BIC."""
-    conditions, k = request.conditions, request.k
+) -> Outcome:
+    """Solve under the terms, and any family, that win by BIC."""
+    conditions, k, model = request.conditions, request.k, request.model
     check_size(rows.d, k or 1)
-    screening = Screening(rows, conditions, piles_in, (k or 0) * request.model.fewest_rows)
-    asked, first = "flat" if conditions.background == "flat" else None, screening.first
+    if rows.classes and not (k or request.ks):
+        request = request._replace(
+            ks=list(range(len(rows.classes), min(len(rows.classes) + 3, MOST_COMPONENTS) + 1))
+        )
+    needed, drops = (k or 0) * unshrunk(model).fewest_rows, all(m.is_shrunk for m in request.models)
+    screening = Screening(rows, conditions, piles_in, needed, drops)
+    asked = "flat" if conditions.background == "flat" else None
+    logged = logged_columns(request.log_columns or model.standard.log, rows.names, rows.d)
+    own, losers = request.of(model.standard) if request.families else request, None
 
-    def under(survey: Survey, flat: str | None = asked) -> Ranking[Fit]:
-        return solve(request, TableProblem(survey, flat, is_racing=k is None))
+    def problem_of(survey: Survey, flat: str | None = asked) -> TableProblem:
+        return TableProblem(survey, flat, is_racing=k is None)
 
-    found = []
+    def under(survey: Survey) -> Entry:
+        return Entry(own, solve(own, problem_of(survey)))
+
+    found, first = [], screening.survey(logged)
     try:
         found.append(under(first))
     except InputError:
@@ -49,36 +66,44 @@ def best_treated(
     # If they are many, the far rows may be a wide component, or the end of heavy tails.
     if first.census.outside >= _FEWEST_IN_POPULATION or not found:
         for reach in (None, _HEAVY_TAILS):
-            survey = screening.survey(reach)
+            survey = screening.survey(logged, reach)
             if not reach or survey.census.outside > 2 * first.census.outside:
                 with suppress(InputError):
                     found.append(under(survey))
-    best = min(found or [under(first)], key=_rank)
+    best = min(found or [under(first)], key=lambda entry: _rank(entry.ranking.best()))
+    if request.families:
+        best, losers = best_family(
+            request, best, lambda logs: problem_of(screening.survey(logs)), solve
+        )
 
-    survey, plain = _survey_of(best), best.best()
+    survey, plain = best.problem.survey, best.ranking.best()
     if conditions.background == "auto" and _has_improbable_rows(survey, plain):
+        box = 2 * plain.d * math.log(survey.census.n)  # its sides were taken from the rows
+        bar = plain.effective_bic - max(_MARGIN, box, 2 * _gain_by_logs(survey, plain))
         with suppress(InputError):
-            other = under(survey, "auto")
-            lead = plain.effective_bic - other.best().effective_bic
-            box = 2 * plain.d * math.log(survey.census.n)  # its sides were taken from the rows
-            is_spared = _rank(other)[0] < _rank(best)[0]
-            if is_spared or lead > max(_MARGIN, box, 2 * _gain_by_logs(survey, plain)):
-                best = other
-    if conditions.step is None and (rounded := _with_rounding(survey, best.best())):
-        assert isinstance(best.problem, TableProblem)
+            other = solve(best.request, problem_of(survey, "auto"))
+            is_spared = _rank(other.best())[0] < _rank(plain)[0]
+            if is_spared or other.best().effective_bic < bar:
+                best = best._replace(ranking=other)
+    if conditions.step is None and (rounded := _with_rounding(survey, best.ranking.best())):
         with suppress(InputError):
-            best = under(rounded, best.problem.flat)
-    return best
+            best = best._replace(
+                ranking=solve(best.request, problem_of(rounded, best.problem.flat))
+            )
+    return Outcome(best.ranking, losers)
 
 
-def _survey_of(ranking: Ranking[Fit]) -> Survey:
-    assert isinstance(ranking.problem, TableProblem)
-    return ranking.problem.survey
-
-
-def _rank(ranking: Ranking[Fit]) -> tuple[bool, float]:
-    fit = ranking.best()
+def _rank(fit: Fit) -> tuple[bool, float]:
     return bool(fit.used * fit.weights.min() < FEWEST_VALUES), fit.effective_bic
+
+
+def _rows_of(fit: Fit) -> FittedRows:
+    assert isinstance(fit.data, FittedRows)
+    return fit.data
+
+
+def _own_scale(fit: Fit) -> Mixture:
+    return Mixture.of(_rows_of(fit).own_components(fit.mixture))
 
 
 def _complete(survey: Survey) -> Block:
@@ -93,8 +118,10 @@ def _complete(survey: Survey) -> Block:
 
 def _has_improbable_rows(survey: Survey, fit: Fit) -> bool:
     """Whether a row is beyond every component. A broad or sparse one may be the outliers'."""
-    (values, _), d, n = _complete(survey), fit.d, survey.census.n
-    sizes = np.log(fit.sigmas).mean(axis=1)
+    if fit.family == "t":  # its tails are the term for them
+        return False
+    values, d, n, own = _complete(survey).values, survey.rows.d, survey.census.n, _own_scale(fit)
+    sizes = np.log(own.scales).mean(axis=1)
     is_trusted = (n * fit.weights > fit.model.fewest_rows + 1) & (
         sizes < sizes[fit.weights.argmax()] + math.log(3)
     )
@@ -102,10 +129,12 @@ def _has_improbable_rows(survey: Survey, fit: Fit) -> bool:
         return False
     # Wilson and Hilferty's χ², at the level of `depth_for`.
     reach = d * (1 - 2 / (9 * d) + math.sqrt(4 / (9 * d) * math.log(100 * n))) ** 3
-    squares = fit.mixture.squared_distances(values)[is_trusted]
+    squares = own.squared_distances(values)[is_trusted]
     # A row inflates its own component, so its distance is taken as if it were left out.
     rooms = 1 - squares / (
-        n * fit.weights[is_trusted, None] if fit.model.storage == FULL else n * d
+        np.minimum(n * fit.weights[is_trusted, None] + _rows_of(fit).prior_rows, n)
+        if fit.model.storage == FULL
+        else n * d
     )
     return bool(
         (squares > reach * np.maximum(rooms, 0.5)).all(axis=0).any() or survey.census.outside
@@ -114,8 +143,10 @@ def _has_improbable_rows(survey: Survey, fit: Fit) -> bool:
 
 def _gain_by_logs(survey: Survey, fit: Fit) -> float:
     """What the fit would gain, less BIC's price, with each skewed column on a log scale."""
-    values, _ = block = _complete(survey).thinned(4096)
-    shares = fit.mixture.posterior(values).T * block.counts * (survey.census.n / block.counts.sum())
+    values, _, _ = block = _complete(survey).thinned(4096)
+    shares = (
+        _own_scale(fit).posterior(values).T * block.counts * (survey.census.n / block.counts.sum())
+    )
     shares, gain = shares[shares.sum(axis=1) > 2], 0.0
     counts, total = shares.sum(axis=1), shares.sum(axis=0)
 
@@ -136,15 +167,18 @@ def _gain_by_logs(survey: Survey, fit: Fit) -> float:
 def _with_rounding(survey: Survey, fit: Fit) -> Survey | None:
     """If rounding moves some sigma by half its standard error, the survey that allows for it."""
     model, steps, n = fit.model, survey.steps, survey.census.n
-    if not steps.any() or model.known_sigma:
+    if not steps.any() or model.known_sigma or survey.kept.extras.shape[1] > FIRST_ERROR:
         return None
-    added = (steps / fit.sigmas) ** 2 / 12
+    own, before = _own_scale(fit), survey.recording.fitted
+    added = (steps / own.scales) ** 2 / 12
     counts = n * (fit.weights[:, None] if model.sigma_kind == FREE else 1.0)
     # A flag is not a rounded measurement, and a sigma at its floor has a caution of its own.
     is_measured = (np.ptp(survey.census.ranges, axis=0) > 1.5 * steps) & (added < 0.9).all(axis=0)
     matters: Bools = (added * np.sqrt(2 * counts) > 1).any(axis=0) & is_measured
     # Sheppard's correction holds while a step is under a sigma, given the other columns.
-    sharpness = steps**2 * np.linalg.inv(fit.covariances).diagonal(axis1=1, axis2=2).max(axis=0)
+    sharpness = steps**2 * np.linalg.inv(own.elliptical.scatters).diagonal(axis1=1, axis2=2).max(
+        axis=0
+    )
     keeps_form = model.storage != SPHERICAL and not isinstance(model.covariance, Constrained)
     is_coarse = matters & ((sharpness > 1) | (not keeps_form))
     is_mild = matters & ~is_coarse
@@ -154,5 +188,6 @@ def _with_rounding(survey: Survey, fit: Fit) -> Survey | None:
         is_mild &= sharpness < 6 / is_mild.sum()
     if not (is_coarse | is_mild).any():
         return None
-    recording = survey.recording._replace(steps=steps * (is_coarse | is_mild), is_coarse=is_coarse)
+    steps = before.steps + steps * (is_coarse | is_mild)
+    recording = survey.recording.with_steps(steps, is_coarse | before.is_coarse, before.growths)
     return replace(survey, recording=recording)

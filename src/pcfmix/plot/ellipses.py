@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from pcfmix._util.errors import InputError
 from pcfmix.data.evidence import Evidence, Setup
 from pcfmix.data.gate import Limits
 from pcfmix.data.points import tally
+from pcfmix.model.elliptical import position_of
 from pcfmix.model.model import is_list
 from pcfmix.model.prediction import Prediction
 from pcfmix.plot.canvas import (
@@ -37,14 +37,6 @@ from pcfmix.univariate.bars import Bars, as_bars
 _MOST_UNASKED, _MOST_COLUMNS = 4, 8
 _MOST_BINS = 60
 _REGIONS = ((0.68, 1.6), (0.95, 0.8))  # the share of a component inside, and the line's width
-
-
-def position_of(column: Any, names: Sequence[str] | None, d: int) -> int:
-    if isinstance(column, str) and names and column in names:
-        return names.index(column)
-    if isinstance(column, Integral) and 0 <= int(column) < d:
-        return int(column)
-    raise InputError(f"a column must be a name, or a position from 0 to {d - 1}, not {column!r}")
 
 
 def as_columns(fit: Fit, columns: Any) -> list[int]:

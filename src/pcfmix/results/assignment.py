@@ -1,5 +1,6 @@
 """A fit's whole model, applied to rows: their densities, posteriors and components."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from pcfmix._util.errors import InputError
 from pcfmix._util.threads import map_in_order
 from pcfmix.data.gate import as_numbers, is_frame, pieces, with_non_detects
 from pcfmix.data.non_detects import Bounded
+from pcfmix.model.gaussians import shares
 from pcfmix.results.record import FitRecord
 
 _CELLS_AT_ONCE = 1 << 17  # chosen by hand
@@ -42,9 +44,16 @@ def applied(fit: FitRecord, x: Any, errors: Any, reduce: Callable[[Floats], Any]
     if isinstance(data, Bounded):
         sides = data.sides.reshape(sides.shape)
     sizes = as_numbers(np.nan if errors is None else errors, "errors").astype(np.float64)
-    if sizes.size not in (1, size) or (sizes < 0).any():
+    own = (rows.d,) * (1 + (sizes.ndim == 3)) * (fit.mixture.means.ndim > 1)
+    if sizes.size not in (1, size * math.prod(own), *own[:1]) or (
+        len(own) < 2 and (sizes < 0).any()
+    ):
         raise InputError("errors must be one number, 0 or more, or one for each value")
-    sizes = np.broadcast_to(sizes.ravel(), size)
+    sizes = (
+        sizes.reshape(size, *own)
+        if sizes.size == size * math.prod(own)
+        else np.broadcast_to(sizes.ravel(), (size, *own))
+    )
 
     def work(part: slice) -> Any:
         with np.errstate(all="ignore"):
@@ -57,3 +66,26 @@ def applied(fit: FitRecord, x: Any, errors: Any, reduce: Callable[[Floats], Any]
         list(map_in_order(work, list(pieces(range(size), length)) or [slice(0)]))
     )
     return found.reshape((*shape, *found.shape[1:]))[()]
+
+
+def imputed(fit: FitRecord, x: Any, errors: Any) -> Any:
+    """A row with no value, or in no component, is filled by the components' weights."""
+    ordered = fit.mixture.aligned(x) if is_frame(x) else x
+    rows, shape = fit.mixture.rows_of(ordered)
+    chances = applied(fit, ordered, errors, _among_components).reshape(rows.size, fit.mixture.k)
+    chances = np.where(np.isnan(chances), fit.mixture.weights, chances)
+    parts = pieces(range(rows.size), max(_CELLS_AT_ONCE // rows.d, 1))
+    filled = [fit.data.filled(fit, rows.read(part).values, chances[part]) for part in parts]
+    found = np.concatenate([np.empty((0, rows.d)), *filled]).reshape(
+        *shape, *fit.mixture.means.shape[1:]
+    )
+    if not (is_frame(x) and hasattr(x, "iloc")):
+        return found
+    frame = x.copy()
+    for name, column in zip(ordered.columns, found.reshape(rows.size, -1).T, strict=True):
+        frame[name] = column
+    return frame
+
+
+def _among_components(terms: Floats) -> Floats:
+    return shares(terms[:-1]).T

@@ -85,21 +85,29 @@ def normal_depth(level: float) -> float:
 def table_of(model: Model, mixture: Mixture) -> Floats:
     """Its parameters, as the model lays them out."""
     if model.shape:
-        return model.table(mixture.weights, mixture.means, mixture.covariances)
+        return mixture.elliptical.table(model)
     names = ("weights", "means", "sigmas", *mixture.standard.derived)
     return np.column_stack([getattr(mixture, name) for name in names])
 
 
 def normal_limits(
-    model: Model, table: Floats, errors: Floats, doubted: Set[int], level: float, is_even: bool
+    model: Model,
+    table: Floats,
+    errors: Floats,
+    doubted: Set[int],
+    level: float,
+    is_even: bool,
+    stretches: Floats | None = None,
 ) -> Floats:
     """Limits on the scale of the logit for a weight, and of the log for what must be positive.
 
     If `is_even`, they are the same on both sides, as far as the parameter's range allows.
+    `stretches` multiply the errors on each side.
     """
     values, reach = table[..., None], normal_depth(level) * errors
-    reach[list(doubted)] *= NEAR_A_TIE
-    sides, width = reach[..., None] * (-1, 1), table.shape[1]
+    factors = np.ones((*table.shape, 2)) if stretches is None else stretches.copy()
+    factors[list(doubted)] = np.maximum(factors[list(doubted)], NEAR_A_TIE)
+    sides, width = reach[..., None] * factors * (-1, 1), table.shape[1]
     positive = model.positive_columns(width)
     with np.errstate(all="ignore"):
         limits, weights = values + sides, values[:, 0].clip(1e-300, 1 - 1e-16)

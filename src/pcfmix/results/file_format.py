@@ -1,6 +1,7 @@
 """The file of a saved fit, which docs/saved-fits.md describes."""
 
 import json
+from dataclasses import replace
 from os import PathLike
 from pkgutil import resolve_name
 
@@ -11,8 +12,10 @@ from pcfmix._util.arrays import Floats, as_count
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import LARGEST_VALUE
 from pcfmix.model.covariances import COVARIANCES
+from pcfmix.model.covariances.structure import as_covariances
+from pcfmix.model.elliptical import Elliptical
 from pcfmix.model.families.arguments import as_family
-from pcfmix.model.mixture import Mixture
+from pcfmix.model.mixture import Mixture, as_shares
 from pcfmix.model.model import Model, as_k, as_model
 from pcfmix.results.display import METHODS
 from pcfmix.results.estimates import ByName, Common, table_of
@@ -61,10 +64,13 @@ def write_fit(fit: FitRecord, path: str | PathLike[str], force: bool) -> None:
         del found["found_peaks"]
         if peaks := fit.findings.found_peaks:
             found["peaks"] = peaks.members
-            arrays["peaks"] = np.array([peaks.modes, peaks.stderr.weights, peaks.stderr.modes])
+            arrays["peaks"] = np.vstack([peaks.modes.T, peaks.stderr.weights, peaks.stderr.modes.T])
         facts["findings"] = found | {"unproven": sorted(fit.findings.unproven)}
     if model.shape:
-        arrays |= {name: getattr(fit.mixture, name) for name in ("weights", "means", "covariances")}
+        own = fit.mixture.elliptical
+        arrays |= {"weights": own.weights, "means": own.centres, "covariances": own.scatters}
+        if model.derived:
+            arrays |= {"df": np.array(own.df), "logged": np.array(own.logged, float)}
     else:
         arrays["parameters"] = fit.mixture.parameters
     if fit.derived is not None:
@@ -82,6 +88,8 @@ def members_of(stored: StoredAssessment) -> Members:
     arrays = {"stderr": stored.errors}
     if stored.intervals is not None:
         arrays["intervals"] = stored.intervals
+    if stored.stretches is not None:
+        arrays["stretches"] = stored.stretches
     if stored.ends is not None:
         width = _extreme_width(stored.model)
         arrays["extremes"] = np.reshape(stored.ends, (-1, len(stored.table), width))
@@ -108,15 +116,17 @@ def model_and_mixture(saved: Saved) -> tuple[Model, Mixture]:
         k, d = as_k(len(means)), means.shape[1]
         weights, covariances = saved.array("weights", k), saved.array("covariances", k, d, d)
         require(np.abs(covariances) <= _LARGEST)
-        mixture = Mixture(means, weights=weights, covariances=covariances)
-        require(np.ptp(means / _FARTHEST, axis=0) <= mixture.sigmas.min(axis=0))
+        own = Elliptical(as_shares(weights, k), means, as_covariances(covariances, k, d))
+        if not standard.is_plain:
+            logged, df = saved.array("logged", None), saved.number("df")
+            require(np.isin(logged, range(d)).all() and (1 <= df < 1e6 or df == np.inf))
+            own = replace(own, df=df, logged=tuple(map(int, np.unique(logged))))
+            require((np.abs(means) + own.scales**2)[:, own.is_logged] < 300)
+        require(np.isfinite(means).all() and own.family == standard and shape in COVARIANCES)
+        require(np.ptp(means / _FARTHEST, axis=0) <= own.scales.min(axis=0))
         model = as_model(**saved.fact("model", dict)).for_columns(d, shape)
-        require(
-            (mixture.means == means).all()
-            and standard.is_plain
-            and shape in COVARIANCES
-            and not model.is_labelled
-        )
+        require(not model.is_labelled)
+        mixture, model = Mixture.of(own), model._replace(logged=own.logged)
     else:
         parameters = saved.array("parameters", None, 3 + len(standard.own))
         for values, (low, high) in zip(parameters.T[3:], standard.own.values(), strict=True):
@@ -147,7 +157,7 @@ def _record(saved: Saved) -> FitRecord:
     n, background, names = saved.number("n"), saved.number("background"), saved.texts("names")
     require([0 < n < 1e60, 0 <= background <= 1, len(names) in (0, model.d)])
     require(saved.fact("method", str) in METHODS and np.isfinite(saved.number("loglik")))
-    require(0 <= saved.fact("parameter_count", int) < 1e9)
+    require(abs(saved.facts["parameter_count"]) < 1e9)
     require([0 <= saved.number("n_aside") < n, 1 <= saved.number("repeats") < 1e60])
     common = {}
     for name, label in saved.fact("common", dict).items():
@@ -188,12 +198,16 @@ def _assessment(saved: Saved, model: Model, table: Floats) -> StoredAssessment:
     errors, unresolved = saved.array("stderr", *table.shape), saved.fact("unresolved", list)
     require((errors >= 0) & ((errors <= _LARGEST) | np.isinf(errors)))
     require([type(j) is int and 0 <= j < len(table) for j in unresolved])
-    ends = intervals = None
+    ends = intervals = stretches = None
     if "extremes" in saved.arrays:
         ends = list(saved.array("extremes", None, len(table), _extreme_width(model)))
     if "intervals" in saved.arrays:
         intervals = saved.array("intervals", 2, *table.shape, 2)
+    if "stretches" in saved.arrays:
+        stretches = saved.array("stretches", *table.shape, 2)
+        require((stretches >= 1) & (stretches < np.inf))
     return StoredAssessment(
+        stretches=stretches,
         model=model,
         table=table,
         errors=errors,
@@ -217,8 +231,11 @@ def _findings(found: Saved, mixture: Mixture) -> Findings:
         require(
             all(members) and set(map(type, every)) == {int} and sorted(every) == [*range(mixture.k)]
         )
-        places, by_weight, by_mode = table = found.array("peaks", 3, len(members))
-        require(np.isfinite(places).all() and (table[1:] >= 0).all())
-        peaks = Peaks(mixture, members, places, ByName({"weights": by_weight, "modes": by_mode}))
+        d, table = mixture.d, found.array("peaks", 2 * mixture.d + 1, len(members))
+        places, by_mode = (
+            part.T.reshape(-1, *mixture.means.shape[1:]) for part in (table[:d], table[d + 1 :])
+        )
+        require(np.isfinite(places).all() and (table[d:] >= 0).all())
+        peaks = Peaks(mixture, members, places, ByName({"weights": table[d], "modes": by_mode}))
     notes = found.notes("notes")
     return Findings(found.fact("icl", float), p_value, modes, notes, peaks, frozenset(unproven))

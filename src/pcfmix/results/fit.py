@@ -11,7 +11,7 @@ from pcfmix._util.arrays import Bools, Floats, Ints, frozen, strict
 from pcfmix._util.errors import InputError
 from pcfmix.model.prediction import Prediction
 from pcfmix.notes import Note, notes_as_json
-from pcfmix.results.assignment import applied, likeliest, log_densities, posteriors
+from pcfmix.results.assignment import applied, imputed, likeliest, log_densities, posteriors
 from pcfmix.results.display import Displayed, View
 from pcfmix.results.estimates import LEVEL, ByName, Estimate, as_level
 from pcfmix.results.file_format import read_fit, write_fit
@@ -39,7 +39,7 @@ class Fit(FitRecord, Displayed):
     Attributes
     ----------
     k : int
-        The number of components. They are sorted by mean.
+        The number of components. They are sorted by mean, or in the order of their labels.
     weights, means, sigmas : ndarray
         Of shape (k,). For several columns, means and sigmas are (k, d), with `covariances`.
     estimates : dict of Estimate
@@ -49,7 +49,7 @@ class Fit(FitRecord, Displayed):
     family : str
         With `log`, what was fitted. `medians` has each component's median.
     peaks : Peaks
-        For one column, the separate peaks that the data show, with no shape assumed.
+        The separate peaks that the data show, with no shape assumed.
     verdicts : tuple of str
         For each component "yes", "no", or such as "if gaussian" if that rests on its shape.
     resolved : ndarray of bool
@@ -110,6 +110,11 @@ class Fit(FitRecord, Displayed):
     def log(self) -> bool:
         """Whether it is the logarithms of the values that have the family's shape."""
         return self.model.standard.log
+
+    @property
+    def log_columns(self) -> tuple[int, ...]:
+        """For several columns, the positions of those that are on a log scale."""
+        return self.model.logged
 
     @property
     def medians(self) -> Floats:
@@ -234,7 +239,7 @@ class Fit(FitRecord, Displayed):
         x : array_like
             Values, or rows for a fit of several columns. Text such as "<0.5" is a limit.
         errors : float or array_like, optional
-            For a fit that had errors, those of `x`. By default, the usual one.
+            For a fit that had errors, those of `x`. By default, the usual ones.
 
         Returns
         -------
@@ -274,6 +279,21 @@ class Fit(FitRecord, Displayed):
         """
         return applied(self, x, errors, likeliest)
 
+    def impute(self, x: Any, errors: Any = None) -> Any:
+        """Fill each missing cell with its mean under the fit, given the rest of its row.
+
+        Parameters
+        ----------
+        x, errors
+            As for `logpdf`. A code that the fit found is a missing cell too.
+
+        Returns
+        -------
+        ndarray or pandas.DataFrame
+            A copy: a pandas frame for one, and otherwise an array in the fit's order of columns.
+        """
+        return imputed(self, x, errors)
+
     @cached_property
     def icl(self) -> float:
         """BIC plus twice the entropy of the data's assignment, which favours separate groups."""
@@ -298,13 +318,13 @@ class Fit(FitRecord, Displayed):
     @cached_property
     def found_peaks(self) -> Peaks | None:
         """`peaks`, or None for data that have none."""
-        return self.data.peaks(self.stderr)
+        return self.data.peaks(self, self.stderr)
 
     @property
     def peaks(self) -> Peaks:
         """The components, joined unless a significant dip in the data parts them."""
         if self.found_peaks is None:
-            raise AttributeError("only a fit of one column of values has peaks")
+            raise AttributeError("this kind of fit has no peaks")
         return self.found_peaks
 
     @cached_property
@@ -313,8 +333,7 @@ class Fit(FitRecord, Displayed):
             return []
         if (shared := self.assessment.unproven()) is not None:
             return shared
-        unresolved, is_maximum = self.assessment.unresolved, self.method != "moments"
-        return self.data.unproven(self.model, self.found_peaks, unresolved, is_maximum)
+        return self.data.unproven(self, self.found_peaks)
 
     @cached_property
     def unproven(self) -> frozenset[int]:

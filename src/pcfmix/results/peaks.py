@@ -22,6 +22,7 @@ class Peaks(Immutable, Displayed):
         The components that make each peak, counted from 0.
     weights, modes : ndarray of shape (count,)
         Each peak's share, and its highest place: for a fit with `log`, on the log scale.
+        For several columns, `modes` has a last axis for them.
     stderr
         Their standard errors, as ``stderr.weights`` and ``stderr.modes``.
 
@@ -66,10 +67,11 @@ class Peaks(Immutable, Displayed):
 
     def table(self) -> Table:
         shares = map(with_error, self.weights, self.stderr.weights, strict=True)
-        modes = map(with_error, self.modes, self.stderr.modes, strict=True)
         parts = (", ".join(str(j + 1) for j in members) for members in self.members)
-        rows = zip(map(str, range(1, self.count + 1)), shares, modes, parts, strict=True)
-        return Table(["peak", "weight", "mode", "components"], list(rows))
+        columns = {"peak": map(str, range(1, self.count + 1)), "weight": shares}
+        if self.modes.ndim == 1:
+            columns["mode"] = map(with_error, self.modes, self.stderr.modes, strict=True)
+        return Table([*columns, "components"], list(zip(*columns.values(), parts, strict=True)))
 
     def view(self) -> View:
         return [f"The data show {count_text(self.count, 'peak')}.", self.table()]

@@ -31,6 +31,7 @@ class Assessment(ABC):
     unresolved: Set[int]
     is_normal = False  # whether `limits` are `normal_limits`
     is_even = False  # as they take it
+    stretches: Floats | None = None  # likewise
 
     @abstractmethod
     def limits(self, level: float) -> Floats:
@@ -72,6 +73,7 @@ class StoredAssessment(Assessment):
     ends: list[Floats] | None
     intervals: Floats | None  # the limits, and then those that are printed
     is_even: bool = False
+    stretches: Floats | None = None
 
     def __post_init__(self) -> None:
         self.is_normal = self.intervals is None
@@ -88,12 +90,19 @@ class StoredAssessment(Assessment):
             ends=found.extremes(),
             intervals=kept,
             is_even=found.is_even,
+            stretches=found.stretches,
         )
 
     def limits(self, level: float) -> Floats:
         if self.intervals is None:
             return normal_limits(
-                self.model, self.table, self.errors, self.unresolved, level, self.is_even
+                self.model,
+                self.table,
+                self.errors,
+                self.unresolved,
+                level,
+                self.is_even,
+                self.stretches,
             )
         if level != LEVEL:
             raise needs_data(f"an interval at a level other than {LEVEL}")
@@ -188,12 +197,10 @@ class FittedData(ABC):
     def mode_count(self, fit: FitRecord) -> int:
         return len(fit.mixture.modes())
 
-    def peaks(self, stderr: ByName) -> Peaks | None:
+    def peaks(self, fit: FitRecord, stderr: ByName) -> Peaks | None:
         return None
 
-    def unproven(
-        self, model: Model, peaks: Peaks, unresolved: Set[int], is_maximum: bool
-    ) -> list[Unproven]:
+    def unproven(self, fit: FitRecord, peaks: Peaks) -> list[Unproven]:
         """Among the components that the solver's own tests resolve."""
         return []
 
@@ -206,6 +213,10 @@ class FittedData(ABC):
         together: (k + 1, rows). They are NaN for a row with no value.
         """
         raise InputError(f"a {self.noun} is not assigned to a component")
+
+    def filled(self, fit: FitRecord, values: Floats, posteriors: Floats) -> Floats:
+        """Rows with each missing cell replaced by its mean, given the rest."""
+        return np.where(np.isnan(values), fit.mixture.weights @ fit.mixture.means, values)
 
     def curves(self, fit: FitRecord) -> Curves | None:
         """Their picture, unless they are drawn as a histogram or as rows."""
@@ -233,7 +244,7 @@ class FitRecord(Immutable):
     model: Model
     n: float
     loglik: float
-    parameter_count: int
+    parameter_count: float  # for the shrunk shape, the number that gives its BIC
     data: FittedData
     assessment: Assessment
     remarks: tuple[Note, ...]  # the notes that were known when the fit was made

@@ -72,6 +72,7 @@ class Selection(Displayed):
         return [
             {
                 "k": fit.k,
+                **({"shape": fit.shape} if fit.shape else {}),
                 "sigma": sigma_word(fit),
                 "loglik": strict(fit.loglik),
                 "bic": strict(fit.bic),
@@ -82,7 +83,8 @@ class Selection(Displayed):
                 "chosen": fit is self.best,
             }
             for fit in self.candidates
-            if fit.k > 1 or fit.model == self.best.model  # one sigma is the same, shared or free
+            # One sigma is the same, shared or free.
+            if fit.k > 1 or fit.model == self.best.model or fit.shape != self.best.shape
         ]
 
     def _run_quick_tests(self) -> None:
@@ -107,11 +109,12 @@ class Selection(Displayed):
     def comparison(self) -> View:
         """The table of candidates as it is shown, and its key."""
         rows = self.table
+        which = "shape" if len({fit.shape for fit in self.candidates}) > 1 else "sigma"
         least = {name: min(row[name] for row in rows) for name in ("bic", "icl")}
         lines = [
             [
                 "*" if row["chosen"] else "",
-                *(str(row[name]) for name in ("k", "sigma", "modes")),
+                *(str(row[name]) for name in ("k", which, "modes")),
                 *(f"{row[name] - least[name]:+.1f}" for name in least),
                 *("" if p is None else p_text(p) for p in (row["goodness_of_fit"], row["p_value"])),
             ]
@@ -132,7 +135,7 @@ class Selection(Displayed):
                 "simple one must lead by a margin."
             )
         return [
-            Table(["", "k", "sigma", "modes", "BIC", "ICL", "fit", "against k - 1"], lines),
+            Table(["", "k", which, "modes", "BIC", "ICL", "fit", "against k - 1"], lines),
             key,
         ]
 

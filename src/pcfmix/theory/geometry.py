@@ -45,8 +45,12 @@ def variance_aware_pcf(mixture: Any, covariances: Any = None, *, log: bool = Fal
     """
     if covariances is None:
         mixture = as_mixture(mixture, MOST_MEANS, any_columns=True)
-        if mixture.means.ndim > 1:
-            return variance_aware_pcf(mixture.means, mixture.covariances, log=log)
+        if mixture.means.ndim > 1:  # with no covariances, on the family's own scale
+            own, has_moments = mixture.elliptical, np.isfinite(mixture.covariances).all()
+            parts = (
+                (mixture.means, mixture.covariances) if has_moments else (own.centres, own.scatters)
+            )
+            return variance_aware_pcf(*parts, log=log)
         places, sigmas = as_places(mixture.means), np.minimum(mixture.sigmas, 1e300)
         # The factors of the difference of squares, which itself could overflow.
         unlike = np.sqrt(np.abs(sigmas[:, None] - sigmas)) * np.sqrt(sigmas[:, None] + sigmas)

@@ -126,17 +126,23 @@ def find_peaks(evidence: Evidence, recorded: Mixture, mixture: Mixture, stderr: 
     """`recorded` is `mixture` as the values' errors blur it."""
     values, counts = evidence.places
     members = peak_members(evidence, recorded.parameters, mixture.standard)
-    weights, errors = summed(mixture.weights, members), np.zeros(len(members))
-    if len(members) > 1:
-        # With no shape assumed, the values that two peaks dispute might belong to either.
-        shares = summed(recorded.posterior(values), members)
-        disputed = counts @ np.nan_to_num(shares * (1 - shares)) / counts.sum()
-        own = [stderr.weights[each[0]] if len(each) == 1 else 0.0 for each in members]
-        by_chance = np.sqrt(weights * (1 - weights).clip(0.0) / evidence.n)
-        errors = np.hypot(np.maximum(by_chance, own), _OVERLAP_ERROR * disputed)
+    errors = weight_errors(recorded, members, stderr, values, counts, evidence.n)
     found = [_mode(mixture, list(each), stderr, evidence.n) for each in members]
     modes, by_mode = np.array(found).T
     return Peaks(mixture, members, modes, ByName({"weights": errors, "modes": by_mode}))
+
+
+def weight_errors(
+    mixture: Mixture, members: Members, stderr: ByName, values: Floats, counts: Floats, n: float
+) -> Floats:
+    """Of each peak. With no shape assumed, the values that two dispute might belong to either."""
+    if len(members) == 1:
+        return np.zeros(1)
+    weights, shares = summed(mixture.weights, members), summed(mixture.posterior(values), members)
+    disputed = counts @ np.nan_to_num(shares * (1 - shares)) / counts.sum()
+    own = [stderr.weights[each[0]] if len(each) == 1 else 0.0 for each in members]
+    by_chance = np.sqrt(weights * (1 - weights).clip(0.0) / n)
+    return np.hypot(np.maximum(by_chance, own), _OVERLAP_ERROR * disputed)
 
 
 def _mode(mixture: Mixture, members: list[int], stderr: ByName, n: float) -> tuple[float, float]:

@@ -159,10 +159,18 @@ class FittedValues(FittedData):
     def _p_values(self) -> dict[tuple[Model, bool], float | None]:
         return {}
 
-    def peaks(self, stderr: ByName) -> Peaks:
+    def peaks(self, fit: FitRecord, stderr: ByName) -> Peaks:
+        return self.peaks_of(stderr)
+
+    def peaks_of(self, stderr: ByName) -> Peaks:
         return find_peaks(self.completed, self._as_recorded, self.mixture, stderr)
 
-    def unproven(
+    def unproven(self, fit: FitRecord, peaks: Peaks) -> list[Unproven]:
+        return self.unproven_of(
+            fit.model, peaks, fit.assessment.unresolved, fit.method != "moments"
+        )
+
+    def unproven_of(
         self,
         model: Model,
         peaks: Peaks,
@@ -172,6 +180,13 @@ class FittedValues(FittedData):
     ) -> list[Unproven]:
         if not (stakes := at_stake(peaks, unresolved)):
             return []
+        return list(
+            filter(None, starmap(self.judge(model, is_maximum, varies).unproven, stakes.items()))
+        )
+
+    def judge(
+        self, model: Model, is_maximum: bool, varies: Callable[[list[int]], bool] | None = None
+    ) -> Judge:
         objection = ""
         if self._sharp_sides:
             objection = "the values stop at a sharp edge"
@@ -179,8 +194,7 @@ class FittedValues(FittedData):
             objection = "they are too few to test the fit"
         elif found < DOUBTFUL_FIT:
             objection = "the mixture does not fit well"
-        judge = Judge(self.evidence, model, self.mixture, self.background_terms, objection, varies)
-        return list(filter(None, starmap(judge.unproven, stakes.items())))
+        return Judge(self.evidence, model, self.mixture, self.background_terms, objection, varies)
 
     @cached_property
     def _sharp_sides(self) -> list[int]:

@@ -22,6 +22,7 @@ from pcfmix.univariate.families.scan import handicap, scan
 from pcfmix.univariate.solver.departure import may_be_another_family
 
 _FAR_BETTER = 10.0  # in BIC: Kass and Raftery's "very strong"
+BENDING = "such components can bend to nearly any one population's shape"
 _MOST_OF_A_PEAK = 0.75  # chosen by hand
 
 
@@ -53,15 +54,16 @@ class Judge:
 
     def unproven(self, peak: tuple[int, ...], components: Set[int]) -> Unproven | None:
         """If one part of a peak may be a single population, the rest may be only its shape too."""
-        doubts = map(self._doubt, contested(peak, self.mixture.parameters))
+        doubts = map(self.doubt, contested(peak, self.mixture.parameters))
         why = self.objection or next(filter(None, doubts), "")
-        return self._verdict(components, why) if why else None
+        return shape_assumed(self.model.standard, components, why) if why else None
 
-    def _doubt(self, part: list[int]) -> str:
+    def doubt(self, part: list[int]) -> str:
+        """Why these components may be one population, or "" if they cannot."""
         if self.varies and self.varies(part):
             return ""
         if self.model.is_flexible:
-            return "such components can bend to nearly any one population's shape"
+            return BENDING
         n, names = self.evidence.n, listed(sorted(j + 1 for j in part))
         for rival in self._rivals.challenges(part, n):
             if rival.loss < rival.lead_needed(n):
@@ -85,15 +87,16 @@ class Judge:
         evidence = evidence._replace(setup=setup._replace(window=(low, high)))
         return Rivals(Reading(evidence), self.model, self.mixture.parameters, self.background)
 
-    def _verdict(self, components: Set[int], why: str) -> Unproven:
-        ordered, family = tuple(sorted(components)), self.model.standard
-        names = listed(j + 1 for j in ordered)
-        subject = f"Components {names} are" if len(ordered) > 1 else f"Component {names} is"
-        text = (
-            f"{subject} resolved only if the populations are {family.title}: the data show no dip "
-            f"there, and {why}. If you know that they are, give {_options(family)}."
-        )
-        return Unproven(ordered, Note("shape_assumed", text))
+
+def shape_assumed(family: Family, components: Set[int], why: str) -> Unproven:
+    ordered = tuple(sorted(components))
+    names = listed(j + 1 for j in ordered)
+    subject = f"Components {names} are" if len(ordered) > 1 else f"Component {names} is"
+    text = (
+        f"{subject} resolved only if the populations are {family.title}: the data show no dip "
+        f"there, and {why}. If you know that they are, give {_options(family)}."
+    )
+    return Unproven(ordered, Note("shape_assumed", text))
 
 
 def _options(family: Family) -> str:

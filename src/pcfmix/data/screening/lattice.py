@@ -1,6 +1,7 @@
 """The lattice that values lie on, and the intervals that they stand for."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -86,23 +87,29 @@ def _series(points: Points) -> Lattice | None:
     return Lattice(edges=frozen(edges), zero=math.nan, is_geometric=True)
 
 
-def _logged(points: Points, values: Floats) -> Lattice | None:
-    """The logarithms of an even lattice, such as log(1 + count), with a cell for all `values`."""
+def logged_steps(points: Points) -> Iterator[tuple[float, float, float]]:
+    """The base, step and origin of each even lattice that the values may be the logarithms of."""
     top = np.sort(np.argsort(-points.weights, kind="stable")[:_COMMONEST])
     common = take(points, top[points.weights[top] >= 2])
     if common.values.size < 4 or points.weights.max() < 4 or np.abs(common.values).max() > 100:
-        return None
+        return
     for base in _BASES:
         plain = frozen(base**common.values)
         step = even_step(plain, common.weights, 0.0)
         if step and np.count_nonzero(np.diff(plain) < 1.5 * step) >= 2:
-            # Where the steps are too fine to matter, they may be lost in rounding.
-            edges = _edges_around(base ** values.clip(-100, 100), plain[0], step)
-            least = base ** max(values[0], -100)
-            edges = np.unique(np.log(edges.clip(least / 2.001)) / math.log(base))
-            zero = values[0] if least < 1.5 * step or values[0] == 0 else math.nan
-            if edges[0] < values[0] and values[-1] < edges[-1]:
-                return Lattice(edges=frozen(edges), zero=float(zero))
+            yield base, step, plain[0]
+
+
+def _logged(points: Points, values: Floats) -> Lattice | None:
+    """The logarithms of an even lattice, such as log(1 + count), with a cell for all `values`."""
+    for base, step, origin in logged_steps(points):
+        # Where the steps are too fine to matter, they may be lost in rounding.
+        edges = _edges_around(base ** values.clip(-100, 100), origin, step)
+        least = base ** max(values[0], -100)
+        edges = np.unique(np.log(edges.clip(least / 2.001)) / math.log(base))
+        zero = values[0] if least < 1.5 * step or values[0] == 0 else math.nan
+        if edges[0] < values[0] and values[-1] < edges[-1]:
+            return Lattice(edges=frozen(edges), zero=float(zero))
     return None
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,13 @@ from pcfmix.data.rows import Block, Rows
 from pcfmix.data.screening import fences
 from pcfmix.data.screening.fences import HIGH, LOW
 from pcfmix.data.screening.steps import find_step
-from pcfmix.notes import Note
+from pcfmix.notes import Note, listed
 
 # These sizes and limits are chosen by hand.
 _MOST_STRAYS = 4096
 _KEPT_CELLS, _FEWEST_KEPT, _MOST_KEPT = 1 << 21, 1 << 13, 1 << 15
 _PILOT = 2048
+_MOST_NAMED = 8
 _WIDEST = 1e150  # and its inverse: covariances hold the squares
 COLLINEAR = 1e-11  # of a column's variance, left when the earlier columns are known
 
@@ -45,7 +47,9 @@ class Census:
 
     def __add__(self, other: Census) -> Census:
         low, high = zip(self.ranges, other.ranges, strict=True)
-        strays = (np.concatenate(two) for two in zip(self.strays, other.strays, strict=True))
+        strays = (
+            np.concatenate(two) for two in zip(self.strays[:2], other.strays[:2], strict=True)
+        )
         return Census(
             self.rows + other.rows,
             self.n + other.n,
@@ -57,6 +61,18 @@ class Census:
             max(self.extreme, other.extreme),
             Block(*(frozen(part[:_MOST_STRAYS]) for part in strays)),
         )
+
+
+class Redundancy(NamedTuple):
+    """All the columns, as offsets + slopes @ those that are fitted. `units` are their sizes."""
+
+    offsets: Floats
+    slopes: Floats
+    units: Floats
+
+
+def column_name(names: tuple[str, ...] | None, column: int) -> str:
+    return repr(names[column]) if names else str(column + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +97,28 @@ class Survey:
     repeats: float = 1.0  # see `repetition`; the recording's scale has allowed for it
     squares: Block | None = None  # for sampling weights, some rows with the squares of theirs
     remarks: tuple[Note, ...] = ()
+    log_stretch: float = 0.0  # what taking logarithms has added to the log-likelihood
+    redundancy: Redundancy | None = None  # if some columns are not fitted
 
     @property
     def has_gaps(self) -> bool:
         return bool(self.census.incomplete > 0)
 
     def name(self, column: int) -> str:
-        return repr(self.rows.names[column]) if self.rows.names else str(column + 1)
+        """Of one of the columns that are fitted."""
+        return column_name(self.rows.names, int(self.recording.used[column]))
+
+    @cached_property
+    def shown(self) -> Block:
+        """The kept rows with all their columns, in the data's units."""
+        values, logged = self.kept.values, list(self.recording.logged)
+        if rest := self.redundancy:
+            values = rest.offsets + np.nan_to_num(values) @ rest.slopes.T
+            values[np.isnan(self.kept.values) @ (rest.slopes != 0).T] = np.nan
+        if logged:
+            values = values.copy()
+            values[:, logged] = np.exp(values[:, logged])
+        return self.kept._replace(values=frozen(values))
 
     @cached_property
     def covariance(self) -> Floats | None:
@@ -101,6 +132,13 @@ class Survey:
         return mean_and_covariance(moments)[1]
 
 
+def named_columns(survey: Survey, which: np.ndarray) -> str:
+    names = [survey.name(int(column)) for column in np.flatnonzero(which)]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
+    return f"{'columns' if len(names) > 1 else 'column'} {listed(names)}"
+
+
 def take_survey(rows: Rows, reach: float | None = None, needed: int = 0) -> Survey:
     """Sample the rows and count them. Outliers beyond `reach` robust sigmas are fenced off.
 
@@ -108,7 +146,7 @@ def take_survey(rows: Rows, reach: float | None = None, needed: int = 0) -> Surv
     """
     wanted = max(_KEPT_CELLS // rows.d, _FEWEST_KEPT, 4 * needed)
     drawn = rows.subsample(min(wanted, max(_MOST_KEPT, 2 * needed)))
-    sample = Block(frozen(drawn.values), frozen(drawn.weights))
+    sample = Block(*map(frozen, drawn))
     if not sample.counts.all():
         sample = sample.take(sample.counts > 0)
     if np.isnan(sample.values).any():
@@ -139,7 +177,7 @@ def take_survey(rows: Rows, reach: float | None = None, needed: int = 0) -> Surv
     is_whole = census.rows == len(drawn.values)
     if not is_whole and inside.weights.size:
         squares = inside.weights @ inside.weights  # a sample is worth its effective size
-        inside = Block(inside.values, frozen(inside.weights * (inside.weights.sum() / squares)))
+        inside = inside.weighted(inside.weights * (inside.weights.sum() / squares))
     centres = np.nan_to_num(centres)
     kept = _distinct(inside, centres, np.where(spreads > 0, spreads, 1.0))
     pilot = kept.thinned(_PILOT)
@@ -234,7 +272,7 @@ def complete_rows(centres: Floats, units: Floats, fence: Floats, block: Block) -
 
 def raw_moments(centres: Floats, units: Floats, fence: Floats, block: Block) -> Floats:
     """Σ w·zzᵀ over `complete_rows`, for z = (1, row)."""
-    values, weights = complete_rows(centres, units, fence, block)
+    values, weights, _ = complete_rows(centres, units, fence, block)
     z = np.vstack([np.ones(len(values)), values.T]) * np.sqrt(weights)
     return z @ z.T
 
@@ -285,11 +323,11 @@ def _distinct(block: Block, centres: Floats, spreads: Floats) -> Block:
     block, keys = block.take(order), keys[order]
     is_new = np.append(True, keys[1:] != keys[:-1])
     if is_new.all():
-        return block if (block.weights != 1).any() else Block(block.values, EMPTY)
-    bits = block.values.view(np.int64)
+        return block if (block.weights != 1).any() else block.weighted(EMPTY)
+    bits = block.cells.view(np.int64)
     is_new[1:] |= (bits[1:] != bits[:-1]).any(axis=1)
     firsts = np.flatnonzero(is_new)
-    return Block(frozen(block.values[firsts]), frozen(np.add.reduceat(block.counts, firsts)))
+    return block.take(firsts).weighted(np.add.reduceat(block.counts, firsts))
 
 
 def _steps(values: Floats, ranges: Floats) -> Floats:

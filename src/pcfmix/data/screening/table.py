@@ -15,11 +15,13 @@ from pcfmix.data.gate import Column
 from pcfmix.data.points import Points, take, tally
 from pcfmix.data.recording import Recording
 from pcfmix.data.rows import ArrayRows, Block, Rows
+from pcfmix.data.screening.columns import identifier_notes, redundant_columns, with_logged_lattices
 from pcfmix.data.screening.fences import far_codes
+from pcfmix.data.screening.heaps import find_heaps
 from pcfmix.data.screening.lattice import find_lattice
 from pcfmix.data.screening.piles import FEWEST_TIED, pile_places, suspects
 from pcfmix.data.screening.steps import FAR
-from pcfmix.data.screening.survey import Survey, take_survey
+from pcfmix.data.screening.survey import Survey, named_columns, take_survey
 from pcfmix.data.sketch.weighing import are_sampling_weights, column_repeats
 from pcfmix.data.terms import HIGH, LOW, ORDINARY, OWN, Pile
 from pcfmix.notes import Note, counted, repeats_note, weights_note
@@ -37,7 +39,11 @@ Judge = Callable[[Floats], Iterable[Pile]]  # says what the pile-ups in one colu
 class Screening:
     """A table with what was found in it, from which surveys with any fence can be taken."""
 
-    def __init__(self, rows: Rows, conditions: Conditions, judge: Judge, needed: int = 0) -> None:
+    def __init__(
+        self, rows: Rows, conditions: Conditions, judge: Judge, needed: int = 0, drops: bool = False
+    ) -> None:
+        """If it `drops` columns, those are the redundant ones."""
+        self._conditions, self._drops = conditions, drops and conditions.errors is None
         self._rows, self._needed, self._reach = rows, needed, FAR if conditions.background else None
         self.recording, self._repeats = Recording.none(rows.d), 1.0
         self._squares: Block | None = None
@@ -48,40 +54,102 @@ class Screening:
                     "with several columns, each low limit must lie below every high one"
                 )
             self.recording = self.recording._replace(limits=rows.limits)
-        self.first, before = self.survey(self._reach), self.recording
-        if self.first.kept.weights.size:
+        self._first, before = self._plain(self._reach, self.recording), self.recording
+        if self._first.kept.weights.size:
             self._weigh()
+        if conditions.step is None:
+            self._find_heaps()
         if conditions.finds_ties:
             self._find_cells(judge)
-            if self._squares is None and (repeats := _repeats(self.first)) > 1:
+            if self._squares is None and (repeats := _repeats(self._first)) > 1:
                 self.recording, self._repeats = self.recording._replace(scale=1 / repeats), repeats
                 self._remarks.append(repeats_note(repeats, "row"))
         if self.recording is not before or rows.limits is not None:
             self._remarks += self._cell_notes()
-            self.first = self.survey(self._reach)
+            self._first = self._plain(self._reach, self.recording)
+        self._remarks += identifier_notes(self._first)
 
-    def survey(self, reach: float | None) -> Survey:
-        found = take_survey(self.recording.of(self._rows), reach, self._needed)
+    def survey(self, logged: tuple[int, ...] = (), reach: float | None = FAR) -> Survey:
+        """With some columns on a log scale, and a fence at `reach` robust sigmas, if any."""
+        reach, notes = self._reach and reach, list(self._remarks)
+        recording = self._with_logs(logged, notes) if logged else self.recording
+        is_first = reach == self._reach and not logged
+        found = self._first if is_first else self._plain(reach, recording)
+        if self._drops and (redundant := redundant_columns(found)):
+            used, redundancy, more = redundant
+            found = replace(
+                self._plain(reach, recording._replace(used=used)), redundancy=redundancy
+            )
+            notes += more
+        if self._conditions.step is None:
+            found = with_logged_lattices(found)
+        stretch = found.rows.total(partial(_log_stretch, found.recording)) if logged else 0.0
+        squares = self._squares and found.recording._replace(scale=1.0).apply(self._squares)
         return replace(
-            found,
-            recording=self.recording,
-            repeats=self._repeats,
-            squares=self._squares and self.recording._replace(scale=1.0).apply(self._squares),
-            remarks=tuple(self._remarks),
+            found, repeats=self._repeats, squares=squares, remarks=tuple(notes), log_stretch=stretch
         )
+
+    def _plain(self, reach: float | None, recording: Recording) -> Survey:
+        return replace(
+            take_survey(recording.of(self._rows), reach, self._needed), recording=recording
+        )
+
+    def _with_logs(self, logged: tuple[int, ...], notes: list[Note]) -> Recording:
+        """Zeros are non-detects: below the least value, or for counts below a half."""
+        first, limits = self._first, self.recording.limits.copy()
+        is_logged = np.isin(range(first.rows.d), logged)
+        least, least_positive = np.min(first.rows.total(_least_values), axis=0)
+        if (is_wrong := is_logged & ((least < 0) | (least_positive == np.inf))).any():
+            raise InputError(
+                f"log needs positive values, and there are others in "
+                f"{named_columns(first, is_wrong)}; give log a list of the other columns"
+            )
+        if (has_zeros := is_logged & (least == 0)).any():
+            floors = least_positive * np.where(first.steps > 0.99 * least_positive, 0.5, 1 - 1e-9)
+            limits[0, has_zeros] = floors[has_zeros]
+            text = f"Zeros in {named_columns(first, has_zeros)} are taken as too low to measure."
+            notes.append(Note("censored", text))
+        if len(logged) < first.rows.d:
+            notes.append(
+                Note("log_columns", f"The log scale is for {named_columns(first, is_logged)}.")
+            )
+        return self.recording._replace(limits=limits, logged=logged)
+
+    def _find_heaps(self) -> None:
+        """Rounding every value of a heaped column as its heaps were leaves one even lattice."""
+        first, heaps = self._first, self.recording.heaps.copy()
+        for a in np.flatnonzero(
+            np.ptp(first.census.ranges, axis=0) > _FEWEST_DISTINCT * first.steps
+        ):
+            column = first.pilot.values[:, a]
+            if (points := tally(column[column == column])).values.size < 0.9 * column.size and (
+                found := find_heaps(points)
+            ):
+                heaps[:, a] = step, _ = found[-1][:2]
+                text = (
+                    f"Values in column {first.name(a)} are heaped on steps of {step:.4g}, so all "
+                    "are rounded to those."
+                )
+                self._remarks.append(Note("heaping", text))
+        if heaps.any():
+            self.recording = self.recording._replace(heaps=heaps)
+            self._first = self._plain(self._reach, self.recording._replace(scale=1.0))
 
     def _weigh(self) -> None:
         """Scale sampling weights to Kish's effective size."""
         if self._rows.total(_has_sampling_weights):
             values, squares = map(np.concatenate, zip(*self._rows.total(_by_squares), strict=True))
-            census, self._squares = self.first.census, Block(frozen(values), frozen(squares))
+            census, self._squares = (
+                self._first.census,
+                Block(frozen(values), frozen(squares)).parted(self._rows.d),
+            )
             n = census.n + census.outside + census.empty
             self.recording = self.recording._replace(scale=n / float(squares.sum()))
             self._remarks.append(weights_note(n * self.recording.scale))
 
     def _find_cells(self, judge: Judge) -> None:
         """A pile-up that is a group of its own, in its column, is a code."""
-        survey, limits = self.first, self.recording.limits.copy()
+        survey, limits = self._first, self.recording.limits.copy()
         codes = far_codes(survey.fence, survey.centres, survey.census.strays)
         ordered = np.sort(survey.pilot.values.T, axis=1)
         reach = int(FEWEST_TIED) - 1
@@ -108,7 +176,7 @@ class Screening:
             self.recording = self.recording._replace(codes=tuple(sorted(set(codes))), limits=limits)
 
     def _cell_notes(self) -> list[Note]:
-        recording, name = self.recording, self.first.name
+        recording, name = self.recording, self._first.name
         limits = [(a, side) for side, a in np.argwhere(np.isfinite(recording.limits)).tolist()]
         if not (recording.codes or limits):
             return []
@@ -141,6 +209,16 @@ def _as_limit(pile: Pile, points: Points) -> Pile:
     )
 
 
+def _least_values(block: Block) -> tuple[Floats]:
+    """The least of each column, and the least that is positive."""
+    values = np.where(block.counts[:, None] > 0, block.values, np.nan)
+    return (np.fmin.reduce([values, np.where(values > 0, values, np.inf)], axis=1, initial=np.inf),)
+
+
+def _log_stretch(recording: Recording, block: Block) -> float:
+    return float(block.counts @ recording.log_stretches(block.values))
+
+
 def _has_sampling_weights(block: Block) -> int:
     return int(are_sampling_weights(block.weights))
 
@@ -150,15 +228,12 @@ def _by_squares(block: Block) -> tuple[tuple[Floats, Floats], ...]:
     squares = block.counts**2
     if not squares.any():
         return ()
-    few = Block(block.values, frozen(squares)).thinned(_SQUARES_KEPT)
-    return ((few.values, few.counts * (squares.sum() / few.counts.sum())),)
+    few = block.weighted(squares).thinned(_SQUARES_KEPT)
+    return ((few.cells, few.counts * (squares.sum() / few.counts.sum())),)
 
 
 def _count_cells(recording: Recording, block: Block) -> Floats:
-    values, (low, high) = (
-        recording._replace(limits=Recording.none(len(recording.steps)).limits).apply(block).values,
-        recording.limits,
-    )
+    values, (low, high) = recording.without_codes(block.values), recording.limits
     marks = [block.values[:, a] == code for a, code in recording.codes]
     marks += [values[:, a] <= low[a] for a in np.flatnonzero(np.isfinite(low))]
     marks += [values[:, a] >= high[a] for a in np.flatnonzero(np.isfinite(high))]

@@ -1,6 +1,5 @@
-"""What a covariance structure must supply. To add one, subclass `Constrained`, and list it."""
+"""What a covariance structure supplies, and checks of covariances as users give them."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,20 @@ from pcfmix._util.errors import InputError
 from pcfmix.data.gate import as_numbers, as_vector
 
 FULL, DIAG, SPHERICAL = 0, 1, 2  # how kernels store a covariance, and the M-steps that they have
+VOLUME, SHAPE, AXES = range(3)  # the letters of a name in mclust
+IDENTITY, EQUAL, VARIABLE = range(3)  # what each can be
 
 
 class Covariance:
     """A structure that the kernels fit as they store it."""
 
-    def __init__(self, storage: int = FULL) -> None:
-        self.storage = storage
+    def __init__(self, storage: int = FULL, sigma: str | None = None) -> None:
+        """`sigma` is that option, if the structure's name settles it."""
+        self.storage, self.sigma = storage, sigma
+
+    def fewest_rows(self, d: int) -> int:
+        """That a component needs, if a covariance of its own is not to be singular."""
+        return d + 1 if self.storage == FULL else 2
 
     @property
     def is_unit_free(self) -> bool:
@@ -32,18 +38,14 @@ class Covariance:
         return count * self.size(d)
 
 
-class Constrained(Covariance, ABC):
-    """Full covariances, one for each component, that are tied to one another in some way."""
+class Shrunk(Covariance):
+    """Full covariances, each drawn towards a common one by a prior, which also sets their price."""
 
-    is_unit_free = False
+    def fewest_rows(self, d: int) -> int:
+        return 2
 
-    @abstractmethod
-    def m_step(self, covariances: Floats, counts: Floats) -> Floats:
-        """The likeliest that have the structure, given each component's own: (k, d, d)."""
-
-    @abstractmethod
-    def tangents(self, covariances: Floats) -> Floats:
-        """Independent changes that keep the structure, to first order: (parameters, k, d, d)."""
+    def parameter_count(self, d: int, count: int) -> int:
+        return 0
 
 
 def as_covariances(covariances: Any, k: int, d: int) -> Floats:

@@ -3,25 +3,28 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from pcfmix._compiled.jit import kernel
-from pcfmix._util.arrays import Floats, Ints
+from pcfmix._util.arrays import EMPTY, Floats, Ints
 from pcfmix.data.rows import Block
-from pcfmix.model.covariances.structure import FULL, SPHERICAL, Constrained
+from pcfmix.model.covariances.eigen import Constrained
+from pcfmix.model.covariances.structure import FULL, SPHERICAL
 from pcfmix.model.model import FREE, Model
 from pcfmix.multivariate.solver import quasi_newton as qn
 from pcfmix.multivariate.solver.layout import (
+    DF,
     FEWEST_ROWS,
     FLOOR,
     HEAD,
     LOG_WIDTH,
+    LOGLIK,
     MATRIX,
     MEAN,
+    PENALTY,
     RIDGE,
     SHAPE,
     SIGMA_KIND,
@@ -29,15 +32,15 @@ from pcfmix.multivariate.solver.layout import (
     WEIGHT,
     D,
     Setting,
-    pack,
     root_diagonals,
     unpack,
 )
+from pcfmix.multivariate.solver.m_steps import Constraining, Shrinking, Step
 from pcfmix.multivariate.solver.passes import Sweeper, pass_cost
+from pcfmix.multivariate.solver.tails import FIRST_DF
 
 # Chosen by hand.
 _MEMORY, _MOST_REMEMBERED = 10, 1 << 22  # L-BFGS pairs in a search; numbers in any climb
-_FINEST_EM = 1e-7  # nats: plain EM gains too slowly to be asked for more
 _LONGEST_STEP = 2e8  # k·d³, for a step that may keep Ctrl-C waiting
 _ONE_VALUE = 0.3  # nats a row: a Gaussian fits a few values up to 0.5 worse than a spike does
 _FLAT, _SMALL = 1e-4, 8  # times the roundest component's least eigenvalue; and the fewest rows
@@ -50,11 +53,13 @@ class Solution(NamedTuple):
     """Where a climb ended."""
 
     theta: Floats
-    loglik: float
+    loglik: float  # for the shrunk shape, the marginal one
     score: float  # the log-likelihood, less what it owes to spikes
     converged: bool
     history: list[float]  # the log-likelihood after each pass
     collapsed: int | None = None  # the component that did, if any. The score is then -inf.
+    penalty: float = 0.0  # what the shrunk shape's prior has taken from the log-likelihood
+    target: Floats = EMPTY  # that prior's common covariance
 
     @property
     def passes(self) -> int:
@@ -89,6 +94,8 @@ class Climber:
         qn.begin(state, tolerance, bar)
         trial = points[qn.TRIAL]
         trial[:] = start
+        if self._setting.has_tails and not start[0, HEAD, DF]:
+            trial[:, HEAD, DF] = FIRST_DF
         history = []
         facts = self._form, self._setting.columns, state, self._vectors, self._products, self._work
 
@@ -97,27 +104,28 @@ class Climber:
                 return _on_another_thread(lambda: qn.advance(points, stats, *facts))
             return qn.advance(points, stats, *facts)
 
-        step: Callable[[Floats], int] = advance
-        if isinstance(self._setting.model.covariance, Constrained):
-            step = _PlainEm(self._setting.model, advance, trial, state)
+        model, step = self._setting.model, cast(Step, advance)
+        if isinstance(model.covariance, Constrained):
+            step = Constraining(self._setting, advance, trial, state)
+        elif model.is_shrunk:
+            step = Shrinking(self._setting, advance, trial, state)
         for _ in range(most_passes):
             status = step(measure(trial))
             history.append(state.item(qn.BEST))
             if status != qn.RUNNING:
                 break
-        theta, loglik = points[qn.ACCEPTED].copy(), history[-1]
-        if status < 0 and self._setting.has_intervals:
-            flat = _flattened(
-                self._setting.model, theta, points[qn.ACCEPTED_STATS, :, HEAD, WEIGHT]
-            )
+        theta, stats = points[qn.ACCEPTED].copy(), points[qn.ACCEPTED_STATS]
+        loglik, counts = stats.item(0, HEAD, LOGLIK), stats[:, HEAD, WEIGHT]
+        if status < 0 and self._setting.has_intervals and not model.is_shrunk:
+            flat = _flattened(model, theta, counts)
             status = int(flat.argmax()) if flat.any() else status
         if status >= 0:
             return Solution(theta, loglik, -math.inf, False, history, status)
-        penalty = spike_penalty(theta, points[qn.ACCEPTED_STATS], self._form)
+        score = loglik if model.is_shrunk else loglik - spike_penalty(theta, stats, self._form)
         if self._is_rounded:
-            counts = points[qn.ACCEPTED_STATS, :, HEAD, WEIGHT]
-            penalty += float(counts @ rounding_gains(self._setting, theta))
-        return Solution(theta, loglik, loglik - penalty, status == qn.CONVERGED, history)
+            score -= float(counts @ rounding_gains(self._setting, theta))
+        drawn = (stats.item(0, HEAD, PENALTY), step.target) if isinstance(step, Shrinking) else ()
+        return Solution(theta, loglik, score, status == qn.CONVERGED, history, None, *drawn)
 
 
 def _flattened(model: Model, theta: Floats, counts: Floats) -> np.ndarray:
@@ -129,38 +137,6 @@ def _flattened(model: Model, theta: Floats, counts: Floats) -> np.ndarray:
     sigmas = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
     least = np.linalg.eigvalsh(covariances / sigmas[:, None] / sigmas[:, :, None])[:, 0]
     return (least < _FLAT * least.max()) & (counts < _SMALL * model.fewest_rows)
-
-
-class _PlainEm:
-    """`advance` for a structure that has no kernel: EM's step, and then the structure's M-step."""
-
-    def __init__(
-        self, model: Model, advance: Callable[[Floats], int], trial: Floats, state: Floats
-    ) -> None:
-        self._model, self._advance, self._trial, self._state = model, advance, trial, state
-        self._tolerance, self._bar = max(state.item(qn.TOLERANCE), _FINEST_EM), state.item(qn.BAR)
-        self._gain = math.inf
-        self._constrain(trial[:, HEAD, WEIGHT])
-
-    def __call__(self, stats: Floats) -> int:
-        state = self._state
-        before, state[:] = state.item(qn.BEST), 0.0
-        qn.begin(state, -math.inf, -math.inf)  # with no memory, its step is EM's
-        if (status := self._advance(stats)) != qn.RUNNING:
-            return status
-        self._constrain(stats[:, HEAD, WEIGHT])
-        last, self._gain = self._gain, (gain := state.item(qn.BEST) - before)
-        # Aitken's estimate of what is left, from the ratio of the last two gains.
-        left = gain * last / (last - gain) if gain < last < math.inf else math.inf
-        is_hopeless = state.item(qn.BEST) + 100 * left + 5 < self._bar
-        return qn.CONVERGED if gain <= 0 or left < self._tolerance or is_hopeless else qn.RUNNING
-
-    def _constrain(self, counts: Floats) -> None:
-        model, theta = self._model, self._trial
-        weights, means, covariances = unpack(model, theta)
-        assert isinstance(model.covariance, Constrained)
-        with suppress(np.linalg.LinAlgError):  # the next step will name the singular component
-            theta[:] = pack(model, weights, means, model.covariance.m_step(covariances, counts))
 
 
 def _on_another_thread(advance: Callable[[], int]) -> int:
@@ -200,6 +176,9 @@ def flag_columns(setting: Setting) -> np.ndarray:
 
 def rounding_gains(setting: Setting, theta: Floats) -> Floats:
     """For each component, the log-likelihood that a row owes to the recording grid."""
+    steps = setting.columns[STEP, : setting.model.d]
+    if max(steps.max(), (root_diagonals(setting.model, theta) * steps).max()) < 1.0:
+        return np.zeros(len(theta))  # they are below 1e-8
     is_flag = flag_columns(setting)
     on_one_value = is_at_floor(setting, theta) & coarse_columns(setting) & ~is_flag
     gains = grid_inflation(setting, theta, ~is_flag) + _ONE_VALUE * on_one_value.sum(axis=1)
@@ -266,7 +245,7 @@ class Runner:
         self.has_gaps, self.is_sample = incomplete > 0, is_sample
         self._slowness = 1 + _GAP_CHARGE * incomplete
         self.spent = 0.0
-        self._tools: dict[tuple[Model, bool], tuple[Sweeper, dict[int, Climber]]] = {}
+        self._tools: dict[tuple[Model, bool, bool], tuple[Sweeper, dict[int, Climber]]] = {}
 
     def climb(
         self,
@@ -287,7 +266,7 @@ class Runner:
         solution = climbers[k].climb(partial(sweeper, block), theta, tolerance, most_passes, bar)
         cost = pass_cost(setting.model, len(block.values), k)
         self.spent += CALL + solution.passes * cost * self._slowness
-        if self.is_sample and setting.model.sigma_kind == FREE:
+        if self.is_sample and setting.model.sigma_kind == FREE and not setting.model.is_shrunk:
             optimism = _sample_optimism(setting, block, solution.theta)
             return solution._replace(score=solution.score - optimism)
         return solution
@@ -297,7 +276,7 @@ class Runner:
         return self._tools_for(setting)[0].responsibilities(block, theta)
 
     def _tools_for(self, setting: Setting) -> tuple[Sweeper, dict[int, Climber]]:
-        key = (setting.model, setting.has_flat)
+        key = (setting.model, setting.has_flat, setting.refits_prior)
         if key not in self._tools:
             self._tools[key] = Sweeper(setting, self.has_gaps, _NEGLIGIBLE), {}
         return self._tools[key]

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix._compiled.jit import helper, kernel, summing_helper
-from pcfmix._compiled.lanes import item, store
+from pcfmix._compiled.lanes import NARROW, item, narrow, narrow_of, store
 from pcfmix._compiled.linear import cholesky, solve
 from pcfmix._util.arrays import Floats, Ints, frozen
 from pcfmix.model.covariances.structure import FULL
@@ -340,12 +340,13 @@ def sweep_singly(
 
 @helper
 def find_precision(page: Floats, d: int, precision: Floats) -> None:
+    """WᵀW, into rows that are whole vectors."""
     for a in range(d):
-        for b in range(a + 1):
-            entry = 0.0
-            for c in range(a, d):
-                entry += page[MATRIX + c, a] * page[MATRIX + c, b]
-            precision[a, b] = precision[b, a] = entry
+        for b in range(0, d, NARROW):
+            entries = narrow_of(0.0)
+            for c in range(max(a, b), d):
+                entries += narrow(page, (MATRIX + c, b)) * item(page, (MATRIX + c, a))
+            store(precision, (a, b), entries)
 
 
 @summing_helper

@@ -17,17 +17,21 @@ from pcfmix.model.covariances.structure import DIAG, FULL
 from pcfmix.model.model import Model
 
 HEAD, MEAN, MATRIX = 0, 1, 2
-# Places in row HEAD. The last two are totals, on the first page of `stats`.
-WEIGHT, LOGLIK, BACKGROUND_COUNT = 0, 1, 2
+# Places in row HEAD. Those from LOGLIK on are totals, on the first page of `stats`. A mean rests on
+# SURPLUS more rows than the count, and a covariance on PRIOR_ROWS more. DF_SLOPE is the slope of
+# the log-likelihood in df, doubled. In `theta`, DF and PRIOR_ROWS are 0 until they are fitted.
+WEIGHT, SURPLUS, PRIOR_ROWS, LOGLIK, BACKGROUND_COUNT, DF_SLOPE, PENALTY = range(7)
+DF = 1
 # The rows of `Setting.columns`. Kernels work on (x - CENTRE) * PER_UNIT, and skip a row with a
 # cell outside LOW to HIGH. The rest are in those working units: the log of the background's
 # width, the recording step, the least variance given the earlier columns, and an added variance.
 CENTRE, PER_UNIT, LOW, HIGH, LOG_WIDTH, STEP, FLOOR, RIDGE = range(8)
 # A cell at or beyond CENSOR or CAP, in the data's units, is censored there. In a column with a
-# COARSE step, in working units, every cell is an interval.
-CENSOR, CAP, COARSE = range(8, 11)
+# COARSE step, in working units, every cell is an interval. If GROWTH is not 0, the step is instead
+# one of exp(GROWTH · x).
+CENSOR, CAP, COARSE, GROWTH = range(8, 12)
 # The entries of `Setting.form`.
-D, SHAPE, SIGMA_KIND, EQUAL_WEIGHTS, HAS_BACKGROUND, HAS_RIDGE, FEWEST_ROWS = range(7)
+D, SHAPE, SIGMA_KIND, EQUAL_WEIGHTS, HAS_BACKGROUND, HAS_RIDGE, FEWEST_ROWS, HAS_TAILS = range(8)
 PAD = 8  # doubles in the widest vector that a row is read by
 
 
@@ -38,6 +42,7 @@ class Setting(NamedTuple):
     columns: Floats
     sigma: float = 0.0  # the known one, in working units
     has_flat: bool = False  # whether there is a flat background
+    refits_prior: bool = True  # for the shrunk shape; otherwise the start's is kept
 
     @property
     def has_ridge(self) -> bool:
@@ -48,15 +53,20 @@ class Setting(NamedTuple):
         return bool(self.columns[COARSE].any() or np.isfinite(self.columns[CENSOR : CAP + 1]).any())
 
     @property
+    def has_tails(self) -> bool:
+        return self.model.family == "t"
+
+    @property
     def form(self) -> Ints:
         model = self.model
         facts = model.d, model.storage, model.sigma_kind, model.equal_weights, self.has_flat
-        return np.array([*facts, self.has_ridge, model.fewest_rows], dtype=np.int64)
+        return np.array([*facts, self.has_ridge, model.fewest_rows, self.has_tails], dtype=np.int64)
 
     def unknowns(self, k: int) -> int:
-        """The length of a step: the background, weights and means, then the covariances."""
+        """The length of a step: the background, weights and means, covariances, and any df."""
         model = self.model
-        return 1 + k * (1 + model.d) + model.covariance_count(k) * model.covariance_size
+        spreads = model.covariance_count(k) * model.covariance_size
+        return 1 + k * (1 + model.d) + spreads + self.has_tails
 
     @property
     def units(self) -> Floats:
@@ -76,7 +86,7 @@ def padded(d: int) -> int:
 
 def new_columns(centres: Floats, units: Floats) -> Floats:
     """Facts for columns with no fence, step or ridge."""
-    columns = np.zeros((COARSE + 1, padded(centres.size)))
+    columns = np.zeros((GROWTH + 1, padded(centres.size)))
     columns[CENTRE, : centres.size], columns[PER_UNIT, : centres.size] = centres, 1 / units
     columns[[LOW, CENSOR]], columns[[HIGH, CAP]] = -np.inf, np.inf
     return columns
@@ -95,6 +105,12 @@ def pack(model: Model, weights: Floats, means: Floats, covariances: Floats) -> F
         kept = variances if model.storage == DIAG else variances.mean(axis=-1, keepdims=True)
         theta[:, MATRIX, :d] = kept**-0.5
     return theta
+
+
+def like(theta: Floats, new: Floats) -> Floats:
+    """`new`, given what the components of `theta` share beside any covariance."""
+    new[:, HEAD, DF : PRIOR_ROWS + 1] = theta[0, HEAD, DF : PRIOR_ROWS + 1]
+    return new
 
 
 def whiteners(model: Model, theta: Floats) -> Floats:

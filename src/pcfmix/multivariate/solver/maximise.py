@@ -10,12 +10,14 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
+from pcfmix.data.annotations import error_variances
 from pcfmix.data.rows import Block
 from pcfmix.data.screening.survey import Survey, leftovers, outside
 from pcfmix.model.covariances.structure import SPHERICAL
 from pcfmix.model.model import Model
 from pcfmix.multivariate.solver import layout, moves
 from pcfmix.multivariate.solver.climb import Climber, Solution
+from pcfmix.multivariate.solver.labelled import labelled_starts
 from pcfmix.multivariate.solver.layout import HEAD, LOGLIK, MEAN, WEIGHT, Setting
 from pcfmix.multivariate.solver.passes import Pass, Sweeper, made_neutral, pass_cost, unseen_columns
 from pcfmix.multivariate.solver.search import Search
@@ -31,6 +33,7 @@ _MOST_PASSED_ON, _CHANCE_SQUARE = 0.02, 9.0
 _PER_PARAMETER = 3.0  # nats that a clear gain needs for each of a component's, beside CLEAR_GAIN
 _BEYOND_REFIT = 10.0  # times a clear gain: no refit wins back so much of a merge's loss
 _GROWTHS = 4
+_UNSEEN = 1e-4  # of an error's variance
 
 
 def new_setting(
@@ -51,15 +54,22 @@ def new_setting(
     if steps.any() and not ridge:
         floors = _floors(survey, steps) / units**2
         columns[layout.FLOOR, :d] = floors.min() if model.storage == SPHERICAL else floors
-    recording, coarse = survey.recording, np.flatnonzero(survey.recording.is_coarse)
+    recording = survey.recording.fitted
+    coarse, growths = np.flatnonzero(recording.is_coarse), recording.growths
     columns[layout.CENSOR : layout.CAP + 1, :d] = recording.limits
-    columns[layout.COARSE, coarse] = (recording.steps / units)[coarse]
+    columns[layout.COARSE, coarse] = (recording.steps / np.where(growths, 1.0, units))[coarse]
+    columns[layout.GROWTH, :d] = growths
     # An interval's chance has a bound, so a sigma needs no guard until it is lost within a step.
     columns[layout.STEP, coarse] = 0.0
-    if model.storage != SPHERICAL:
-        columns[layout.FLOOR, coarse] = np.minimum(
-            columns[layout.FLOOR, coarse], (columns[layout.COARSE, coarse] / 8) ** 2
-        )
+    if coarse.size and model.storage != SPHERICAL:
+        finest = recording.steps / units / np.where(growths, growths, 1.0)
+        finest *= np.exp(-growths * np.nan_to_num(survey.census.ranges[1]))
+        least = np.where(growths, np.inf, columns[layout.FLOOR, :d])
+        columns[layout.FLOOR, coarse] = np.minimum(least, (finest / 8) ** 2)[coarse]
+    if (errors := error_variances(survey.pilot)).size and not ridge:  # a true sigma may be 0
+        least = _UNSEEN * np.median(errors, axis=0) / units**2
+        columns[layout.FLOOR, :d] = least.min() if model.storage == SPHERICAL else least
+        columns[layout.STEP] = 0.0
     check_known_sigma(model, sigma := model.known_sigma / units[0])
     return Setting(model, columns, sigma, has_flat)
 
@@ -102,6 +112,12 @@ def maximise(survey: Survey, setting: Setting, k: int, bar: float = -math.inf) -
 
     A log-likelihood far below `bar` is not worth its last digits.
     """
+    if survey.rows.classes:
+        found = (
+            finish_found(survey, setting, start, Effort(bar))
+            for start in labelled_starts(survey, setting, k)
+        )
+        return next((solution for solution in found if solution.collapsed is None), None)
     while k:
         search = search_rows(setting, survey.kept, k, survey.census.n)
         k = max((count for count in search.found if count <= k), default=1)
@@ -239,7 +255,13 @@ def nested_maximum(
     `larger` is the best score so far with more than k components.
     """
     solution = maximise(survey, setting, k, bar)
-    if solution is None or k <= 2 or setting.model.equal_weights or not survey.is_whole:
+    if (
+        solution is None
+        or k <= 2
+        or setting.model.equal_weights
+        or not survey.is_whole
+        or survey.rows.classes
+    ):
         return solution
     search, larger = Search(setting, survey.kept), max(larger, solution.score)
     if len(solution.theta) == k and _outruns_smaller(search, solution, larger):

@@ -12,6 +12,7 @@ from pcfmix.multivariate.solver.layout import (
     MATRIX,
     MEAN,
     WEIGHT,
+    like,
     pack,
     root_diagonals,
     unpack,
@@ -81,14 +82,14 @@ def replaced(model: Model, theta: Floats, gone: tuple[int, ...], pages: Floats) 
         new[:, MATRIX:] = theta[0, MATRIX:]
     weights = np.ones(len(new)) if model.equal_weights else new[:, HEAD, WEIGHT]
     new[:, HEAD, WEIGHT] = weights * (theta[:, HEAD, WEIGHT].sum() / weights.sum())
-    return new
+    return like(theta, new)
 
 
 def loosened(model: Model, theta: Floats, share: float) -> Floats:
     """Blend each covariance with their average, to free rows held only by their own pull."""
     weights, means, covariances = unpack(model, theta)
     pooled = _pooled(weights, covariances)
-    return pack(model, weights, means, covariances + share * (pooled - covariances))
+    return like(theta, pack(model, weights, means, covariances + share * (pooled - covariances)))
 
 
 def _pooled(weights: Floats, covariances: Floats) -> Floats:

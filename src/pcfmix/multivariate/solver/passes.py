@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcfmix._compiled.lanes import WIDE
-from pcfmix._util.arrays import EMPTY, Floats, frozen
-from pcfmix.data.rows import Block
+from pcfmix._util.arrays import Floats, frozen
+from pcfmix.data.rows import FIRST_ERROR, LABEL, Block
+from pcfmix.model.covariances.eigen import Constrained
 from pcfmix.model.covariances.structure import FULL, SPHERICAL
 from pcfmix.model.model import FREE, Model
+from pcfmix.multivariate.solver.by_row import Room, exact_rows_only, new_room, sweep_by_row
 from pcfmix.multivariate.solver.gaps import (
     MOST_PATTERN_COLUMNS,
     PatternWorkspace,
@@ -17,8 +19,7 @@ from pcfmix.multivariate.solver.gaps import (
     sweep_patterns,
     sweep_singly,
 )
-from pcfmix.multivariate.solver.intervals import exact_rows_only, new_room, sweep_intervals
-from pcfmix.multivariate.solver.layout import Setting, pack, unpack
+from pcfmix.multivariate.solver.layout import Setting, like, pack, unpack
 from pcfmix.multivariate.solver.sweep import new_workspace, sweep
 
 NEGLIGIBLE = 1e-12  # a responsibility; leaving these out moves no estimate by 1e-9 sigmas
@@ -30,45 +31,50 @@ class Sweeper:
     """Makes passes in one setting, and keeps its working memory. It is not for two threads."""
 
     def __init__(self, setting: Setting, has_gaps: bool, negligible: float = NEGLIGIBLE) -> None:
-        self.setting, self.has_gaps = setting, has_gaps
-        self._has_intervals = setting.has_intervals
-        columns = exact_rows_only(setting.columns) if self._has_intervals else setting.columns
+        self.setting, self.has_gaps = setting, has_gaps and not setting.has_tails
+        self._is_by_row = setting.has_intervals or (has_gaps and setting.has_tails)
+        columns = exact_rows_only(setting.columns) if self._is_by_row else setting.columns
         self._facts = setting.form, columns, negligible
         self._k = 0
         self._by_pattern: PatternWorkspace | None = None
+        self._room: Room | None = None
 
     def __call__(self, block: Block, theta: Floats, responsibilities: Floats = _UNWANTED) -> Floats:
         """The statistics of a block at `theta`."""
+        values, weights, extras = block
+        is_by_row = self._is_by_row or extras.size
         if len(theta) > self._k:
-            self._k, self._tiles = len(theta), new_workspace(theta)
+            self._k, self._tiles, self._room = len(theta), new_workspace(theta), None
             if self.has_gaps:
                 self._by_row = new_row_workspace(theta)
             d, columns = self.setting.model.d, self._facts[1]
-            if self._has_intervals:
-                self._room = new_room(len(theta), d)
             if self.has_gaps and d <= MOST_PATTERN_COLUMNS:
                 self._by_pattern = new_pattern_workspace(theta, d, columns)
-            work = theta.size * (theta.shape[2] if self.has_gaps or self._has_intervals else 1)
+            work = theta.size * (theta.shape[2] if self.has_gaps or is_by_row else 1)
             self._most_rows = WIDE * (1 + int(_LONGEST_CALL / work / WIDE))
-        values, weights = block
         if len(values) > self._most_rows:
             starts = range(0, len(values), self._most_rows)
             parts = (slice(start, start + self._most_rows) for start in starts)
             return sum(
                 (self._part(block, part, theta, responsibilities) for part in parts), np.zeros(())
             )
-        stats = np.empty(theta.shape)
-        sweep(values, weights, theta, *self._facts, *self._tiles, stats, responsibilities)
+        stats, plain = np.empty(theta.shape), block
+        if extras.size:
+            is_plain = np.isnan(extras[:, LABEL]) & (extras.shape[1] == FIRST_ERROR)
+            plain = block.weighted(block.counts * is_plain)
+        sweep(values, plain.weights, theta, *self._facts, *self._tiles, stats, responsibilities)
         if self.has_gaps:
-            self._add_gaps(block, theta, stats, responsibilities)
-        if self._has_intervals:
-            facts = self._facts[0], self.setting.columns, self._room
-            sweep_intervals(values, weights, theta, *facts, stats, responsibilities, _UNWANTED)
+            self._add_gaps(plain, theta, stats, responsibilities)
+        if is_by_row:
+            setting = self.setting
+            self._room = self._room or new_room(self._k, setting.model.d, setting.has_tails)
+            facts = self._facts[0], setting.columns, self._room
+            sweep_by_row(values, weights, extras, theta, *facts, stats, responsibilities, _UNWANTED)
         return stats
 
     def _part(self, block: Block, rows: slice, theta: Floats, responsibilities: Floats) -> Floats:
         own = np.ascontiguousarray(responsibilities[:, rows])
-        stats = self(Block(block.values[rows], block.weights[rows]), theta, own)
+        stats = self(block.take(rows), theta, own)
         responsibilities[:, rows] = own
         return stats
 
@@ -103,10 +109,7 @@ class Pass:
     def __call__(self, block: Block) -> Floats:
         # Unpickled arrays may be read-only, which would compile the kernels again.
         setting = self.setting._replace(columns=np.array(self.setting.columns))
-        weights = frozen(block.weights) if block.weights.size else EMPTY
-        return Sweeper(setting, self.has_gaps)(
-            Block(frozen(block.values), weights), np.array(self.theta)
-        )
+        return Sweeper(setting, self.has_gaps)(Block(*map(frozen, block)), np.array(self.theta))
 
 
 def pass_cost(model: Model, rows: int, k: int) -> float:
@@ -118,7 +121,9 @@ def pass_cost(model: Model, rows: int, k: int) -> float:
     if model.storage != FULL:
         return 5e3 + rows * (2 + 0.5 * d + k * (0.6 + 0.08 * d)) + 40 * k * d
     each = 0.7 + 0.1 * d + 0.01 * d * d
-    return 5e3 + rows * (2 + d + 0.04 * d * d + k * each) + k * (150 + 12 * d * d + 0.05 * d**3)
+    step = 150 + 12 * d * d + 0.05 * d**3
+    is_dear = model.is_shrunk or isinstance(model.covariance, Constrained)
+    return 5e3 + rows * (2 + d + 0.04 * d * d + k * each) + (k + is_dear * (k + 2)) * step
 
 
 def unseen_columns(setting: Setting, block: Block, theta: Floats, n: float) -> np.ndarray:
@@ -143,4 +148,4 @@ def made_neutral(setting: Setting, theta: Floats, is_unseen: np.ndarray) -> Floa
     if model.sigma_kind == FREE and model.storage != SPHERICAL:
         is_open = is_unseen[:, None] | is_unseen[:, :, None]
         covariances = np.where(is_open, np.eye(model.d), covariances)
-    return pack(model, weights, np.where(is_unseen, 0.0, means), covariances)
+    return like(theta, pack(model, weights, np.where(is_unseen, 0.0, means), covariances))

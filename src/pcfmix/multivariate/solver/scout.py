@@ -39,7 +39,7 @@ class Scout:
     def quickly(self, setting: Setting, k: int, bar: float) -> Solution | None:
         """Race a few starts, and follow the leader for as long as it may reach `bar`."""
         if k == 1:
-            return self._keep(setting, k, maximise(self._survey, setting, k))
+            return self.keep(setting, k, maximise(self._survey, setting, k))
         survey, search = self._survey, self._search(setting, math.inf)
         known, smaller = self._get(setting, k), self._get(setting, k - 1)
         is_hopeless = smaller is not None and smaller.loglik < bar - 2 * self._price(setting, k)
@@ -65,7 +65,7 @@ class Scout:
             effort = Effort(bar, most_passes=most, tolerance=tolerance, warms=is_shown)
             solution = finish_found(survey, setting, theta, effort)
             if solution.collapsed is None:
-                return self._keep(setting, k, solution)
+                return self.keep(setting, k, solution)
         # With no sound start, k may be more than the rows can bear.
         return known or smaller or self.thoroughly(setting, k, bar)
 
@@ -82,7 +82,7 @@ class Scout:
         if solution is None and is_subtle:
             solution = maximise(survey, setting, k)
         self._known.pop((setting.model, setting.has_flat, k), None)
-        return self._keep(setting, k, solution)
+        return self.keep(setting, k, solution)
 
     def _neighbourly_starts(self, search: Search, k: int, splits: int) -> Iterator[Floats]:
         setting, model = search.setting, search.model
@@ -138,7 +138,7 @@ class Scout:
     def _get(self, setting: Setting, k: int) -> Solution | None:
         return self._known.get((setting.model, setting.has_flat, k))
 
-    def _keep(self, setting: Setting, k: int, solution: Solution | None) -> Solution | None:
+    def keep(self, setting: Setting, k: int, solution: Solution | None) -> Solution | None:
         known = self._get(setting, k)
         if known and (solution is None or known.score >= solution.score):
             return known

@@ -7,18 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcfmix._util.arrays import Floats, frozen
+from pcfmix._util.arrays import Floats
 from pcfmix.data.rows import Block
 from pcfmix.model.model import FREE
 from pcfmix.multivariate.solver import moves
 from pcfmix.multivariate.solver.climb import CALL, Runner, coarse_columns
-from pcfmix.multivariate.solver.layout import HEAD, MEAN, WEIGHT, Setting, pack, unpack, whiteners
+from pcfmix.multivariate.solver.layout import (
+    HEAD,
+    MEAN,
+    WEIGHT,
+    Setting,
+    like,
+    pack,
+    unpack,
+    whiteners,
+)
 from pcfmix.multivariate.solver.passes import pass_cost
 from pcfmix.multivariate.solver.starts import FEWEST_COLUMNS, clustering
 
 # Chosen by hand.
 _LOCAL_CELLS = 1 << 15  # enough to rank the ways to split a component
-_TOLERANCE, _PASSES = 0.1, 10
+_TOLERANCE, _PASSES, _SHRUNK_PASSES = 0.1, 10, 4
 _MOST_KNOWN = 200
 
 
@@ -61,14 +70,14 @@ class Splitter:
 
     def _try(self, page: Floats, responsibilities: Floats, metric: Floats) -> list[_Split]:
         """The distinct ways in which two components fit this one's rows."""
-        setting, runner = self._setting._replace(has_flat=False), self._runner
+        setting, runner = self._setting._replace(has_flat=False, refits_prior=False), self._runner
         model, d = setting.model, setting.model.d
         rows = np.flatnonzero(responsibilities > 0.02 * self._block.counts)
         total = responsibilities[rows].sum()
         if rows.size < 2 or total < 2 * (0.9 if setting.has_ridge else model.fewest_rows):
             return []
         rows = rows[:: 1 + rows.size // max(_LOCAL_CELLS // (d + 2), 32 * d)]
-        block = Block(frozen(self._block.values[rows]), frozen(responsibilities[rows]))
+        block = self._block.weighted(responsibilities).take(rows)
         points = setting.inward(block.values)
         if runner.has_gaps:
             points = np.where(np.isnan(points), page[MEAN, :d], points)
@@ -81,7 +90,13 @@ class Splitter:
         splits: list[_Split] = []
         with suppress(np.linalg.LinAlgError):  # it is all but singular
             for start in _split_starts(setting, page, points, block.weights, metric):
-                pair = runner.climb(setting, block, start, _TOLERANCE, _PASSES)
+                pair = runner.climb(
+                    setting,
+                    block,
+                    start,
+                    _TOLERANCE,
+                    _SHRUNK_PASSES if model.is_shrunk else _PASSES,
+                )
                 gain = (pair.score - before) * total / block.weights.sum()
                 is_new = all(abs(gain - other.gain) > 0.2 + 0.01 * gain for other in splits)
                 if math.isfinite(gain) and is_new:
@@ -132,7 +147,7 @@ def _split_starts(
         pages = pack(model, weights, shifts, covariances)
     pages[:, HEAD, WEIGHT] = 0.5 if model.equal_weights else weights / 1.002
     pages[:, MEAN, :d] = page[MEAN, :d] + shifts
-    return pages.reshape(len(sides), 2, *page.shape)
+    return like(page[None], pages).reshape(len(sides), 2, *page.shape)
 
 
 def _best_cut(values: Floats, shares: Floats) -> np.ndarray:

@@ -11,7 +11,8 @@ import numpy as np
 
 from pcfmix._util.arrays import Floats
 from pcfmix.data.rows import Block
-from pcfmix.model.covariances.structure import FULL, SPHERICAL, Constrained
+from pcfmix.model.covariances.structure import FULL, SPHERICAL
+from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.model.model import SHARED
 from pcfmix.multivariate.solver.climb import CALL, Runner, coarse_columns
 from pcfmix.multivariate.solver.layout import STEP, Setting, pack, unpack
@@ -20,7 +21,7 @@ from pcfmix.multivariate.solver.moves import pooled_metric
 _SEED = 1894
 # Chosen by hand.
 _MOST_ROWS, _K_MEANS_TURNS = 2048, 6
-_FIRST_BACKGROUND = 0.05  # its weight
+FIRST_BACKGROUND = 0.05  # its weight
 FEWEST_COLUMNS = 6  # with fewer, ordinary starts and splits find any gap
 _STRETCHES = 24  # between quantiles, for a column's entropy
 _PLAIN = 0.15  # nats: two equal peaks about four sigmas apart
@@ -38,7 +39,7 @@ def new_start(
     metric, shape = np.eye(d), "spherical" if model.storage == SPHERICAL else "diag"
     if best is not None and number % 2 == 0:
         metric, shape = pooled_metric(model, best), "full" if model.storage == FULL else shape
-    elif isinstance(model.covariance, Constrained):  # its columns have one unit, and unlike spreads
+    elif model.storage != SPHERICAL and not model.covariance.is_unit_free:
         metric = np.diag(1 / points.std(axis=0).clip(1e-12))
     count = k if k == 1 or number % 3 == 1 else min(k + 1 + k // 2, max(len(points) // 2, k))
     generator = np.random.default_rng([_SEED, number, len(points)])
@@ -46,8 +47,8 @@ def new_start(
     root = np.linalg.inv(metric)
     runner.spent += (10 + count) * CALL
 
-    rough = model._replace(shape=shape, sigma_kind=SHARED, equal_weights=False)
-    weights = np.full(count, (1 - _FIRST_BACKGROUND * setting.has_flat) / count)
+    rough = model.of(GAUSSIAN)._replace(shape=shape, sigma_kind=SHARED, equal_weights=False)
+    weights = np.full(count, (1 - FIRST_BACKGROUND * setting.has_flat) / count)
     theta = pack(rough, weights, points[seeds], root @ root.T * max(variance, 1e-12))
     if k > 1:
         theta = runner.climb(setting._replace(model=rough), block, theta, 1.0, 6).theta
@@ -86,7 +87,7 @@ def screened_start(setting: Setting, block: Block, k: int) -> Floats | None:
     offsets = points - means[nearest]
     covariance = (offsets.T * counts) @ offsets / counts.sum() + 1e-6 * np.eye(d)
     weights = np.full(k, 1 / k) if model.equal_weights else sizes / sizes.sum()
-    return pack(model, weights * (1 - _FIRST_BACKGROUND * setting.has_flat), means, covariance)
+    return pack(model, weights * (1 - FIRST_BACKGROUND * setting.has_flat), means, covariance)
 
 
 def _spread_seeds(

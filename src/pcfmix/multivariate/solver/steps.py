@@ -4,7 +4,7 @@ A step (a, u, V) takes a weight w to w(1 + a), a mean μ to μ + W⁻¹u, and a 
 W⁻¹(I + V - uuᵀ)W⁻ᵀ. V is scaled so that one labelled row carries unit information on every
 coordinate. The gradient divided by the counts is then exactly the step that EM takes.
 
-Order: the background's a; a and u for each component; the lower triangle of each V.
+Order: the background's a; a and u for each component; the lower triangle of each V; log df.
 """
 
 import math
@@ -16,25 +16,32 @@ from pcfmix.model.covariances.structure import DIAG, FULL
 from pcfmix.model.model import FREE, KNOWN
 from pcfmix.multivariate.solver.layout import (
     BACKGROUND_COUNT,
+    DF,
+    DF_SLOPE,
     EQUAL_WEIGHTS,
     FLOOR,
     HAS_BACKGROUND,
     HAS_RIDGE,
+    HAS_TAILS,
     HEAD,
     MATRIX,
     MEAN,
+    PRIOR_ROWS,
     RIDGE,
     SHAPE,
     SIGMA_KIND,
+    SURPLUS,
     WEIGHT,
     D,
 )
+from pcfmix.multivariate.solver.tails import LEAST_DF, MOST_DF, df_information
 
 SOUND_STEP = -1  # from `take_step`, in place of the number of a component that has collapsed
 # Pages of `work`: a matrix, and what is made from it. In a step, that is its Cholesky factor.
 _INPUT, _OUTPUT = range(2)
 _ROOT_2 = math.sqrt(2.0)
 _SINGULAR = 1e-13  # of a second moment: less variance than this is rounding; chosen by hand
+_DF_STEP = 0.7  # the longest in log df; chosen by hand
 _LEAST_BACKGROUND = 1e-12  # its weight; chosen by hand
 
 
@@ -69,7 +76,9 @@ def find_gradient(
             pull = 0.0
             for b in range(0 if is_full else a, a + 1):
                 pull += item(theta, (j, MATRIX + a * is_full, b)) * item(stats, (j, MEAN, b))
-            gradient[first + 1 + a], counts[first + 1 + a] = pull, count
+            gradient[first + 1 + a] = pull
+            counts[first + 1 + a] = count + stats[j, HEAD, SURPLUS]
+        count += stats[j, HEAD, PRIOR_ROWS]
         if form[SIGMA_KIND] == KNOWN:
             continue
         if not is_free:
@@ -91,6 +100,10 @@ def find_gradient(
                 if (is_free or j == k - 1) and root * root * columns[FLOOR, a] > 0.999999:
                     gradient[at] = max(gradient[at], 0.0)  # its floor is an active bound
                 at += 1
+    if form[HAS_TAILS]:
+        df, slope = theta[0, HEAD, DF], stats[0, HEAD, DF_SLOPE]
+        is_held = df >= MOST_DF if slope > 0.0 else df <= LEAST_DF
+        gradient[-1], counts[-1] = 0.0 if is_held else 0.5 * df * slope, n * df_information(df, d)
 
 
 @helper
@@ -153,6 +166,10 @@ def take_step(
         weights += max(rest * max(1.0 + step[0], least), _LEAST_BACKGROUND)
     for j in range(k):
         out[j, HEAD, WEIGHT] /= weights
+        out[j, HEAD, PRIOR_ROWS] = stats[j, HEAD, PRIOR_ROWS]
+        if form[HAS_TAILS]:
+            df = theta[0, HEAD, DF] * math.exp(min(max(step[-1], -_DF_STEP), _DF_STEP))
+            out[j, HEAD, DF] = min(max(df, LEAST_DF), MOST_DF)
         is_free = form[SIGMA_KIND] == FREE
         if is_free or (j == 0 and form[SIGMA_KIND] != KNOWN):
             _fill_change(stats, step, j, j + 1 if is_free else k, total, form, work)
@@ -182,7 +199,9 @@ def _fill_change(
         work[_INPUT, a * is_full, a] = 1.0 + step[at] * math.sqrt(2.0 if shape <= DIAG else 2.0 / d)
         at += shape <= DIAG
     for j in range(first, end):
-        share, u = 1.0 if end - first == 1 else stats[j, HEAD, WEIGHT] / total, 2 + j * (1 + d)
+        count, u = stats[j, HEAD, WEIGHT], 2 + j * (1 + d)
+        rows = count + stats[j, HEAD, PRIOR_ROWS] if end - first == 1 else total
+        share = (count + stats[j, HEAD, SURPLUS]) / rows
         for a in range(d):
             row, scaled = a * is_full, share * step[u + a]
             for b in range(a, d if is_full else a + 1):
@@ -209,6 +228,7 @@ def _rewhiten(
 ) -> bool:
     """With UᵀU the change in work[_INPUT], the new W is U⁻ᵀW. Both come from one elimination."""
     d, is_full = form[D], form[SHAPE] == FULL
+    rows = stats[j, HEAD, WEIGHT] + stats[j, HEAD, PRIOR_ROWS]
     for a in range(d):
         row = a * is_full
         root = theta[j, MATRIX + row, a]
@@ -223,7 +243,7 @@ def _rewhiten(
         if pivot < least and lowest < least:
             return False
         pivot = max(pivot, lowest)
-        moment = stats[j, MATRIX + row, a] / stats[j, HEAD, WEIGHT] if form[SHAPE] <= DIAG else 0.0
+        moment = stats[j, MATRIX + row, a] / rows if form[SHAPE] <= DIAG else 0.0
         # The other terms are what rounding leaves of the old variance, and of the mean.
         rounding = (_SINGULAR * moment + (1e-15 * theta[j, MEAN, a]) ** 2 + 1e-200) * root * root
         if not pivot > rounding + 1e-15:

@@ -30,7 +30,10 @@ from pcfmix.model.covariances.structure import FULL
 from pcfmix.multivariate.solver.layout import (
     BACKGROUND_COUNT,
     CENTRE,
+    DF,
+    DF_SLOPE,
     HAS_BACKGROUND,
+    HAS_TAILS,
     HEAD,
     HIGH,
     LOG_WIDTH,
@@ -41,9 +44,11 @@ from pcfmix.multivariate.solver.layout import (
     PAD,
     PER_UNIT,
     SHAPE,
+    SURPLUS,
     WEIGHT,
     D,
 )
+from pcfmix.multivariate.solver.tails import peak_excess, slope_offset
 
 TILE = 256  # rows; chosen by hand, as is the next limit
 _MOST_DENSE = 4  # columns; with more, it pays to pick out the rows that a component holds
@@ -56,7 +61,11 @@ LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 def new_workspace(theta: Floats) -> tuple[Floats, Floats, Floats]:
     """Working memory for `sweep`, for this many components or fewer."""
     k, _, width = theta.shape
-    return aligned(width + k + 4, _STRIDE), aligned(3, TILE, width), np.zeros((k + 1, width + 1))
+    return (
+        aligned(width + 2 * k + 4, _STRIDE),
+        aligned(3, TILE, width),
+        np.zeros((k + 1, width + 1)),
+    )
 
 
 @kernel
@@ -98,6 +107,8 @@ def sweep(
             _full_terms(x, d, span, theta, offsets, terms)
         else:
             _diagonal_terms(x, d, span, theta, offsets, terms)
+        if form[HAS_TAILS]:
+            _with_tails(theta[0, HEAD, DF], d, k, span, offsets, terms)
         if has_background:
             for i in range(span):
                 store(terms, (k, i), log_background)
@@ -112,14 +123,16 @@ def sweep(
                 stats[0, HEAD, BACKGROUND_COUNT] += total(count)
                 break
             stats[j, HEAD, WEIGHT] += total(count)
+            if responsibilities.size:
+                for i in range(size):
+                    store(responsibilities, (j, start + i), item(terms, (j, i)))
+            if form[HAS_TAILS]:
+                _weigh_by_nearness(theta[0, HEAD, DF], d, k, j, span, terms, stats)
             if is_sparse:
                 picked = _pick(terms, lines, span, negligible, j, theta, columns, rows, stats)
                 _add_outer_products(rows, picked, j, stats)
             else:
                 _add_moments(x, terms, d, span, is_full, j, theta, stats)
-            if responsibilities.size:
-                for i in range(size):
-                    store(responsibilities, (j, start + i), item(terms, (j, i)))
 
 
 @helper
@@ -208,6 +221,34 @@ def _diagonal_terms(
                 z = wide(x, (a, i)) * item(theta, (j, MATRIX, a)) + item(offsets, (j, a))
                 squares += z * z
             store(terms, (j, i), squares * -0.5 + item(offsets, (j, theta.shape[2])))
+
+
+@helper
+def _with_tails(df: float, d: int, k: int, span: int, offsets: Floats, terms: Floats) -> None:
+    """Turn Gaussian terms into a t's. Rows from k + 1 on get log(1 + distance² / df)."""
+    excess, power, per_df = peak_excess(df, d), 0.5 * (df + d), 2.0 / df
+    for j in range(k):
+        height = offsets[j, -1]
+        for i in range(span):
+            spread = log(1.0 + (height - item(terms, (j, i))) * per_df)
+            store(terms, (k + 1 + j, i), spread)
+            store(terms, (j, i), height + excess - power * spread)
+
+
+@summing_helper
+def _weigh_by_nearness(
+    df: float, d: int, k: int, j: int, span: int, terms: Floats, stats: Floats
+) -> None:
+    """Multiply component j's responsibilities by each row's expected u."""
+    surplus, slope, most, offset = 0.0, 0.0, 1.0 + d / df, slope_offset(df, d)
+    for i in range(span):
+        share, spread = item(terms, (j, i)), item(terms, (k + 1 + j, i))
+        u = most * exp(-spread)
+        surplus += share * (u - 1.0)
+        slope += share * (offset - spread - u)
+        store(terms, (j, i), share * u)
+    stats[j, HEAD, SURPLUS] += surplus
+    stats[0, HEAD, DF_SLOPE] += slope
 
 
 @helper

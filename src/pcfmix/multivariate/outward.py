@@ -1,0 +1,119 @@
+"""From the solver's `theta` to components over all the data's columns, in the data's units."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pcfmix._util.arrays import EMPTY, Floats
+from pcfmix.data.screening.survey import Survey
+from pcfmix.model.elliptical import Elliptical
+from pcfmix.model.mixture import Mixture
+from pcfmix.model.model import FREE, KNOWN, SHARED, Model
+from pcfmix.multivariate.solver.layout import CENTRE, DF, HEAD, Setting, pack, unpack
+from pcfmix.multivariate.solver.starts import FIRST_BACKGROUND
+
+_SLACK = 1e-5  # of its unit: the sigma of a column that the others settle
+_MOST_ROWS = 4096  # for a start; chosen by hand
+
+
+def components_of(model: Model, theta: Floats) -> Elliptical:
+    """In working units, and without any background."""
+    weights, centres, scatters = unpack(model, theta)
+    df = theta.item(0, HEAD, DF) if model.family == "t" else math.inf
+    return Elliptical(weights / weights.sum(), centres, scatters, df)
+
+
+def theta_of(model: Model, found: Elliptical) -> Floats:
+    theta = pack(model, found.weights, found.centres, found.scatters)
+    theta[:, HEAD, DF] = found.df if found.df < math.inf else 0.0
+    return theta
+
+
+class Outward(NamedTuple):
+    """On the family's scale, a column is `origins` + `units` × a standard one. Those are the
+    solver's, or with `slopes` are linear in the solver's. `added` variances are rounding's.
+    """
+
+    model: Model
+    fitted: Model  # which may have fewer columns
+    origins: Floats
+    units: Floats
+    slopes: Floats = EMPTY
+    added: Floats = EMPTY
+    slack: Floats = EMPTY
+
+    @classmethod
+    def of(cls, setting: Setting, survey: Survey | None = None) -> Self:
+        fitted = setting.model
+        origins, units = setting.columns[CENTRE, : fitted.d], setting.units
+        if survey is None:
+            return cls(fitted, fitted, origins, units)
+        model = fitted._replace(d=survey.recording.steps.size, logged=survey.recording.logged)
+        added = survey.recording.fitted.added_variances / units**2
+        if not (rest := survey.redundancy):
+            return cls(model, fitted, origins, units, EMPTY, added)
+        slopes = rest.slopes * units / rest.units[:, None]
+        slack = np.full(model.d, _SLACK**2)
+        slack[survey.recording.used] = 0.0
+        origins = rest.offsets + rest.slopes @ origins
+        return cls(model, fitted, origins, rest.units, slopes, added, slack)
+
+    def _unit_free(self, theta: Floats) -> Elliptical:
+        found = components_of(self.fitted, theta)
+        if self.added.any():
+            found = replace(found, scatters=found.scatters - np.diag(self.added))
+        if not self.slopes.size:
+            return found
+        scatters = self.slopes @ found.scatters @ self.slopes.T
+        return replace(
+            found, centres=found.centres @ self.slopes.T, scatters=scatters + np.diag(self.slack)
+        )
+
+    def _scaled(self, theta: Floats, origins: Floats | float, units: Floats) -> Elliptical:
+        found = self._unit_free(theta)
+        centres, scatters = origins + found.centres * units, found.scatters * units * units[:, None]
+        return Elliptical(found.weights, centres, scatters, found.df, self.model.logged)
+
+    def components(self, theta: Floats) -> Elliptical:
+        return self._scaled(theta, self.origins, self.units)
+
+    def standard(self, theta: Floats) -> Elliptical:
+        """In `table_units`, and with no origin, so that its changes keep their digits."""
+        return self._scaled(theta, 0.0, np.where(self._is_logged, self.units, 1.0))
+
+    def table(self, theta: Floats) -> Floats:
+        return self.standard(theta).table(self.model)
+
+    @property
+    def _is_logged(self) -> np.ndarray:
+        return np.array([a in self.model.logged for a in range(self.model.d)])
+
+    @property
+    def table_units(self) -> Floats:
+        is_logged = self._is_logged
+        sizes = np.where(is_logged, np.exp(self.origins * is_logged), self.units)
+        derived = {"medians": sizes, "scales": np.where(is_logged, 1.0, sizes), "df": np.ones(1)}
+        return np.concatenate(
+            [self.model.table_units(sizes), *(derived[name] for name in self.model.derived)]
+        )
+
+
+def start_like(mixture: Mixture, survey: Survey, setting: Setting) -> Floats:
+    """A start that shares out the rows as `mixture` does, whatever scale or family that has."""
+    model, is_few = setting.model, len(survey.kept.values) < 2 * _MOST_ROWS
+    rows = slice(None, None, 1 if is_few else len(survey.kept.values) // _MOST_ROWS)
+    shares = mixture.posterior(survey.shown.values[rows]).T * survey.kept.counts[rows] + 1e-9
+    counts, points = shares.sum(axis=1), setting.inward(survey.kept.values[rows])
+    centres = shares @ np.nan_to_num(points) / (shares @ (points == points) + 1e-9)
+    offsets = np.nan_to_num(points - centres[:, None])
+    scatters = (offsets * shares[..., None]).swapaxes(1, 2) @ offsets
+    pooled = scatters.sum(axis=0) / counts.sum() + 1e-9 * np.eye(model.d)
+    scatters = (scatters + pooled + np.diag(pooled.diagonal()) / 10) / (counts + 1)[:, None, None]
+    weights = np.ones(counts.size) if model.equal_weights else counts
+    weights = weights / weights.sum() * (1 - FIRST_BACKGROUND * setting.has_flat)
+    known = setting.sigma**2 * np.eye(model.d)
+    return pack(
+        model, weights, centres, {FREE: scatters, SHARED: pooled, KNOWN: known}[model.sigma_kind]
+    )
