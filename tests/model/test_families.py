@@ -68,7 +68,7 @@ def test_any_complete_set_of_estimates_gives_the_mixture(truth):
         ({"means": 1, "family": "skewed", "tail": 1, "skew": 1}, "skew must be between -1 and 1"),
         ({"means": 1, "family": "t", "df": 2}, "give scales"),
         ({"means": 1, "family": "t", "df": 5, "sigmas": 1, "scales": 1}, "disagree"),
-        ({"means": [[0, 1]], "log": True}, "one column"),
+        ({"means": [[1, 1]], "family": "gamma"}, "one column"),
         ({"means": 1, "log": "yes"}, "True or False"),
     ],
 )

@@ -24,6 +24,6 @@ def test_errors_match_the_scatter_of_repeated_fits():
         scatter = np.std([getattr(fit, name) for fit in fits], axis=0)
         errors = np.mean([getattr(fit.stderr, name) for fit in fits[:10]], axis=0)
         np.testing.assert_allclose(errors, scatter, rtol=0.2)
-    full = pm.fit(truth.sample(500, 0), 2)
+    full = pm.fit(truth.sample(500, 0), 2, shape="full")
     assert fits[0].stderr.sigmas.sum() < 0.97 * full.stderr.sigmas.sum()
     assert fits[0].loglik < full.loglik and fits[0].parameter_count == full.parameter_count - 2

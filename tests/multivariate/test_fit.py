@@ -33,7 +33,9 @@ def test_reference_cases(real_data, name):
     cases = json.loads((real_data / "reference.json").read_text())
     case = next(case for case in cases if case["id"] == name)
     table = pd.read_csv(real_data / case["file"])[case["column"]]
-    fit = pm.fit(table, case["k"], background=None)  # the qubit readings have outliers
+    fit = pm.fit(
+        table, case["k"], shape="full", background=None
+    )  # the qubit readings have outliers
     assert oracles.loglik(table.to_numpy(float), *parts(fit)) > case["loglik"] - 1e-3
     assert (fit.n, fit.names) == (case["n"], tuple(case["column"]))
     assert fit.resolved.all()
@@ -64,7 +66,7 @@ def test_it_reaches_what_em_reaches_from_the_truth(seed):
     rival = GaussianMixture(
         len(weights), precisions_init=np.linalg.inv(covariances), tol=1e-5, max_iter=999, **start
     )
-    assert pm.fit(x, len(weights)).loglik > rival.fit(x).score(x) * len(x) - 1
+    assert pm.fit(x, len(weights), shape="full").loglik > rival.fit(x).score(x) * len(x) - 1
 
 
 @pytest.mark.parametrize("shape", ["full", "diag"])
@@ -114,7 +116,7 @@ def test_row_21_every_observed_cell_is_used(shape):
 )
 def test_row_25_and_other_bad_tables_are_refused_by_name(data, k, cause):
     with pytest.raises(pm.InputError, match=cause):
-        pm.fit(data, k)
+        pm.fit(data, k, shape="full")
 
 
 @pytest.mark.parametrize(
@@ -122,7 +124,7 @@ def test_row_25_and_other_bad_tables_are_refused_by_name(data, k, cause):
     [
         {"window": (0, 1)},
         {"censor": (0, None)},
-        {"errors": 1.0},
+        {"family": "skewed"},
         {"step": 0.1},
         {"background": "smooth"},
         {"means": "ladder"},

@@ -41,7 +41,7 @@ def listed(errors):
 def test_errors_are_those_of_the_observed_information(missing):
     x = PAIR.sample(1000, 0)
     x[np.random.default_rng(0).random(x.shape) < missing] = np.nan
-    fit = pm.fit(x, 2)
+    fit = pm.fit(x, 2, shape="full")
     np.testing.assert_allclose(listed(fit.stderr), errors_by_differences(x, fit), rtol=2e-3)
 
 

@@ -35,6 +35,6 @@ def test_a_loaded_fit_prints_and_plans_the_same(tmp_path, data, options, with_ro
 
 def test_a_version_1_file_still_loads():
     loaded = pm.Fit.load(Path(__file__).with_name("version_1_columns.fit"))
-    fit = pm.fit(GAPS, 2)
+    fit = pm.fit(GAPS, 2, shape="full")
     assert loaded.names == ("a", "b") and loaded.resolved.all() and loaded.rows.shape == (200, 2)
     np.testing.assert_allclose(loaded.stderr.covariances, fit.stderr.covariances, rtol=1e-4)

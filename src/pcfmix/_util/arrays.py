@@ -27,6 +27,8 @@ EMPTY: Floats = frozen(np.empty(0))
 
 def strict(numbers: Any) -> Any:
     """A number or an array as strict JSON data, with None for what is not finite."""
+    if isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f" and np.isfinite(numbers).all():
+        return numbers.tolist()
     if isinstance(numbers, np.ndarray | list | tuple):
         return [strict(number) for number in numbers]
     plain = numbers.item() if isinstance(numbers, np.generic) else numbers

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, starmap
@@ -16,9 +16,10 @@ from pcfmix._util.progress import Watch, run_blocks
 from pcfmix.api.fit import fit
 from pcfmix.api.options import as_request, for_data
 from pcfmix.api.solve import find_fit
+from pcfmix.data.annotations import annotated, coded_labels, named_by, without_named
 from pcfmix.data.groups import ROW_LIMITS, Groups, as_groups
 from pcfmix.data.histogram import Histogram
-from pcfmix.data.rows import array_rows
+from pcfmix.data.rows import Rows, array_rows
 from pcfmix.data.sketch.sketch import Sketch
 from pcfmix.data.sketch.summarise import EXACT_ROWS
 from pcfmix.engines import is_distributed
@@ -64,8 +65,8 @@ def fit_many(
     progress : bool, optional
         Whether to draw a bar on stderr. By default, only at a terminal.
     **options
-        Those of `fit`, and `criterion` as for `select`. A `sample_weight`, and `errors` unless
-        it is one number, are laid out as the data are.
+        Those of `fit`, and `criterion` as for `select`. A `sample_weight`, `labels`, and
+        `errors` unless it is one number, are laid out as the data are.
 
     Returns
     -------
@@ -94,6 +95,12 @@ def fit_many(
             if isinstance(side, Iterable)
         }
         options["censor"] = [None if isinstance(side, Iterable) else side for side in censor]
+    classes: tuple[str, ...] = ()
+    if (labels := options.get("labels")) is not None or any(named_by(extras.get("errors"), None)):
+        data, extras["errors"], labels = without_named(data, extras.get("errors"), labels)
+    if labels is not None:
+        options["labels"] = True
+        classes, extras["labels"] = _coded(labels, k if isinstance(k, int) else None)
     split = as_groups(data, groups, {n: extra for n, extra in extras.items() if extra is not None})
     options = copy.deepcopy(options) | {"errors": split.extras.get("errors", options.get("errors"))}
     if isinstance(k, Iterable) and not isinstance(k, str):
@@ -102,7 +109,8 @@ def fit_many(
             request = as_request(request.ks[0], **options)
     else:
         request = as_request(k, **options)
-    d = split.d if split.d > 1 else None
+    split = replace(split, classes=classes)
+    d = split.d if split.d > 1 or request.has_labels else None
     fits: ManyFits
     if joint:
         fits = fit_jointly(for_data(request, d, "in a joint fit"), split)
@@ -110,6 +118,16 @@ def fit_many(
         fits = _fit_separately(for_data(request, d), split, progress)
     warn_of(cautions_among(fits.notes), stacklevel=2)
     return _with_what_was_left_out(fits, split)
+
+
+def _coded(labels: Any, k: int | None) -> tuple[tuple[str, ...], Any]:
+    """A label means the same component in every group. The codes are laid out as the labels are."""
+    each = list(labels.values() if isinstance(labels, Mapping) else labels)
+    if not (each and np.ndim(each[0])):
+        return coded_labels(labels, k)
+    classes, codes = coded_labels([label for group in each for label in group], k)
+    parts = np.split(codes, np.cumsum([len(group) for group in each])[:-1])
+    return classes, dict(zip(labels, parts, strict=True)) if isinstance(labels, Mapping) else parts
 
 
 def _fit_separately(request: Request, split: Groups, progress: bool | None) -> ManyFits:
@@ -122,14 +140,16 @@ def _fit_separately(request: Request, split: Groups, progress: bool | None) -> M
             f"groups × k × columns can be at most {_MOST_MEANS:,}, not {means:,}; "
             "fit the groups in several calls"
         )
-    task = task_for(request)
+    task = None if request.has_labels else task_for(request)
     done = run_blocks(partial(_fit, request, task, split), _blocks(split.bounds), progress)
     entries = [entry for block in done for entry in block.entries]
     reasons = {at: reason for block in done for at, reason in block.reasons.items()}
     seeds = [seed for block in done for seed in block.seeds]
     fits = ManyFits(
         labels=split.labels,
-        **stacked(entries, reasons, split.count, request.k or 1, split.d),
+        **stacked(
+            entries, reasons, split.count, request.k or 1, split.d if request.model.shape else None
+        ),
         build=_Builder.of(request, split, seeds),
         names=split.names,
         k_was_chosen=request.k is None,
@@ -190,8 +210,13 @@ def _fit_alone(request: Request, groups: Groups, at: int) -> Fit:
     data, extras = groups.part(at)
     if "errors" in extras:
         request = request._replace(conditions=request.conditions._replace(errors=extras["errors"]))
-    if groups.d > 1:
-        return find_fit(request, array_rows(data, extras.get("sample_weight"), groups.names), None)
+    if request.model.shape:
+        data = data[:, None] if groups.d == 1 else data
+        rows: Rows = (table := array_rows(data, extras.get("sample_weight"), groups.names))
+        if request.has_labels or request.conditions.errors is not None:
+            labels = (groups.classes, extras["labels"]) if request.has_labels else None
+            rows = annotated(table, request.conditions.errors, labels)
+        return find_fit(request, rows, None)
     return find_fit(request, data, extras.get("sample_weight"))
 
 

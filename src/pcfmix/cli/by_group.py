@@ -51,6 +51,8 @@ class Grouping(NamedTuple):
             data = array_rows(data, None, reading.names)
         columns: dict[str, Any] = {"sample_weight": reading.sample_weight, "errors": reading.errors}
         options = model | {name: column for name, column in columns.items() if column is not None}
+        if isinstance(options.get("errors"), list):  # one for each column
+            options["errors"] = [options["errors"]] * len(reading.labels)
         k = ks[0] if ks and len(ks) == 1 else ks
         fits = fit_many(data, k, groups=reading.labels, joint=self.joint, **options)
         if not fits.ok.any():

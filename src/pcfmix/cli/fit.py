@@ -9,6 +9,7 @@ import pcfmix
 from pcfmix.cli import by_group, options
 from pcfmix.cli.console import reporting, status
 lazy from pcfmix.cli.assign import write_assignments
+lazy from pcfmix.cli.beside import Beside
 lazy from pcfmix.cli.inputs import fit_arguments, read_files
 lazy from pcfmix.cli.outputs import Outputs
 lazy from pcfmix.files.table import Choice
@@ -27,10 +28,12 @@ def fit(
     means: options.Means = None,
     family: options.Family = None,
     log: options.Log = None,
+    log_column: options.LogColumn = None,
     shape: options.Shape = None,
     window: options.Window = None,
     censor: options.Censor = None,
     errors: options.Errors = None,
+    labels: options.Labels = None,
     background: options.Background = None,
     step: options.Step = None,
     ties: options.Ties = None,
@@ -78,6 +81,7 @@ def fit(
         )
         ks = _ks(k, model)
         errors = options.take_one_error(errors, model)
+        beside = Beside.of(column or [], errors, labels, by, log_column or [], model)
         grouping = by_group.Grouping(by, joint, output, verdicts)
         grouping.check(assign)
         if log_counts and (plot is None or len(column or ()) > 1 or by is not None):
@@ -86,18 +90,19 @@ def fit(
         outputs.check(files)
 
         choice = Choice(
-            columns=column or (),
+            columns=beside.columns,
             weight=sample_weight,
-            errors=errors,
+            errors=None if beside.value_count > 1 else errors,
             counts=counts,
             bins=bins,
             decimal=decimal,
             header=header,
             sheet=sheet,
-            label=by,
+            label=by or labels,
             keep_empty=assign is not None,
         )
         reading = read_files(files, choice, model, assign is not None or confidence is not None)
+        model |= beside.taken_from(reading)
         if assign is not None and not reading.rows:
             raise pcfmix.InputError("--assign needs rows of values, not a histogram or sketch")
         if by is not None:

@@ -52,8 +52,16 @@ Family = Annotated[
     _text("The components' shape: 'gaussian', 't', 'skewed', 'gamma' or 'auto'.", "WORD"),
 ]
 Log = Annotated[bool | None, typer.Option(help="Whether the values' logarithms have that shape.")]
+LogColumn = Annotated[
+    list[str] | None,
+    _text("Among several columns, one to take logs of. Repeat it for more.", "COLUMN"),
+]
 Shape = Annotated[
-    str | None, _text("For several columns: 'full', 'diag', 'spherical' or 'VEV'.", "WORD")
+    str | None,
+    _text(
+        "For several columns: 'shrunk', 'full', 'diag', 'spherical', mclust's names, or 'all'.",
+        "WORD|LIST",
+    ),
 ]
 Method = Annotated[str | None, _text("'likelihood' or 'moments'.", "WORD")]
 
@@ -64,7 +72,11 @@ Window = Annotated[
 Censor = Annotated[
     str | None, _text("Values at a limit mean 'at or beyond it'. A side may be empty.", "LOW,HIGH")
 ]
-Errors = Annotated[str | None, _text("Each value's known standard deviation.", "COLUMN|NUMBER")]
+Errors = Annotated[
+    str | None,
+    _text("Each value's known standard deviation. Several columns take a list.", "COLUMN|NUMBER"),
+]
+Labels = Annotated[str | None, _text("Each row's known component; empty where unknown.", "COLUMN")]
 Background = Annotated[str | None, _text("'auto', 'flat', 'smooth' or 'none'.", "WORD")]
 Ties = Annotated[str | None, _text("'auto' fits pile-ups, codes and copies; or 'none'.", "WORD")]
 Step = Annotated[
@@ -125,8 +137,12 @@ def keywords(**given: str | float | None) -> dict[str, Any]:
             converted[name] = _limits(text, name)
         elif name in ("means", "sigma", "weights"):
             converted[name] = _word_or_list(text, name)
-        elif name == "shape" and len(text.strip()) == 3:  # mclust's names are in capitals
-            converted[name] = text.strip().upper()
+        elif name == "shape":  # mclust's names are in capitals
+            words = [
+                word if word == "all" or len(word) != 3 else word.upper()
+                for word in text.lower().replace(",", " ").split()
+            ]
+            converted[name] = words[0] if len(words) == 1 else words
         else:
             word = text.strip().lower()
             converted[name] = None if word == "none" else word_or_number(word)

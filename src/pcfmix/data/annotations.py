@@ -65,19 +65,22 @@ def unnamed_columns(frame: Any, named: list[str]) -> list[int]:
     return [at for at, name in enumerate(columns) if name not in named]
 
 
+def without_named(data: Any, errors: Any, labels: Any) -> tuple[Any, Any, Any]:
+    """The same three, with any columns that the options name moved from the frame to them."""
+    for_errors, for_labels = named_by(errors, labels)
+    if not (named := for_errors + for_labels):
+        return data, errors, labels
+    kept = unnamed_columns(data, named)
+    columns = dict(zip(column_names(data), columns_of(data), strict=True))
+    if for_errors:
+        errors = np.column_stack([as_numbers(columns[name], "errors") for name in for_errors])
+    return with_columns(data, kept), errors, columns[labels] if for_labels else labels
+
+
 def annotated_in_memory(
     data: Any, sample_weight: Any, errors: Any, labels: Any, k: int | None
 ) -> Rows:
-    for_errors, for_labels = named_by(errors, labels)
-    if named := for_errors + for_labels:
-        kept, columns = (
-            unnamed_columns(data, named),
-            dict(zip(column_names(data), columns_of(data), strict=True)),
-        )
-        labels = columns[labels] if isinstance(labels, str) else labels
-        if for_errors:
-            errors = np.column_stack([as_numbers(columns[name], "errors") for name in for_errors])
-        data = with_columns(data, kept)
+    data, errors, labels = without_named(data, errors, labels)
     if not (is_frame(data) or isinstance(data, ArrayRows)) and np.ndim(data) == 1:
         data = np.asanyarray(data)[:, None]
     rows = data if isinstance(data, ArrayRows) else array_rows(data, sample_weight)

@@ -45,6 +45,7 @@ class Groups:
     names: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
     name: str | None = None  # of a single column
+    classes: tuple[str, ...] = ()  # the labels that an extra of codes stands for
 
     @property
     def count(self) -> int:
@@ -172,9 +173,10 @@ def _from_matrix(data: Any, extras: Mapping[str, Any]) -> Groups:
     spread = {}
     for name, extra in extras.items():
         numbers = _numbers(extra, name)
-        if numbers.shape not in (matrix.shape[:2], matrix.shape[1:2]):
+        own = numbers.shape[2:] if name == "errors" and matrix.ndim == 3 else ()
+        if numbers.shape not in (matrix.shape[:2] + own, matrix.shape[1:2]):
             raise InputError(f"{name} has shape {numbers.shape}, and the data {matrix.shape}")
-        spread[name] = _joined([np.broadcast_to(numbers, matrix.shape[:2])]).reshape(-1)
+        spread[name] = _joined([np.broadcast_to(numbers, matrix.shape[:2] + own)]).reshape(-1, *own)
     count, length, *rest = matrix.shape
     values = _joined([matrix]).reshape(count * length, *rest)
     return Groups(labels, values, np.arange(count + 1) * length, spread)
@@ -213,7 +215,10 @@ def _from_list(items: list[Any], labels: NDArray[Any], extras: Mapping[str, Any]
     joined = {}
     for name, extra in extras.items():
         each = list(extra) if isinstance(extra, Iterable) else []
-        if len(each) != len(items) or any(np.shape(each[at]) != (sizes[at + 1],) for at in arrays):
+        axes = 1 if name == "errors" and widths != {1} else None  # a row has several errors
+        if len(each) != len(items) or any(
+            np.shape(each[at])[:axes] != (sizes[at + 1],) for at in arrays
+        ):
             raise InputError(f"{name} must hold an array for each group, as long as the group")
         if any(not isinstance(other, str) for other in others.values()):
             raise InputError(f"histograms and sketches take no {name} for each value")
@@ -245,7 +250,7 @@ def _by_label(data: Any, groups: Any, extras: Mapping[str, Any]) -> Groups:
         )
     each = {name: _numbers(extra, name) for name, extra in extras.items()}
     for name, numbers in each.items():
-        if numbers.shape != given.shape:
+        if numbers.shape[: 1 if name == "errors" and values.ndim > 1 else None] != given.shape:
             raise InputError(f"{name} has shape {numbers.shape} for {len(values)} values")
     labels, codes, places = factorised(given, MOST_GROUPS)
     _check_count(len(labels))

@@ -177,7 +177,7 @@ def choose(
         is_forced = best.k < (wanted[-1] if wanted else MOST_COMPONENTS)
         why = ", and the most that these data allow" if is_forced else ""
         notes["k_largest"] = f"That is the largest k tried{why}, so a larger one may be right."
-    if best.k == tried[0] > 1:
+    if wanted and best.k == tried[0] > 1:
         notes["k_smallest"] = "That is the smallest k tried, so a smaller one may be right."
     if ks := [fit.k for fit in ranking.passed_over if fit.merit(criterion) < best.merit(criterion)]:
         notes["passed_over"] = (

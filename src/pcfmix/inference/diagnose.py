@@ -155,6 +155,17 @@ class NormalAssessment(Assessment):
             self.stretches,
         )
 
+    def printed_limits(self) -> Floats:
+        return normal_limits(
+            self.model,
+            self.table,
+            self.errors,
+            self.unresolved,
+            LEVEL,
+            self.is_even,
+            self.printed_stretches,
+        )
+
     def notes(self) -> list[Note]:
         return [not_resolved(j, d, self.explain(j, d)) for j, d in sorted(self.doubts.items())]
 

@@ -157,7 +157,7 @@ class JointFits(ManyFits):
             k_was_chosen=solution.k_was_chosen,
             notes=solution.remarks,
             solution=solution,
-            **stacked([entry], reasons, len(labels), k, d),
+            **stacked([entry], reasons, len(labels), k, d if d > 1 else None),
         )
 
     @property

@@ -51,7 +51,7 @@ class RowGroups:
         values = np.concatenate([block.values for block in blocks])
         has_counts = any(block.weights.size for block in blocks)
         counts = np.concatenate([block.counts for block in blocks]) if has_counts else None
-        self._survey = Screening(array_rows(values, counts, names), conditions, piles_in).first
+        self._survey = Screening(array_rows(values, counts, names), conditions, piles_in).survey()
         self.groups = [self._used(block) for block in blocks]
         self._blocks = [data for data, n, _ in self.groups if n and isinstance(data, Block)]
         self.remarks, self.names = (

@@ -81,6 +81,12 @@ class Elliptical(Immutable):
             [self.weights, self.centres[:, column], self.scales[:, column], *own]
         )
 
+    def telling_columns(self, count: int) -> list[int]:
+        """Those in which the centres differ most, for their scales. They keep their order."""
+        offsets = self.centres - self.weights @ self.centres
+        spreads = self.weights @ offsets**2 / (self.weights @ self.scales**2)
+        return sorted(np.argsort(-spreads, kind="stable")[:count].tolist())
+
     def moments(self) -> tuple[Floats, Floats]:
         """Means and covariances. Where there are none: the median, and infinity."""
         means, is_logged = self.outward(self.centres), self.is_logged

@@ -18,12 +18,13 @@ from pcfmix.model.model import FREE
 from pcfmix.multivariate import bootstrap, need
 from pcfmix.multivariate.information import Information
 from pcfmix.multivariate.outward import Outward, components_of
-from pcfmix.multivariate.solver.climb import Solution
+from pcfmix.multivariate.solver.climb import Solution, own_scatters
 from pcfmix.multivariate.solver.layout import HEAD, WEIGHT, Setting, new_columns
 from pcfmix.multivariate.solver.maximise import search_rows
 from pcfmix.multivariate.solver.passes import pass_cost
 from pcfmix.multivariate.solver.search import Search
 from pcfmix.notes import Note
+from pcfmix.results.estimates import LEVEL, normal_limits, stretches_to
 from pcfmix.results.record import FitRecord
 
 _MOST_ROWS = 2000  # beyond this, what chance gains barely changes
@@ -70,25 +71,45 @@ class MaximumAssessment(NormalAssessment):
 
     @cached_property
     def stretches(self) -> Floats | None:  # type: ignore[override]
-        """From the bootstrap, where overlap adds much to a weight's error and that is not small."""
-        weights, theta, outward = self.mixture.weights, self.solution.theta, self.outward
+        """An interval is centred where a component's own rows would put it, whatever a prior does,
+        and holds the middle of any bootstrap's refits.
+        """
+        solution, resampled = self.solution, self._resampled
+        if not solution.target.size or len(solution.theta) == 1:
+            return resampled
+        errors, own = self.errors / self.outward.table_units, own_scatters(solution)
+        with np.errstate(all="ignore"):
+            table = self.outward.standard(solution.theta, own).table(self.model)[self.origins]
+            limits = normal_limits(self.model, table, errors, set(), LEVEL, False)
+        centred = self._stretches_to(limits)
+        return centred if resampled is None else np.maximum(centred, resampled)
+
+    def _stretches_to(self, limits: Floats) -> Floats:
+        table = self.outward.table(self.solution.theta)[self.origins]
+        return stretches_to(self.model, table, self.errors / self.outward.table_units, limits)
+
+    @cached_property
+    def _resampled(self) -> Floats | None:
+        """The bootstrap's stretches, if a weight's error is large, and partly from overlap."""
+        weights, theta = self.mixture.weights, self.solution.theta
         if not (self.is_whole and 1 < len(theta) == self.mixture.k) or self.class_count:
             return None
-        errors, labelled = self.errors / outward.table_units, weights * (1 - weights) / self.n
-        is_blurred = (errors[:, 0] ** 2 > _BLURRED * labelled) & (
-            errors[:, 0] > _SMALL * weights * (1 - weights)
-        )
-        count = bootstrap.refit_count(self.setting, self.kept, len(theta))
-        if not (count and is_blurred.any()):
+        errors, spreads = self.errors[:, 0], weights * (1 - weights)
+        is_blurred = (errors**2 > _BLURRED * spreads / self.n) & (errors > _SMALL * spreads)
+        if not (
+            is_blurred.any()
+            and (count := bootstrap.refit_count(self.setting, self.kept, len(theta)))
+        ):
             return None
-        tables = bootstrap.refits(self.setting, self.kept, theta, outward, count)
+        tables = bootstrap.refits(self.setting, self.kept, theta, self.outward, count)
         if 2 * len(tables) < count:
             return None
-        table, positive = (
-            outward.table(theta)[self.origins],
-            self.model.positive_columns(errors.shape[1]),
-        )
-        return bootstrap.stretches(table, errors, tables[:, self.origins], positive)
+        return np.maximum(self._stretches_to(bootstrap.middle(tables[:, self.origins])), 1.0)
+
+    @property
+    def printed_stretches(self) -> Floats | None:  # type: ignore[override]
+        """Not moved off their estimates, or every sigma would need a second line."""
+        return self._resampled
 
     def error_ratios(self, squares: Block) -> Floats:
         return self._information.error_ratios(squares)[self.origins]

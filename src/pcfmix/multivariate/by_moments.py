@@ -223,7 +223,7 @@ def fit_by_moments(rows: Rows, model: Model, k: int) -> Fit:
     check_projection(model, k)
     if rows.limits is not None:
         raise InputError("non-detects such as '<0.5' cannot be used with method 'moments'")
-    survey = Screening(rows, Conditions(), lambda _: ()).first
+    survey = Screening(rows, Conditions(), lambda _: ()).survey()
     check_enough_rows(survey, model, k)
     projector, origin, unit, noise = new_projector(survey, model, k)
     estimate = projector.best()

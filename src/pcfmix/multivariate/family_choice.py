@@ -16,9 +16,8 @@ from pcfmix.results.fit import Fit
 
 # Chosen by hand. The tables benchmark measures how often Gaussian rows get another family.
 _MARGIN = 10.0  # in BIC: Kass and Raftery's "very strong"
-_FINE_STEP = 0.2  # of a column's least value: with a coarser step, it is not logged unasked
+_FINE_STEP = 0.1  # of a sigma, on the log scale: a coarser column is not logged unasked
 _MOST_ROWS, _WORSE = 2048, 2
-TUNE = [1.0]
 
 
 class Entry(NamedTuple):
@@ -58,16 +57,12 @@ def best_family(
         model = best.model.of(family)._replace(is_chosen=rival.model.is_chosen)
         if not (found := _descend(problem, model, best, request)):
             continue
-        if found.effective_bic < best.effective_bic - _margin(best):
+        if found.effective_bic < best.effective_bic - _MARGIN:
             entry = Entry(rival, solve(rival, problem))
-            if entry.ranking.best().effective_bic < best.effective_bic - _margin(best):
+            if entry.ranking.best().effective_bic < best.effective_bic - _MARGIN:
                 leader, found = entry, best
         losers.append(found)
     return leader, losers
-
-
-def _margin(best: Fit) -> float:
-    return _MARGIN * TUNE[0]
 
 
 def _descend(problem: TableProblem, model: Model, like: Fit, request: Request) -> Fit | None:
@@ -97,7 +92,11 @@ def _worth_logging(survey: Survey, fit: Fit) -> tuple[int, ...]:
     Rows keep their components, or are all one. Neither may gain, and then none are returned.
     """
     low, high = survey.census.ranges
-    can = (low > 0) & (survey.steps < _FINE_STEP * low) & (high > 1.2 * low)
+    can = (
+        (low > 0)
+        & (survey.steps * survey.centres < _FINE_STEP * low * survey.units)
+        & (high > 1.2 * low)
+    )
     can &= not (survey.census.outside and (survey.census.strays.values <= 0).any())
     if not can.any() or len((found := _complete_rows(survey, fit))[0]) < 2 * can.size:
         return ()

@@ -56,13 +56,20 @@ class Information:
     target: Floats = field(default_factory=lambda: EMPTY)  # of the shrunk shape's prior
 
     def errors(self) -> Floats:
-        """Laid out like `Model.table`, with inf where the rows leave a parameter open."""
-        if not self.is_affordable:
-            with np.errstate(invalid="ignore"):
+        """Laid out like `Model.table`, with inf where the rows leave a parameter open.
+
+        A prior narrows no covariance's error, since it may draw that covariance the wrong way.
+        """
+        with np.errstate(invalid="ignore"):  # a t may have no variance
+            if not self.is_affordable:
                 errors = np.sqrt(self._labelled_variances() + self._excess_variances())
-            return np.where(self._is_unseen, np.inf, errors)
-        axes, is_open = self.axes
-        return np.where(is_open, np.inf, np.sqrt((axes**2).sum(axis=0)))
+                return np.where(self._is_unseen, np.inf, errors)
+            axes, is_open = self.axes
+            variances = (axes**2).sum(axis=0)
+            if prior_rows := self._solution[0].item(0, HEAD, PRIOR_ROWS):
+                prior_rows *= self.n / self.block.counts.sum()
+                variances += self._labelled_variances() - self._labelled_variances(prior_rows)
+            return np.where(is_open, np.inf, np.sqrt(variances))
 
     @property
     def is_affordable(self) -> bool:
@@ -247,12 +254,15 @@ class Information:
             else (start, self.target)
         )
 
-    def _labelled_variances(self) -> Floats:
+    def _labelled_variances(self, prior_rows: float = 0.0) -> Floats:
         """The variances if every row's component were known."""
         model, found = self.outward.model, self.outward.standard(self.theta)
         weights, covariances = found.weights, found.moments()[1]
         counts = self.n * weights[:, None]
         pooled = counts if model.sigma_kind == FREE else self.n
+        if prior_rows:  # they tell only what the other components have told the prior
+            others = counts * prior_rows / (counts + prior_rows)
+            pooled = counts + 1 / (1 / prior_rows + 1 / (others.sum() - others + 1e-9))
         own = covariances.diagonal(axis1=1, axis2=2)
         pairs = covariances**2 + own[:, None] * own[:, :, None]
         variances = model.table(weights * (1 - weights) / self.n, own / counts, pairs)

@@ -60,8 +60,7 @@ class Outward(NamedTuple):
         origins = rest.offsets + rest.slopes @ origins
         return cls(model, fitted, origins, rest.units, slopes, added, slack)
 
-    def _unit_free(self, theta: Floats) -> Elliptical:
-        found = components_of(self.fitted, theta)
+    def _unit_free(self, found: Elliptical) -> Elliptical:
         if self.added.any():
             found = replace(found, scatters=found.scatters - np.diag(self.added))
         if not self.slopes.size:
@@ -71,17 +70,19 @@ class Outward(NamedTuple):
             found, centres=found.centres @ self.slopes.T, scatters=scatters + np.diag(self.slack)
         )
 
-    def _scaled(self, theta: Floats, origins: Floats | float, units: Floats) -> Elliptical:
-        found = self._unit_free(theta)
+    def _scaled(self, found: Elliptical, origins: Floats | float, units: Floats) -> Elliptical:
+        found = self._unit_free(found)
         centres, scatters = origins + found.centres * units, found.scatters * units * units[:, None]
         return Elliptical(found.weights, centres, scatters, found.df, self.model.logged)
 
     def components(self, theta: Floats) -> Elliptical:
-        return self._scaled(theta, self.origins, self.units)
+        return self._scaled(components_of(self.fitted, theta), self.origins, self.units)
 
-    def standard(self, theta: Floats) -> Elliptical:
+    def standard(self, theta: Floats, scatters: Floats | None = None) -> Elliptical:
         """In `table_units`, and with no origin, so that its changes keep their digits."""
-        return self._scaled(theta, 0.0, np.where(self._is_logged, self.units, 1.0))
+        found = components_of(self.fitted, theta)
+        found = found if scatters is None else replace(found, scatters=scatters)
+        return self._scaled(found, 0.0, np.where(self._is_logged, self.units, 1.0))
 
     def table(self, theta: Floats) -> Floats:
         return self.standard(theta).table(self.model)

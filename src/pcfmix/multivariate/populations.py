@@ -25,13 +25,14 @@ from pcfmix.univariate.fitted import FittedValues
 from pcfmix.univariate.populations import BENDING, at_stake, shape_assumed
 
 _NEIGHBOURS = 2  # taller components that each is set beside; chosen by hand
+_DOUBTED = 1.5  # times the usual depth: a line that was fitted to chance also finds dips by chance
 _TIED = 0.1  # the share of equal neighbours that shows a recording step
 
 
 @dataclass
 class Relief:
     """`own` and `rows` are on the family's scale. `shares` (k, rows) are the rows' weights in each
-    component, and cells at `limits` (2, d) are censored. No dip parts two that are `unresolved`.
+    component, and cells at `limits` (2, d) are censored.
     """
 
     own: Elliptical
@@ -84,10 +85,12 @@ class Relief:
     def _has_dip(self, pair: list[int], members: list[int]) -> bool:
         evidence, parameters = self._projected(pair, [*pair, *set(members).difference(pair)])
         values, counts = evidence.places
-        if values.size < 2 or self.unresolved >= set(pair):
+        if values.size < 2:
             return False
         dips = Dips(parameters[:2], GAUSSIAN, values, counts.cumsum() - counts / 2)
-        return dips.depths([0, 1])[0] > SIGNIFICANT
+        return dips.depths([0, 1])[0] > SIGNIFICANT * (
+            _DOUBTED if self.unresolved >= set(pair) else 1
+        )
 
     @cached_property
     def _climb(self) -> tuple[Members, list[list[int]]]:

@@ -1,18 +1,22 @@
 """Several columns as a `Problem`."""
 
 import math
-from functools import partial
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from pcfmix._util.errors import InputError
 from pcfmix.data.screening.survey import Survey
+from pcfmix.inference.contest import Key
 from pcfmix.inference.criteria import FEWEST_VALUES, RULED_OUT, SOUND, SUSPECT
 from pcfmix.inference.problem import Problem
+from pcfmix.model.covariances.eigen import Constrained
 from pcfmix.model.covariances.structure import FULL
+from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, KNOWN, Model
 from pcfmix.multivariate.assessment import maximum_of
-from pcfmix.multivariate.by_likelihood import Find, fit_by_likelihood
+from pcfmix.multivariate.by_likelihood import fit_by_likelihood
 from pcfmix.multivariate.checks import check_enough_rows
 from pcfmix.multivariate.outward import start_like
 from pcfmix.multivariate.solver.climb import Solution, rounding_gains
@@ -23,18 +27,33 @@ from pcfmix.results.fit import Fit
 
 # These were chosen by hand.
 _NEAR = 10.0  # in BIC, besides a share of a component's price: what a closer look may gain
+_FAR_BEHIND = 60.0  # in BIC: a change of terms will not make such a fit the best
 _LOOK_AHEAD = 2
-_TRIAL_PASSES, _TRIAL_GAIN = 40, 0.1
+_TRIAL_PASSES, _FEWEST_PASSES, _TRIAL_GAIN = 30, 3, 0.1
 
 
 class TableProblem(Problem[Fit]):
-    """If it `is_racing`, its fits are quick ones until `look_closer` settles them."""
+    """If it `is_racing`, its fits are quick ones until `look_closer` settles them, which it does
+    not while it `is_rough`. With `leads`, it only climbs from those fits of a like problem.
+    """
 
-    def __init__(self, survey: Survey, flat: str | None = None, is_racing: bool = False) -> None:
-        self.survey, self.flat, self.n = survey, flat, survey.census.n
+    def __init__(
+        self,
+        survey: Survey,
+        flat: str | None = None,
+        is_racing: bool = False,
+        leads: Sequence[Fit] = (),
+    ) -> None:
+        self.survey, self.flat, self.n, self.is_rough = survey, flat, survey.census.n, False
         self._scout = Scout(survey) if is_racing and not survey.rows.classes else None
-        self._fits: dict[tuple[Model, int], Fit] = {}
-        self._settled: set[tuple[Model, int]] = set()
+        self._leads = {
+            (self._fitted(fit.model), fit.k): fit
+            for fit in leads
+            if len(maximum_of(fit).solution.theta) == fit.k
+        }
+        self.is_sweep = False  # whether many shapes compete, which then start from one another
+        self._fits: dict[Key, Fit] = {}
+        self._settled: set[Key] = set()
 
     def check(self, model: Model, k: int) -> None:
         check_enough_rows(self.survey, self._fitted(model), k)
@@ -46,29 +65,86 @@ class TableProblem(Problem[Fit]):
         return super().price(self._fitted(model), k)
 
     def fit(self, model: Model, k: int, bar: float = -math.inf) -> Fit:
-        key = self._fitted(model), k
-        if key not in self._fits:
-            find: Find = partial(nested_maximum, self.survey)
-            if self._scout:
-                find = self._scout.thoroughly if key in self._settled else self._scout.quickly
-            self._fits[key] = fit_by_likelihood(self.survey, *key, bar, self.flat, find)
+        if (key := (self._fitted(model), k)) not in self._fits:
+            self._fits[key] = fit_by_likelihood(self.survey, *key, bar, self.flat, self._find)
         return self._fits[key]
 
-    def trial(self, model: Model, like: Fit, bar: float = -math.inf) -> Fit | None:
-        """The nearest maximum to another problem's fit. A choice of k will start from it."""
-        survey = self.survey
+    def _find(self, setting: Setting, k: int, bar: float) -> Solution | None:
+        key, scout = (setting.model, k), self._scout
+        is_settled = not scout or key in self._settled
+        if lead := self._leads.get(key):
+            effort = Effort(bar) if is_settled else Effort(bar, _TRIAL_PASSES, _TRIAL_GAIN)
+            if (
+                _merit(lead) > min(map(_merit, self._leads.values())) + _FAR_BEHIND
+                and not is_settled
+            ):
+                effort = effort._replace(most_passes=_FEWEST_PASSES)
+            likes = [lead.mixture]
+            if self.flat == "auto" and (larger := self._leads.get((setting.model, k + 1))):
+                own = larger.mixture.elliptical  # its sparsest component may be the outliers'
+                likes.append(Mixture.of(own.take(np.sort(own.gaussians.heights.argsort()[1:]))))
+            if solution := self._climb_from(likes, setting, effort):
+                return solution
+        if not scout:
+            found = [nested_maximum(self.survey, setting, k, bar)]
+            if isinstance(setting.model.covariance, Constrained) and not self.survey.rows.classes:
+                found.append(self._climb_from(self._freer(setting.model, k), setting, Effort()))
+            return max(
+                filter(None, found), key=lambda one: (len(one.theta), one.score), default=None
+            )
+        if is_settled:
+            return scout.thoroughly(setting, k, bar)
+        if self.is_sweep and k > 1 and not setting.model.is_shrunk:
+            rivals = [
+                fit
+                for (_, size), fit in self._fits.items()
+                if size == k and not fit.model.is_shrunk
+            ]
+            guide = self.fit(setting.model._replace(shape="shrunk", sigma_kind=FREE), k)
+            likes = [fit.mixture for fit in (guide, *sorted(rivals, key=_merit)[:1])]
+            if solution := self._climb_from(
+                likes, setting, Effort(bar, _TRIAL_PASSES, _TRIAL_GAIN)
+            ):
+                return solution
+        return scout.quickly(setting, k, bar)
+
+    def _freer(self, model: Model, k: int) -> list[Mixture]:
+        """The best fits of shapes that are quicker to search, if the rows allow them."""
+        found = []
+        for shape in ("shrunk", "full") if model.storage == FULL else ("diag",):
+            with suppress(InputError):
+                self.check(freer := model._replace(shape=shape), k)
+                found.append(self.fit(freer, k).mixture)
+        return found
+
+    def _climb_from(
+        self, likes: list[Mixture], setting: Setting, effort: Effort
+    ) -> Solution | None:
+        best = None
+        for like in likes:
+            start, bar = start_like(like, self.survey, setting), best.bar if best else -math.inf
+            found = finish_found(
+                self.survey, setting, start, effort._replace(bar=max(bar, effort.bar))
+            )
+            best = found if found.score > (best.score if best else -math.inf) else best
+        if best and self._scout:
+            self._scout.keep(setting, len(best.theta), best)
+        return best
+
+    def trial(self, model: Model, like: Fit) -> Fit | None:
+        """The nearest maximum to a fit of another family. A choice of k will start from it."""
 
         def find(setting: Setting, _k: int, bar: float) -> Solution | None:
-            start = start_like(like.mixture, survey, setting)
-            solution = finish_found(survey, setting, start, Effort(bar, _TRIAL_PASSES, _TRIAL_GAIN))
-            if solution.collapsed is not None:
-                return None
-            return self._scout.keep(setting, like.k, solution) if self._scout else solution
+            return self._climb_from(
+                [like.mixture], setting, Effort(bar, _TRIAL_PASSES, _TRIAL_GAIN)
+            )
 
         try:
             self.check(model, like.k)
-            return fit_by_likelihood(survey, self._fitted(model), like.k, bar, self.flat, find)
-        except InputError, np.linalg.LinAlgError:
+            return fit_by_likelihood(
+                self.survey, self._fitted(model), like.k, -math.inf, self.flat, find
+            )
+        except InputError:
             return None
 
     def last_k(self, best: Fit | None) -> int:
@@ -88,12 +164,14 @@ class TableProblem(Problem[Fit]):
 
     def look_closer(self, compared: list[Fit], criterion: str) -> bool:
         """Settle the next fit that may win, by BIC or by ICL. False if there is none left."""
-        if not self._scout:
+        if not self._scout or self.is_rough:
             return False
         best = min(compared, key=_merit)
         price = best.model.parameter_count(2) - best.model.parameter_count(1)
         reach = _merit(best) + _NEAR + 0.1 * price * math.log(self.n)
         near = sorted((fit for fit in compared if _merit(fit) < reach), key=_merit)
+        if self._leads:
+            return self._settle(best)
         if self._settle(best):
             # Its neighbours may do better when they start from it.
             for k in (best.k - 1, best.k + 1):
@@ -132,8 +210,13 @@ def _overfit_correction(fit: Fit) -> float:
     theta, setting = maximum_of(fit).solution.theta, maximum_of(fit).setting
     model, counts = setting.model, fit.used * theta[:, HEAD, WEIGHT]
     by_rounding = float(counts @ rounding_gains(setting, theta))
-    if model.sigma_kind == KNOWN or model.is_shrunk:
+    if model.sigma_kind == KNOWN:
         return by_rounding
+    if model.is_shrunk:  # its prior has charged for the covariances
+        used = len(theta) + 2
+        return by_rounding + (model.parameter_count(len(theta)) + model.d) * used / max(
+            fit.used - used, 1.0
+        )
     rows, means = (counts, 1) if model.sigma_kind == FREE else (np.array([fit.used]), len(theta))
     used = means + 1 + (model.d if model.storage == FULL else 1)
     size = (model.parameter_count(len(theta)) + 1) / rows.size - 1

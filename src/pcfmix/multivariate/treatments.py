@@ -1,7 +1,7 @@
 """The choice of terms for several columns: outliers, and an allowance for rounding."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -31,6 +31,7 @@ from pcfmix.univariate.treatments import piles_in
 _HEAVY_TAILS = 6.0  # robust sigmas: a closer fence
 _FEWEST_IN_POPULATION = 5
 _MARGIN = 20.0  # in BIC: what scatter must gain, since a component may gain so much by chance
+_FEW_SHAPES = 3
 _MOST_COARSE = 8  # columns; the cost of a row grows with the cube of their number
 _SHIFTS = (0.03, 0.3, 1.5)  # of a column's sigma: how far below its least value a logarithm starts
 
@@ -51,8 +52,16 @@ def best_treated(
     logged = logged_columns(request.log_columns or model.standard.log, rows.names, rows.d)
     own, losers = request.of(model.standard) if request.families else request, None
 
-    def problem_of(survey: Survey, flat: str | None = asked) -> TableProblem:
-        return TableProblem(survey, flat, is_racing=k is None)
+    def problem_of(
+        survey: Survey, flat: str | None = asked, leads: Sequence[Fit] = ()
+    ) -> TableProblem:
+        problem = TableProblem(survey, flat, k is None and len(request.ks or "..") > 1, leads)
+        problem.is_rough, problem.is_sweep = not leads, len(request.shapes) > _FEW_SHAPES
+        return problem
+
+    def settled(entry: Entry) -> Entry:
+        entry.problem.is_rough = False
+        return entry._replace(ranking=solve(entry.request, entry.problem))
 
     def under(survey: Survey) -> Entry:
         return Entry(own, solve(own, problem_of(survey)))
@@ -76,19 +85,26 @@ def best_treated(
             request, best, lambda logs: problem_of(screening.survey(logs)), solve
         )
 
+    best = settled(best)
+
     survey, plain = best.problem.survey, best.ranking.best()
     if conditions.background == "auto" and _has_improbable_rows(survey, plain):
-        box = 2 * plain.d * math.log(survey.census.n)  # its sides were taken from the rows
-        bar = plain.effective_bic - max(_MARGIN, box, 2 * _gain_by_logs(survey, plain))
+        box = 2 * survey.rows.d * math.log(survey.census.n)  # its sides were taken from the rows
+        leads = best.ranking.compared * bool(not k or _is_trusted(survey, plain).all())
         with suppress(InputError):
-            other = solve(best.request, problem_of(survey, "auto"))
-            is_spared = _rank(other.best())[0] < _rank(plain)[0]
-            if is_spared or other.best().effective_bic < bar:
-                best = best._replace(ranking=other)
+            other = settled(best._replace(ranking=Ranking(problem_of(survey, "auto", leads))))
+            found_fit = other.ranking.best()
+            lead = plain.effective_bic - found_fit.effective_bic
+            if _rank(found_fit)[0] < _rank(plain)[0] or (
+                lead > max(_MARGIN, box) and lead > 2 * _gain_by_logs(survey, plain)
+            ):
+                best = other
     if conditions.step is None and (rounded := _with_rounding(survey, best.ranking.best())):
         with suppress(InputError):
-            best = best._replace(
-                ranking=solve(best.request, problem_of(rounded, best.problem.flat))
+            best = settled(
+                best._replace(
+                    ranking=Ranking(problem_of(rounded, best.problem.flat, best.ranking.compared))
+                )
             )
     return Outcome(best.ranking, losers)
 
@@ -116,15 +132,19 @@ def _complete(survey: Survey) -> Block:
     return block.take(~np.isnan(block.values).any(axis=1)) if survey.has_gaps else block
 
 
+def _is_trusted(survey: Survey, fit: Fit) -> Bools:
+    """For each component. A broad or sparse one may be the outliers'."""
+    sizes, fewest = np.log(_own_scale(fit).scales).mean(axis=1), unshrunk(fit.model).fewest_rows
+    is_narrow = sizes < sizes[fit.weights.argmax()] + math.log(3)
+    return (survey.census.n * fit.weights > min(fewest, survey.census.n / 4) + 1) & is_narrow
+
+
 def _has_improbable_rows(survey: Survey, fit: Fit) -> bool:
-    """Whether a row is beyond every component. A broad or sparse one may be the outliers'."""
+    """Whether a row is beyond every trusted component."""
     if fit.family == "t":  # its tails are the term for them
         return False
     values, d, n, own = _complete(survey).values, survey.rows.d, survey.census.n, _own_scale(fit)
-    sizes = np.log(own.scales).mean(axis=1)
-    is_trusted = (n * fit.weights > fit.model.fewest_rows + 1) & (
-        sizes < sizes[fit.weights.argmax()] + math.log(3)
-    )
+    is_trusted = _is_trusted(survey, fit)
     if not (len(values) and is_trusted.any()):
         return False
     # Wilson and Hilferty's χ², at the level of `depth_for`.

@@ -15,6 +15,7 @@ from pcfmix.results.display import View, count_text, p_text, share_text, with_er
 from pcfmix.results.fit import Fit
 from pcfmix.results.record import POOR_FIT
 from pcfmix.univariate.fitted import FittedValues
+lazy from pcfmix.multivariate.fitted import FittedRows
 
 _MOST_LISTED = 8  # components
 _MORE = 4  # times the data, which halves an error
@@ -149,8 +150,8 @@ def python_call(fit: Fit) -> str:
     verb, data = "fit_many" if fit.is_joint else "fit", "data"
     options = fit.model.options | {
         "family": fit.family,
-        "log": fit.log,
-        "shape": fit.shape or "full",
+        "log": list(fit.log_columns) if 0 < len(fit.log_columns) < fit.d else fit.log,
+        "shape": fit.shape or "shrunk",
     }
     if fit.method == "least squares":
         verb, data = "fit_spectrum", "x, y"
@@ -168,10 +169,13 @@ def python_call(fit: Fit) -> str:
             options[name] = tuple(float(x) if np.isfinite(x) else None for x in limits)
     options["background"] = "auto" if terms.is_scatter else setup.background or "auto"
     is_stated = fit.model.is_asserted and not fit.model.has_known_sigma
-    usual = ("free", "likelihood", "auto", "full", "" if is_stated else "gaussian")
+    usual = ("free", "likelihood", "auto", "shrunk", "" if is_stated else "gaussian")
     options = {name: value for name, value in options.items() if value is not False}
     given = [f"{name}={value!r}" for name, value in options.items() if value not in usual]
-    if setup.errors:
+    known = fit.data if fit.shape and isinstance(fit.data, FittedRows) else None
+    if any(note.code == "labels" for note in fit.remarks):
+        given.append("labels=labels")
+    if setup.errors or (known and known.usual_errors.size):
         given.append("errors=errors")
     if fit.is_joint:
         given += ["groups=groups", "joint=True"]

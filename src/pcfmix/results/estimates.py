@@ -120,3 +120,18 @@ def normal_limits(
         if "skew" in model.derived:
             limits[:, -1] = limits[:, -1].clip(-1, 1)
     return np.where(sides == 0, values, np.where(np.isnan(limits), (0.0, np.inf), limits))
+
+
+def stretches_to(model: Model, table: Floats, errors: Floats, limits: Floats) -> Floats:
+    """The `stretches` with which `normal_limits` are these at 95%, as far as they can be."""
+    values, weights, positive = (
+        table[..., None],
+        table[:, :1],
+        model.positive_columns(table.shape[1]),
+    )
+    with np.errstate(all="ignore"):
+        reach = limits - values
+        reach[:, positive] = values[:, positive] * np.log(limits[:, positive] / values[:, positive])
+        reach[:, 0] = weights * (1 - weights) * np.log((1 / weights - 1) / (1 / limits[:, 0] - 1))
+        factors = reach * (-1, 1) / (normal_depth(LEVEL) * errors[..., None])
+    return np.where(np.isfinite(factors), factors.clip(0.0), 1.0)

@@ -32,6 +32,7 @@ KINDS = {
 _UPGRADE = "pcfmix.api.version_1:upgraded"
 _KIND, _VERSION = "fit", 2
 _NUMBERS = "n", "n_aside", "repeats", "loglik", "background"
+_STRETCHES = "stretches", "printed_stretches"
 _MOST_BYTES = 1 << 28
 _LARGEST = 1e6 * LARGEST_VALUE
 _FARTHEST = 1e140  # sigmas between means, so that squared distances do not overflow
@@ -88,8 +89,7 @@ def members_of(stored: StoredAssessment) -> Members:
     arrays = {"stderr": stored.errors}
     if stored.intervals is not None:
         arrays["intervals"] = stored.intervals
-    if stored.stretches is not None:
-        arrays["stretches"] = stored.stretches
+    arrays |= {name: part for name in _STRETCHES if (part := getattr(stored, name)) is not None}
     if stored.ends is not None:
         width = _extreme_width(stored.model)
         arrays["extremes"] = np.reshape(stored.ends, (-1, len(stored.table), width))
@@ -198,16 +198,18 @@ def _assessment(saved: Saved, model: Model, table: Floats) -> StoredAssessment:
     errors, unresolved = saved.array("stderr", *table.shape), saved.fact("unresolved", list)
     require((errors >= 0) & ((errors <= _LARGEST) | np.isinf(errors)))
     require([type(j) is int and 0 <= j < len(table) for j in unresolved])
-    ends = intervals = stretches = None
+    ends = intervals = None
     if "extremes" in saved.arrays:
         ends = list(saved.array("extremes", None, len(table), _extreme_width(model)))
     if "intervals" in saved.arrays:
         intervals = saved.array("intervals", 2, *table.shape, 2)
-    if "stretches" in saved.arrays:
-        stretches = saved.array("stretches", *table.shape, 2)
-        require((stretches >= 1) & (stretches < np.inf))
+    stretches = {
+        name: saved.array(name, *table.shape, 2) for name in _STRETCHES if name in saved.arrays
+    }
+    require([((part >= 0) & (part < np.inf)).all() for part in stretches.values()])
     return StoredAssessment(
-        stretches=stretches,
+        stretches=stretches.get("stretches"),
+        printed_stretches=stretches.get("printed_stretches"),
         model=model,
         table=table,
         errors=errors,

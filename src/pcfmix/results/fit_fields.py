@@ -1,7 +1,7 @@
 """What is shown of a fit, in one or several dimensions, apart from how it is laid out."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ from pcfmix.results.record import FitRecord
 
 # These limits are chosen by hand.
 _MISLEADING = 0.25  # of the usual half-width
-_MOST_SHOWN = 12  # columns
+_MOST_SHOWN, _IN_SUMMARY = 6, 3  # columns
+_Rows = list[list[str | Cell]]
 
 
 class FitFields(NamedTuple):
@@ -60,29 +61,7 @@ def fit_fields(
         return Cell(with_error(value, error), interval_text(value, low, high) if is_shown else "")
 
     model = record.model
-    names = (record.names or [str(a + 1) for a in range(model.d)])[:_MOST_SHOWN]
-    apart = [name for name in model.standard.derived if name != "medians"]  # to keep lines short
-    shown = [name for name in model.names[1:] if name not in apart]
-    rows: list[list[str | Cell]] = []
-    for j, pcf in enumerate(fit["variance_aware_pcf" if model.shape else "pcf"]):
-        before: list[str | Cell] = [str(j + 1), cell("weights", j)]
-        after = [_number(pcf, ".3g"), fit["verdicts"][j]]
-        if not model.shape:
-            rows.append([*before, *(cell(field, j) for field in shown), *after])
-            continue
-        for a, name in enumerate(names):
-            rows.append([*before, name, *(cell(field, j, a) for field in shown), *after])
-            before, after = ["", ""], ["", ""]
-    first = ["", "weight", "column"] if model.shape else ["", "weight"]
-    header = [*first, *(field.removesuffix("s") for field in shown), "PCF", "resolved"]
-    estimates: list[str | Table] = [Table(header, rows)]
-    if apart:
-        own: list[list[str | Cell]] = [
-            [str(j + 1), *(cell(field, j) for field in apart)] for j in range(fit["k"])
-        ]
-        of_log = " of the log" * model.standard.log
-        estimates.append(Table(["", f"scale{of_log}", *apart[1:]], own))
-        rows = [*rows, *own]
+    estimates, rows = (_of_columns if model.shape else _of_one_column)(record, fit, cell)
     if peaks and 1 < peaks.count < fit["k"]:
         estimates.insert(0, peaks.table())
     if record.common:
@@ -96,6 +75,61 @@ def fit_fields(
     return FitFields(
         _heading(record, fit["modes"], peaks), estimates, _summary(fit), tuple(fit["notes"])
     )
+
+
+def _of_one_column(
+    record: FitRecord, fit: dict[str, Any], cell: Callable[..., Cell]
+) -> tuple[list[str | Table], _Rows]:
+    model = record.model
+    apart = [name for name in model.standard.derived if name != "medians"]  # to keep lines short
+    shown = [name for name in model.names[1:] if name not in apart]
+    rows: _Rows = [
+        [
+            str(j + 1),
+            cell("weights", j),
+            *(cell(field, j) for field in shown),
+            _number(pcf, ".3g"),
+            fit["verdicts"][j],
+        ]
+        for j, pcf in enumerate(fit["pcf"])
+    ]
+    header = ["", "weight", *(field.removesuffix("s") for field in shown), "PCF", "resolved"]
+    if not apart:
+        return [Table(header, rows)], rows
+    own: _Rows = [[str(j + 1), *(cell(field, j) for field in apart)] for j in range(fit["k"])]
+    of_log = " of the log" * model.standard.log
+    return [Table(header, rows), Table(["", f"scale{of_log}", *apart[1:]], own)], rows + own
+
+
+def _of_columns(
+    record: FitRecord, fit: dict[str, Any], cell: Callable[..., Cell]
+) -> tuple[list[str | Table], _Rows]:
+    """A line for each column of each component, or with many columns, one for each component."""
+    model, mixture = record.model, record.mixture
+    names = record.names or [str(a + 1) for a in range(model.d)]
+    place = "medians" if model.standard.log else "means"
+    shown = place, "sigmas" if np.isfinite(mixture.sigmas).all() else "scales"
+    rows: _Rows = []
+    if model.d > _MOST_SHOWN:
+        telling = mixture.elliptical.telling_columns(_IN_SUMMARY)
+        titles = [
+            f"{place[:-1]} of {names[a] if record.names else f'column {a + 1}'}" for a in telling
+        ]
+        header = ["", "weight", *titles, "resolved"]
+        for j, verdict in enumerate(fit["verdicts"]):
+            rows.append(
+                [str(j + 1), cell("weights", j), *(cell(place, j, a) for a in telling), verdict]
+            )
+    else:
+        header = ["", "weight", "column", *(field[:-1] for field in shown), "PCF", "resolved"]
+        for j, pcf in enumerate(fit["variance_aware_pcf"]):
+            before: list[str | Cell] = [str(j + 1), cell("weights", j)]
+            after = [_number(pcf, ".3g"), fit["verdicts"][j]]
+            for a, name in enumerate(names):
+                rows.append([*before, name, *(cell(field, j, a) for field in shown), *after])
+                before, after = ["", ""], ["", ""]
+    own = [f"df {with_error(fit['df'][0], fit['stderr']['df'][0])}", ""] if "df" in fit else []
+    return [Table(header, rows), *own], rows
 
 
 def common_text(common: Common) -> str:
@@ -130,10 +164,10 @@ def _key(rows: list[list[str | Cell]], model: Model, every_interval: bool) -> st
         key += ", and the 95% interval is below it"
     elif any(isinstance(cell, Cell) and cell.interval for row in rows for cell in row):
         key += "; where that would mislead, the 95% interval is below it"
-    if model.shape:
-        key += ". The PCF is the variance-aware one"
     if model.d > _MOST_SHOWN:
-        key += f". Only the first {_MOST_SHOWN} columns are shown"
+        key += f". These {_IN_SUMMARY} of the {model.d} columns part the components most"
+    elif model.shape:
+        key += ". The PCF is the variance-aware one"
     return f"{key}."
 
 

@@ -27,7 +27,7 @@ _TOTALS = ("n", "loglik", "bic", "converged", "background", "family", "log")
 _LEFT_OUT = ("set_aside", "set_aside_share")
 _OWN = ("scale", "df", "tail", "skew")  # shown only if all the groups have them
 _STAND_INS = {"medians": "means", "scales": "sigmas"}  # in a family that does not list them
-_GROUPS_SHOWN, _REASONS_SHOWN = 12, 5
+_GROUPS_SHOWN, _REASONS_SHOWN, _MOST_COLUMNS = 12, 5, 3
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -204,6 +204,9 @@ class ManyFits(Immutable, Displayed):
             heading += f". Families: {', '.join(f'{title} in {count:,}' for title, count in tally)}"
         is_one = len(set(titles.values())) == 1
         estimates = [each for each in self._estimates() if is_one or each[0] not in _OWN]
+        if self.means.ndim > 2 and self.means.shape[2] > _MOST_COLUMNS:
+            heading += f". The means of the first {_MOST_COLUMNS} columns are shown"
+            estimates = estimates[: 1 + _MOST_COLUMNS]
         shares, rows = self._shares(), []
         for at in np.flatnonzero(self.ok)[:_GROUPS_SHOWN].tolist():
             for j in range(self.k[at]):
@@ -302,12 +305,15 @@ def left_out(used: float, counts: Iterable[tuple[str, float]]) -> dict[str, floa
 
 
 def stacked(
-    entries: Sequence[Entries], reasons: Mapping[int, str], count: int, least_k: int, d: int
+    entries: Sequence[Entries], reasons: Mapping[int, str], count: int, least_k: int, d: int | None
 ) -> dict[str, Any]:
-    """The fields of a `ManyFits` from `reasons` to `background`, for `count` groups."""
+    """The fields of a `ManyFits` from `reasons` to `background`, for `count` groups.
+
+    `d` is None for plain values.
+    """
     most = max([least_k, *(entry.values["weights"].shape[1] for entry in entries)])
     names = dict.fromkeys([*_FIELDS, *(name for entry in entries for name in entry.values)])
-    wide = dict.fromkeys(("means", "sigmas"), (d,) if d > 1 else ())
+    wide = dict.fromkeys(("means", "sigmas", *_STAND_INS), (d,) if d else ())
     values, errors = (
         {name: np.full((count, most, *wide.get(name, ())), np.nan) for name in names}
         for _ in range(2)

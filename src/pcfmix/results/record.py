@@ -32,6 +32,7 @@ class Assessment(ABC):
     is_normal = False  # whether `limits` are `normal_limits`
     is_even = False  # as they take it
     stretches: Floats | None = None  # likewise
+    printed_stretches: Floats | None = None
 
     @abstractmethod
     def limits(self, level: float) -> Floats:
@@ -74,6 +75,7 @@ class StoredAssessment(Assessment):
     intervals: Floats | None  # the limits, and then those that are printed
     is_even: bool = False
     stretches: Floats | None = None
+    printed_stretches: Floats | None = None
 
     def __post_init__(self) -> None:
         self.is_normal = self.intervals is None
@@ -91,6 +93,7 @@ class StoredAssessment(Assessment):
             intervals=kept,
             is_even=found.is_even,
             stretches=found.stretches,
+            printed_stretches=found.printed_stretches,
         )
 
     def limits(self, level: float) -> Floats:
@@ -109,7 +112,17 @@ class StoredAssessment(Assessment):
         return self.intervals[0]
 
     def printed_limits(self) -> Floats:
-        return self.limits(LEVEL) if self.intervals is None else self.intervals[1]
+        if self.intervals is not None:
+            return self.intervals[1]
+        return normal_limits(
+            self.model,
+            self.table,
+            self.errors,
+            self.unresolved,
+            LEVEL,
+            self.is_even,
+            self.printed_stretches,
+        )
 
     def notes(self) -> list[Note]:
         return list(self.sentences)

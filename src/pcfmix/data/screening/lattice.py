@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -89,15 +90,17 @@ def _series(points: Points) -> Lattice | None:
 
 def logged_steps(points: Points) -> Iterator[tuple[float, float, float]]:
     """The base, step and origin of each even lattice that the values may be the logarithms of."""
-    top = np.sort(np.argsort(-points.weights, kind="stable")[:_COMMONEST])
-    common = take(points, top[points.weights[top] >= 2])
-    if common.values.size < 4 or points.weights.max() < 4 or np.abs(common.values).max() > 100:
+    tied = np.flatnonzero(points.weights >= 2)
+    if tied.size < 4 or points.weights.max() < 4:
         return
-    for base in _BASES:
-        plain = frozen(base**common.values)
-        step = even_step(plain, common.weights, 0.0)
-        if step and np.count_nonzero(np.diff(plain) < 1.5 * step) >= 2:
-            yield base, step, plain[0]
+    commonest = np.sort(tied[np.argsort(-points.weights[tied], kind="stable")[:_COMMONEST]])
+    for some, base in product((commonest, tied[:_COMMONEST]), _BASES):  # the lowest are neighbours
+        common = take(points, some)
+        if np.abs(common.values).max() < 100:
+            plain = frozen(base**common.values)
+            step = even_step(plain, common.weights, 0.0)
+            if step and np.count_nonzero(np.diff(plain) < 1.5 * step) >= 2:
+                yield base, step, plain[0]
 
 
 def _logged(points: Points, values: Floats) -> Lattice | None:

@@ -22,7 +22,7 @@ from pcfmix.notes import Note, listed
 _MOST_STRAYS = 4096
 _KEPT_CELLS, _FEWEST_KEPT, _MOST_KEPT = 1 << 21, 1 << 13, 1 << 15
 _PILOT = 2048
-_MOST_NAMED = 8
+_MOST_NAMED, _FEW_VALUES = 8, 12
 _WIDEST = 1e150  # and its inverse: covariances hold the squares
 COLLINEAR = 1e-11  # of a column's variance, left when the earlier columns are known
 
@@ -338,5 +338,7 @@ def _steps(values: Floats, ranges: Floats) -> Floats:
         points = tally(ordered[a, ordered[a] == ordered[a]])
         is_flag = np.isin(points.values, ranges[:, a]).all()
         step = find_step(points)
+        if step <= 0 and 1 < points.values.size < _FEW_VALUES:  # such as a pixel that is seldom lit
+            step = float(np.diff(points.values).min())
         steps[a] = np.ptp(ranges[:, a]) if is_flag else max(step, 0.0)
     return steps

@@ -18,7 +18,7 @@ from pcfmix.data.rows import ArrayRows, Block, Rows
 from pcfmix.data.screening.columns import identifier_notes, redundant_columns, with_logged_lattices
 from pcfmix.data.screening.fences import far_codes
 from pcfmix.data.screening.heaps import find_heaps
-from pcfmix.data.screening.lattice import find_lattice
+from pcfmix.data.screening.lattice import find_lattice, logged_steps
 from pcfmix.data.screening.piles import FEWEST_TIED, pile_places, suspects
 from pcfmix.data.screening.steps import FAR
 from pcfmix.data.screening.survey import Survey, named_columns, take_survey
@@ -30,6 +30,7 @@ from pcfmix.notes import Note, counted, repeats_note, weights_note
 _SQUARES_KEPT = 2048  # rows of each block
 _FEWEST_DISTINCT = 12  # in a column that has more than its codes or categories
 _MOST_CENSORED_COLUMNS = 64  # of the table: a censored row costs d² for each component
+_FINE_HEAPS = 0.2  # standard deviations: closer heaps do no harm
 _ADJOINING = 0.5  # standard deviations
 _BY_CHANCE = 0.002  # the share of rows that rounding alone would make equal to another
 
@@ -122,8 +123,12 @@ class Screening:
             np.ptp(first.census.ranges, axis=0) > _FEWEST_DISTINCT * first.steps
         ):
             column = first.pilot.values[:, a]
-            if (points := tally(column[column == column])).values.size < 0.9 * column.size and (
-                found := find_heaps(points)
+            points = tally(column[column == column])
+            found = find_heaps(points) if points.values.size < 0.9 * column.size else ()
+            if (
+                found
+                and found[-1].step > _FINE_HEAPS * first.units[a]
+                and _is_tempting(first, points)
             ):
                 heaps[:, a] = step, _ = found[-1][:2]
                 text = (
@@ -152,6 +157,7 @@ class Screening:
         survey, limits = self._first, self.recording.limits.copy()
         codes = far_codes(survey.fence, survey.centres, survey.census.strays)
         ordered = np.sort(survey.pilot.values.T, axis=1)
+        codes = [(a, code) for a, code in codes if not _is_logged_count(ordered[a], code)]
         reach = int(FEWEST_TIED) - 1
         for a in np.flatnonzero((ordered[:, reach:] == ordered[:, :-reach]).any(axis=1)).tolist():
             points = tally(ordered[a, ordered[a] == ordered[a]])
@@ -207,6 +213,25 @@ def _as_limit(pile: Pile, points: Points) -> Pile:
     return (
         Pile(pile.value, LOW if pile.value < values[0] else HIGH, pile.value) if is_near else pile
     )
+
+
+def _is_logged_count(column: Floats, value: float) -> bool:
+    """Low counts lie far apart on a log scale, and are no codes for that."""
+    for base, step, origin in logged_steps(tally(column[column == column])):
+        place = (base ** min(value, 100.0) - origin) / step
+        return bool(
+            value < np.nanmax(column)
+            and place + origin / step > 0.5
+            and abs(place - round(place)) < 0.05
+        )
+    return False
+
+
+def _is_tempting(survey: Survey, points: Points) -> bool:
+    """Whether the largest heap could pay for a component of its own."""
+    counts, n = points.weights, survey.census.n
+    excess = (counts[1:-1] - (counts[:-2] + counts[2:]) / 2).max() * n / counts.sum()
+    return bool(excess > (survey.rows.d + 1) * np.log(n) / 2)
 
 
 def _least_values(block: Block) -> tuple[Floats]:

@@ -42,7 +42,7 @@ class Shrunk(Covariance):
     """Full covariances, each drawn towards a common one by a prior, which also sets their price."""
 
     def fewest_rows(self, d: int) -> int:
-        return 2
+        return 1
 
     def parameter_count(self, d: int, count: int) -> int:
         return 0

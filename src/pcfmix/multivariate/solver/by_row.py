@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix._compiled.jit import helper, kernel
+from pcfmix._compiled.lanes import NARROW, item, narrow, narrow_of, store, total
 from pcfmix._compiled.squares import invert, multiply, new_squares
 from pcfmix._util.arrays import Floats, Ints
 from pcfmix.data.rows import FIRST_ERROR, LABEL
@@ -50,6 +51,7 @@ _PLACE, _LOWER, _UPPER, _PULL = range(4)  # the rows of `Room.row`
 _TERM, _NEARNESS, _SLOPE, _HEIGHT = range(4)  # of `Room.terms`
 _ERRORS, _GAIN, _LOST, _MAPPED = range(4)  # the pages of `Room.work`
 _FAR = 1e30  # stands for an infinite edge
+_HOPELESS = 28.0  # nats
 _NODES = 5  # widths that stand for a t in a row with intervals
 _PLACES, _SHARES = np.polynomial.hermite_e.hermegauss(_NODES)
 _SHARES = _SHARES / _SHARES.sum()
@@ -71,7 +73,7 @@ class Room(NamedTuple):
 def new_room(k: int, d: int, has_tails: bool) -> Room:
     slots = k * (_NODES if has_tails else 1)
     precisions, covariances, spreads, work = (new_squares(count, d) for count in (k, k, slots, 4))
-    offsets, terms, row = map(np.zeros, ((slots, d), (4, slots), (4, d)))
+    offsets, terms, row = map(np.zeros, ((slots, work.shape[2]), (4, slots), (4, work.shape[2])))
     every = np.tile(np.arange(d), (2, 1))
     return Room(precisions, covariances, spreads, offsets, terms, row, work, every)
 
@@ -128,15 +130,18 @@ def sweep_by_row(
             room.terms[_NEARNESS, first] = 1.0
             if df > 0.0:
                 _by_width(height + volume, square, df, d - count, count, first, nodes, room)
-            for slot in range(first, first + nodes * (cut > 0)):
-                terms[slot] += _cut(theta[j, MEAN], slot, count, room)
-        top = flat
+        top, likeliest = flat, 0
         for slot in range(k * nodes):
+            likeliest = slot if terms[slot] > terms[likeliest] else likeliest
+        for turn in range(k * nodes):  # a cut only lowers a term, so a hopeless one needs none
+            slot = (likeliest + turn) % (k * nodes)
+            if cut > 0 and (terms[slot] > top - _HOPELESS or logs.size):
+                terms[slot] += _cut(theta[slot // nodes, MEAN], slot, count, room)
             top = max(top, terms[slot])
-        total = math.exp(flat - top)
+        density = math.exp(flat - top)
         for slot in range(k * nodes):
-            total += math.exp(terms[slot] - top)
-        top += math.log(total)
+            density += math.exp(terms[slot] - top)
+        top += math.log(density)
         stats[0, HEAD, LOGLIK] += weight * top
         stats[0, HEAD, BACKGROUND_COUNT] += weight * math.exp(flat - top)
         for j in range(k):
@@ -144,7 +149,7 @@ def sweep_by_row(
             for slot in range(j * nodes, (j + 1) * nodes):
                 share = weight * math.exp(terms[slot] - top)
                 whole += share
-                if share > 1e-14 * weight:
+                if share > 1e-12 * weight:
                     stats[0, HEAD, DF_SLOPE] += share * room.terms[_SLOPE, slot]
                     if has_errors:
                         _deconvolve(j, d, count, room)
@@ -240,18 +245,23 @@ def _given_exact(
 ) -> tuple[float, float]:
     """Fill a slot. Returns the log volume of the open cells, and the others' squared distance."""
     spread, offsets, row, at = room.spreads[slot], room.offsets[slot], room.row, room.open[0]
-    for a in range(offsets.size):
+    d = at.size
+    for a in range(d):
         offsets[a] = row[_PLACE, a] - mean[a]
     for p in range(count):
         offsets[at[p]] = 0.0
+        for q in range(0, count, NARROW):
+            store(spread, (p, q), narrow_of(0.0))
         for q in range(count):
             spread[p, q] = precision[at[p], at[q]]
-    square = 0.0
-    for a in range(offsets.size):
-        pull = 0.0
-        for b in range(offsets.size):
-            pull += precision[a, b] * offsets[b]
-        row[_PULL, a], square = pull, square + pull * offsets[a]
+    squares = narrow_of(0.0)
+    for a in range(0, d, NARROW):
+        pulls = narrow_of(0.0)
+        for b in range(d):
+            pulls += narrow(precision, (b, a)) * item(offsets, (b,))
+        store(row, (_PULL, a), pulls)
+        squares += pulls * narrow(offsets, (a,))
+    square = total(squares)
     volume = -0.5 * invert(spread, count)
     for p in range(count):
         for q in range(count):
@@ -310,11 +320,12 @@ def _cut(mean: Floats, slot: int, count: int, room: Room) -> float:
         loss = min(max(shift * shift - near * at_near + far * at_far, 0.0), 1.0 - 1e-12)
         log_chance += log_mass
         for q in range(count):
-            row[_PULL, q] = spread[q, p] / sigma
+            row[_PULL, q] = spread[p, q] / sigma
         for q in range(count):
             offsets[at[q]] += sign * shift * row[_PULL, q]
-            for r in range(count):
-                spread[q, r] -= loss * row[_PULL, q] * row[_PULL, r]
+            for r in range(0, count, NARROW):
+                lost = narrow(row, (_PULL, r)) * (loss * row[_PULL, q])
+                store(spread, (q, r), narrow(spread, (q, r)) - lost)
     return log_chance
 
 
@@ -346,10 +357,17 @@ def _add(share: float, slot: int, at: Ints, is_full: bool, room: Room, page: Flo
     offsets, pull = room.offsets[slot], share * room.terms[_NEARNESS, slot]
     page[HEAD, WEIGHT] += share
     page[HEAD, SURPLUS] += pull - share
-    for a in range(offsets.size):
-        page[MEAN, a] += pull * offsets[a]
-        for b in range(0 if is_full else a, a + 1):
-            page[MATRIX + a * is_full, b] += pull * offsets[a] * offsets[b]
+    for a in range(room.open.shape[1]):
+        weighted = pull * offsets[a]
+        page[MEAN, a] += weighted
+        if not is_full:
+            page[MATRIX, a] += weighted * offsets[a]
+        for b in range(0, (a + 1) * is_full, NARROW):  # nothing reads above the diagonal
+            store(
+                page,
+                (MATRIX + a, b),
+                narrow(page, (MATRIX + a, b)) + narrow(offsets, (b,)) * weighted,
+            )
     for p in range(at.size):
         for q in range(0 if is_full else p, p + 1):
             page[MATRIX + at[p] * is_full, at[q]] += pull * room.spreads[slot, p, q]

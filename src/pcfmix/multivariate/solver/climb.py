@@ -10,12 +10,16 @@ import numpy as np
 
 from pcfmix._compiled.jit import kernel
 from pcfmix._util.arrays import EMPTY, Floats, Ints
-from pcfmix.data.rows import Block
+from pcfmix.data.rows import FIRST_ERROR, Block
 from pcfmix.model.covariances.eigen import Constrained
 from pcfmix.model.covariances.structure import FULL, SPHERICAL
+from pcfmix.model.families.student import StudentT
 from pcfmix.model.model import FREE, Model
 from pcfmix.multivariate.solver import quasi_newton as qn
 from pcfmix.multivariate.solver.layout import (
+    CAP,
+    CENSOR,
+    COARSE,
     DF,
     FEWEST_ROWS,
     FLOOR,
@@ -25,6 +29,7 @@ from pcfmix.multivariate.solver.layout import (
     MATRIX,
     MEAN,
     PENALTY,
+    PRIOR_ROWS,
     RIDGE,
     SHAPE,
     SIGMA_KIND,
@@ -45,6 +50,7 @@ _LONGEST_STEP = 2e8  # k·d³, for a step that may keep Ctrl-C waiting
 _ONE_VALUE = 0.3  # nats a row: a Gaussian fits a few values up to 0.5 worse than a spike does
 _FLAT, _SMALL = 1e-4, 8  # times the roundest component's least eigenvalue; and the fewest rows
 CALL = 2.5e4  # what a few NumPy calls cost, in the units of `pass_cost`
+_STUDENT, _TAIL_DF, _TAIL_NARROWING = StudentT(), 10.0, 1.09
 _NEGLIGIBLE = 1e-6  # a responsibility, in a search
 _GAP_CHARGE = 5.0  # a row with gaps costs more still, but a fair charge would starve the search
 
@@ -60,10 +66,25 @@ class Solution(NamedTuple):
     collapsed: int | None = None  # the component that did, if any. The score is then -inf.
     penalty: float = 0.0  # what the shrunk shape's prior has taken from the log-likelihood
     target: Floats = EMPTY  # that prior's common covariance
+    stats: Floats = EMPTY  # with that prior's rows
+
+    @property
+    def bar(self) -> float:
+        """The log-likelihood that a rival must come near."""
+        return min(self.loglik, self.score)
 
     @property
     def passes(self) -> int:
         return len(self.history)
+
+
+def own_scatters(solution: Solution) -> Floats:
+    """For the shrunk shape, each component's covariance from its own rows alone."""
+    stats, target, d = solution.stats, solution.target, len(solution.target)
+    lower = np.tril(stats[:, MATRIX : MATRIX + d, :d] - stats[0, HEAD, PRIOR_ROWS] * target)
+    return (lower + np.triu(lower.swapaxes(1, 2), 1)) / np.maximum(stats[:, HEAD, WEIGHT] - 1, 1)[
+        :, None, None
+    ]
 
 
 class Climber:
@@ -124,7 +145,11 @@ class Climber:
         score = loglik if model.is_shrunk else loglik - spike_penalty(theta, stats, self._form)
         if self._is_rounded:
             score -= float(counts @ rounding_gains(self._setting, theta))
-        drawn = (stats.item(0, HEAD, PENALTY), step.target) if isinstance(step, Shrinking) else ()
+        drawn = (
+            (stats.item(0, HEAD, PENALTY), step.target, stats.copy())
+            if isinstance(step, Shrinking)
+            else ()
+        )
         return Solution(theta, loglik, score, status == qn.CONVERGED, history, None, *drawn)
 
 
@@ -197,6 +222,8 @@ def _flag_gains(setting: Setting, theta: Floats, is_flag: np.ndarray) -> Floats:
     fitted = own if setting.model.sigma_kind == FREE else weights @ own / weights.sum()
     ridges, floors = setting.columns[[RIDGE, FLOOR]][:, columns] / steps**2
     variances = np.maximum(fitted + ridges, floors).clip(1e-300)
+    if setting.model.is_shrunk:
+        variances = unpack(setting.model, theta)[2][:, columns, columns] / steps**2
     gaussian = -0.5 * (np.log(math.tau * variances) + own / variances)
     return (gaussian - chances * np.log(chances) - (1 - chances) * np.log1p(-chances)).sum(axis=1)
 
@@ -240,10 +267,13 @@ class Runner:
     If `is_sample`, the rows stand for many more, and scores are meant to hold for those.
     """
 
-    def __init__(self, incomplete: float, is_sample: bool) -> None:
-        """`incomplete` is the share of rows that have missing cells."""
-        self.has_gaps, self.is_sample = incomplete > 0, is_sample
-        self._slowness = 1 + _GAP_CHARGE * incomplete
+    def __init__(self, setting: Setting, block: Block, is_sample: bool = False) -> None:
+        is_gap = np.isnan(block.values)
+        self.has_gaps, self.is_sample = bool(is_gap.any()), is_sample
+        low, high = setting.columns[CENSOR : CAP + 1, : setting.model.d]
+        is_slow = (is_gap | (block.values <= low) | (block.values >= high)).any(axis=1)
+        is_all = setting.columns[COARSE].any() or block.extras.shape[1] > FIRST_ERROR
+        self.slowness = 1 + _GAP_CHARGE * (1.0 if is_all else float(is_slow.mean()))
         self.spent = 0.0
         self._tools: dict[tuple[Model, bool, bool], tuple[Sweeper, dict[int, Climber]]] = {}
 
@@ -264,12 +294,31 @@ class Runner:
         if self.is_sample:
             tolerance = max(tolerance, 3e-4 * setting.unknowns(k))
         solution = climbers[k].climb(partial(sweeper, block), theta, tolerance, most_passes, bar)
+        solution = self.with_tail_gain(setting, block, solution)
         cost = pass_cost(setting.model, len(block.values), k)
-        self.spent += CALL + solution.passes * cost * self._slowness
+        self.spent += CALL + solution.passes * cost * self.slowness
         if self.is_sample and setting.model.sigma_kind == FREE and not setting.model.is_shrunk:
             optimism = _sample_optimism(setting, block, solution.theta)
             return solution._replace(score=solution.score - optimism)
         return solution
+
+    def with_tail_gain(self, setting: Setting, block: Block, solution: Solution) -> Solution:
+        """Score a shrunk fit as if its components had heavy tails, where that is the likelier.
+
+        Otherwise the few rows in real populations' tails decide which maximum is the best.
+        """
+        model, theta = setting.model, solution.theta
+        is_coarse = setting.columns[COARSE].any() or flag_columns(setting).any()
+        is_exact = not (is_coarse or block.extras.shape[1] > FIRST_ERROR)
+        if not (model.is_shrunk and setting.refits_prior and is_exact) or setting.has_tails:
+            return solution
+        if solution.collapsed is not None:
+            return solution
+        theta = theta.copy()
+        theta[:, HEAD, DF], theta[:, MATRIX:] = _TAIL_DF, theta[:, MATRIX:] * _TAIL_NARROWING
+        sweeper = self._tools_for(setting._replace(model=model.of(_STUDENT)))[0]
+        gain = sweeper(block, theta).item(0, HEAD, LOGLIK) - solution.loglik - solution.penalty
+        return solution._replace(score=solution.score + max(gain, 0.0))
 
     def responsibilities(self, setting: Setting, block: Block, theta: Floats) -> Floats:
         self.spent += pass_cost(setting.model, len(block.values), len(theta))

@@ -28,7 +28,7 @@ from pcfmix.multivariate.solver.layout import (
 
 # Chosen by hand.
 _FINEST_EM = 1e-7  # nats: plain EM gains too slowly to be asked for more
-_FINE, _FINE_ROUNDS = 1e-4, 30  # below this tolerance, the prior settles within each pass
+_FINE, _FINE_ROUNDS = 1e-6, 8  # below this tolerance, the prior settles within each pass
 _FIRST_TURNS = 4
 
 Step = Callable[[Floats], int]  # as `advance`, from the statistics alone
@@ -39,13 +39,7 @@ class Shrinking:
         self._advance, self._trial, self._state = advance, trial, state
         self._matrices, numbers = new_squares(prior.PAGES, setting.model.d), np.zeros(prior.NUMBERS)
         rounds = _FINE_ROUNDS if state.item(qn.TOLERANCE) < _FINE else 1
-        self._facts = (
-            setting.columns,
-            rounds * setting.refits_prior,
-            self._matrices,
-            numbers,
-            prior.TUNE,
-        )
+        self._facts = (setting.columns, rounds * setting.refits_prior, self._matrices, numbers)
 
     def __call__(self, stats: Floats) -> int:
         # A step is judged by what it gains under the prior, and not by how the prior moved.

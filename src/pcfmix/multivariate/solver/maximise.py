@@ -16,7 +16,7 @@ from pcfmix.data.screening.survey import Survey, leftovers, outside
 from pcfmix.model.covariances.structure import SPHERICAL
 from pcfmix.model.model import Model
 from pcfmix.multivariate.solver import layout, moves
-from pcfmix.multivariate.solver.climb import Climber, Solution
+from pcfmix.multivariate.solver.climb import Climber, Runner, Solution
 from pcfmix.multivariate.solver.labelled import labelled_starts
 from pcfmix.multivariate.solver.layout import HEAD, LOGLIK, MEAN, WEIGHT, Setting
 from pcfmix.multivariate.solver.passes import Pass, Sweeper, made_neutral, pass_cost, unseen_columns
@@ -33,6 +33,8 @@ _MOST_PASSED_ON, _CHANCE_SQUARE = 0.02, 9.0
 _PER_PARAMETER = 3.0  # nats that a clear gain needs for each of a component's, beside CLEAR_GAIN
 _BEYOND_REFIT = 10.0  # times a clear gain: no refit wins back so much of a merge's loss
 _GROWTHS = 4
+_SHRUNK_SHARE = 0.6  # of the budget: a prior leaves fewer maxima
+_UNKNOWNS_EXACT = 20
 _UNSEEN = 1e-4  # of an error's variance
 
 
@@ -52,7 +54,7 @@ def new_setting(
     columns[layout.LOG_WIDTH, :d] = np.log(widths)
     columns[layout.STEP, :d], columns[layout.RIDGE, :d] = steps / units, ridge / units**2
     if steps.any() and not ridge:
-        floors = _floors(survey, steps) / units**2
+        floors = _floors(survey, steps, model.is_shrunk) / units**2
         columns[layout.FLOOR, :d] = floors.min() if model.storage == SPHERICAL else floors
     recording = survey.recording.fitted
     coarse, growths = np.flatnonzero(recording.is_coarse), recording.growths
@@ -82,11 +84,13 @@ def check_known_sigma(model: Model, in_units: float) -> None:
         )
 
 
-def _floors(survey: Survey, steps: Floats) -> Floats:
+def _floors(survey: Survey, steps: Floats, blunts_flags: bool) -> Floats:
     """The least variance of each column given the earlier ones: what rounding adds.
 
     It does not bind on the data as a whole, except in a column that is nearly always one value.
     A Gaussian that narrow makes the other rows outliers, and they would take a component.
+    If it `blunts_flags`, one that is unrelated to later columns keeps its whole variance too, or
+    every climb would end by splitting its two values.
     """
     covariance = np.eye(steps.size) if survey.covariance is None else survey.covariance
     variances = covariance.diagonal() * survey.units**2
@@ -98,7 +102,8 @@ def _floors(survey: Survey, steps: Floats) -> Floats:
         passed_on = squares.max(axis=1) - _CHANCE_SQUARE / min(survey.census.n, _FEWEST_SEARCHED)
         widest = variances * _MOST_PASSED_ON / passed_on.clip(1e-12)
         most = np.where((widest > variances) & (most > variances / 8), widest, most)
-    return np.minimum(steps**2 / 12, most)
+    is_flag = (np.ptp(survey.census.ranges, axis=0) < 1.01 * steps) & blunts_flags
+    return np.minimum(steps**2 / 12 + variances * is_flag, most)
 
 
 def full_pass(survey: Survey, setting: Setting) -> Callable[[Floats], Floats]:
@@ -172,6 +177,7 @@ def _budget(model: Model, k: int, n: float, passes: int) -> float:
     """
     base = 2e6 + k * (5e5 * math.sqrt(model.d) + 20 * model.covariance_size**1.25)
     for_size = min(max(n / 1000, 1.0), 8.0, max(17 / math.sqrt(model.d), k / 3))
+    base *= _SHRUNK_SHARE if model.is_shrunk else 1.0
     return base * (1 + min(passes, 45) / 9) * for_size
 
 
@@ -209,8 +215,13 @@ def finish(survey: Survey, setting: Setting, start: Floats, effort: Effort) -> S
     tolerance = effort.tolerance or (
         _TOLERANCE_IN_HAND if is_cheap and not setting.has_intervals else _TOLERANCE
     )
+    if setting.has_intervals and not effort.tolerance:  # the chance of several is approximate
+        tolerance *= max(1.0, setting.unknowns(len(start)) / _UNKNOWNS_EXACT)
     measure = full_pass(survey, setting)
-    return climber.climb(measure, start, tolerance, effort.most_passes, effort.bar, resume=True)
+    solution = climber.climb(measure, start, tolerance, effort.most_passes, effort.bar, resume=True)
+    if survey.is_whole and setting.model.is_shrunk:
+        return Runner(setting, kept).with_tail_gain(setting, kept, solution)
+    return solution
 
 
 def _with_strays(survey: Survey, search: Search, solution: Solution) -> Solution:
@@ -255,13 +266,7 @@ def nested_maximum(
     `larger` is the best score so far with more than k components.
     """
     solution = maximise(survey, setting, k, bar)
-    if (
-        solution is None
-        or k <= 2
-        or setting.model.equal_weights
-        or not survey.is_whole
-        or survey.rows.classes
-    ):
+    if solution is None or k <= 2 or not _is_nested(survey, setting.model):
         return solution
     search, larger = Search(setting, survey.kept), max(larger, solution.score)
     if len(solution.theta) == k and _outruns_smaller(search, solution, larger):
@@ -273,6 +278,11 @@ def nested_maximum(
     grown = (finish_found(survey, setting, start, Effort()) for start in starts)
     likelier = (one for one in grown if one.collapsed is None and one.loglik >= smaller.loglik)
     return max(likelier, key=lambda one: one.score, default=smaller)
+
+
+def _is_nested(survey: Survey, model: Model) -> bool:
+    """Whether a larger fit can be checked against smaller ones. A prior may make it the worse."""
+    return survey.is_whole and not (model.equal_weights or model.is_shrunk or survey.rows.classes)
 
 
 def _outruns_smaller(search: Search, solution: Solution, score: float) -> bool:

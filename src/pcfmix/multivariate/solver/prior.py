@@ -32,7 +32,6 @@ STRENGTH, _LAST_STRENGTH, _LAST_VOLUMES, _LAST_PENALTY, _TURNS = range(5)
 PAGES, NUMBERS = 7, 5
 _FIRST_ROUNDS = 2  # chosen by hand, as is the next
 _STRONGEST = 10.0  # times n: a stronger prior is a shared covariance
-TUNE = np.array([1.0, 0.0, 1.0])
 
 
 @kernel
@@ -43,7 +42,6 @@ def shrink(
     rounds: int,
     matrices: Floats,
     numbers: Floats,
-    tune: Floats,
 ) -> float:
     """Refit the prior, add its rows to `stats`, and make their LOGLIK the marginal one.
 
@@ -53,16 +51,19 @@ def shrink(
     target, precisions = matrices[TARGET], matrices[_PRECISIONS]
     volumes, is_first = _add_precisions(theta, matrices), numbers[STRENGTH] == 0.0
     if is_first:
+        _inverse_of(precisions, target)
+        n = 0.0
+        for j in range(k):
+            n += stats[j, HEAD, WEIGHT]
         for a in range(d):
             for b in range(d):
-                target[a, b] = precisions[a, b] / k
-        invert(target, d)
+                target[a, b] *= k if a == b else k * n / (n + d)
         numbers[STRENGTH] = max(theta[0, HEAD, PRIOR_ROWS], 0.0) or 2.0 * d + 5.0
     for _ in range(rounds * (_FIRST_ROUNDS if is_first else 1)):
         numbers[_TURNS] += 1.0
-        change = _refit_target(stats, columns, numbers[STRENGTH], matrices, tune)
+        change = _refit_target(stats, columns, numbers[STRENGTH], matrices)
         if rounds > 1 or numbers[_TURNS] % 2 == 0:  # it is the dearer, and matters less
-            change += _refit_strength(stats, columns, matrices, numbers, tune)
+            change += _refit_strength(stats, columns, matrices, numbers)
         if not change > 1e-8:
             break
     strength, last_strength = numbers[STRENGTH], numbers[_LAST_STRENGTH]
@@ -110,9 +111,7 @@ def _add_precisions(theta: Floats, matrices: Floats) -> float:
 
 
 @helper
-def _refit_target(
-    stats: Floats, columns: Floats, strength: float, matrices: Floats, tune: Floats
-) -> float:
+def _refit_target(stats: Floats, columns: Floats, strength: float, matrices: Floats) -> float:
     """One scoring step, whose size is returned: T becomes (I + H/2) T (I + H/2)ᵀ.
 
     It is fitted to scatters that are drawn to their diagonals, so that it is never singular.
@@ -123,7 +122,7 @@ def _refit_target(
         count = stats[j, HEAD, WEIGHT]
         n, informing = n + count, informing + count * strength / (count + strength)
     for j in range(k):
-        _precision(stats[j], columns, n / (n + tune[0] * d), strength, target, one)
+        _precision(stats[j], columns, n / (n + d), strength, target, one)
         accumulate(one, j == 0, matrices[_SUM])
     multiply(target, matrices[_SUM], d, change)
     rate, fourth = strength / max(informing, 0.7 * min(k * strength, n)), 0.0
@@ -145,9 +144,7 @@ def _refit_target(
 
 
 @helper
-def _refit_strength(
-    stats: Floats, columns: Floats, matrices: Floats, numbers: Floats, tune: Floats
-) -> float:
+def _refit_strength(stats: Floats, columns: Floats, matrices: Floats, numbers: Floats) -> float:
     """One step towards where the marginal likelihood's rise and fall with ν are equal."""
     k, d, strength = stats.shape[0], matrices.shape[1], numbers[STRENGTH]
     target, one = matrices[TARGET], matrices[_ONE]
@@ -162,11 +159,9 @@ def _refit_strength(
             rise += digamma(0.5 * (count + strength - a)) - digamma(0.5 * (strength - a))
         fall += _precision(stats[j], columns, 1.0, strength, target, one)
         fall += dot(target, one)
-    fall += tune[2] * 0.5 * d * (d + 1) * leaning / informing  # T's own price
+    fall += 0.5 * d * (d + 1) * leaning / informing  # T's own price
     factor, least = min(max(rise / max(fall, 1e-300), 0.1), 10.0), d - 1.0
-    numbers[STRENGTH] = min(
-        max(least + (strength - least) * factor, d + tune[1] * d), _STRONGEST * n + d
-    )
+    numbers[STRENGTH] = min(max(least + (strength - least) * factor, d), _STRONGEST * n + d)
     return abs(numbers[STRENGTH] / strength - 1.0)
 
 
@@ -180,7 +175,7 @@ def _precision(
     for a in range(len(out)):
         for b in range(a + 1):
             scatter = page[MATRIX + a, b] - page[MEAN, a] * page[MEAN, b] * per_pull
-            scatter = scatter * kept if b < a else scatter + count * columns[FLOOR, a]
+            scatter = scatter * kept if b < a else max(scatter, count * columns[FLOOR, a])
             out[a, b] = out[b, a] = (scatter + strength * target[a, b]) * per_row
     return invert(out, len(out))
 

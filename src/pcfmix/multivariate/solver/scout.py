@@ -73,7 +73,7 @@ class Scout:
         """As `maximise`, or better where a quick maximum is higher than that finds."""
         survey, known = self._survey, self._get(setting, k)
         is_subtle = self._is_subtle(setting, k)
-        bar = known.score if known else -math.inf
+        bar = known.bar if known else -math.inf
         solution = None if is_subtle else maximise(survey, setting, k, bar)
         if known and (solution is None or solution.score < known.score - _TOLERANCE):
             own = finish_found(survey, setting, known.theta, Effort(warms=False))

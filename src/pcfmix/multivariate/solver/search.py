@@ -32,7 +32,7 @@ class Search:
 
     def __init__(self, setting: Setting, block: Block, is_sample: bool = False) -> None:
         self.setting, self.block, self.model = setting, block, setting.model
-        self.runner = Runner(float(np.isnan(block.values).any(axis=1).mean()), is_sample)
+        self.runner = Runner(setting, block, is_sample)
         self.found: dict[int, list[Solution]] = {}
         self.growths = Splitter(setting, block, self.runner).growths
         self._moving: tuple[Solution, Iterator[bool]] | None = None
@@ -137,10 +137,9 @@ class Search:
         self, theta: Floats, most_passes: int = _MOST_PASSES, tolerance: float = _TOLERANCE
     ) -> Solution:
         """Climb on all the rows, and record the maximum."""
-        k = len(theta)
-        solution = self.runner.climb(
-            self.setting, self.block, theta, tolerance, most_passes, self._bar(k)
-        )
+        best = self.best(k := len(theta))
+        bar = best.bar if best else -math.inf
+        solution = self.runner.climb(self.setting, self.block, theta, tolerance, most_passes, bar)
         if solution.score > -math.inf:
             rivals = self.found.get(k, [])
             if all(abs(one.score - solution.score) > _SAME for one in rivals):
