@@ -21,7 +21,12 @@ OPTIONS = {
     "weights 'equal'": {"weights": "equal"},
     "a list of weights": {"weights": [0.3, 0.7]},
     "a known sigma": {"sigma": 1.0},
-    "sigma 'shared'": {"sigma": "shared"},
+    "a sigma other than the shape's": {"sigma": "shared"},
+    "a sigma of 0": {"sigma": 0},
+    "labels": {"labels": GROUPS},
+    "a list of columns for log": {"log": [0]},
+    "a lopsided family": {"family": "skewed"},
+    "a choice of shapes": {"shape": ["diag", "full"]},
     "a family other than 'gaussian'": {"family": "t"},
     "family 'auto'": {"family": "auto"},
     "log": {"log": True},
@@ -52,7 +57,11 @@ CALLS = {
     ),
     "with several columns and method 'moments'": lambda o: one(ROWS, method="moments", **o),
     "with a family other than 'gaussian'": lambda o: one(X, family="t", **o),
-    "with a shape that ties the covariances": lambda o: one(ROWS, shape="VEV", **o),
+    "with a shape that settles sigma": lambda o: one(ROWS, shape="VEV", **o),
+    "with a choice of shapes": lambda o: one(ROWS, shape=["spherical", "diag"], **o),
+    "with errors in several columns": lambda o: one(ROWS, errors=0.1, **o),
+    "with labels": lambda o: one(ROWS, labels=GROUPS, **o),
+    "with one column": lambda o: one(X, **o),
     "in a joint fit": lambda o: joint(ROWS if "shape" in o else X, **o),
     "in a joint fit of several columns": lambda o: joint(ROWS, **o),
     "with a family with tails of its own": lambda o: one(X, family="t", **o),
@@ -72,4 +81,6 @@ def test_what_does_not_combine_is_refused(circumstance, option):
     named = named.replace("a family other than 'gaussian'", "family 't'")
     named = named.replace("a family with tails of its own", "family 't'")
     named = named.replace("a shape that ties the covariances", "shape 'VEV'")
+    named = named.replace("a shape that settles sigma", "shape 'VEV'")
+    named = named.replace("a lopsided family", "family 'skewed'")
     assert named in str(caught.value)

@@ -140,7 +140,7 @@ def test_several_columns_are_added_up_and_sampled():
     sampled = column_sums(sample)
     np.testing.assert_allclose(sampled / sampled[0], sums / sums[0], atol=0.05)
     everything = rows.subsample(100_000)
-    assert np.array_equal(np.c_[everything], np.c_[table, counts])
+    assert np.array_equal(np.c_[everything.values, everything.weights], np.c_[table, counts])
 
 
 def test_several_sorted_columns_give_the_fit_in_memory():

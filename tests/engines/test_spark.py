@@ -23,6 +23,7 @@ from tests.engines.checks import (
     die_once,
     listening_addresses,
 )
+from tests.multivariate.test_annotations import FRAME
 
 pytestmark = SPARKS_OWN_WARNINGS
 
@@ -132,3 +133,9 @@ def test_an_interrupt_cancels_the_job(spark):
     with pytest.raises(KeyboardInterrupt):
         pm.sketch(spark.range(0, 10**10, 1, 1000))
     assert wait_until(False)
+
+
+def test_errors_and_labels_by_name(spark):
+    options = {"errors": ["ex", "ey"], "labels": "kind"}
+    found = pm.fit(spark.createDataFrame(pa.Table.from_pandas(FRAME)), 2, **options)
+    np.testing.assert_allclose(found.sigmas, pm.fit(FRAME, 2, **options).sigmas, rtol=1e-3)

@@ -121,7 +121,7 @@ class NormalAssessment(Assessment):
     @property
     def compared(self) -> Ints:
         """The columns of the table in which two components can differ."""
-        if self.model.shape and self.model.derived:  # there may be no means or sigmas
+        if self.model.d > 1 and self.model.derived:  # there may be no means or sigmas
             places = self.model.named(np.arange(self.table.shape[1])[None].astype(np.float64))
             names = ["medians" if "medians" in places else "means", "scales"]
             return np.hstack([places[name][0] for name in names]).astype(np.int64)
@@ -188,9 +188,8 @@ class NormalAssessment(Assessment):
             return None
         own, named = self.mixture.elliptical, self.model.named(self.errors)
         means = own.centres
-        errors = named.get("medians", named["means"]) / np.where(
-            own.is_logged, own.outward(means), 1.0
-        )
+        errors = named["medians" if own.logged else "means"]
+        errors = errors / np.where(own.is_logged, own.outward(means), 1.0)
         toward = means[self._separations.argmin(axis=1)] - means
         lengths = (
             np.linalg.norm(toward / np.where(errors, errors, np.inf), axis=1, keepdims=True)

@@ -293,5 +293,7 @@ def _assessed(
 def _as_mixture(model: Model, weights: Floats, estimates: Floats) -> Mixture:
     table = np.column_stack([weights, estimates[:, : estimates.shape[1] - len(model.derived)]])
     # One column may be in units whose squares cannot be held, and its covariances are not used.
-    fields = model.named(table, table[:, model.sigma_columns].clip(1e-150, 1e150) ** 2)
+    fields = model._replace(derived=()).named(
+        table, table[:, model.sigma_columns].clip(1e-150, 1e150) ** 2
+    )
     return Mixture(fields["means"], weights=weights, covariances=fields["covariances"])

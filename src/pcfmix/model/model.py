@@ -75,7 +75,7 @@ class Model(NamedTuple):
         signed = {"weights", "skew"} | (
             set() if self.standard.is_positive else {"means", "medians"}
         )
-        if self.shape:
+        if self.d > 1:
             places = self.named(np.arange(width)[None].astype(np.float64))
             own = [places[name][0] for name in self.names[2:] if name != "medians"]
             own += [places[name][0, list(self.logged)] for name in {"means", "medians"} & {*places}]

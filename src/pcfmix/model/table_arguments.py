@@ -43,11 +43,11 @@ def as_elliptical(
         raise InputError(f"family {family!r} takes no {min(unknown)}")
     if not (places[:, list(logged)] > 0).all():
         raise InputError("with log, means and medians must be positive")
-    is_one = np.ndim(given.get("sigmas")) == 0 and given.get("sigmas") == 1
+    is_one = np.ndim(given.get("sigmas", 0)) == 0 and given.get("sigmas") == 1
     spreads = given.keys() & {"covariances", "scales", *["sigmas"] * (not is_one)}
     if len(spreads) > 1 or given.keys() >= {"means", "medians"}:
         raise InputError("give sigmas or covariances or scales, and means or medians, not both")
-    if "covariances" in given or np.ndim(given.get("scales")) == 3:
+    if "covariances" in given or np.ndim(given.get("scales", 0)) == 3:
         matrices = as_covariances(given[spreads.pop()], k, d)
     else:
         matrices = diagonal_covariances(given[spreads.pop()] if spreads else 1.0, k, d)

@@ -131,7 +131,9 @@ class Information:
         (first, second), weights = model.pairs, np.zeros(len(columns), dtype=bool)
         derived = {"medians": columns, "scales": is_own, "df": weights}
         pairs = is_own[:, first] | is_own[:, second]
-        return np.column_stack([weights, columns, is_own, pairs, *map(derived.get, model.derived)])
+        return np.column_stack(
+            [weights, columns, is_own, pairs, *(derived[name] for name in model.derived)]
+        )
 
     def _eigh(self, information: Floats, counts: Floats) -> tuple[Floats, Floats]:
         """Curvatures and their directions, within those that the structure leaves free."""

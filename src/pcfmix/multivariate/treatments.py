@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -31,82 +32,104 @@ from pcfmix.univariate.treatments import piles_in
 _HEAVY_TAILS = 6.0  # robust sigmas: a closer fence
 _FEWEST_IN_POPULATION = 5
 _MARGIN = 20.0  # in BIC: what scatter must gain, since a component may gain so much by chance
-_FEW_SHAPES = 3
+_HOPEFUL = 0.8  # of the lead that it needs: what a climb must show
+_FEW_SHAPES, _MOST_UNLABELLED = 3, 3
 _MOST_COARSE = 8  # columns; the cost of a row grows with the cube of their number
 _SHIFTS = (0.03, 0.3, 1.5)  # of a column's sigma: how far below its least value a logarithm starts
 
+Solve = Callable[[Request, Problem[Fit]], Ranking[Fit]]
 
-def best_treated(
-    rows: Rows, request: Request, solve: Callable[[Request, Problem[Fit]], Ranking[Fit]]
-) -> Outcome:
+
+def best_treated(rows: Rows, request: Request, solve: Solve) -> Outcome:
     """Solve under the terms, and any family, that win by BIC."""
-    conditions, k, model = request.conditions, request.k, request.model
-    check_size(rows.d, k or 1)
-    if rows.classes and not (k or request.ks):
-        request = request._replace(
-            ks=list(range(len(rows.classes), min(len(rows.classes) + 3, MOST_COMPONENTS) + 1))
-        )
-    needed, drops = (k or 0) * unshrunk(model).fewest_rows, all(m.is_shrunk for m in request.models)
-    screening = Screening(rows, conditions, piles_in, needed, drops)
-    asked = "flat" if conditions.background == "flat" else None
-    logged = logged_columns(request.log_columns or model.standard.log, rows.names, rows.d)
-    own, losers = request.of(model.standard) if request.families else request, None
+    check_size(rows.d, request.k or 1)
+    if rows.classes and not (request.k or request.ks):
+        most = min(len(rows.classes) + _MOST_UNLABELLED, MOST_COMPONENTS)
+        request = request._replace(ks=list(range(len(rows.classes), most + 1)))
+    search, losers = _Search(rows, request, solve), None
+    best = search.with_best_fence()
+    if request.families:
+        best, losers = best_family(request, best, search.problem_with_logs, solve)
+    best = search.solved(best.request, best.problem)
+    if request.conditions.background == "auto":
+        best = search.with_outliers(best)
+    survey, fits = best.problem.survey, best.ranking.compared
+    if request.conditions.step is None and (rounded := _with_rounding(survey, best.ranking.best())):
+        with suppress(InputError):
+            best = search.solved(best.request, search.problem(rounded, best.problem.flat, fits))
+    return Outcome(best.ranking, losers)
 
-    def problem_of(
-        survey: Survey, flat: str | None = asked, leads: Sequence[Fit] = ()
-    ) -> TableProblem:
-        problem = TableProblem(survey, flat, k is None and len(request.ks or "..") > 1, leads)
-        problem.is_rough, problem.is_sweep = not leads, len(request.shapes) > _FEW_SHAPES
+
+class _Search:
+    def __init__(self, rows: Rows, request: Request, solve: Solve) -> None:
+        self._rows, self._request, self._solve = rows, request, solve
+        needed = (request.k or 0) * unshrunk(request.model).fewest_rows
+        drops = all(model.is_shrunk for model in request.models)
+        self._screening = Screening(rows, request.conditions, piles_in, needed, drops)
+        self._asked = "flat" if request.conditions.background == "flat" else None
+
+    def problem(self, survey: Survey, flat: str | None, leads: Sequence[Fit] = ()) -> TableProblem:
+        """It is rough until it is `solved`."""
+        request = self._request
+        is_racing = request.k is None and (request.ks is None or len(request.ks) > 1)
+        problem = TableProblem(survey, flat, is_racing, leads)
+        problem.is_rough, problem.is_sweep = True, len(request.shapes) > _FEW_SHAPES
         return problem
 
-    def settled(entry: Entry) -> Entry:
-        entry.problem.is_rough = False
-        return entry._replace(ranking=solve(entry.request, entry.problem))
+    def problem_with_logs(self, logged: tuple[int, ...]) -> TableProblem:
+        return self.problem(self._screening.survey(logged), self._asked)
 
-    def under(survey: Survey) -> Entry:
-        return Entry(own, solve(own, problem_of(survey)))
+    def solved(self, request: Request, problem: TableProblem) -> Entry:
+        problem.is_rough = False
+        return Entry(request, self._solve(request, problem))
 
-    found, first = [], screening.survey(logged)
-    try:
-        found.append(under(first))
-    except InputError:
-        if not first.census.outside:
-            raise
-    # If they are many, the far rows may be a wide component, or the end of heavy tails.
-    if first.census.outside >= _FEWEST_IN_POPULATION or not found:
-        for reach in (None, _HEAVY_TAILS):
-            survey = screening.survey(logged, reach)
-            if not reach or survey.census.outside > 2 * first.census.outside:
-                with suppress(InputError):
-                    found.append(under(survey))
-    best = min(found or [under(first)], key=lambda entry: _rank(entry.ranking.best()))
-    if request.families:
-        best, losers = best_family(
-            request, best, lambda logs: problem_of(screening.survey(logs)), solve
-        )
+    def with_best_fence(self) -> Entry:
+        """If they are many, the far rows may be a wide component, or the end of heavy tails."""
+        request, rows, model = self._request, self._rows, self._request.model
+        logged = logged_columns(request.log_columns or model.standard.log, rows.names, rows.d)
+        request = request.of(model.standard) if request.families else request
 
-    best = settled(best)
+        def under(survey: Survey) -> Entry:
+            return Entry(request, self._solve(request, self.problem(survey, self._asked)))
 
-    survey, plain = best.problem.survey, best.ranking.best()
-    if conditions.background == "auto" and _has_improbable_rows(survey, plain):
+        found, first = [], self._screening.survey(logged)
+        try:
+            found.append(under(first))
+        except InputError:
+            if not first.census.outside:
+                raise
+        if first.census.outside >= _FEWEST_IN_POPULATION or not found:
+            for reach in (None, _HEAVY_TAILS):
+                survey = self._screening.survey(logged, reach)
+                if not reach or survey.census.outside > 2 * first.census.outside:
+                    with suppress(InputError):
+                        found.append(under(survey))
+        return min(found or [under(first)], key=lambda entry: _rank(entry.ranking.best()))
+
+    def with_outliers(self, entry: Entry) -> Entry:
+        """A climb from the fits in hand shows whether a whole search is worth making."""
+        survey, plain = entry.problem.survey, entry.ranking.best()
+        if not _has_improbable_rows(survey, plain):
+            return entry
         box = 2 * survey.rows.d * math.log(survey.census.n)  # its sides were taken from the rows
-        leads = best.ranking.compared * bool(not k or _is_trusted(survey, plain).all())
+        needed = cache(lambda: max(_MARGIN, box, 2 * _gain_by_logs(survey, plain)))
+
+        def tried(leads: Sequence[Fit]) -> Entry:
+            return self.solved(entry.request, self.problem(survey, "auto", leads))
+
+        def wins(other: Entry, share: float) -> bool:
+            is_lone, merit = _rank(other.ranking.best())
+            lead = (plain.effective_bic - merit) / share
+            return is_lone < _rank(plain)[0] or (lead > _MARGIN and lead > needed())
+
         with suppress(InputError):
-            other = settled(best._replace(ranking=Ranking(problem_of(survey, "auto", leads))))
-            found_fit = other.ranking.best()
-            lead = plain.effective_bic - found_fit.effective_bic
-            if _rank(found_fit)[0] < _rank(plain)[0] or (
-                lead > max(_MARGIN, box) and lead > 2 * _gain_by_logs(survey, plain)
-            ):
-                best = other
-    if conditions.step is None and (rounded := _with_rounding(survey, best.ranking.best())):
-        with suppress(InputError):
-            best = settled(
-                best._replace(
-                    ranking=Ranking(problem_of(rounded, best.problem.flat, best.ranking.compared))
-                )
-            )
-    return Outcome(best.ranking, losers)
+            found = [tried(entry.ranking.compared)]
+            is_suspect = self._request.k and not _is_trusted(survey, plain).all()
+            if is_suspect or wins(found[0], _HOPEFUL):
+                found.append(tried(()))
+            best = min(found, key=lambda other: _rank(other.ranking.best()))
+            return best if wins(best, 1.0) else entry
+        return entry
 
 
 def _rank(fit: Fit) -> tuple[bool, float]:

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 
 from pcfmix._util.errors import InputError
 from pcfmix.data.gate import OPEN, as_limits
+from pcfmix.model.elliptical import position_of
 from pcfmix.plot.canvas import Place, axes_or_new, label_text, own_settings
 from pcfmix.plot.choice import draw_choice
-from pcfmix.plot.ellipses import as_columns, draw_columns, position_of
+from pcfmix.plot.ellipses import as_columns, draw_columns
 from pcfmix.plot.histogram import draw_curves, draw_fit
 from pcfmix.plot.overview import MOST_NAMED, draw_overview
 from pcfmix.plot.precision import draw_precision

@@ -116,7 +116,7 @@ def model_and_mixture(saved: Saved) -> tuple[Model, Mixture]:
         k, d = as_k(len(means)), means.shape[1]
         weights, covariances = saved.array("weights", k), saved.array("covariances", k, d, d)
         require(np.abs(covariances) <= _LARGEST)
-        own = Elliptical(as_shares(weights, k), means, as_covariances(covariances, k, d))
+        own = Elliptical(weights, means, as_covariances(covariances, k, d))
         if not standard.is_plain:
             logged, df = saved.array("logged", None), saved.number("df")
             require(np.isin(logged, range(d)).all() and (1 <= df < 1e6 or df == np.inf))
@@ -137,7 +137,7 @@ def model_and_mixture(saved: Saved) -> tuple[Model, Mixture]:
         mixture, weights = Mixture.from_parameters(parameters, standard), parameters[:, 0]
         require(np.abs(mixture.parameters - parameters) <= 1e-12 * np.abs(parameters))
         model = as_model(**saved.fact("model", dict), k=as_k(mixture.k), has_errors=True)
-    require(np.abs(mixture.weights - weights) <= 1e-12)
+    require(np.abs(as_shares(weights, mixture.k) - weights) <= 1e-12)
     mixture.__setstate__({"weights": weights})  # as they were, to the last digit
     derived = saved.texts("derived")
     require(standard.is_plain or (derived == standard.derived and not model.is_labelled))

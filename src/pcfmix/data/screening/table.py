@@ -132,8 +132,8 @@ class Screening:
             ):
                 heaps[:, a] = step, _ = found[-1][:2]
                 text = (
-                    f"Values in column {first.name(a)} are heaped on steps of {step:.4g}, so all "
-                    "are rounded to those."
+                    f"Values in column {first.name(int(a))} are heaped on steps of {step:.4g}, so "
+                    "all are rounded to those."
                 )
                 self._remarks.append(Note("heaping", text))
         if heaps.any():

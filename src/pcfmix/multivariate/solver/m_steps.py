@@ -28,7 +28,8 @@ from pcfmix.multivariate.solver.layout import (
 
 # Chosen by hand.
 _FINEST_EM = 1e-7  # nats: plain EM gains too slowly to be asked for more
-_FINE, _FINE_ROUNDS = 1e-6, 8  # below this tolerance, the prior settles within each pass
+_FINE, _FINE_ROUNDS = 5e-3, 8  # below this tolerance, the prior settles within each pass
+_MOST_SETTLED = 4e4  # k·d³, for that
 _FIRST_TURNS = 4
 
 Step = Callable[[Floats], int]  # as `advance`, from the statistics alone
@@ -38,7 +39,8 @@ class Shrinking:
     def __init__(self, setting: Setting, advance: Step, trial: Floats, state: Floats) -> None:
         self._advance, self._trial, self._state = advance, trial, state
         self._matrices, numbers = new_squares(prior.PAGES, setting.model.d), np.zeros(prior.NUMBERS)
-        rounds = _FINE_ROUNDS if state.item(qn.TOLERANCE) < _FINE else 1
+        is_small = len(trial) * setting.model.d**3 < _MOST_SETTLED
+        rounds = _FINE_ROUNDS if state.item(qn.TOLERANCE) < _FINE and is_small else 1
         self._facts = (setting.columns, rounds * setting.refits_prior, self._matrices, numbers)
 
     def __call__(self, stats: Floats) -> int:
