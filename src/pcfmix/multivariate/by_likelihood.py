@@ -14,14 +14,13 @@ from pcfmix.data.terms import shares_loglik, tail_power
 from pcfmix.inference.diagnose import where
 from pcfmix.model.landmarks import sorted_order
 from pcfmix.model.mixture import Mixture
-from pcfmix.model.model import Model, fill_out
+from pcfmix.model.model import fill_out
 from pcfmix.multivariate.assessment import MaximumAssessment
 from pcfmix.multivariate.checks import SingularError, accounts, survey_remarks
 from pcfmix.multivariate.fitted import FittedRows, Tail
 from pcfmix.multivariate.outward import Outward
 from pcfmix.multivariate.solver.climb import Solution, is_at_floor
 from pcfmix.multivariate.solver.layout import HEAD, LOG_WIDTH, PRIOR_ROWS, WEIGHT, Setting
-from pcfmix.multivariate.solver.maximise import new_setting
 from pcfmix.multivariate.solver.passes import unseen_columns
 from pcfmix.notes import NOT_CONVERGED, Note, listed
 from pcfmix.results.fit import Fit
@@ -31,15 +30,10 @@ Find = Callable[[Setting, int, float], Solution | None]  # from a setting, k and
 
 
 def fit_by_likelihood(
-    survey: Survey,
-    model: Model,
-    k: int,
-    bar: float,
-    flat: str | None,
-    find: Find,
+    survey: Survey, setting: Setting, k: int, bar: float, flat: str | None, find: Find
 ) -> Fit:
     """`flat` is "flat" for a background that was asked for, and "auto" for scatter."""
-    setting, (_, beyond) = new_setting(survey, model, bool(flat)), _tail(survey)
+    beyond = _tail(survey)[1]
     if solution := find(setting, k, bar + _log_volume(survey, setting) - beyond):
         return as_fit(survey, setting, solution, k, flat == "auto")
     if survey.rows.classes:

@@ -7,7 +7,7 @@ import numpy as np
 from pcfmix._util.arrays import as_count
 from pcfmix._util.errors import InputError
 from pcfmix.data.rows import FIRST_ERROR
-from pcfmix.data.screening.survey import Survey, leftovers, named_columns
+from pcfmix.data.screening.survey import Survey, named_columns
 from pcfmix.data.terms import FEWEST_IN_BACKGROUND
 from pcfmix.model.covariances.structure import FULL, SPHERICAL
 from pcfmix.model.model import FREE, KNOWN, SHARED, Model, check_size
@@ -56,7 +56,7 @@ def check_enough_rows(survey: Survey, model: Model, k: int) -> None:
 
 def _check_rank(survey: Survey) -> None:
     covariance = survey.covariance
-    if covariance is None or (is_new := leftovers(covariance) > 0).all():
+    if covariance is None or (is_new := survey.leftovers > 0).all():
         return
     first = int(is_new.argmin())
     slopes = np.linalg.solve(covariance[:first, :first], covariance[:first, first])

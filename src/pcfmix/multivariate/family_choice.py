@@ -67,7 +67,7 @@ def best_family(
 
 def _descend(problem: TableProblem, model: Model, like: Fit, request: Request) -> Fit | None:
     """The best quick fit with as many components as `like`, or if k is open, with fewer."""
-    best, worse = problem.trial(model, like), 0
+    best, worse = problem.trial(model, like.mixture), 0
     for k in range(like.k - 1, 0, -1) if best and not request.k else ():
         assert best is not None
         if worse == _WORSE or (request.ks and k < request.ks[0]):

@@ -9,13 +9,10 @@ import numpy as np
 from pcfmix._util.arrays import EMPTY, Floats
 from pcfmix.data.screening.survey import Survey
 from pcfmix.model.elliptical import Elliptical
-from pcfmix.model.mixture import Mixture
-from pcfmix.model.model import FREE, KNOWN, SHARED, Model
+from pcfmix.model.model import Model
 from pcfmix.multivariate.solver.layout import CENTRE, DF, HEAD, Setting, pack, unpack
-from pcfmix.multivariate.solver.starts import FIRST_BACKGROUND
 
 _SLACK = 1e-5  # of its unit: the sigma of a column that the others settle
-_MOST_ROWS = 4096  # for a start; chosen by hand
 
 
 def components_of(model: Model, theta: Floats) -> Elliptical:
@@ -72,7 +69,8 @@ class Outward(NamedTuple):
 
     def _scaled(self, found: Elliptical, origins: Floats | float, units: Floats) -> Elliptical:
         found = self._unit_free(found)
-        centres, scatters = origins + found.centres * units, found.scatters * units * units[:, None]
+        centres, scatters = origins + found.centres * units, found.scatters * np.outer(units, units)
+        scatters = (scatters + scatters.swapaxes(1, 2)) / 2
         return Elliptical(found.weights, centres, scatters, found.df, self.model.logged)
 
     def components(self, theta: Floats) -> Elliptical:
@@ -99,22 +97,3 @@ class Outward(NamedTuple):
         return np.concatenate(
             [self.model.table_units(sizes), *(derived[name] for name in self.model.derived)]
         )
-
-
-def start_like(mixture: Mixture, survey: Survey, setting: Setting) -> Floats:
-    """A start that shares out the rows as `mixture` does, whatever scale or family that has."""
-    model, is_few = setting.model, len(survey.kept.values) < 2 * _MOST_ROWS
-    rows = slice(None, None, 1 if is_few else len(survey.kept.values) // _MOST_ROWS)
-    shares = mixture.posterior(survey.shown.values[rows]).T * survey.kept.counts[rows] + 1e-9
-    counts, points = shares.sum(axis=1), setting.inward(survey.kept.values[rows])
-    centres = shares @ np.nan_to_num(points) / (shares @ (points == points) + 1e-9)
-    offsets = np.nan_to_num(points - centres[:, None])
-    scatters = (offsets * shares[..., None]).swapaxes(1, 2) @ offsets
-    pooled = scatters.sum(axis=0) / counts.sum() + 1e-9 * np.eye(model.d)
-    scatters = (scatters + pooled + np.diag(pooled.diagonal()) / 10) / (counts + 1)[:, None, None]
-    weights = np.ones(counts.size) if model.equal_weights else counts
-    weights = weights / weights.sum() * (1 - FIRST_BACKGROUND * setting.has_flat)
-    known = setting.sigma**2 * np.eye(model.d)
-    return pack(
-        model, weights, centres, {FREE: scatters, SHARED: pooled, KNOWN: known}[model.sigma_kind]
-    )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,17 +12,18 @@ from pcfmix.data.screening.survey import Survey
 from pcfmix.inference.contest import Key
 from pcfmix.inference.criteria import FEWEST_VALUES, RULED_OUT, SOUND, SUSPECT
 from pcfmix.inference.problem import Problem
+from pcfmix.model.covariances import MCLUST
 from pcfmix.model.covariances.eigen import Constrained
 from pcfmix.model.covariances.structure import FULL
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, KNOWN, Model
 from pcfmix.multivariate.assessment import maximum_of
 from pcfmix.multivariate.by_likelihood import fit_by_likelihood
-from pcfmix.multivariate.checks import check_enough_rows
-from pcfmix.multivariate.outward import start_like
+from pcfmix.multivariate.checks import SingularError, check_enough_rows
+from pcfmix.multivariate.follower import Follower, without_sparsest
 from pcfmix.multivariate.solver.climb import Solution, rounding_gains
 from pcfmix.multivariate.solver.layout import HEAD, WEIGHT, Setting
-from pcfmix.multivariate.solver.maximise import Effort, finish_found, nested_maximum
+from pcfmix.multivariate.solver.maximise import Effort, nested_maximum, new_setting
 from pcfmix.multivariate.solver.scout import Scout
 from pcfmix.results.fit import Fit
 
@@ -29,7 +31,7 @@ from pcfmix.results.fit import Fit
 _NEAR = 10.0  # in BIC, besides a share of a component's price: what a closer look may gain
 _FAR_BEHIND = 60.0  # in BIC: a change of terms will not make such a fit the best
 _LOOK_AHEAD = 2
-_TRIAL_PASSES, _FEWEST_PASSES, _TRIAL_GAIN = 30, 3, 0.1
+_BRIEF, _FEWEST_PASSES = Effort(most_passes=30, tolerance=0.1), 3
 
 
 class TableProblem(Problem[Fit]):
@@ -52,11 +54,13 @@ class TableProblem(Problem[Fit]):
             if len(maximum_of(fit).solution.theta) == fit.k
         }
         self.is_sweep = False  # whether many shapes compete, which then start from one another
+        self._setting = cache(partial(new_setting, survey, has_flat=bool(flat)))
         self._fits: dict[Key, Fit] = {}
-        self._settled: set[Key] = set()
+        self._settled, self._collapsed, self._follower = set[Key](), set[Key](), Follower(survey)
 
     def check(self, model: Model, k: int) -> None:
-        check_enough_rows(self.survey, self._fitted(model), k)
+        if (key := (self._fitted(model), k)) not in self._fits:
+            check_enough_rows(self.survey, *key)
 
     def _fitted(self, model: Model) -> Model:
         return model._replace(d=self.survey.rows.d, logged=())
@@ -65,87 +69,75 @@ class TableProblem(Problem[Fit]):
         return super().price(self._fitted(model), k)
 
     def fit(self, model: Model, k: int, bar: float = -math.inf) -> Fit:
-        if (key := (self._fitted(model), k)) not in self._fits:
-            self._fits[key] = fit_by_likelihood(self.survey, *key, bar, self.flat, self._find)
+        if (key := (self._fitted(model), k)) in self._collapsed:
+            raise SingularError("a component collapses")
+        if key not in self._fits:
+            self._fits[key] = fit_by_likelihood(
+                self.survey, self._setting(key[0]), k, bar, self.flat, self._find
+            )
         return self._fits[key]
+
+    def trial(self, model: Model, like: Mixture) -> Fit | None:
+        """The nearest maximum to another problem's components. A choice of k will start from it."""
+
+        def find(setting: Setting, _k: int, _bar: float) -> Solution | None:
+            return self._follow([like], setting, _BRIEF)
+
+        with suppress(InputError):
+            self.check(model, like.k)
+            return fit_by_likelihood(
+                self.survey, self._setting(self._fitted(model)), like.k, -math.inf, self.flat, find
+            )
+        return None
 
     def _find(self, setting: Setting, k: int, bar: float) -> Solution | None:
         key, scout = (setting.model, k), self._scout
         is_settled = not scout or key in self._settled
-        if lead := self._leads.get(key):
-            effort = Effort(bar) if is_settled else Effort(bar, _TRIAL_PASSES, _TRIAL_GAIN)
-            if (
-                _merit(lead) > min(map(_merit, self._leads.values())) + _FAR_BEHIND
-                and not is_settled
-            ):
-                effort = effort._replace(most_passes=_FEWEST_PASSES)
-            likes = [lead.mixture]
-            if self.flat == "auto" and (larger := self._leads.get((setting.model, k + 1))):
-                own = larger.mixture.elliptical  # its sparsest component may be the outliers'
-                likes.append(Mixture.of(own.take(np.sort(own.gaussians.heights.argsort()[1:]))))
-            if solution := self._climb_from(likes, setting, effort):
-                return solution
+        if key in self._leads and (solution := self._after_lead(setting, k, bar, is_settled)):
+            return solution
         if not scout:
-            found = [nested_maximum(self.survey, setting, k, bar)]
-            if isinstance(setting.model.covariance, Constrained) and not self.survey.rows.classes:
-                found.append(self._climb_from(self._freer(setting.model, k), setting, Effort()))
-            return max(
-                filter(None, found), key=lambda one: (len(one.theta), one.score), default=None
-            )
+            return self._searched(setting, k, bar)
         if is_settled:
             return scout.thoroughly(setting, k, bar)
-        if self.is_sweep and k > 1 and not setting.model.is_shrunk:
-            rivals = [
-                fit
-                for (_, size), fit in self._fits.items()
-                if size == k and not fit.model.is_shrunk
-            ]
-            guide = self.fit(setting.model._replace(shape="shrunk", sigma_kind=FREE), k)
-            likes = [fit.mixture for fit in (guide, *sorted(rivals, key=_merit)[:1])]
-            if solution := self._climb_from(
-                likes, setting, Effort(bar, _TRIAL_PASSES, _TRIAL_GAIN)
-            ):
-                return solution
+        if self.is_sweep and not setting.model.is_shrunk:
+            return self._after_rivals(setting, k, bar)
         return scout.quickly(setting, k, bar)
 
-    def _freer(self, model: Model, k: int) -> list[Mixture]:
-        """The best fits of shapes that are quicker to search, if the rows allow them."""
-        found = []
-        for shape in ("shrunk", "full") if model.storage == FULL else ("diag",):
-            with suppress(InputError):
-                self.check(freer := model._replace(shape=shape), k)
-                found.append(self.fit(freer, k).mixture)
-        return found
+    def _searched(self, setting: Setting, k: int, bar: float) -> Solution | None:
+        """A tied shape also starts from freer ones, which are quicker to search."""
+        model, likes = setting.model, []
+        if isinstance(model.covariance, Constrained) and k > 1 and not self.survey.rows.classes:
+            for shape in ("shrunk", "full") if model.storage == FULL else ("diag",):
+                with suppress(InputError):
+                    self.check(freer := model._replace(shape=shape), k)
+                    likes.append(self.fit(freer, k).mixture)
+        found = nested_maximum(self.survey, setting, k, bar), self._follow(likes, setting, Effort())
+        return max(filter(None, found), key=lambda one: (len(one.theta), one.score), default=None)
 
-    def _climb_from(
-        self, likes: list[Mixture], setting: Setting, effort: Effort
+    def _after_lead(
+        self, setting: Setting, k: int, bar: float, is_settled: bool
     ) -> Solution | None:
-        best = None
-        for like in likes:
-            start, bar = start_like(like, self.survey, setting), best.bar if best else -math.inf
-            found = finish_found(
-                self.survey, setting, start, effort._replace(bar=max(bar, effort.bar))
-            )
-            best = found if found.score > (best.score if best else -math.inf) else best
-        if best and self._scout:
+        lead, effort = self._leads[setting.model, k], Effort() if is_settled else _BRIEF
+        if not is_settled and _merit(lead) > min(map(_merit, self._leads.values())) + _FAR_BEHIND:
+            effort = effort._replace(most_passes=_FEWEST_PASSES)
+        likes = [lead.mixture]
+        if self.flat == "auto" and (larger := self._leads.get((setting.model, k + 1))):
+            likes.append(without_sparsest(larger.mixture))
+        return self._follow(likes, setting, effort._replace(bar=bar))
+
+    def _after_rivals(self, setting: Setting, k: int, bar: float) -> Solution | None:
+        """From the shrunk fit, and from the best shape so far. Both may collapse."""
+        guide = self.fit(setting.model._replace(shape="shrunk", sigma_kind=FREE), k)
+        rivals = [fit for fit in self._fits.values() if fit.k == k and fit is not guide]
+        likes = [fit.mixture for fit in (guide, *sorted(rivals, key=_merit)[:1])]
+        if not (solution := self._follow(likes, setting, _BRIEF._replace(bar=bar))):
+            self._collapsed.add((setting.model, k))
+        return solution
+
+    def _follow(self, likes: list[Mixture], setting: Setting, effort: Effort) -> Solution | None:
+        if (best := self._follower.climb(likes, setting, effort)) and self._scout:
             self._scout.keep(setting, len(best.theta), best)
         return best
-
-    def trial(self, model: Model, like: Fit) -> Fit | None:
-        """The nearest maximum to a fit of another family. A choice of k will start from it."""
-
-        def find(setting: Setting, _k: int, bar: float) -> Solution | None:
-            return self._climb_from(
-                [like.mixture], setting, Effort(bar, _TRIAL_PASSES, _TRIAL_GAIN)
-            )
-
-        try:
-            self.check(model, like.k)
-            return fit_by_likelihood(
-                self.survey, self._fitted(model), like.k, -math.inf, self.flat, find
-            )
-        except InputError:
-            return None
 
     def last_k(self, best: Fit | None) -> int:
         """A shrunk component costs so little that any split pays at once, or nearly."""
@@ -170,7 +162,7 @@ class TableProblem(Problem[Fit]):
         price = best.model.parameter_count(2) - best.model.parameter_count(1)
         reach = _merit(best) + _NEAR + 0.1 * price * math.log(self.n)
         near = sorted((fit for fit in compared if _merit(fit) < reach), key=_merit)
-        if self._leads:
+        if self._leads or self.is_sweep:
             return self._settle(best)
         if self._settle(best):
             # Its neighbours may do better when they start from it.
@@ -210,7 +202,7 @@ def _overfit_correction(fit: Fit) -> float:
     theta, setting = maximum_of(fit).solution.theta, maximum_of(fit).setting
     model, counts = setting.model, fit.used * theta[:, HEAD, WEIGHT]
     by_rounding = float(counts @ rounding_gains(setting, theta))
-    if model.sigma_kind == KNOWN:
+    if model.sigma_kind == KNOWN or model.shape in MCLUST:  # those are chosen as mclust would
         return by_rounding
     if model.is_shrunk:  # its prior has charged for the covariances
         used = len(theta) + 2

@@ -22,6 +22,7 @@ from pcfmix.model.model import FREE, MOST_COMPONENTS, Request, check_size
 from pcfmix.model.table_arguments import logged_columns
 from pcfmix.multivariate.family_choice import Entry, best_family
 from pcfmix.multivariate.fitted import FittedRows
+from pcfmix.multivariate.follower import without_sparsest
 from pcfmix.multivariate.need import unshrunk
 from pcfmix.multivariate.problem import TableProblem
 from pcfmix.results.fit import Fit
@@ -114,21 +115,21 @@ class _Search:
         box = 2 * survey.rows.d * math.log(survey.census.n)  # its sides were taken from the rows
         needed = cache(lambda: max(_MARGIN, box, 2 * _gain_by_logs(survey, plain)))
 
-        def tried(leads: Sequence[Fit]) -> Entry:
-            return self.solved(entry.request, self.problem(survey, "auto", leads))
+        def wins(fit: Fit | None, share: float = 1.0) -> bool:
+            lead = (plain.effective_bic - fit.effective_bic) / share if fit else 0.0
+            return bool(fit and _rank(fit)[0] < _rank(plain)[0]) or (
+                lead > _MARGIN and lead > needed()
+            )
 
-        def wins(other: Entry, share: float) -> bool:
-            is_lone, merit = _rank(other.ranking.best())
-            lead = (plain.effective_bic - merit) / share
-            return is_lone < _rank(plain)[0] or (lead > _MARGIN and lead > needed())
-
-        with suppress(InputError):
-            found = [tried(entry.ranking.compared)]
-            is_suspect = self._request.k and not _is_trusted(survey, plain).all()
-            if is_suspect or wins(found[0], _HOPEFUL):
-                found.append(tried(()))
-            best = min(found, key=lambda other: _rank(other.ranking.best()))
-            return best if wins(best, 1.0) else entry
+        problem, likes = self.problem(survey, "auto"), [plain.mixture]
+        likes += [without_sparsest(plain.mixture)] if plain.k > 1 and not self._request.k else []
+        is_suspect = self._request.k and not _is_trusted(survey, plain).all()
+        if is_suspect or any(wins(problem.trial(plain.model, like), _HOPEFUL) for like in likes):
+            with suppress(InputError):
+                followed = self.problem(survey, "auto", entry.ranking.compared)
+                found = [self.solved(entry.request, each) for each in (followed, problem)]
+                best = min(found, key=lambda other: _rank(other.ranking.best()))
+                return best if wins(best.ranking.best()) else entry
         return entry
 
 

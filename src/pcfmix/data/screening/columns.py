@@ -9,7 +9,7 @@ import numpy as np
 from pcfmix._util.arrays import Ints
 from pcfmix.data.points import tally
 from pcfmix.data.screening.lattice import logged_steps
-from pcfmix.data.screening.survey import Redundancy, Survey, leftovers, named_columns
+from pcfmix.data.screening.survey import Redundancy, Survey, named_columns
 from pcfmix.notes import Note
 
 # Chosen by hand.
@@ -27,7 +27,7 @@ def redundant_columns(survey: Survey) -> tuple[Ints, Redundancy, list[Note]] | N
     if is_constant.all() or np.isnan(low).any():
         return None
     slopes, offsets = np.eye(d), np.where(is_constant, low, 0.0)
-    if covariance is not None and not (is_new := leftovers(covariance) > 0)[is_used].all():
+    if covariance is not None and not (is_new := survey.leftovers > 0)[is_used].all():
         rows = survey.kept.values[~np.isnan(survey.kept.values).any(axis=1)]
         if len(rows) > is_used.sum() + 1:  # with fewer, any columns are collinear
             is_used &= is_new | (np.ptp(rows, axis=0) == 0)

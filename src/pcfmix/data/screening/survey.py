@@ -121,6 +121,10 @@ class Survey:
         return self.kept._replace(values=frozen(values))
 
     @cached_property
+    def leftovers(self) -> Floats:
+        return np.ones(self.rows.d) if self.covariance is None else leftovers(self.covariance)
+
+    @cached_property
     def covariance(self) -> Floats | None:
         """That of the complete rows, in `units`. None if they are too few to show its rank."""
         work = partial(raw_moments, self.centres, self.units, self.fence)

@@ -19,7 +19,7 @@ from pcfmix.data.screening.columns import identifier_notes, redundant_columns, w
 from pcfmix.data.screening.fences import far_codes
 from pcfmix.data.screening.heaps import find_heaps
 from pcfmix.data.screening.lattice import find_lattice, logged_steps
-from pcfmix.data.screening.piles import FEWEST_TIED, pile_places, suspects
+from pcfmix.data.screening.piles import FEWEST_TIED, Suspect, pile_places, suspects
 from pcfmix.data.screening.steps import FAR
 from pcfmix.data.screening.survey import Survey, named_columns, take_survey
 from pcfmix.data.sketch.weighing import are_sampling_weights, column_repeats
@@ -168,11 +168,12 @@ class Screening:
                 continue
             # One within the lattice may be a narrow peak, in some component if not in the column.
             each = [one for one in suspects(points, found, lattice, Setup()) if not one.is_joined]
-            piles = [one.readings[0] for one in each]
-            if any(len(one.readings) > 1 for one in each):
+            piles = [_evident(one, points) for one in each]
+            if None in piles:
                 judged = {pile.value: pile for pile in judge(ordered[a])}
-                piles = [judged.get(pile.value, pile) for pile in piles]
-            for pile in (_as_limit(pile, points) for pile in piles):
+                firsts = (one.readings[0] for one in each)
+                piles = [judged.get(pile.value, pile) for pile in firsts]
+            for pile in (_as_limit(pile, points) for pile in piles if pile):
                 if pile.kind == OWN:
                     codes.append((a, pile.value))
                 elif pile.kind != ORDINARY and survey.rows.d <= _MOST_CENSORED_COLUMNS:
@@ -201,6 +202,16 @@ class Screening:
             text = f"{counted(next(each), 'cell')} censored in column {name(a)}: taken as {limit}."
             notes.append(Note("censored", text))
         return notes
+
+
+def _evident(suspect: Suspect, points: Points) -> Pile | None:
+    """What a pile-up is, if that takes no fit: at an end that the values run up to, a limit."""
+    first, *others = suspect.readings
+    if not others:
+        return first
+    limits = [pile for pile in suspect.readings if pile.kind in (LOW, HIGH)]
+    is_limit = len(limits) == 1 and _as_limit(Pile(first.value, OWN), points).kind != OWN
+    return limits[0] if is_limit and len(others) == 1 else None
 
 
 def _as_limit(pile: Pile, points: Points) -> Pile:

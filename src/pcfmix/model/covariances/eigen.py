@@ -21,7 +21,7 @@ class Constrained(Covariance):
         return self.name in ("VEI", "EVI", "VEE", "EVV")
 
     def fewest_rows(self, d: int) -> int:
-        return d + 1 if self.name == "EVV" else 2
+        return d + 1 if self.name in ("EVE", "VVE", "EVV") else 2
 
     def parameter_count(self, d: int, count: int) -> int:
         copies = np.array([0, 1, count])[self.letters]
@@ -29,16 +29,13 @@ class Constrained(Covariance):
 
     def first_axes(self, covariances: Floats) -> Floats:
         """As rows: (k, d, d)."""
-        if self.letters[AXES] == EQUAL:  # uneven shares, so that no two variances tie
-            sizes = np.trace(covariances, axis1=1, axis2=2) / np.sqrt(
-                2 + np.arange(len(covariances))
-            )
-            covariances = np.broadcast_to(
-                np.tensordot(1 / sizes, covariances, 1), covariances.shape
-            )
+        k, d, _ = covariances.shape
         if self.letters[AXES] == IDENTITY:
-            return np.tile(np.eye(covariances.shape[1]), (len(covariances), 1, 1))
-        return np.ascontiguousarray(np.linalg.eigh(covariances)[1].swapaxes(1, 2))
+            return np.broadcast_to(np.eye(d), (k, d, d))
+        if self.letters[AXES] == EQUAL:  # uneven shares, so that no two variances tie
+            shares = np.sqrt(2 + np.arange(k)) / np.trace(covariances, axis1=1, axis2=2)
+            covariances = (covariances * shares[:, None, None]).sum(axis=0, keepdims=True)
+        return np.broadcast_to(np.linalg.eigh(covariances)[1].swapaxes(1, 2), (k, d, d))
 
     def m_step(self, covariances: Floats, counts: Floats) -> Floats:
         """The likeliest that have the structure, given each component's own: (k, d, d)."""

@@ -273,6 +273,7 @@ class Runner:
         low, high = setting.columns[CENSOR : CAP + 1, : setting.model.d]
         is_slow = (is_gap | (block.values <= low) | (block.values >= high)).any(axis=1)
         is_all = setting.columns[COARSE].any() or block.extras.shape[1] > FIRST_ERROR
+        self._is_fine = not (is_all or flag_columns(setting).any())  # enough to show its tails
         self.slowness = 1 + _GAP_CHARGE * (1.0 if is_all else float(is_slow.mean()))
         self.spent = 0.0
         self._tools: dict[tuple[Model, bool, bool], tuple[Sweeper, dict[int, Climber]]] = {}
@@ -307,16 +308,12 @@ class Runner:
 
         Otherwise the few rows in real populations' tails decide which maximum is the best.
         """
-        model, theta = setting.model, solution.theta
-        is_coarse = setting.columns[COARSE].any() or flag_columns(setting).any()
-        is_exact = not (is_coarse or block.extras.shape[1] > FIRST_ERROR)
-        if not (model.is_shrunk and setting.refits_prior and is_exact) or setting.has_tails:
+        model, theta = setting.model, solution.theta.copy()
+        is_wanted = model.is_shrunk and setting.refits_prior and not setting.has_tails
+        if not (is_wanted and self._is_fine) or solution.collapsed is not None:
             return solution
-        if solution.collapsed is not None:
-            return solution
-        theta = theta.copy()
         theta[:, HEAD, DF], theta[:, MATRIX:] = _TAIL_DF, theta[:, MATRIX:] * _TAIL_NARROWING
-        sweeper = self._tools_for(setting._replace(model=model.of(_STUDENT)))[0]
+        sweeper = self._tools_for(setting._replace(model=model._replace(standard=_STUDENT)))[0]
         gain = sweeper(block, theta).item(0, HEAD, LOGLIK) - solution.loglik - solution.penalty
         return solution._replace(score=solution.score + max(gain, 0.0))
 

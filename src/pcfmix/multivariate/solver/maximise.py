@@ -12,7 +12,7 @@ from pcfmix._util.arrays import Floats
 from pcfmix._util.errors import InputError
 from pcfmix.data.annotations import error_variances
 from pcfmix.data.rows import Block
-from pcfmix.data.screening.survey import Survey, leftovers, outside
+from pcfmix.data.screening.survey import Survey, outside
 from pcfmix.model.covariances.structure import SPHERICAL
 from pcfmix.model.model import Model
 from pcfmix.multivariate.solver import layout, moves
@@ -23,7 +23,7 @@ from pcfmix.multivariate.solver.passes import Pass, Sweeper, made_neutral, pass_
 from pcfmix.multivariate.solver.search import Search
 from pcfmix.univariate.solver.search import CLEAR_GAIN
 
-# Chosen by hand, as are the numbers in `_budget`, except that 9 is three standard errors squared.
+# Chosen by hand, as are the numbers in `search_budget`. The 9 is three standard errors squared.
 MOST_PASSES = 1000
 _MEMORY, _SLOW = 150, 15  # L-BFGS pairs; the passes of a slow climb
 _FEWEST_SEARCHED, _PASSES_SEARCHED = 2048, 800
@@ -94,7 +94,7 @@ def _floors(survey: Survey, steps: Floats, blunts_flags: bool) -> Floats:
     """
     covariance = np.eye(steps.size) if survey.covariance is None else survey.covariance
     variances = covariance.diagonal() * survey.units**2
-    most = np.maximum(leftovers(covariance), 1e-3) * variances / 4
+    most = np.maximum(survey.leftovers, 1e-3) * variances / 4
     if survey.covariance is not None:
         # Variance that is added passes on to later columns, by the square of their correlation.
         spreads = np.sqrt(covariance.diagonal().clip(1e-300))
@@ -148,7 +148,7 @@ def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
     """Search a few rows, and then more of them, until the answer is clear or the work is done."""
     model, rows, fewest = setting.model, len(kept.values), fewest_searched(setting.model, k)
     search = new_search(setting, kept, fewest, n)
-    budget = _budget(model, k, n, search.first_starts(k))
+    budget = search_budget(model, k, n, search.first_starts(k))
     each = (pass_cost(model, 2 * fewest, k) - pass_cost(model, fewest, k)) / fewest
     stages = ((budget / (_PASSES_SEARCHED * each), 0.15), (rows, 0.6))
     for size, share in stages:
@@ -170,7 +170,7 @@ def search_rows(setting: Setting, kept: Block, k: int, n: float) -> Search:
     return search
 
 
-def _budget(model: Model, k: int, n: float, passes: int) -> float:
+def search_budget(model: Model, k: int, n: float, passes: int) -> float:
     """The work for a search, in the units of `pass_cost`.
 
     There is more if the first climbs took many `passes`, since overlap breeds rival maxima.

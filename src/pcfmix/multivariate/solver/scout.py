@@ -19,6 +19,7 @@ from pcfmix.multivariate.solver.maximise import (
     finish_found,
     maximise,
     new_search,
+    search_budget,
 )
 from pcfmix.multivariate.solver.search import Search
 from pcfmix.multivariate.solver.starts import screened_start
@@ -74,7 +75,16 @@ class Scout:
         survey, known = self._survey, self._get(setting, k)
         is_subtle = self._is_subtle(setting, k)
         bar = known.bar if known else -math.inf
-        solution = None if is_subtle else maximise(survey, setting, k, bar)
+        if (
+            known and survey.is_whole and setting.model.is_shrunk
+        ):  # its search has done much already
+            search = self._search(setting, math.inf)
+            search.climb(known.theta)
+            search.explore(k, search.spent + search_budget(setting.model, k, survey.census.n, 0))
+            solution = finish_found(survey, setting, (search.best(k) or known).theta, Effort())
+            solution = solution if solution.collapsed is None else None
+        else:
+            solution = None if is_subtle else maximise(survey, setting, k, bar)
         if known and (solution is None or solution.score < known.score - _TOLERANCE):
             own = finish_found(survey, setting, known.theta, Effort(warms=False))
             if own.score > (solution.score if solution else -math.inf):

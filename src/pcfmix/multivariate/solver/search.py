@@ -163,7 +163,8 @@ class Search:
         return bool(hopeful)
 
     def _is_the_same(self, earlier: Solution, later: Solution) -> bool:
-        return later.score < earlier.score + self._sameness(len(later.theta))
+        is_as_large = len(earlier.theta) == len(later.theta)
+        return is_as_large and later.score < earlier.score + self._sameness(len(later.theta))
 
     def _sameness(self, k: int) -> float:
         """Maxima this close differ by a few rows' labels, and have the same moves."""
