@@ -69,7 +69,9 @@ def fits(generator, is_tiny):
                 x, _ = sample(generator, n, d, k, spread)
                 rival = GaussianMixture(k, n_init=10 if is_small else 1, random_state=0)
                 repeats = range(3 if is_small else 1)
-                ours, fit = min((timed(lambda x=x, k=k: pm.fit(x, k)) for _ in repeats), key=first)
+                ours, fit = min(
+                    (timed(lambda x=x, k=k: pm.fit(x, k, shape="full")) for _ in repeats), key=first
+                )
                 theirs = min(timed(lambda x=x, rival=rival: rival.fit(x))[0] for _ in repeats)
                 gap = f"{rival.score(x) * n - fit.loglik:+z,.1f}"
                 # Such a component's likelihood is set by reg_covar, and pcfmix refuses it.
@@ -86,7 +88,7 @@ def accuracy(generator, is_tiny):
     report.header("Reference cases", "Case", "Log-likelihood less the reference's")
     for case in json.loads((DATA / "reference.json").read_text()) if DATA.is_dir() else []:
         if case["id"].endswith("VVV"):
-            fit = pm.fit(pd.read_csv(DATA / case["file"])[case["column"]], case["k"])
+            fit = pm.fit(pd.read_csv(DATA / case["file"])[case["column"]], case["k"], shape="full")
             report.row(case["id"], f"{fit.loglik - case['loglik']:+z.4f}")
     title = "Misses: more than 1 nat below EM started at the truth. k is 3 to 8, n 2,000 to 10,000"
     report.header(title, "d", "Mixtures", "pcfmix", "scikit-learn")
@@ -100,7 +102,7 @@ def accuracy(generator, is_tiny):
             start["precisions_init"] = np.linalg.inv(covariances)
             bar = n * GaussianMixture(k, tol=1e-6, max_iter=1000, **start).fit(x).score(x) - 1
             default = n * GaussianMixture(k, random_state=0).fit(x).score(x)
-            misses += [pm.fit(x, k).loglik < bar, default < bar]
+            misses += [pm.fit(x, k, shape="full").loglik < bar, default < bar]
         report.row(", ".join(map(str, dimensions)), count, *misses)
 
 

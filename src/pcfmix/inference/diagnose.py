@@ -16,7 +16,7 @@ from pcfmix.inference.criteria import FEWEST_VALUES
 from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, Model
 from pcfmix.notes import Note, roughly
-from pcfmix.results.estimates import LEVEL, normal_depth, normal_limits, table_of
+from pcfmix.results.estimates import LEVEL, normal_depth, table_of
 from pcfmix.results.record import Assessment
 
 FLAT = 1e-7  # of a unit of information; chosen by hand, as about the noise in differences
@@ -145,26 +145,7 @@ class NormalAssessment(Assessment):
         return factors
 
     def limits(self, level: float) -> Floats:
-        return normal_limits(
-            self.model,
-            self.table,
-            self.errors,
-            self.unresolved,
-            level,
-            self.is_even,
-            self.stretches,
-        )
-
-    def printed_limits(self) -> Floats:
-        return normal_limits(
-            self.model,
-            self.table,
-            self.errors,
-            self.unresolved,
-            LEVEL,
-            self.is_even,
-            self.printed_stretches,
-        )
+        return self._normal_limits(level, self.stretches)
 
     def notes(self) -> list[Note]:
         return [not_resolved(j, d, self.explain(j, d)) for j, d in sorted(self.doubts.items())]

@@ -79,7 +79,12 @@ class MaximumAssessment(NormalAssessment):
             return resampled
         errors, own = self.errors / self.outward.table_units, own_scatters(solution)
         with np.errstate(all="ignore"):
-            table = self.outward.standard(solution.theta, own).table(self.model)[self.origins]
+            fitted, alone = (self.outward.standard(solution.theta, each) for each in (None, own))
+            table, ratios = (
+                alone.table(self.model)[self.origins],
+                (alone.scales / fitted.scales)[self.origins],
+            )
+            errors[:, 1 : 1 + 2 * self.model.d] *= np.tile(np.where(ratios > 0, ratios, 1.0), 2)
             limits = normal_limits(self.model, table, errors, set(), LEVEL, False)
         centred = self._stretches_to(limits)
         return centred if resampled is None else np.maximum(centred, resampled)

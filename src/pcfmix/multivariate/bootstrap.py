@@ -6,9 +6,9 @@ lazy from scipy.optimize import linear_sum_assignment
 from pcfmix._util.arrays import Floats
 from pcfmix.data.rows import SEED, Block
 from pcfmix.multivariate.outward import Outward
-from pcfmix.multivariate.solver.climb import Runner
 from pcfmix.multivariate.solver.layout import Setting
 from pcfmix.multivariate.solver.passes import pass_cost
+from pcfmix.multivariate.solver.runner import Runner
 from pcfmix.multivariate.solver.starts import new_start
 from pcfmix.results.estimates import LEVEL
 

@@ -19,7 +19,8 @@ from pcfmix.multivariate.assessment import MaximumAssessment
 from pcfmix.multivariate.checks import SingularError, accounts, survey_remarks
 from pcfmix.multivariate.fitted import FittedRows, Tail
 from pcfmix.multivariate.outward import Outward
-from pcfmix.multivariate.solver.climb import Solution, is_at_floor
+from pcfmix.multivariate.solver.climb import Solution
+from pcfmix.multivariate.solver.grid import is_at_floor
 from pcfmix.multivariate.solver.layout import HEAD, LOG_WIDTH, PRIOR_ROWS, WEIGHT, Setting
 from pcfmix.multivariate.solver.passes import unseen_columns
 from pcfmix.notes import NOT_CONVERGED, Note, listed

@@ -18,6 +18,7 @@ from pcfmix.multivariate.solver.maximise import search_rows
 from pcfmix.multivariate.solver.search import Search
 
 _IDEAL_ROWS, _IDEAL_N = 1 << 14, 1e7
+_TWIN = 0.1  # a squared distance in sigmas, and a change in log-weight; chosen by hand
 _FAR = 30.0  # times the chance gain: no refit wins back so much of a merge's loss
 
 
@@ -44,10 +45,13 @@ def observed_losses(setting: Setting, block: Block, solution: Solution) -> Float
     search, losses = Search(setting, block), np.full(k, np.inf)
     merges = _cheapest_for_each(search, solution.theta)
     for merge in merges:
-        loss = merge.loss
-        if loss < _FAR * chance_gain(model, k):
+        loss = np.full(2, merge.loss)
+        if merge.loss < _FAR * chance_gain(model, k):
             start = moves.replaced(model, solution.theta, merge.pair, merge.page)
-            loss = solution.score - search.climb(start).score
+            smaller = search.climb(start)
+            # One that finds its place again was not missed: some other has made way for it.
+            is_back = _survivors(model, solution.theta, smaller.theta)[list(merge.pair)]
+            loss = np.where(is_back, np.inf, solution.score - smaller.score)
         losses[list(merge.pair)] = np.minimum(losses[list(merge.pair)], loss)
     if merges and chance_gain(model, k) < losses.min() < 3 * chance_gain(model, k):
         # A close call: the best smaller fit may be none of those.
@@ -55,6 +59,15 @@ def observed_losses(setting: Setting, block: Block, solution: Solution) -> Float
         loss = solution.score - search.climb(best.theta).score if best else np.inf
         losses[losses == losses.min()] = min(losses.min(), loss)
     return losses
+
+
+def _survivors(model: Model, theta: Floats, smaller: Floats) -> np.ndarray:
+    """The components that have a twin in a smaller fit."""
+    own, other = components_of(model, theta), components_of(model, smaller)
+    squares = own.gaussians.squared_distances(other.centres)
+    is_alike = np.abs(np.log(own.weights[:, None] / other.weights)) < _TWIN
+    is_nearest = squares == squares.min(axis=0)
+    return (is_alike & is_nearest & (squares < _TWIN)).any(axis=1)
 
 
 def unlabelled_losses(setting: Setting, block: Block, theta: Floats, class_count: int) -> Floats:

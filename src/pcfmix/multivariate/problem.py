@@ -21,7 +21,8 @@ from pcfmix.multivariate.assessment import maximum_of
 from pcfmix.multivariate.by_likelihood import fit_by_likelihood
 from pcfmix.multivariate.checks import SingularError, check_enough_rows
 from pcfmix.multivariate.follower import Follower, without_sparsest
-from pcfmix.multivariate.solver.climb import Solution, rounding_gains
+from pcfmix.multivariate.solver.climb import Solution
+from pcfmix.multivariate.solver.grid import rounding_gains
 from pcfmix.multivariate.solver.layout import HEAD, WEIGHT, Setting
 from pcfmix.multivariate.solver.maximise import Effort, nested_maximum, new_setting
 from pcfmix.multivariate.solver.scout import Scout

@@ -18,7 +18,17 @@ from pcfmix._util.errors import InputError
 from pcfmix.results.display import printable
 
 # Okabe and Ito's colours, less black and yellow, and two of Tol's. Components are numbered too.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255")
+COLOURS: tuple[str, ...] = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#332288",
+    "#882255",
+)
+COLOURS += ("#999933", "#44AA99", "#8C510A", "#AA4499")
 INK, GREY, PALE = "#1a1a1a", "#6e6e6e", "#dcdcdc"
 UNRESOLVED = (0, (4, 2))  # a dash pattern
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -27,6 +27,8 @@ Members = tuple[dict[str, object], dict[str, Floats]]  # of a saved fit: JSON fa
 class Assessment(ABC):
     """Errors, intervals and the verdict, found on demand. Arrays are laid out as `Model` says."""
 
+    model: Model
+    table: Floats
     errors: Floats
     unresolved: Set[int]
     is_normal = False  # whether `limits` are `normal_limits`
@@ -39,7 +41,13 @@ class Assessment(ABC):
         """A table with a last axis for the lower and the upper limit."""
 
     def printed_limits(self) -> Floats:
-        return self.limits(LEVEL)
+        if self.stretches is None:
+            return self.limits(LEVEL)
+        return self._normal_limits(LEVEL, self.printed_stretches)
+
+    def _normal_limits(self, level: float, stretches: Floats | None) -> Floats:
+        found = self.model, self.table, self.errors, self.unresolved
+        return normal_limits(*found, level, self.is_even, stretches)
 
     @abstractmethod
     def notes(self) -> list[Note]: ...
@@ -98,31 +106,13 @@ class StoredAssessment(Assessment):
 
     def limits(self, level: float) -> Floats:
         if self.intervals is None:
-            return normal_limits(
-                self.model,
-                self.table,
-                self.errors,
-                self.unresolved,
-                level,
-                self.is_even,
-                self.stretches,
-            )
+            return self._normal_limits(level, self.stretches)
         if level != LEVEL:
             raise needs_data(f"an interval at a level other than {LEVEL}")
         return self.intervals[0]
 
     def printed_limits(self) -> Floats:
-        if self.intervals is not None:
-            return self.intervals[1]
-        return normal_limits(
-            self.model,
-            self.table,
-            self.errors,
-            self.unresolved,
-            LEVEL,
-            self.is_even,
-            self.printed_stretches,
-        )
+        return super().printed_limits() if self.intervals is None else self.intervals[1]
 
     def notes(self) -> list[Note]:
         return list(self.sentences)

@@ -13,7 +13,8 @@ from pcfmix.model.model import Model
 from pcfmix.multivariate.assessment import maximum_of
 from pcfmix.multivariate.by_likelihood import as_fit
 from pcfmix.multivariate.checks import SingularError, check_enough_rows
-from pcfmix.multivariate.solver.climb import Solution, flag_columns, is_at_floor
+from pcfmix.multivariate.solver.climb import Solution
+from pcfmix.multivariate.solver.grid import flag_columns, is_at_floor
 from pcfmix.multivariate.solver.layout import Setting, pack, unpack
 from pcfmix.multivariate.solver.maximise import MOST_PASSES, Effort, finish, maximise, new_setting
 from pcfmix.results.fit import Fit

@@ -19,7 +19,8 @@ from pcfmix.data.screening.survey import Survey, take_survey
 from pcfmix.joint.solver.surface import JointSurface, Nodes, Point, Terms
 from pcfmix.model.covariances.structure import DIAG, FULL
 from pcfmix.model.model import FREE, KNOWN
-from pcfmix.multivariate.solver.climb import grid_inflation, spike_penalty
+from pcfmix.multivariate.solver.climb import spike_penalty
+from pcfmix.multivariate.solver.grid import grid_inflation
 from pcfmix.multivariate.solver.layout import FLOOR, HEAD, WEIGHT, Setting, pack, unpack
 from pcfmix.multivariate.solver.maximise import maximise
 

@@ -16,10 +16,11 @@ from pcfmix.data.screening.survey import Survey, outside
 from pcfmix.model.covariances.structure import SPHERICAL
 from pcfmix.model.model import Model
 from pcfmix.multivariate.solver import layout, moves
-from pcfmix.multivariate.solver.climb import Climber, Runner, Solution
+from pcfmix.multivariate.solver.climb import Climber, Solution
 from pcfmix.multivariate.solver.labelled import labelled_starts
 from pcfmix.multivariate.solver.layout import HEAD, LOGLIK, MEAN, WEIGHT, Setting
 from pcfmix.multivariate.solver.passes import Pass, Sweeper, made_neutral, pass_cost, unseen_columns
+from pcfmix.multivariate.solver.runner import Runner
 from pcfmix.multivariate.solver.search import Search
 from pcfmix.univariate.solver.search import CLEAR_GAIN
 

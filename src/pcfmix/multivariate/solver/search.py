@@ -14,9 +14,10 @@ from pcfmix._util.arrays import Floats
 from pcfmix.data.rows import Block
 from pcfmix.model.model import FREE
 from pcfmix.multivariate.solver import moves
-from pcfmix.multivariate.solver.climb import CALL, Runner, Solution
+from pcfmix.multivariate.solver.climb import Solution
 from pcfmix.multivariate.solver.layout import HEAD, WEIGHT, Setting
 from pcfmix.multivariate.solver.passes import pass_cost
+from pcfmix.multivariate.solver.runner import CALL, Runner
 from pcfmix.multivariate.solver.splits import Splitter
 from pcfmix.multivariate.solver.starts import new_start, screened_start
 

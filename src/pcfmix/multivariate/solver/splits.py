@@ -11,7 +11,7 @@ from pcfmix._util.arrays import Floats
 from pcfmix.data.rows import Block
 from pcfmix.model.model import FREE
 from pcfmix.multivariate.solver import moves
-from pcfmix.multivariate.solver.climb import CALL, Runner, coarse_columns
+from pcfmix.multivariate.solver.grid import coarse_columns
 from pcfmix.multivariate.solver.layout import (
     HEAD,
     MEAN,
@@ -23,6 +23,7 @@ from pcfmix.multivariate.solver.layout import (
     whiteners,
 )
 from pcfmix.multivariate.solver.passes import pass_cost
+from pcfmix.multivariate.solver.runner import CALL, Runner
 from pcfmix.multivariate.solver.starts import FEWEST_COLUMNS, clustering
 
 # Chosen by hand.

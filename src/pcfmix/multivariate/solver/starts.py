@@ -14,9 +14,10 @@ from pcfmix.data.rows import Block
 from pcfmix.model.covariances.structure import FULL, SPHERICAL
 from pcfmix.model.families.gaussian import GAUSSIAN
 from pcfmix.model.model import SHARED
-from pcfmix.multivariate.solver.climb import CALL, Runner, coarse_columns
+from pcfmix.multivariate.solver.grid import coarse_columns
 from pcfmix.multivariate.solver.layout import STEP, Setting, pack, unpack
 from pcfmix.multivariate.solver.moves import pooled_metric
+from pcfmix.multivariate.solver.runner import CALL, Runner
 
 _SEED = 1894
 # Chosen by hand.
