@@ -65,3 +65,9 @@ def test_a_sweep_picks_mclusts_model_for_iris():
     selection = pm.select(load_iris().data, shape="all")
     assert (selection.best.shape, selection.k) == ("VEV", 2)
     assert {row["shape"] for row in selection.table} == set(MCLUST) and "EEV" in repr(selection)
+
+
+def test_a_list_passes_over_what_cannot_be_fitted():
+    x = np.c_[load_iris().data[::15], np.ones(10)]
+    assert pm.fit(x, 3, shape=["VVV", "EII"], step=None).shape == "EII"
+    assert pm.fit_many([x, x], 3, shape=["VVV", "EII"], step=None).table()["shape"][0] == "EII"

@@ -132,3 +132,25 @@ def test_row_41_one_skewed_population_is_one_peak():
 def test_a_close_pair_of_gaussians_is_resolved_without_a_dip():
     fit = pm.fit(pm.Mixture([[0, 0], [2, 1]], weights=[7, 3]).sample(10_000, 0), 2)
     assert fit.peaks.count == 1 and fit.verdicts == ("yes", "yes")
+
+
+def test_a_zero_in_a_logged_column_is_at_its_limit_for_impute():
+    x = SKEWED.sample(600, 4)
+    x[x[:, 0] < 0.8, 0] = 0
+    fit = pm.fit(x, 2, log=[0])
+    at_limit = fit.impute([[x[x[:, 0] > 0, 0].min(), np.nan]])[0, 1]
+    assert fit.impute([[0, np.nan]])[0] == pytest.approx([0, at_limit], abs=0.01)
+
+
+def test_labels_leave_the_family_open():
+    x = SKEWED.sample(400, 7)
+    fit = pm.fit(x, labels=np.where(np.arange(400) < 60, SKEWED.posterior(x).argmax(axis=1), -1))
+    assert (fit.k, fit.log_columns) == (2, (0,))
+
+
+@pytest.mark.filterwarnings("ignore::pcfmix.FitWarning")
+def test_flags_have_no_tails():
+    r = np.random.default_rng(4)
+    assert (
+        pm.fit(r.random((300, 6)) < np.repeat([[0.85], [0.15]], 150, axis=0)).family == "gaussian"
+    )

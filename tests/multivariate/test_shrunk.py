@@ -41,11 +41,12 @@ def test_covariances_and_bic_follow_from_the_inverse_wishart_prior():
     )
     assert fit.loglik == pytest.approx(oracles.loglik(X, fit.weights, fit.means, fit.covariances))
     marginal = counts @ np.log(fit.weights) - np.sum(shares * np.log(shares + 1e-300))
+    df = rows + d + 1
     for count, scatter in zip(counts, scatters, strict=True):
-        marginal += multigammaln((count + rows) / 2, d) - multigammaln(rows / 2, d)
-        marginal += rows / 2 * np.linalg.slogdet(rows * target)[1] - count * d / 2 * np.log(np.pi)
-        marginal -= (count + rows) / 2 * np.linalg.slogdet(scatter)[1]
-    price = d * (d + 1) / 2 * np.log(d + np.sum(counts * rows / (counts + rows)))
+        marginal += multigammaln((count + df) / 2, d) - multigammaln(df / 2, d)
+        marginal += df / 2 * np.linalg.slogdet(rows * target)[1] - count * d / 2 * np.log(np.pi)
+        marginal -= (count + df) / 2 * np.linalg.slogdet(scatter)[1]
+    price = d * (d + 1) / 2 * np.log(d + np.sum(counts * df / (counts + df)))
     assert fit.bic == pytest.approx(-2 * marginal + price + (3 * (d + 1) - 1) * np.log(n), abs=0.01)
 
 

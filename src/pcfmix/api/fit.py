@@ -52,9 +52,9 @@ def fit(
         On a ladder they are equally spaced.
     family : {"gaussian", "t", "skewed", "gamma", "auto"}, optional
         The components' shape: for several columns, "gaussian" or "t". Left out, it is chosen along
-        with k, and is "gaussian" if k, `sigma`, `weights`, `means`, `shape`, `errors` or `labels`
-        is given. Naming a family asserts it, so the verdict asks no more whether one skewed
-        population would do.
+        with k, and is "gaussian" if k, `sigma`, `weights`, `means`, `shape` or `errors` is given.
+        Naming a family asserts it, so the verdict asks no more whether one skewed population would
+        do.
     log : bool or list of columns, optional
         Whether the logarithms of the values have that shape. Left out, it is chosen whenever
         the family is. Options and results stay in the data's units, but for a given `sigma`.

@@ -74,12 +74,13 @@ def as_request(
     """Check each option by itself. `recording` has those of `as_conditions`."""
     as_method(method)
     as_word(criterion, "criterion", *CRITERIA)
+    log = [log] if isinstance(log, str) else log
     shapes, log_columns = _as_shapes(shape), tuple(cast(Any, log)) if is_list(log) else ()
     log = bool(log_columns) if is_list(log) else log
     if confidence is not None and not is_number_between(confidence, 0.0, 1.0):
         raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}")
     conditions, k = as_conditions(**recording), k if k is None else as_k(k)
-    is_open = all(option is None for option in (sigma, weights, means, shape, family, labels))
+    is_open = all(option is None for option in (sigma, weights, means, shape, family))
     weights, means = ("free" if option is None else option for option in (weights, means))
     model = as_model(sigma, weights, means, k, conditions.errors is not None)
     name = "gaussian" if family is None else as_word(family, "family", *FAMILIES, "auto")

@@ -47,7 +47,7 @@ def prepared(
     their weights too.
     """
     errors = request.conditions.errors
-    named = sum(map(len, named_by(errors, labels)))
+    named = len({name for names in named_by(errors, labels) for name in names})
     d = column_count_of(data, sample_weight)
     if labels is None and (errors is None or not d):
         return for_data(request, d), data, sample_weight

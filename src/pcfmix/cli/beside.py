@@ -38,7 +38,10 @@ class Beside(NamedTuple):
             raise InputError(
                 f"--errors must list {len(values)} columns or numbers, one for each -c"
             )
-        if names and all(isinstance(word_or_number(name), float) for name in names):
+        are_numbers = [isinstance(word_or_number(name), float) for name in names]
+        if any(are_numbers) and not all(are_numbers):
+            raise InputError("--errors must list columns by name, or numbers, and not both")
+        if any(are_numbers):
             options["errors"], names = [float(name) for name in names], []
         if logged and ("log" in model or len(values) < 2):
             raise InputError(

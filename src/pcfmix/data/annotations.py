@@ -58,9 +58,9 @@ def unnamed_columns(frame: Any, named: list[str]) -> list[int]:
     """The positions of the columns that are not named."""
     columns = column_names(frame) if is_frame(frame) else []
     for name in named:
-        if columns.count(name) != 1 or named.count(name) > 1:
+        if columns.count(name) != 1:
             raise InputError(
-                f"errors and labels must each name a column of their own, but {name!r} is not one"
+                f"errors and labels can name a frame's columns, but {name!r} is not one"
             )
     return [at for at, name in enumerate(columns) if name not in named]
 

@@ -114,6 +114,7 @@ class _Contest[Found: Candidate]:
     def _compare(self, skipped: set[Key], least_reach: int = 1) -> Ranking[Found]:
         problem, found, best_merit = self.problem, Ranking(self.problem), math.inf
         best: Found | None = None
+        refusal: InputError | None = None
         self._suspects = []
         for k in self.wanted or range(1, self.most + 1):
             reach = max(problem.last_k(best), least_reach)
@@ -125,9 +126,10 @@ class _Contest[Found: Candidate]:
                 try:
                     problem.check(model, k)
                     fit = None if (model, k) in skipped else self._fit(model, k, best_merit)
-                except InputError:
-                    if best is None:
-                        raise
+                except InputError as error:
+                    refusal = refusal or error
+                    if best is None and model == self.models[-1]:
+                        raise refusal from None
                     continue  # a shared sigma may still do with fewer rows
                 found.tried.add(k)
                 if fit is None or ((standing := problem.standing(fit, best)) == RULED_OUT and best):
@@ -173,7 +175,7 @@ def choose(
     is_run = 1 < len(tried) == tried[-1] - tried[0] + 1
     span = f"{tried[0]} to {tried[-1]}" if is_run else listed(tried)
     notes = {"k_chosen": f"k = {best.k} was chosen by {CRITERIA[criterion]}, from {span}."}
-    if best.k == tried[-1]:
+    if best.k == tried[-1] and (len(tried) > 1 or all(n.code != "labels" for n in best.remarks)):
         is_forced = best.k < (wanted[-1] if wanted else MOST_COMPONENTS)
         why = ", and the most that these data allow" if is_forced else ""
         notes["k_largest"] = f"That is the largest k tried{why}, so a larger one may be right."

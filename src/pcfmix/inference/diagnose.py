@@ -17,7 +17,7 @@ from pcfmix.model.mixture import Mixture
 from pcfmix.model.model import FREE, Model
 from pcfmix.notes import Note, roughly
 from pcfmix.results.estimates import LEVEL, normal_depth, table_of
-from pcfmix.results.record import Assessment
+from pcfmix.results.record import ByErrors
 
 FLAT = 1e-7  # of a unit of information; chosen by hand, as about the noise in differences
 
@@ -85,7 +85,7 @@ REASONS = {
 
 
 @dataclass(eq=False)
-class NormalAssessment(Assessment):
+class NormalAssessment(ByErrors):
     """For solvers whose intervals follow from their standard errors."""
 
     model: Model
@@ -143,9 +143,6 @@ class NormalAssessment(Assessment):
             pairs = np.where(ways >= 0, ways, np.inf).min(axis=1)
             factors[j] = np.delete(pairs, j).max(initial=0.0)
         return factors
-
-    def limits(self, level: float) -> Floats:
-        return self._normal_limits(level, self.stretches)
 
     def notes(self) -> list[Note]:
         return [not_resolved(j, d, self.explain(j, d)) for j, d in sorted(self.doubts.items())]

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from pcfmix._util.errors import InputError
 from pcfmix.inference.criteria import ALWAYS_TRIED, last_k
 from pcfmix.model.model import Model
 
@@ -86,5 +87,14 @@ def fit_one[Found: Candidate](problem: Problem[Found], model: Model, k: int) -> 
 def fit_each[Found: Candidate](
     problem: Problem[Found], models: list[Model], k: int
 ) -> Ranking[Found]:
-    problem.check(models[0], k)
-    return Ranking(problem, [problem.fit(model, k) for model in models], tried={k})
+    """Those that can be fitted. If none can, the first says why."""
+    found, refusals = Ranking(problem, tried={k}), []
+    for model in models:
+        try:
+            problem.check(model, k)
+            found.compared.append(problem.fit(model, k))
+        except InputError as error:
+            refusals.append(error)
+    if not found.compared:
+        raise refusals[0]
+    return found

@@ -234,10 +234,10 @@ class Mixture(Immutable):
         for column, value in given.items():
             at = position_of(column, self.names, self.d)
             least = 0.0 if at in self.elliptical.logged else -LARGEST_VALUE
-            if row[at] == row[at] or not is_number_between(value, least, LARGEST_VALUE):
-                raise InputError(
-                    f"column {column!r} needs one value that it can take, not {value!r}"
-                )
+            if row[at] == row[at]:
+                raise InputError(f"column {column!r} is given twice")
+            if not is_number_between(value, least, LARGEST_VALUE):
+                raise InputError(f"column {column!r} cannot take the value {value!r}")
             row[at] = value
         rest = np.flatnonzero(np.isnan(row)).tolist()
         return self._over(self.elliptical.given(row), rest, len(rest) == 1)

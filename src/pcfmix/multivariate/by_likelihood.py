@@ -40,8 +40,8 @@ def fit_by_likelihood(
     if survey.rows.classes:
         raise SingularError("a component collapses on too few rows; try a smaller k, or no shape")
     raise SingularError(
-        "even one component's covariance is singular: among the observed cells, some "
-        "columns are collinear or have too few values; drop them, or use shape='diag'"
+        "even one component's covariance is singular: among the observed cells, some columns are "
+        "collinear or have too few values; drop them, or try another shape"
     )
 
 

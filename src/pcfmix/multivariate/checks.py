@@ -46,11 +46,12 @@ def check_enough_rows(survey: Survey, model: Model, k: int) -> None:
     if model.storage == FULL and is_bare:
         _check_rank(survey)
     shared = k + (d if model.storage == FULL else 1)
-    needed = {FREE: k * model.fewest_rows, SHARED: shared, KNOWN: k}[model.sigma_kind]
+    needed = {FREE: max(k * model.fewest_rows, k + 1), SHARED: shared, KNOWN: k}[model.sigma_kind]
     if min(n, distinct) < needed:
+        advice = ", or shape='shrunk'" * (not model.is_shrunk)
         raise SingularError(
             f"the data have only {min(n, distinct):g} distinct rows, and k = {k} needs at least "
-            f"{needed} with this model; try a smaller k, or sigma='shared'"
+            f"{needed} with this model; try a smaller k{advice}"
         )
 
 

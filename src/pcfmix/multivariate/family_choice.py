@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcfmix._util.arrays import Floats
+from pcfmix._util.errors import InputError
 from pcfmix.data.screening.survey import Survey
 from pcfmix.inference.problem import Ranking
 from pcfmix.model.families import FAMILIES
@@ -55,13 +56,15 @@ def best_family(
             continue
         rival, problem = request.of(family), problem_for(logged)
         model = best.model.of(family)._replace(is_chosen=rival.model.is_chosen)
-        if not (found := _descend(problem, model, best, request)):
+        try:
+            found = _descend(problem, model, best, request)
+            if found and found.effective_bic < best.effective_bic - _MARGIN:
+                entry = Entry(rival, solve(rival, problem))
+                if entry.ranking.best().effective_bic < best.effective_bic - _MARGIN:
+                    leader, found = entry, best
+        except InputError:  # its components collapse
             continue
-        if found.effective_bic < best.effective_bic - _MARGIN:
-            entry = Entry(rival, solve(rival, problem))
-            if entry.ranking.best().effective_bic < best.effective_bic - _MARGIN:
-                leader, found = entry, best
-        losers.append(found)
+        losers += [found] if found else []
     return leader, losers
 
 
@@ -135,7 +138,7 @@ def _has_heavy_tails(survey: Survey, fit: Fit) -> bool:
     """Whether distances vary more than a Gaussian's, or a component lies within another."""
     _, shown, shares = _complete_rows(survey, fit)
     d, n = survey.rows.d, min(survey.census.n, len(shown))
-    if n < 2 * d or survey.recording.is_coarse.any():
+    if n < 2 * d or survey.recording.is_coarse.any() or (survey.steps > survey.units).any():
         return False
     squares = fit.mixture.squared_distances(shown)
     mean, second = ((shares * squares**power).sum() / shares.sum() for power in (1, 2))

@@ -156,7 +156,11 @@ class FittedRows(FittedData):
         )
 
     def filled(self, fit: FitRecord, values: Floats, posteriors: Floats) -> Floats:
-        return fit.mixture.elliptical.filled(self.recording.without_codes(values), posteriors)
+        """A censored cell is taken at its limit, and one that has no logarithm is passed over."""
+        own, known = fit.mixture.elliptical, self.recording.without_codes(values)
+        given = known.clip(*self.recording.limits)
+        given[(given <= 0) & own.is_logged] = np.nan
+        return np.where(np.isnan(known), own.filled(given, posteriors), values)
 
     def notes(self, fit: FitRecord, is_poor: bool) -> list[Note]:
         text = (

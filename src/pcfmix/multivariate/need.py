@@ -45,7 +45,7 @@ def observed_losses(setting: Setting, block: Block, solution: Solution) -> Float
     search, losses = Search(setting, block), np.full(k, np.inf)
     merges = _cheapest_for_each(search, solution.theta)
     for merge in merges:
-        loss = np.full(2, merge.loss)
+        loss: Floats | float = merge.loss
         if merge.loss < _FAR * chance_gain(model, k):
             start = moves.replaced(model, solution.theta, merge.pair, merge.page)
             smaller = search.climb(start)

@@ -65,7 +65,7 @@ class _Search:
     def __init__(self, rows: Rows, request: Request, solve: Solve) -> None:
         self._rows, self._request, self._solve = rows, request, solve
         needed = (request.k or 0) * unshrunk(request.model).fewest_rows
-        drops = all(model.is_shrunk for model in request.models)
+        drops = request.model.is_shrunk or len(request.shapes) > 1
         self._screening = Screening(rows, request.conditions, piles_in, needed, drops)
         self._asked = "flat" if request.conditions.background == "flat" else None
 

@@ -140,7 +140,9 @@ def _draw_margin(ax: Axes, fit: Fit, column: int) -> None:
     else:
         edges = (np.geomspace if own.logged else np.linspace)(*_range(fit, column), _MOST_BINS + 1)
         bars = Bars(edges, np.zeros(_MOST_BINS), fit.n * prediction.bins(edges), 0)
-    draw_peaks(ax, bars, prediction, values.size or fit.n, fit.resolved)
+    draw_peaks(
+        ax, bars, prediction, values.size or fit.n, fit.resolved, most_numbered=_MOST_WITH_TWO
+    )
     if own.logged:
         ax.set_xscale("log")
 

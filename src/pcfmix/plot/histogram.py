@@ -91,7 +91,13 @@ def _finish(panels: list[Axes], label: str, x: Floats, residuals: Floats) -> Non
 
 
 def draw_peaks(
-    ax: Axes, bars: Bars, prediction: Prediction, n: float, resolved: Bools, log: bool = False
+    ax: Axes,
+    bars: Bars,
+    prediction: Prediction,
+    n: float,
+    resolved: Bools,
+    log: bool = False,
+    most_numbered: int = _MOST_NUMBERED,
 ) -> None:
     """The histogram and the curves, in counts for a bin of the usual width."""
     edges, heights = bars.closed_edges, bars.counts * bars.scales
@@ -124,7 +130,7 @@ def draw_peaks(
         ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}" if top < 1e8 else "{x:.2g}"))
     _draw_components(ax, x, curves[:-1], resolved)
-    if 1 < resolved.size <= _MOST_NUMBERED:
+    if 1 < resolved.size <= most_numbered:
         skyline = np.maximum(total, heights[is_closed][np.searchsorted(inner[1:-1], x)])
         _number_peaks(ax, x, bars.scale.inward(x), curves, skyline, resolved)
     for at in np.flatnonzero(~is_closed).tolist():

@@ -11,6 +11,7 @@ from pcfmix._util.errors import InputError
 from pcfmix._util.threads import map_in_order
 from pcfmix.data.gate import as_numbers, is_frame, pieces, with_non_detects
 from pcfmix.data.non_detects import Bounded
+from pcfmix.engines import is_distributed
 from pcfmix.model.gaussians import shares
 from pcfmix.results.record import FitRecord
 
@@ -79,7 +80,7 @@ def imputed(fit: FitRecord, x: Any, errors: Any) -> Any:
     found = np.concatenate([np.empty((0, rows.d)), *filled]).reshape(
         *shape, *fit.mixture.means.shape[1:]
     )
-    if not (is_frame(x) and hasattr(x, "iloc")):
+    if not (is_frame(x) and hasattr(x, "iloc")) or is_distributed(x):
         return found
     frame = x.copy()
     for name, column in zip(ordered.columns, found.reshape(rows.size, -1).T, strict=True):

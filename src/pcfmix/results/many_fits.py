@@ -42,7 +42,7 @@ class ManyFits(Immutable, Displayed):
     weights, means, sigmas, medians : ndarray of shape (groups, largest k)
         Padded with NaN, and with a last axis for several columns. `stderr` has the same.
     k, n, loglik, bic, converged, background, set_aside, family, log : ndarray of shape (groups,)
-    labels : ndarray of shape (groups,)
+    labels, shape : ndarray of shape (groups,)
     ok : ndarray of bool
         Whether each group has a fit. If not, its k is 0, and its entry in `reasons` says why.
 
@@ -69,6 +69,7 @@ class ManyFits(Immutable, Displayed):
     background: Floats  # its share of n
     family: NDArray[Any]  # "" where there is no fit
     log: Bools
+    shape: NDArray[Any]  # "" for one column
     build: Callable[[int], Fit]  # from a position; it can be pickled
     set_aside: Floats  # rows that have a value, and are in no component or background
     set_aside_share: Floats  # of all the rows that have a value
@@ -129,6 +130,7 @@ class ManyFits(Immutable, Displayed):
             "ok": self.ok[at],
             "reason": np.array(self.reasons, dtype=object)[at],
             **{name: getattr(self, name)[at] for name in ("k", *_TOTALS, *_LEFT_OUT)},
+            **({"shape": self.shape[at]} if self._has_shapes else {}),
             "component": (j + 1) * self.ok[at],
         }
         for name, values, errors in self._estimates():
@@ -146,6 +148,10 @@ class ManyFits(Immutable, Displayed):
             columns |= {"resolved": resolved[at, j], "verdict": grades[at, j]}
             columns |= {"peaks": peaks[at], "notes": notes[at]}
         return columns
+
+    @property
+    def _has_shapes(self) -> bool:
+        return any(self.shape)
 
     @property
     def _values(self) -> dict[str, Floats]:
@@ -187,7 +193,9 @@ class ManyFits(Immutable, Displayed):
                 {part: strict(holder[part][at, :k].tolist()) for part in self._values}
                 for holder in (self._values, vars(self.stderr))
             )
-            entry |= values | {"stderr": errors}
+            entry |= (
+                values | {"stderr": errors} | ({"shape": self.shape[at]} if self.shape[at] else {})
+            )
             groups.append(entry | self.build(at).to_dict() if verdicts and k else entry)
         names = {"names": list(self.names)} if self.names else {}
         return {"groups": groups, **names, **notes_as_json(self.notes)}
@@ -202,6 +210,8 @@ class ManyFits(Immutable, Displayed):
         if is_varied := any(title != GAUSSIAN.title for title in titles.values()):
             tally = Counter(titles.values()).most_common()
             heading += f". Families: {', '.join(f'{title} in {count:,}' for title, count in tally)}"
+        if shapes := Counter(filter(None, self.shape)).most_common():
+            heading += f". Shapes: {', '.join(f'{shape} in {count:,}' for shape, count in shapes)}"
         is_one = len(set(titles.values())) == 1
         estimates = [each for each in self._estimates() if is_one or each[0] not in _OWN]
         if self.means.ndim > 2 and self.means.shape[2] > _MOST_COLUMNS:
@@ -294,6 +304,7 @@ def entries_of(at: int, fit: Fit) -> Entries:
         values,
         errors,
         {name: getattr(fit, name) for name in _TOTALS}
+        | {"shape": fit.shape or ""}
         | left_out(fit.n - fit.n_aside, fit.counts_set_aside),
     )
 
@@ -322,6 +333,7 @@ def stacked(
     totals |= {name: np.full(count, np.nan) for name in _LEFT_OUT}
     totals |= {"converged": np.zeros(count, np.bool_), "k": np.zeros(count, np.int64)}
     totals |= {"family": np.full(count, "", dtype=object), "log": np.zeros(count, np.bool_)}
+    totals["shape"] = np.full(count, "", dtype=object)
     for entry in entries:
         totals["k"][entry.at] = k = entry.values["weights"].shape[1]
         for name in values:

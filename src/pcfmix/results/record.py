@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -27,8 +27,6 @@ Members = tuple[dict[str, object], dict[str, Floats]]  # of a saved fit: JSON fa
 class Assessment(ABC):
     """Errors, intervals and the verdict, found on demand. Arrays are laid out as `Model` says."""
 
-    model: Model
-    table: Floats
     errors: Floats
     unresolved: Set[int]
     is_normal = False  # whether `limits` are `normal_limits`
@@ -41,13 +39,7 @@ class Assessment(ABC):
         """A table with a last axis for the lower and the upper limit."""
 
     def printed_limits(self) -> Floats:
-        if self.stretches is None:
-            return self.limits(LEVEL)
-        return self._normal_limits(LEVEL, self.printed_stretches)
-
-    def _normal_limits(self, level: float, stretches: Floats | None) -> Floats:
-        found = self.model, self.table, self.errors, self.unresolved
-        return normal_limits(*found, level, self.is_even, stretches)
+        return self.limits(LEVEL)
 
     @abstractmethod
     def notes(self) -> list[Note]: ...
@@ -70,8 +62,26 @@ class Assessment(ABC):
         return False
 
 
+class ByErrors(Assessment):
+    """One whose limits can follow from its table and errors."""
+
+    model: Model
+    table: Any  # Floats, which may be worked out on first use
+
+    def limits(self, level: float) -> Floats:
+        return self._limits(level, self.stretches)
+
+    def printed_limits(self) -> Floats:
+        is_plain = self.stretches is None
+        return self.limits(LEVEL) if is_plain else self._limits(LEVEL, self.printed_stretches)
+
+    def _limits(self, level: float, stretches: Floats | None) -> Floats:
+        found = self.model, self.table, self.errors, self.unresolved
+        return normal_limits(*found, level, self.is_even, stretches)
+
+
 @dataclass(eq=False)
-class StoredAssessment(Assessment):
+class StoredAssessment(ByErrors):
     """Findings that outlast the data. Limits that are not normal ones are kept at 95% alone."""
 
     model: Model
@@ -106,7 +116,7 @@ class StoredAssessment(Assessment):
 
     def limits(self, level: float) -> Floats:
         if self.intervals is None:
-            return self._normal_limits(level, self.stretches)
+            return super().limits(level)
         if level != LEVEL:
             raise needs_data(f"an interval at a level other than {LEVEL}")
         return self.intervals[0]

@@ -31,7 +31,7 @@ _SQUARES_KEPT = 2048  # rows of each block
 _FEWEST_DISTINCT = 12  # in a column that has more than its codes or categories
 _MOST_CENSORED_COLUMNS = 64  # of the table: a censored row costs d² for each component
 _FINE_HEAPS = 0.2  # standard deviations: closer heaps do no harm
-_ADJOINING = 0.5  # standard deviations
+_ADJOINING = 0.6  # standard deviations
 _BY_CHANCE = 0.002  # the share of rows that rounding alone would make equal to another
 
 Judge = Callable[[Floats], Iterable[Pile]]  # says what the pile-ups in one column are

@@ -50,7 +50,9 @@ class Shrinking:
 
     @property
     def target(self) -> Floats:
-        return self._matrices[prior.TARGET, :, : self._matrices.shape[1]]
+        """The prior's mean, which each of its rows in the statistics has for a covariance."""
+        d, strength = self._matrices.shape[1], self._facts[3].item(prior.STRENGTH)
+        return self._matrices[prior.TARGET, :, :d] * (strength / (strength - d - 1))
 
 
 class Constraining:

@@ -178,7 +178,7 @@ def search_budget(model: Model, k: int, n: float, passes: int) -> float:
     """
     base = 2e6 + k * (5e5 * math.sqrt(model.d) + 20 * model.covariance_size**1.25)
     for_size = min(max(n / 1000, 1.0), 8.0, max(17 / math.sqrt(model.d), k / 3))
-    base *= _SHRUNK_SHARE if model.is_shrunk else 1.0
+    base *= _SHRUNK_SHARE if model.is_shrunk and n < 2 * _FEWEST_SEARCHED else 1.0
     return base * (1 + min(passes, 45) / 9) * for_size
 
 

@@ -1,7 +1,7 @@
-"""The prior of the shrunk shape: each covariance has ν more rows, whose scatter is a common T.
+"""The prior of the shrunk shape: each covariance is inverse-Wishart, with scale νT and ν degrees.
 
-That is an inverse-Wishart prior, and T and ν are moved towards the maximum of the marginal
-likelihood in every pass. docs/dimensions.md has the formulas.
+Its posterior mean is that of its own rows and ν - d - 1 more. T and ν are moved towards the maximum
+of the marginal likelihood in every pass.
 """
 
 import math
@@ -58,7 +58,7 @@ def shrink(
         for a in range(d):
             for b in range(d):
                 target[a, b] *= k if a == b else k * n / (n + d)
-        numbers[STRENGTH] = max(theta[0, HEAD, PRIOR_ROWS], 0.0) or 2.0 * d + 5.0
+        numbers[STRENGTH] = (theta[0, HEAD, PRIOR_ROWS] or d + 4.0) + d + 1.0
     for _ in range(rounds * (_FIRST_ROUNDS if is_first else 1)):
         numbers[_TURNS] += 1.0
         change = _refit_target(stats, columns, numbers[STRENGTH], matrices)
@@ -71,7 +71,7 @@ def shrink(
     overlap, growth = dot(target, precisions), volumes - numbers[_LAST_VOLUMES]
     penalty = 0.5 * strength * (overlap + volumes - k * (_inverse_of(target, matrices[_ONE]) + d))
     # What the last step cost under this prior, and under the one before.
-    now = strength * (overlap - dot(target, last_precisions) + growth)
+    now = strength * (overlap - dot(target, last_precisions) + growth) - 2.0 * (d + 1) * growth
     then = last_strength * (
         dot(last_target, precisions) - dot(last_target, last_precisions) + growth
     )
@@ -82,7 +82,7 @@ def shrink(
         count = stats[j, HEAD, WEIGHT]
         penalty += _occam(count, strength, d)
         informing += count * strength / (count + strength)
-        stats[j, HEAD, PRIOR_ROWS] = strength
+        stats[j, HEAD, PRIOR_ROWS] = strength - d - 1.0
         for a in range(d):
             for b in range(a + 1):
                 stats[j, MATRIX + a, b] += strength * target[a, b]
@@ -161,7 +161,9 @@ def _refit_strength(stats: Floats, columns: Floats, matrices: Floats, numbers: F
         fall += dot(target, one)
     fall += 0.5 * d * (d + 1) * leaning / informing  # T's own price
     factor, least = min(max(rise / max(fall, 1e-300), 0.1), 10.0), d - 1.0
-    numbers[STRENGTH] = min(max(least + (strength - least) * factor, d), _STRONGEST * n + d)
+    numbers[STRENGTH] = min(
+        max(least + (strength - least) * factor, d + 2.0), _STRONGEST * n + d + 2.0
+    )
     return abs(numbers[STRENGTH] / strength - 1.0)
 
 
@@ -185,6 +187,8 @@ def _occam(count: float, strength: float, d: int) -> float:
     """The log-likelihood that a covariance owes to being free of T."""
     both = 0.5 * (count + strength)
     price = d * (both * math.log(both) - 0.5 * strength * math.log(0.5 * strength) - 0.5 * count)
+    kept = 1.0 - 0.5 * (d + 1) / both  # the posterior mean is wider than the likeliest covariance
+    price -= d * both * (kept - 1.0 - math.log(kept))
     for a in range(d):
         price += math.lgamma(0.5 * (strength - a)) - math.lgamma(both - 0.5 * a)
     return price

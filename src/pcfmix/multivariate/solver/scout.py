@@ -74,17 +74,17 @@ class Scout:
         """As `maximise`, or better where a quick maximum is higher than that finds."""
         survey, known = self._survey, self._get(setting, k)
         is_subtle = self._is_subtle(setting, k)
-        bar = known.bar if known else -math.inf
+        bar, solution = known.bar if known else -math.inf, None
         if (
             known and survey.is_whole and setting.model.is_shrunk
         ):  # its search has done much already
             search = self._search(setting, math.inf)
             search.climb(known.theta)
             search.explore(k, search.spent + search_budget(setting.model, k, survey.census.n, 0))
-            solution = finish_found(survey, setting, (search.best(k) or known).theta, Effort())
-            solution = solution if solution.collapsed is None else None
-        else:
-            solution = None if is_subtle else maximise(survey, setting, k, bar)
+            found = finish_found(survey, setting, (search.best(k) or known).theta, Effort())
+            solution = found if found.collapsed is None else None
+        elif not is_subtle:
+            solution = maximise(survey, setting, k, bar)
         if known and (solution is None or solution.score < known.score - _TOLERANCE):
             own = finish_found(survey, setting, known.theta, Effort(warms=False))
             if own.score > (solution.score if solution else -math.inf):
