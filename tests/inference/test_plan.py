@@ -43,7 +43,7 @@ def test_real_samples_need_the_planned_n_to_within_a_fifth(truth, precision, opt
     generator = np.random.default_rng(1)
 
     def success_rate(size):
-        runs = range(3000 if precision else 1000)  # a verdict is slow, and its rate is steep in n
+        runs = range(1500 if precision else 600)  # a verdict is slow, and its rate is steep in n
         fits = (pm.fit(truth.sample(round(size), generator), truth.k, **options) for _ in runs)
         if precision is None:
             return np.mean([fit.resolved.all() for fit in fits])

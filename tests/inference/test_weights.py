@@ -52,8 +52,10 @@ def test_copies_add_no_information(distinct, d, as_weights):
     assert fit.n == counts.sum() and "repeats" in codes(fit)
     np.testing.assert_allclose(fit.stderr.means, distinct**-0.5, rtol=0.1)
     assert pm.select(data, [1, 2], sample_weight=weights).k == 1
-    independent = pm.fit(data, 1, sample_weight=weights, ties=None)
-    assert independent.loglik == pytest.approx(fit.loglik)
+    independent = pm.fit(data, 1, sample_weight=weights, ties=None, shape="full")
+    assert independent.loglik == pytest.approx(
+        pm.fit(data, 1, sample_weight=weights, shape="full").loglik
+    )
     np.testing.assert_allclose(independent.stderr.means, fit.n**-0.5, rtol=0.1)
 
 

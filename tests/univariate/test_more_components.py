@@ -65,7 +65,9 @@ def test_heavy_tails(background):
 
 def test_several_columns():
     for seed in range(4):
-        assert least_step(fits_up_to(7, np.random.default_rng(seed).normal(size=(400, 4)))) > -1e-6
+        x = np.random.default_rng(seed).normal(size=(400, 4))
+        assert least_step(fits_up_to(7, x, shape="full")) > -1e-6
+        assert pm.fit(x, 7).converged
 
 
 def test_a_selection_and_a_batch_have_the_fits_of_fit():

@@ -35,6 +35,7 @@ from pcfmix.multivariate.solver.tails import FIRST_DF
 
 # Chosen by hand.
 _MOST_REMEMBERED = 1 << 22  # numbers
+_STALLED, _NOTHING = 100, 0.01  # passes, and the nats that they gain
 _LONGEST_STEP = 2e8  # k·d³, for a step that may keep Ctrl-C waiting
 _FLAT, _SMALL = 1e-4, 8  # times the roundest component's least eigenvalue; and the fewest rows
 
@@ -117,6 +118,8 @@ class Climber:
         for _ in range(most_passes):
             status = step(measure(trial))
             history.append(state.item(qn.BEST))
+            if model.is_shrunk and status == qn.RUNNING and _has_stalled(history):
+                status = qn.CONVERGED
             if status != qn.RUNNING:
                 break
         theta, stats = points[qn.ACCEPTED].copy(), points[qn.ACCEPTED_STATS]
@@ -135,6 +138,11 @@ class Climber:
             else ()
         )
         return Solution(theta, loglik, score, status == qn.CONVERGED, history, None, *drawn)
+
+
+def _has_stalled(history: list[float]) -> bool:
+    """Spare components that share a covariance can drift for ever, and gain nothing."""
+    return len(history) > _STALLED and abs(history[-1] - history[-_STALLED]) < _NOTHING
 
 
 def _flattened(model: Model, theta: Floats, counts: Floats) -> np.ndarray:

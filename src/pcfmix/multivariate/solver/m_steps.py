@@ -30,6 +30,7 @@ from pcfmix.multivariate.solver.layout import (
 _FINEST_EM = 1e-7  # nats: plain EM gains too slowly to be asked for more
 _FINE, _FINE_ROUNDS = 5e-3, 8  # below this tolerance, the prior settles within each pass
 _MOST_SETTLED = 4e4  # k·d³, for that
+_ROWS_A_ROUND, _MOST_ROUNDS = 50, 300  # the first is times d²
 _FIRST_TURNS = 4
 
 Step = Callable[[Floats], int]  # as `advance`, from the statistics alone
@@ -39,19 +40,29 @@ class Shrinking:
     def __init__(self, setting: Setting, advance: Step, trial: Floats, state: Floats) -> None:
         self._advance, self._trial, self._state = advance, trial, state
         self._matrices, numbers = new_squares(prior.PAGES, setting.model.d), np.zeros(prior.NUMBERS)
-        is_small = len(trial) * setting.model.d**3 < _MOST_SETTLED
-        rounds = _FINE_ROUNDS if state.item(qn.TOLERANCE) < _FINE and is_small else 1
-        self._facts = (setting.columns, rounds * setting.refits_prior, self._matrices, numbers)
+        self._columns, self._numbers, self._rounds = (
+            setting.columns,
+            numbers,
+            int(setting.refits_prior),
+        )
+        self._is_fine = (
+            state.item(qn.TOLERANCE) < _FINE and len(trial) * setting.model.d**3 < _MOST_SETTLED
+        )
 
     def __call__(self, stats: Floats) -> int:
+        rounds = self._rounds
+        if self._is_fine:  # the dearer a pass is, the more of them are worth saving
+            spare = stats[:, HEAD, WEIGHT].sum() / (_ROWS_A_ROUND * self._matrices.shape[1] ** 2)
+            rounds *= min(_FINE_ROUNDS + int(spare), _MOST_ROUNDS)
+        facts = self._columns, rounds, self._matrices, self._numbers
         # A step is judged by what it gains under the prior, and not by how the prior moved.
-        self._state[qn.BEST] += prior.shrink(self._trial, stats, *self._facts)
+        self._state[qn.BEST] += prior.shrink(self._trial, stats, *facts)
         return self._advance(stats)
 
     @property
     def target(self) -> Floats:
         """The prior's mean, which each of its rows in the statistics has for a covariance."""
-        d, strength = self._matrices.shape[1], self._facts[3].item(prior.STRENGTH)
+        d, strength = self._matrices.shape[1], self._numbers.item(prior.STRENGTH)
         return self._matrices[prior.TARGET, :, :d] * (strength / (strength - d - 1))
 
 

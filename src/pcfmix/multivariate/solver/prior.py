@@ -31,7 +31,7 @@ TARGET, _PRECISIONS, _LAST_PRECISIONS, _LAST_TARGET, _ONE, _SUM, _CHANGE = range
 STRENGTH, _LAST_STRENGTH, _LAST_VOLUMES, _LAST_PENALTY, _TURNS = range(5)
 PAGES, NUMBERS = 7, 5
 _FIRST_ROUNDS = 2  # chosen by hand, as are the next two
-_LEAST_DRAWN = 0.1  # times d / (n + d): what T's correlations lose, however sure they are
+_LEAST_DRAWN = 0.1  # times d / (n + d): the least that T's correlations lose
 _STRONGEST = 10.0  # times n: a stronger prior is a shared covariance
 
 
@@ -148,7 +148,7 @@ def _refit_target(stats: Floats, columns: Floats, strength: float, matrices: Flo
 @helper
 def _trusted_share(stats: Floats, n: float, d: int, pooled: Floats) -> float:
     """Of the correlations within components: what their noise leaves (Schäfer and Strimmer)."""
-    noise, squares = 0.0, 1e-300
+    noise, squares, width = 0.0, 1e-300, d / (n + d)
     for a in range(d):
         for b in range(a, -1, -1):
             entry = 0.0
@@ -159,7 +159,7 @@ def _trusted_share(stats: Floats, n: float, d: int, pooled: Floats) -> float:
             if b < a:
                 square = min(entry * entry / (abs(pooled[a, a] * pooled[b, b]) + 1e-300), 1.0)
                 noise, squares = noise + (1.0 - square) ** 2 / n, squares + square
-    return 1.0 - min(max(noise / squares, _LEAST_DRAWN * d / (n + d)), 1.0)
+    return 1.0 - min(max(noise / squares, width * max(width, _LEAST_DRAWN)), 1.0)
 
 
 @helper
