@@ -9,8 +9,7 @@ tables <- list(
   fish = c("rrcov", "fish", "Species"),
   hemophilia = c("rrcov", "hemophilia", "gr"),
   biopsy = c("MASS", "biopsy", "class"),
-  # Those below were held back while the defaults were chosen, but for the rule that
-  # draws the common covariance to its diagonal.
+  # Those below were held back while the defaults were chosen.
   salmon = c("rrcov", "salmon", "Origin", "Gender"),
   pottery = c("rrcov", "pottery", "origin"),
   olitos = c("rrcov", "olitos", "grp"),

@@ -95,8 +95,9 @@ def test_row_25_redundant_columns_are_named_and_add_nothing(tmp_path):
     assert (pm.Fit.load(tmp_path / "fit").predict(frame.assign(one=8.0)) == plain.predict(X)).all()
 
 
-def test_more_columns_than_rows():
-    x = RNG.normal(size=(24, 40)) + 2.0 * (np.arange(24) < 8)[:, None]
+@pytest.mark.parametrize("seed", range(3))
+def test_more_columns_than_rows(seed):
+    x = np.random.default_rng(seed).normal(size=(24, 40)) + 2.0 * (np.arange(24) < 8)[:, None]
     assert pm.fit(x, 2).predict(x).tolist() == [1] * 8 + [0] * 16
 
 

@@ -30,8 +30,7 @@ TARGET, _PRECISIONS, _LAST_PRECISIONS, _LAST_TARGET, _ONE, _SUM, _CHANGE = range
 # Entries of `numbers`. The strength is ν, and 0 before a climb's first pass.
 STRENGTH, _LAST_STRENGTH, _LAST_VOLUMES, _LAST_PENALTY, _TURNS = range(5)
 PAGES, NUMBERS = 7, 5
-_FIRST_ROUNDS = 2  # chosen by hand, as are the next two
-_LEAST_DRAWN = 0.1  # times d / (n + d): the least that T's correlations lose
+_FIRST_ROUNDS = 2  # chosen by hand, as is the next
 _STRONGEST = 10.0  # times n: a stronger prior is a shared covariance
 
 
@@ -116,15 +115,15 @@ def _refit_target(stats: Floats, columns: Floats, strength: float, matrices: Flo
     """One scoring step, whose size is returned: T becomes (I + H/2) T (I + H/2)ᵀ.
 
     It is fitted to scatters that are drawn to their diagonals, so that it is never singular.
+    How far depends on no solution, or rivals' scores could not be compared.
     """
     k, d, n, informing = stats.shape[0], matrices.shape[1], 0.0, 0.0
     target, one, change = matrices[TARGET], matrices[_ONE], matrices[_CHANGE]
     for j in range(k):
         count = stats[j, HEAD, WEIGHT]
         n, informing = n + count, informing + count * strength / (count + strength)
-    kept = _trusted_share(stats, n, d, one)
     for j in range(k):
-        _precision(stats[j], columns, kept, strength, target, one)
+        _precision(stats[j], columns, n / (n + d), strength, target, one)
         accumulate(one, j == 0, matrices[_SUM])
     multiply(target, matrices[_SUM], d, change)
     rate, fourth = strength / max(informing, 0.7 * min(k * strength, n)), 0.0
@@ -143,23 +142,6 @@ def _refit_target(stats: Floats, columns: Floats, strength: float, matrices: Flo
             change[a, b] = (a == b) + change[a, b] * (0.5 / max(size, 1.0))
     transform(change, target, d, one)
     return size
-
-
-@helper
-def _trusted_share(stats: Floats, n: float, d: int, pooled: Floats) -> float:
-    """Of the correlations within components: what their noise leaves (Schäfer and Strimmer)."""
-    noise, squares, width = 0.0, 1e-300, d / (n + d)
-    for a in range(d):
-        for b in range(a, -1, -1):
-            entry = 0.0
-            for j in range(stats.shape[0]):
-                pulls = stats[j, HEAD, WEIGHT] + stats[j, HEAD, SURPLUS] + 1e-300
-                entry += stats[j, MATRIX + a, b] - stats[j, MEAN, a] * stats[j, MEAN, b] / pulls
-            pooled[a, b] = entry
-            if b < a:
-                square = min(entry * entry / (abs(pooled[a, a] * pooled[b, b]) + 1e-300), 1.0)
-                noise, squares = noise + (1.0 - square) ** 2 / n, squares + square
-    return 1.0 - min(max(noise / squares, width * max(width, _LEAST_DRAWN)), 1.0)
 
 
 @helper
