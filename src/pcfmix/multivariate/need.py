@@ -45,13 +45,13 @@ def observed_losses(setting: Setting, block: Block, solution: Solution) -> Float
     search, losses = Search(setting, block), np.full(k, np.inf)
     merges = _cheapest_for_each(search, solution.theta)
     for merge in merges:
-        loss: Floats | float = merge.loss
+        loss = merge.loss
         if merge.loss < _FAR * chance_gain(model, k):
             start = moves.replaced(model, solution.theta, merge.pair, merge.page)
             smaller = search.climb(start)
-            # One that finds its place again was not missed: some other has made way for it.
-            is_back = _survivors(model, solution.theta, smaller.theta)[list(merge.pair)]
-            loss = np.where(is_back, np.inf, solution.score - smaller.score)
+            # If both find their places again, neither was missed: some other has made way.
+            is_back = _survivors(model, solution.theta, smaller.theta)[list(merge.pair)].all()
+            loss = math.inf if is_back else solution.score - smaller.score
         losses[list(merge.pair)] = np.minimum(losses[list(merge.pair)], loss)
     if merges and chance_gain(model, k) < losses.min() < 3 * chance_gain(model, k):
         # A close call: the best smaller fit may be none of those.
